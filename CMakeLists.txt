@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.20)
+project(anygpu VERSION 0.1.0 LANGUAGES C)
+
+option(ANYGPU_TESTS "Build the tests, which need cmocka" OFF)
+option(ANYGPU_WERROR "Treat warnings as errors" OFF)
+set(ANYGPU_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${ANYGPU_WERROR}>:-Werror>)
+if(ANYGPU_SANITIZE)
+  add_compile_options(-fsanitize=${ANYGPU_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ANYGPU_SANITIZE})
+endif()
+
+add_subdirectory(src)
+
+find_package(ZLIB REQUIRED)
+file(GLOB example_support CONFIGURE_DEPENDS examples/support/*.c)
+add_executable(mnist examples/mnist.c ${example_support})
+target_link_libraries(mnist PRIVATE anygpu ZLIB::ZLIB)
+
+add_executable(speed bench/speed.c)
+target_link_libraries(speed PRIVATE anygpu)
+
+if(ANYGPU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,128 @@
+/* Operators. Broadcasting, type promotion and edge cases follow the PyTorch function of the same
+ * name. Operands must be on one device. Ownership and errors are described in scope.h. */
+#ifndef ANYGPU_OPERATORS_H
+#define ANYGPU_OPERATORS_H
+
+#include "anygpu/tensor.h"
+
+/* ---- Pointwise. Any operand may be an ag_number or an ag_integer, if one is a tensor. */
+
+AG_API ag_tensor *ag_neg(ag_tensor *input);
+AG_API ag_tensor *ag_abs(ag_tensor *input);
+AG_API ag_tensor *ag_sign(ag_tensor *input);
+AG_API ag_tensor *ag_floor(ag_tensor *input);
+AG_API ag_tensor *ag_ceil(ag_tensor *input);
+AG_API ag_tensor *ag_round(ag_tensor *input); /* halves go to the even neighbour */
+AG_API ag_tensor *ag_reciprocal(ag_tensor *input);
+AG_API ag_tensor *ag_sqrt(ag_tensor *input);
+AG_API ag_tensor *ag_rsqrt(ag_tensor *input);
+AG_API ag_tensor *ag_exp(ag_tensor *input);
+AG_API ag_tensor *ag_log(ag_tensor *input);
+AG_API ag_tensor *ag_log1p(ag_tensor *input);
+AG_API ag_tensor *ag_sin(ag_tensor *input);
+AG_API ag_tensor *ag_cos(ag_tensor *input);
+AG_API ag_tensor *ag_tanh(ag_tensor *input);
+AG_API ag_tensor *ag_sigmoid(ag_tensor *input);
+AG_API ag_tensor *ag_relu(ag_tensor *input);
+AG_API ag_tensor *ag_logical_not(ag_tensor *input);
+
+AG_API ag_tensor *ag_add(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_sub(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_mul(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_div(ag_tensor *left, ag_tensor *right); /* integers give float32 */
+AG_API ag_tensor *ag_pow(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_maximum(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_minimum(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_eq(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_ne(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_lt(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_le(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_gt(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_ge(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_logical_and(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_logical_or(ag_tensor *left, ag_tensor *right);
+
+AG_API ag_tensor *ag_where(ag_tensor *condition, ag_tensor *chosen, ag_tensor *otherwise);
+AG_API ag_tensor *ag_clamp(ag_tensor *input, ag_tensor *low, ag_tensor *high);
+
+/* ---- In place. `source` is broadcast to `target` and may overlap it. autograd.h says which
+ * targets can be differentiated. */
+
+AG_API ag_status ag_copy_(ag_tensor *target, ag_tensor *source); /* from any dtype or device */
+AG_API ag_status ag_fill_(ag_tensor *target, double value);
+AG_API ag_status ag_add_(ag_tensor *target, ag_tensor *source);
+AG_API ag_status ag_sub_(ag_tensor *target, ag_tensor *source);
+AG_API ag_status ag_mul_(ag_tensor *target, ag_tensor *source);
+AG_API ag_status ag_div_(ag_tensor *target, ag_tensor *source);
+AG_API ag_status ag_relu_(ag_tensor *target);
+
+/* ---- Reductions over `dimensions`, or AG_ALL. `keep` leaves those in place with size 1. */
+
+AG_API ag_tensor *ag_sum(ag_tensor *input, ag_dims dimensions, bool keep); /* integers: int64 */
+AG_API ag_tensor *ag_prod(ag_tensor *input, ag_dims dimensions, bool keep);
+AG_API ag_tensor *ag_mean(ag_tensor *input, ag_dims dimensions, bool keep);
+AG_API ag_tensor *ag_var(ag_tensor *input, ag_dims dimensions, bool keep); /* divides by n - 1 */
+AG_API ag_tensor *ag_amax(ag_tensor *input, ag_dims dimensions, bool keep);
+AG_API ag_tensor *ag_amin(ag_tensor *input, ag_dims dimensions, bool keep);
+AG_API ag_tensor *ag_any(ag_tensor *input, ag_dims dimensions, bool keep);
+AG_API ag_tensor *ag_all(ag_tensor *input, ag_dims dimensions, bool keep);
+/* The first extreme's position, as int64, counted row-major over the reduced dimensions. */
+AG_API ag_tensor *ag_argmax(ag_tensor *input, ag_dims dimensions, bool keep);
+AG_API ag_tensor *ag_argmin(ag_tensor *input, ag_dims dimensions, bool keep);
+
+/* ---- Products */
+
+/* Vectors, matrices, or batches of matrices, which broadcast. */
+AG_API ag_tensor *ag_matmul(ag_tensor *left, ag_tensor *right);
+/* input [..., in] times weight [out, in] transposed, plus bias [out], which may be NULL. */
+AG_API ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias);
+
+/* ---- Images: float32 [batch, channels, height, width]. Pairs are {vertical, horizontal}.
+ * Options may be NULL, and a zero in them asks for the default. */
+
+typedef struct ag_conv2d_options {
+    int stride[2];   /* 1 */
+    int padding[2];  /* 0 */
+    int dilation[2]; /* 1 */
+    int groups;      /* 1 */
+} ag_conv2d_options;
+
+typedef struct ag_pool2d_options {
+    int stride[2];        /* the window's size */
+    int padding[2];       /* 0 */
+    int dilation[2];      /* 1; for ag_max_pool2d only */
+    bool ceil_mode;       /* keep a last window that hangs over the edge */
+    bool exclude_padding; /* leave the padding out of an average's divisor */
+} ag_pool2d_options;
+
+/* weight is [out channels, channels / groups, height, width]; bias may be NULL. */
+AG_API ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                            const ag_conv2d_options *options);
+/* `window` holds one size for a square, or two. */
+AG_API ag_tensor *ag_max_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options);
+AG_API ag_tensor *ag_avg_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options);
+
+/* ---- Activations */
+
+AG_API ag_tensor *ag_softmax(ag_tensor *input, int dimension);
+AG_API ag_tensor *ag_log_softmax(ag_tensor *input, int dimension);
+/* While training, zeroes elements with the given probability and scales the rest up. */
+AG_API ag_tensor *ag_dropout(ag_tensor *input, double probability, bool training);
+/* The same for whole channels of [batch, channels, height, width]. */
+AG_API ag_tensor *ag_dropout2d(ag_tensor *input, double probability, bool training);
+
+/* ---- Losses */
+
+typedef enum ag_reduction { AG_MEAN = 0, AG_SUM = 1, AG_NO_REDUCTION = 2 } ag_reduction;
+
+/* `input` is [classes] or [batch, classes, ...], and `target` holds class numbers in that shape
+ * less the classes. A number out of range is reported as AG_BAD_INDEX by the next wait or read. */
+AG_API ag_tensor *ag_nll_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
+AG_API ag_tensor *ag_cross_entropy(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
+/* `input` and `target` have the same shape. */
+AG_API ag_tensor *ag_mse_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
+AG_API ag_tensor *ag_l1_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
+AG_API ag_tensor *ag_binary_cross_entropy_with_logits(ag_tensor *input, ag_tensor *target,
+                                                      ag_reduction reduction);
+
+#endif

@@ -1,0 +1,58 @@
+find_package(Threads REQUIRED)
+find_path(VULKAN_INCLUDE vulkan/vulkan_core.h REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/glslang.cmake)
+include_directories(. ${PROJECT_SOURCE_DIR}/include)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+file(GLOB loop_sources CONFIGURE_DEPENDS kernels/cpu/*.c)
+list(REMOVE_ITEM sources ${loop_sources})
+
+# The CPU's loops, once for each instruction set. Integers wrap, as in PyTorch, and floats are
+# fused only where the source says so.
+function(add_loops name)
+  add_library(${name} OBJECT ${loop_sources})
+  target_compile_options(${name} PRIVATE -fwrapv -ffp-contract=off -fno-math-errno
+                                         -fno-trapping-math -fopenmp-simd ${ARGN})
+  set(loops ${loops} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
+endfunction()
+add_loops(loops_baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  add_loops(loops_avx2 -mavx2 -mfma -DANYGPU_AVX2)
+endif()
+
+# Kernel templates are compiled at run time, so the library carries their text.
+function(embed symbol file)
+  add_custom_command(
+    OUTPUT ${symbol}.c
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DSYMBOL=${symbol} -DOUTPUT=${symbol}.c -P
+            ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${file}
+    VERBATIM)
+  set(sources ${sources} ${symbol}.c PARENT_SCOPE)
+endfunction()
+file(GLOB templates CONFIGURE_DEPENDS kernels/templates/*)
+foreach(template ${templates})
+  get_filename_component(name ${template} NAME_WE)
+  embed(embedded_${name} ${template})
+endforeach()
+embed(embedded_vulkan_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/vulkan/prelude.kernel)
+
+add_library(engine_objects OBJECT ${sources})
+target_include_directories(engine_objects SYSTEM PRIVATE ${VULKAN_INCLUDE} ${XXHASH_INCLUDE})
+target_link_libraries(engine_objects PRIVATE glslang)
+set(objects $<TARGET_OBJECTS:engine_objects> ${loops})
+set(libraries glslang Threads::Threads ${CMAKE_DL_LIBS} m)
+
+add_library(anygpu SHARED ${objects})
+target_include_directories(anygpu INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(anygpu PRIVATE ${libraries})
+set_target_properties(anygpu PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(NOT APPLE)
+  target_link_options(anygpu PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+endif()
+
+# The same code with its private functions in reach, for the tests.
+add_library(engine STATIC EXCLUDE_FROM_ALL ${objects})
+target_include_directories(engine INTERFACE . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(engine INTERFACE ${libraries})

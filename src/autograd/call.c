@@ -1,0 +1,102 @@
+#include "autograd/call.h"
+
+#include <string.h>
+
+/* Outside a scope, NULL is most likely the result of a failed call, whose message is worth more. */
+static ag_status reject_null(const char *name, const char *role) {
+    static const char lead[] = "NULL was passed";
+    const char *earlier = ag_error_message();
+    if (strncmp(earlier, lead, sizeof lead - 1) == 0)
+        earlier = strstr(earlier, "; the last failure was ");
+    if (!earlier || !*earlier)
+        return FAIL(AG_INVALID_ARGUMENT, "%s to %s as %s", lead, name, role);
+    return FAIL(AG_INVALID_ARGUMENT, "%s to %s as %s%s%s", lead, name, role,
+                *earlier == ';' ? "" : "; the last failure was ", earlier);
+}
+
+ag_status check_handle(const void *handle, const char *name, const char *role) {
+    TRY(scope_status());
+    return handle ? AG_OK : scope_report(reject_null(name, role));
+}
+
+static bool is_stale(const ag_tensor *tensor) {
+    return tensor->view.storage && !tensor->is_detached &&
+           tensor->rewrites != tensor->view.storage->rewrites;
+}
+
+bool call_begin(struct call *call, const char *name, struct call_inputs inputs) {
+    struct frame *frame = &call->frame;
+    call->inputs = inputs;
+    call->node = NULL;
+    frame_open(frame, name);
+    frame->status = scope_status();
+    for (int i = 0; i < inputs.count && !frame_failed(frame); i++) {
+        const ag_tensor *input = inputs.tensors[i];
+        if (!input)
+            frame->status = reject_null(name, "a tensor");
+        else if (input->view.kind == VIEW_NUMBER && !inputs.numbers_allowed)
+            frame_reject(frame, "it needs a tensor where it was given a number");
+    }
+    if (frame_failed(frame))
+        scope_report(frame->status);
+    return !frame_failed(frame);
+}
+
+bool call_needs_gradient(const struct call *call) {
+    bool needed = false;
+    for (int i = 0; i < call->inputs.count; i++)
+        needed |= call->inputs.tensors[i]->node != NULL;
+    return needed && scope_records_gradients();
+}
+
+struct node *call_record(struct call *call, const struct view *result, gradient_function *function) {
+    if (frame_failed(&call->frame) || !dtype_is_float(result->dtype))
+        return NULL;
+    for (int i = 0; i < call->inputs.count; i++)
+        if (is_stale(call->inputs.tensors[i]) && scope_records_gradients())
+            frame_reject(&call->frame, "this view is older than a differentiated in-place write to "
+                                       "its tensor; take the view again");
+    if (frame_failed(&call->frame) || !call_needs_gradient(call))
+        return NULL;
+    call->node = node_create(call->frame.name, function);
+    if (!call->node) {
+        frame_check(&call->frame, FAIL_HOST_MEMORY(), NULL);
+        return NULL;
+    }
+    for (int i = 0; i < call->inputs.count; i++) {
+        const ag_tensor *tensor = call->inputs.tensors[i];
+        struct node_input *input = &call->node->inputs[i];
+        if (!tensor->node)
+            continue;
+        tensor->node->references++;
+        input->node = tensor->node;
+        input->stream = view_stream(&tensor->view);
+        input->dtype = tensor->view.dtype;
+        layout_copy(&input->shape, &tensor->view.layout);
+    }
+    return call->node;
+}
+
+ag_status call_end_without_result(struct call *call) {
+    node_release(call->node);
+    return scope_report(frame_close(&call->frame));
+}
+
+ag_tensor *call_end(struct call *call, const struct view *result) {
+    ag_tensor *tensor = frame_failed(&call->frame) ? NULL : tensor_create(result);
+    if (tensor) {
+        tensor->node = call->node;
+        call->node = NULL;
+        const ag_tensor *first = call->inputs.count ? call->inputs.tensors[0] : NULL;
+        tensor->is_alias = first && first->view.storage == result->storage;
+        tensor->is_detached = tensor->is_alias && (first->is_detached || !scope_records_gradients());
+    } else if (!frame_failed(&call->frame)) {
+        frame_check(&call->frame, FAIL_HOST_MEMORY(), NULL);
+    }
+    if (call_end_without_result(call) != AG_OK || !tensor) {
+        ag_release(tensor);
+        return NULL;
+    }
+    scope_adopt(tensor);
+    return tensor;
+}

@@ -1,0 +1,47 @@
+/* What every public operator does around its work in ops/: checking handles, writing the tape,
+ * and handing the result or the failure to the scope.
+ *
+ *     struct call call;
+ *     if (!call_begin(&call, "softmax", INPUTS(input)))
+ *         return NULL;
+ *     const struct view *result = op_softmax(&call.frame, &input->view, ...);
+ *     struct node *node = call_record(&call, result, softmax_gradient);
+ *     if (node)
+ *         node_save(node, SAVED_RESULT, result);
+ *     return call_end(&call, result); */
+#ifndef ANYGPU_AUTOGRAD_CALL_H
+#define ANYGPU_AUTOGRAD_CALL_H
+
+#include "autograd/tape.h"
+
+struct call_inputs {
+    int count;
+    bool numbers_allowed;
+    ag_tensor *tensors[MAX_INPUTS];
+};
+
+#define INPUTS(...)                                                                                \
+    ((struct call_inputs){sizeof((ag_tensor *[]){__VA_ARGS__}) / sizeof(ag_tensor *), false, {__VA_ARGS__}})
+#define NO_INPUTS ((struct call_inputs){0})
+
+struct call {
+    struct call_inputs inputs;
+    struct node *node;
+    struct frame frame;
+};
+
+/* If this is false the call is over, and call.frame.status says why. */
+bool call_begin(struct call *call, const char *name, struct call_inputs inputs);
+
+bool call_needs_gradient(const struct call *call);
+
+/* The result's node, for the operator to save things in, or NULL if it needs none. */
+struct node *call_record(struct call *call, const struct view *result, gradient_function *function);
+
+ag_tensor *call_end(struct call *call, const struct view *result);
+ag_status call_end_without_result(struct call *call);
+
+/* Whether a handle that is not a tensor may be used. If not, the failure has been reported. */
+ag_status check_handle(const void *handle, const char *name, const char *role);
+
+#endif

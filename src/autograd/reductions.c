@@ -1,0 +1,42 @@
+#include "autograd/call.h"
+
+static const struct view *reduce_gradient(struct frame *frame, const struct node *node, int input,
+                                          const struct view *gradient) {
+    return op_reduce_gradient(frame, node->reduction.reducer, gradient, &node->saved[SAVED_FIRST],
+                              &node->inputs[input].shape, node->reduction.dimensions);
+}
+
+static ag_tensor *reduce(const char *name, enum reducer reducer, ag_tensor *input, ag_dims dims,
+                         bool keep) {
+    struct call call;
+    if (!call_begin(&call, name, INPUTS(input)))
+        return NULL;
+    dimension_set dimensions = dimensions_from_dims(&call.frame, dims, input->view.layout.rank);
+    const struct view *result = op_reduce(&call.frame, reducer, &input->view, dimensions);
+    if (!keep)
+        result = op_drop_dimensions(&call.frame, result, dimensions);
+    struct node *node = call_record(&call, result, reduce_gradient);
+    if (node) {
+        node->reduction.reducer = reducer;
+        node->reduction.dimensions = dimensions;
+        if (reduce_gradient_needs_input(reducer))
+            node_save(node, SAVED_FIRST, &input->view);
+    }
+    return call_end(&call, result);
+}
+
+#define REDUCTION(name, reducer)                                                                   \
+    ag_tensor *ag_##name(ag_tensor *input, ag_dims dimensions, bool keep) {                        \
+        return reduce(#name, reducer, input, dimensions, keep);                                    \
+    }
+
+REDUCTION(sum, REDUCE_SUM)
+REDUCTION(prod, REDUCE_PRODUCT)
+REDUCTION(mean, REDUCE_MEAN)
+REDUCTION(var, REDUCE_VARIANCE)
+REDUCTION(amax, REDUCE_MAXIMUM)
+REDUCTION(amin, REDUCE_MINIMUM)
+REDUCTION(any, REDUCE_ANY)
+REDUCTION(all, REDUCE_ALL)
+REDUCTION(argmax, REDUCE_ARGMAX)
+REDUCTION(argmin, REDUCE_ARGMIN)

@@ -1,0 +1,177 @@
+#include "backends/backends.h"
+#include "backends/cpu/machine.h"
+#include "base/arithmetic.h"
+#include "base/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct host_memory {
+    struct memory memory;
+    char *bytes;
+};
+
+static char *pointer_of(struct binding binding) {
+    return binding.memory ? ((struct host_memory *)binding.memory)->bytes + binding.offset : NULL;
+}
+
+static int splits(const struct backend *backend, enum primitive primitive,
+                  const struct summation *summation, bool down_columns) {
+    if (primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
+        return conv_splits((const struct cpu *)backend, summation);
+    return primitive == PRIMITIVE_REDUCE ? reduction_splits(summation, down_columns) : 1;
+}
+
+static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {
+    (void)backend;
+    struct host_memory *host = malloc(sizeof *host);
+    char *start = host ? aligned_alloc(MEMORY_ALIGNMENT, (size_t)bytes) : NULL;
+    if (!start) {
+        free(host);
+        return FAIL_HOST_MEMORY();
+    }
+    *host = (struct host_memory){{(uintptr_t)start}, start};
+    *memory = &host->memory;
+    return AG_OK;
+}
+
+static void free_memory(struct backend *backend, struct memory *memory) {
+    (void)backend;
+    free(((struct host_memory *)memory)->bytes);
+    free(memory);
+}
+
+static ag_status prepare(struct backend *backend, struct preparation *const *preparations,
+                         int count) {
+    (void)backend;
+    for (int i = 0; i < count; i++) {
+        if (!preparations[i]->launcher)
+            preparations[i]->launcher = machine_prepare(preparations[i]->group);
+        if (!preparations[i]->launcher)
+            return FAIL_HOST_MEMORY();
+    }
+    return AG_OK;
+}
+
+static void discard(struct backend *backend, void *launcher) {
+    (void)backend;
+    free(launcher);
+}
+
+ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, pool_task *task,
+                  void *context) {
+    struct cpu *cpu = job->cpu;
+    int64_t bytes = round_up(job->launcher->machine_bytes + scratch_bytes, MEMORY_ALIGNMENT);
+    for (int thread = 0; thread < (tasks == 1 ? 1 : cpu->threads); thread++) {
+        struct workspace *workspace = &cpu->workspaces[thread];
+        if (workspace->capacity >= bytes)
+            continue;
+        free(workspace->bytes);
+        workspace->bytes = aligned_alloc(MEMORY_ALIGNMENT, (size_t)bytes);
+        workspace->capacity = workspace->bytes ? bytes : 0;
+        if (!workspace->bytes)
+            return FAIL_HOST_MEMORY();
+    }
+    pool_run(cpu->pool, tasks, task, context);
+    return AG_OK;
+}
+
+static ag_status launch(struct backend *backend, void *prepared, const struct binding *operands,
+                        const union scalar *scalars) {
+    const struct launcher *launcher = prepared;
+    struct job job = {(struct cpu *)backend, launcher, launcher->group, scalars, {0}};
+    for (int i = 0; i < job.group->operand_count; i++)
+        job.addresses[i] = pointer_of(operands[i]);
+    enum primitive primitive = job.group->operation.primitive;
+    switch (primitive) {
+    case PRIMITIVE_MAP:
+        return run_map(&job);
+    case PRIMITIVE_REDUCE:
+        return run_reduction(&job);
+    case PRIMITIVE_MATMUL:
+        return run_matmul(&job);
+    default:
+        return is_pool(primitive) ? run_pool(&job) : run_conv(&job);
+    }
+}
+
+static ag_status upload(struct backend *backend, struct binding target, const void *source,
+                        int64_t bytes) {
+    (void)backend;
+    memcpy(((struct host_memory *)target.memory)->bytes + target.offset, source, (size_t)bytes);
+    return AG_OK;
+}
+
+static ag_status download(struct backend *backend, void *target, struct binding source,
+                          int64_t bytes) {
+    (void)backend;
+    memcpy(target, ((struct host_memory *)source.memory)->bytes + source.offset, (size_t)bytes);
+    return AG_OK;
+}
+
+static void barrier(struct backend *backend) { (void)backend; }
+
+static ag_status already_done(struct backend *backend) {
+    (void)backend;
+    return AG_OK;
+}
+
+static uint32_t take_fault(struct backend *backend) {
+    return atomic_exchange(&((struct cpu *)backend)->fault, 0);
+}
+
+static void close_backend(struct backend *backend) {
+    struct cpu *cpu = (struct cpu *)backend;
+    pool_destroy(cpu->pool);
+    for (int thread = 0; thread < cpu->threads; thread++)
+        free(cpu->workspaces[thread].bytes);
+    free(cpu);
+}
+
+static const struct backend_functions backend_functions = {
+    .splits = splits,
+    .allocate = allocate,
+    .free = free_memory,
+    .prepare = prepare,
+    .discard = discard,
+    .launch = launch,
+    .upload = upload,
+    .download = download,
+    .barrier = barrier,
+    .submit = already_done,
+    .wait = already_done,
+    .take_fault = take_fault,
+    .close = close_backend,
+};
+
+static const struct cpu_loops *best_loops(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return &loops_avx2;
+#endif
+    return &loops_baseline;
+}
+
+ag_status cpu_open(struct backend_request *request, struct backend **opened) {
+    if (request->number != 0)
+        return FAIL(AG_UNAVAILABLE, "there is one CPU device");
+    request->found = true;
+    int threads = (int)smaller(processor_count(), POOL_MAX_THREADS);
+    TRY(environment_integer("ANYGPU_THREADS", 1, POOL_MAX_THREADS, &threads));
+    struct cpu *cpu = calloc(1, sizeof *cpu);
+    ag_status status = cpu ? pool_create(threads, &cpu->pool) : FAIL_HOST_MEMORY();
+    if (status != AG_OK) {
+        free(cpu);
+        return status;
+    }
+    cpu->threads = threads;
+    cpu->loops = best_loops();
+    cpu->backend.functions = &backend_functions;
+    cpu->backend.runs_on_host = true;
+    cpu->backend.largest_allocation = host_memory_bytes();
+    snprintf(cpu->backend.description, sizeof cpu->backend.description, "%d thread%s, %s", threads,
+             threads == 1 ? "" : "s", cpu->loops->name);
+    *opened = &cpu->backend;
+    return AG_OK;
+}

@@ -1,0 +1,87 @@
+/* The state that the files of the CPU back end share. A launch runs to its end on the thread pool,
+ * so barriers and waits have nothing to do. */
+#ifndef ANYGPU_BACKENDS_CPU_CPU_H
+#define ANYGPU_BACKENDS_CPU_CPU_H
+
+#include "base/pool.h"
+#include "ir/backend.h"
+#include "kernels/cpu/loops.h"
+
+enum {
+    TILE = 1024,          /* elements in a register */
+    TASK_ELEMENTS = 8192, /* less work than this is not worth another thread's while */
+};
+
+struct workspace {
+    char *bytes;
+    int64_t capacity;
+};
+
+struct cpu {
+    struct backend backend;
+    const struct cpu_loops *loops;
+    int threads;
+    struct pool *pool;
+    struct workspace workspaces[POOL_MAX_THREADS];
+    _Atomic uint32_t fault;
+};
+
+/* One operand's own dimensions along one axis, merged as far as it allows. There is at least one. */
+struct path {
+    int rank;
+    const int64_t *sizes, *strides;
+};
+
+struct cpu_operand {
+    struct path paths[AXIS_COUNT];
+    bool borrowable; /* its memory can stand in for a register */
+};
+
+struct launcher {
+    const struct group *group;
+    int64_t rows, columns;
+    int64_t machine_bytes;
+    const int64_t *register_offsets; /* by instruction */
+    struct cpu_operand operands[];
+};
+
+/* One launch. */
+struct job {
+    struct cpu *cpu;
+    const struct launcher *launcher;
+    const struct group *group;
+    const union scalar *scalars;
+    char *addresses[MAX_GROUP_OPERANDS];
+};
+
+/* Runs the tasks, each with a machine and `scratch_bytes` more of its thread's own. */
+ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, pool_task *task,
+                  void *context);
+
+/* rows.c */
+ag_status run_map(const struct job *job);
+ag_status run_reduction(const struct job *job);
+int reduction_splits(const struct summation *summation, bool down_columns);
+
+/* matmul.c, conv.c and pooling.c */
+ag_status run_matmul(const struct job *job);
+ag_status run_conv(const struct job *job);
+int conv_splits(const struct cpu *cpu, const struct summation *summation);
+ag_status run_pool(const struct job *job);
+
+/* `channels` planes of an anchor's input, from `channel` of `image`. */
+static inline struct planes planes_of(const struct job *job, int input, int64_t image,
+                                      int64_t channel, int64_t channels) {
+    const int64_t *sizes = job->group->anchor_inputs[input].sizes;
+    const int64_t *strides = job->group->anchor_inputs[input].strides;
+    float *data = (float *)job->addresses[input];
+    return (struct planes){data + image * strides[IMAGE_BATCH] + channel * strides[IMAGE_CHANNEL],
+                           channels,
+                           sizes[IMAGE_Y],
+                           sizes[IMAGE_X],
+                           strides[IMAGE_CHANNEL],
+                           strides[IMAGE_Y],
+                           strides[IMAGE_X]};
+}
+
+#endif

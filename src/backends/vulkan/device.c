@@ -1,0 +1,212 @@
+#include "backends/vulkan/vulkan.h"
+
+#include "base/arithmetic.h"
+#include "base/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_DEVICES = 32, MAX_QUEUE_FAMILIES = 32, LAVAPIPE_LONGEST_LOOP = 60000 };
+
+ag_status vulkan_check(VkResult result, const char *call) {
+    switch (result) {
+    case VK_SUCCESS:
+        return AG_OK;
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+    case VK_ERROR_TOO_MANY_OBJECTS:
+        return FAIL(AG_OUT_OF_MEMORY, "%s ran out of memory", call);
+    case VK_ERROR_DEVICE_LOST:
+        return FAIL(AG_DEVICE_FAILURE, "the GPU was reset or lost (%s); restart the program", call);
+    default:
+        return FAIL(AG_DEVICE_FAILURE, "%s failed with Vulkan error %d", call, (int)result);
+    }
+}
+
+static ag_status no_driver(void) {
+    return FAIL(AG_UNAVAILABLE, "no Vulkan 1.2 driver was found; install your GPU's own, or "
+                                "mesa-vulkan-drivers for AMD and Intel");
+}
+
+static ag_status create_instance(struct vulkan *vulkan) {
+    void *library = library_open((const char *[]){"libvulkan.so.1", "libvulkan.1.dylib", NULL});
+    PFN_vkGetInstanceProcAddr find;
+    if (!library || !library_function(library, "vkGetInstanceProcAddr", &find))
+        return FAIL(AG_UNAVAILABLE, "the Vulkan loader was not found; install libvulkan1");
+
+    VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                     .pEngineName = "anygpu",
+                                     .apiVersion = VK_API_VERSION_1_2};
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pApplicationInfo = &application};
+    VkInstance instance;
+    if (((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance) != VK_SUCCESS)
+        return no_driver();
+    vulkan->instance = instance;
+#define LOAD(name) vulkan->name = (PFN_vk##name)find(instance, "vk" #name);
+    VULKAN_INSTANCE_FUNCTIONS(LOAD)
+#undef LOAD
+    return AG_OK;
+}
+
+static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_request *request,
+                                        VkPhysicalDeviceProperties *properties) {
+    static const VkPhysicalDeviceType preference[] = {
+        VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
+        VK_PHYSICAL_DEVICE_TYPE_CPU};
+    VkPhysicalDevice devices[MAX_DEVICES];
+    uint32_t count = MAX_DEVICES;
+    if (vulkan->EnumeratePhysicalDevices(vulkan->instance, &count, devices) < 0 || count == 0)
+        return no_driver();
+
+    int number = 0;
+    for (int rank = 0; rank < LENGTH(preference) - request->hardware_only; rank++) {
+        for (uint32_t i = 0; i < count; i++) {
+            vulkan->GetPhysicalDeviceProperties(devices[i], properties);
+            if (properties->deviceType == preference[rank] && number++ == request->number) {
+                vulkan->physical = devices[i];
+                request->found = true;
+                return AG_OK;
+            }
+        }
+    }
+    return FAIL(AG_UNAVAILABLE, "Vulkan has %d device%s here", number, number == 1 ? "" : "s");
+}
+
+static bool has_extension(struct vulkan *vulkan, const char *name) {
+    uint32_t count = 0;
+    vulkan->EnumerateDeviceExtensionProperties(vulkan->physical, NULL, &count, NULL);
+    VkExtensionProperties *extensions = calloc(count + 1, sizeof *extensions);
+    bool found = false;
+    if (extensions &&
+        vulkan->EnumerateDeviceExtensionProperties(vulkan->physical, NULL, &count, extensions) >= 0)
+        for (uint32_t i = 0; i < count; i++)
+            found |= strcmp(extensions[i].extensionName, name) == 0;
+    free(extensions);
+    return found;
+}
+
+static void query_properties(struct vulkan *vulkan, void *extension) {
+    VkPhysicalDeviceProperties2 properties = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = extension};
+    vulkan->GetPhysicalDeviceProperties2(vulkan->physical, &properties);
+}
+
+/* Core Vulkan does not tell. The guess for other vendors costs speed at worst. */
+static int count_cores(struct vulkan *vulkan, VkPhysicalDeviceType type) {
+    if (has_extension(vulkan, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+        VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
+            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+        query_properties(vulkan, &nvidia);
+        return (int)nvidia.shaderSMCount;
+    }
+    if (has_extension(vulkan, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) {
+        VkPhysicalDeviceShaderCorePropertiesAMD amd = {
+            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+        query_properties(vulkan, &amd);
+        return (int)(amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
+                     amd.computeUnitsPerShaderArray);
+    }
+    return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
+}
+
+static ag_status describe(struct vulkan *vulkan, const VkPhysicalDeviceProperties *properties) {
+    if (properties->apiVersion < VK_API_VERSION_1_2)
+        return FAIL(AG_UNAVAILABLE, "the driver of %s is older than Vulkan 1.2; update it",
+                    properties->deviceName);
+    VkPhysicalDeviceVulkan12Properties newer = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+    VkPhysicalDeviceVulkan11Properties older = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &newer};
+    query_properties(vulkan, &older);
+    const VkPhysicalDeviceLimits *limits = &properties->limits;
+    const char *lacking =
+        !newer.shaderSignedZeroInfNanPreserveFloat32                 ? "reliable NaN and infinity"
+        : limits->maxComputeWorkGroupInvocations < WORKGROUP_THREADS ? "workgroups of 256 threads"
+        : limits->maxComputeSharedMemorySize < REQUIRED_SHARED_BYTES ? "32 KB of shared memory"
+                                                                     : NULL;
+    if (lacking)
+        return FAIL(AG_UNAVAILABLE, "%s lacks %s", properties->deviceName, lacking);
+
+    vulkan->GetPhysicalDeviceMemoryProperties(vulkan->physical, &vulkan->memory);
+    int64_t heap = 0;
+    for (uint32_t i = 0; i < vulkan->memory.memoryHeapCount; i++)
+        if (vulkan->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            heap = larger(heap, (int64_t)vulkan->memory.memoryHeaps[i].size);
+
+    struct backend *backend = &vulkan->gpu.backend;
+    snprintf(backend->description, sizeof backend->description, "%s", properties->deviceName);
+    backend->runs_on_host = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    if (older.maxMemoryAllocationSize < (uint64_t)heap)
+        heap = (int64_t)older.maxMemoryAllocationSize;
+    backend->largest_allocation = heap - heap % MEMORY_ALIGNMENT;
+    vulkan->parameter_alignment = (int64_t)limits->minUniformBufferOffsetAlignment;
+    vulkan->gpu.limits = (struct gpu_limits){
+        .cores = (int)larger(count_cores(vulkan, properties->deviceType), 1),
+        .shared_bytes = (int)limits->maxComputeSharedMemorySize,
+        .narrow_index_limit = NARROW_INDEX_LIMIT,
+        .longest_loop = newer.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? LAVAPIPE_LONGEST_LOOP : 0};
+    return AG_OK;
+}
+
+static ag_status check_features(struct vulkan *vulkan) {
+    VkPhysicalDeviceVulkan12Features newer = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = &newer};
+    vulkan->GetPhysicalDeviceFeatures2(vulkan->physical, &all);
+    const char *lacking = !newer.bufferDeviceAddress       ? "buffer device addresses"
+                          : !newer.storageBuffer8BitAccess ? "8-bit storage"
+                          : !all.features.shaderInt64      ? "64-bit integers"
+                                                           : NULL;
+    return lacking ? FAIL(AG_UNAVAILABLE, "%s lacks %s; a newer driver may have them",
+                          vulkan->gpu.backend.description, lacking)
+                   : AG_OK;
+}
+
+static ag_status choose_queue_family(struct vulkan *vulkan) {
+    VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
+    uint32_t count = MAX_QUEUE_FAMILIES;
+    vulkan->GetPhysicalDeviceQueueFamilyProperties(vulkan->physical, &count, families);
+    for (vulkan->queue_family = 0; vulkan->queue_family < count; vulkan->queue_family++)
+        if (families[vulkan->queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT)
+            return AG_OK;
+    return FAIL(AG_UNAVAILABLE, "%s has no compute queue", vulkan->gpu.backend.description);
+}
+
+static ag_status create_device(struct vulkan *vulkan) {
+    VkPhysicalDeviceVulkan12Features newer = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+        .bufferDeviceAddress = VK_TRUE,
+        .storageBuffer8BitAccess = VK_TRUE,
+        .uniformBufferStandardLayout = VK_TRUE};
+    VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                     .queueFamilyIndex = vulkan->queue_family,
+                                     .queueCount = 1,
+                                     .pQueuePriorities = (float[]){0.5f}};
+    VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                               .pNext = &newer,
+                               .queueCreateInfoCount = 1,
+                               .pQueueCreateInfos = &queue,
+                               .pEnabledFeatures = &(VkPhysicalDeviceFeatures){.shaderInt64 = VK_TRUE}};
+    VkDevice device;
+    TRY(VULKAN_CALL(vulkan, CreateDevice, vulkan->physical, &info, NULL, &device));
+    vulkan->device = device;
+#define LOAD(name) vulkan->name = (PFN_vk##name)vulkan->GetDeviceProcAddr(device, "vk" #name);
+    VULKAN_DEVICE_FUNCTIONS(LOAD)
+#undef LOAD
+    vulkan->GetDeviceQueue(device, vulkan->queue_family, 0, &vulkan->queue);
+    return AG_OK;
+}
+
+ag_status vulkan_open_device(struct vulkan *vulkan, struct backend_request *request) {
+    VkPhysicalDeviceProperties properties;
+    TRY(create_instance(vulkan));
+    TRY(choose_physical_device(vulkan, request, &properties));
+    TRY(describe(vulkan, &properties));
+    TRY(check_features(vulkan));
+    TRY(choose_queue_family(vulkan));
+    return create_device(vulkan);
+}

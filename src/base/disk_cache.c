@@ -1,0 +1,158 @@
+/* An entry is one file: a checksum of the rest, the whole key with its terminator, the value. */
+#include "base/disk_cache.h"
+
+#include "base/array.h"
+#include "base/hash.h"
+#include "base/system.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    CHECKSUM_BYTES = sizeof(uint64_t),
+    ENTRY_LIMIT = 16 << 20,
+    FOLDER_LIMIT = 256 << 20,
+    STORES_BETWEEN_PRUNINGS = 256,
+    NAME_CAPACITY = 48,
+};
+
+/* Pruning touches only names that start like this: the folder may hold the user's files too. */
+#define NAME_PREFIX "anygpu-"
+
+static bool path_of(const char *name, char path[PATH_CAPACITY]) {
+    static const char *const choices[][2] = {
+        {"ANYGPU_CACHE", ""}, {"XDG_CACHE_HOME", "/anygpu"}, {"HOME", "/.cache/anygpu"}, {NULL}};
+    for (int choice = 0; choices[choice][0]; choice++) {
+        const char *root = environment_text(choices[choice][0]);
+        if (root)
+            return snprintf(path, PATH_CAPACITY, "%s%s/kernels/%s", root, choices[choice][1],
+                            name) < PATH_CAPACITY;
+    }
+    return false;
+}
+
+static bool path_for_key(const char *key, const char *extension, char path[PATH_CAPACITY]) {
+    char name[NAME_CAPACITY];
+    snprintf(name, sizeof name, NAME_PREFIX "%016" PRIx64 ".%s", hash_bytes(key, strlen(key)),
+             extension);
+    return path_of(name, path);
+}
+
+static void make_parent_folders(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+/* Readers see the old file or the whole new one. */
+static bool write_atomically(const char *path, const void *content, size_t bytes) {
+    char temporary[PATH_CAPACITY + sizeof ".XXXXXX"];
+    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    make_parent_folders(temporary);
+    int file = mkstemp(temporary);
+    if (file < 0)
+        return false;
+    bool written = write(file, content, bytes) == (ssize_t)bytes;
+    if (close(file) == 0 && written && rename(temporary, path) == 0)
+        return true;
+    unlink(temporary);
+    return false;
+}
+
+struct listed_file {
+    char name[NAME_CAPACITY];
+    time_t written;
+    off_t bytes;
+};
+
+static int newest_first(const void *left, const void *right) {
+    const struct listed_file *a = left, *b = right;
+    return (a->written < b->written) - (a->written > b->written);
+}
+
+static void prune(void) {
+    char path[PATH_CAPACITY];
+    DIR *folder = path_of("", path) ? opendir(path) : NULL;
+    if (!folder)
+        return;
+    ARRAY(struct listed_file) files = {0};
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        struct stat facts;
+        size_t length = strlen(entry->d_name);
+        if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0 ||
+            length >= NAME_CAPACITY || fstatat(dirfd(folder), entry->d_name, &facts, 0) != 0)
+            continue;
+        struct listed_file file = {.written = facts.st_mtime, .bytes = facts.st_size};
+        memcpy(file.name, entry->d_name, length);
+        if (!ARRAY_PUSH(&files, file))
+            break;
+    }
+    if (files.count)
+        qsort(files.items, (size_t)files.count, sizeof *files.items, newest_first);
+    off_t total = 0;
+    for (int i = 0; i < files.count; i++) {
+        total += files.items[i].bytes;
+        if (total > FOLDER_LIMIT)
+            unlinkat(dirfd(folder), files.items[i].name, 0);
+    }
+    free(files.items);
+    closedir(folder);
+}
+
+static char *read_file(const char *path, size_t *bytes) {
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return NULL;
+    struct stat facts;
+    char *content = NULL;
+    if (fstat(fileno(file), &facts) == 0 && facts.st_size > 0 && facts.st_size <= ENTRY_LIMIT)
+        content = malloc((size_t)facts.st_size);
+    if (content)
+        *bytes = fread(content, 1, (size_t)facts.st_size, file);
+    fclose(file);
+    return content;
+}
+
+void *disk_cache_load(const char *key, size_t *bytes) {
+    char path[PATH_CAPACITY];
+    size_t size = 0, key_bytes = strlen(key) + 1, head = CHECKSUM_BYTES + key_bytes;
+    char *content = path_for_key(key, "bin", path) ? read_file(path, &size) : NULL;
+    if (content && size > head) {
+        uint64_t checksum = hash_bytes(content + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
+        if (memcmp(content, &checksum, CHECKSUM_BYTES) == 0 &&
+            memcmp(content + CHECKSUM_BYTES, key, key_bytes) == 0) {
+            *bytes = size - head;
+            return memmove(content, content + head, *bytes);
+        }
+    }
+    free(content);
+    return NULL;
+}
+
+void disk_cache_store(const char *key, const void *value, size_t bytes) {
+    static atomic_uint stores;
+    char path[PATH_CAPACITY];
+    size_t key_bytes = strlen(key) + 1, head = CHECKSUM_BYTES + key_bytes;
+    char *content = path_for_key(key, "bin", path) ? malloc(head + bytes) : NULL;
+    if (!content)
+        return;
+    memcpy(content + CHECKSUM_BYTES, key, key_bytes);
+    memcpy(content + head, value, bytes);
+    uint64_t checksum = hash_bytes(content + CHECKSUM_BYTES, key_bytes + bytes);
+    memcpy(content, &checksum, CHECKSUM_BYTES);
+    if (write_atomically(path, content, head + bytes) && stores++ % STORES_BETWEEN_PRUNINGS == 0)
+        prune();
+    free(content);
+}
+
+bool disk_cache_store_log(const char *text, char path[PATH_CAPACITY]) {
+    return path_for_key(text, "log", path) && write_atomically(path, text, strlen(text));
+}

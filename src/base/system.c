@@ -1,0 +1,87 @@
+#include "base/system.h"
+
+#include "base/error.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SPIN_NANOSECONDS = 300000, ROUNDS_BETWEEN_YIELDS = 64, THREAD_STACK_BYTES = 8 << 20 };
+
+const char *environment_text(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+ag_status environment_integer(const char *name, int low, int high, int *value) {
+    const char *text = environment_text(name);
+    if (!text)
+        return AG_OK;
+    char *end;
+    long number = strtol(text, &end, 10);
+    if (*end || number < low || number > high)
+        return FAIL(AG_INVALID_ARGUMENT, "%s must be a whole number from %d to %d, not '%s'", name,
+                    low, high, text);
+    *value = (int)number;
+    return AG_OK;
+}
+
+int processor_count(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return CPU_COUNT(&allowed);
+#endif
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (int)count : 1;
+}
+
+int64_t host_memory_bytes(void) { return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+void *library_open(const char *const *names) {
+    void *library = NULL;
+    for (; *names && !library; names++)
+        library = dlopen(*names, RTLD_NOW | RTLD_LOCAL);
+    return library;
+}
+
+bool library_function(void *library, const char *name, void *destination) {
+    void *address = dlsym(library, name);
+    memcpy(destination, &address, sizeof address);
+    return address != NULL;
+}
+
+ag_status thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
+    sigset_t every, previous;
+    sigfillset(&every);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES); /* shader compilers recurse */
+
+    pthread_sigmask(SIG_SETMASK, &every, &previous);
+    int error = pthread_create(thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    return error ? FAIL(AG_OUT_OF_MEMORY, "cannot start a thread: %s", strerror(error)) : AG_OK;
+}
+
+bool spin_again(struct spin *spin) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    if (++spin->rounds % ROUNDS_BETWEEN_YIELDS != 0)
+        return true;
+    sched_yield(); /* the thread that we wait for may need this core */
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t now = (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    if (!spin->deadline)
+        spin->deadline = now + SPIN_NANOSECONDS;
+    return now < spin->deadline;
+}

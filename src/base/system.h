@@ -1,0 +1,34 @@
+/* What the engine asks of the operating system. */
+#ifndef ANYGPU_BASE_SYSTEM_H
+#define ANYGPU_BASE_SYSTEM_H
+
+#include "anygpu/status.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The variable's value, or NULL if it is unset or empty. */
+const char *environment_text(const char *name);
+/* Leaves `value` alone if the variable is unset, and fails if it is not a number in the range. */
+ag_status environment_integer(const char *name, int low, int high, int *value);
+
+int processor_count(void);
+int64_t host_memory_bytes(void);
+
+/* Opens the first library of a NULL-terminated list that loads. It is never closed. */
+void *library_open(const char *const *names);
+/* Stores a function's address in the function pointer at `destination`. False if it is absent. */
+bool library_function(void *library, const char *name, void *destination);
+
+/* Starts a thread that receives none of the program's signals. */
+ag_status thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* Waking a sleeping thread takes longer than a small kernel, so waiters poll for a moment first:
+ *     for (struct spin spin = {0}; !ready() && spin_again(&spin);) {} */
+struct spin {
+    int64_t rounds, deadline;
+};
+bool spin_again(struct spin *spin);
+
+#endif

@@ -1,0 +1,25 @@
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void text_append(struct text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length < 0 || !ARRAY_RESERVE(&text->characters, length + 1)) {
+        text->failed = true;
+        return;
+    }
+    va_start(arguments, format);
+    vsnprintf(text->characters.items + text->characters.count, (size_t)length + 1, format,
+              arguments);
+    va_end(arguments);
+    text->characters.count += length;
+}
+
+void text_free(struct text *text) {
+    free(text->characters.items);
+    *text = (struct text){0};
+}

@@ -1,0 +1,69 @@
+/* What the stream asks of a back end: memory, kernels and ordering. One thread at a time calls it,
+ * except for `splits`. */
+#ifndef ANYGPU_IR_BACKEND_H
+#define ANYGPU_IR_BACKEND_H
+
+#include "base/error.h"
+#include "ir/group.h"
+
+#include <stdatomic.h>
+
+enum { MEMORY_ALIGNMENT = 256 };
+
+/* One allocation from the driver. A back end extends it with what else it needs. */
+struct memory {
+    uint64_t address; /* as kernels see it; a multiple of MEMORY_ALIGNMENT */
+};
+
+struct binding {
+    struct memory *memory; /* NULL for a ramp */
+    int64_t offset;        /* bytes to the operand's first element */
+};
+
+/* A group on its way to being launched. */
+struct preparation {
+    const struct group *group;
+    void *launcher; /* the back end's own; NULL until prepared */
+};
+
+struct backend {
+    const struct backend_functions *functions;
+    char description[256];
+    bool runs_on_host;          /* the CPU, or a software driver */
+    int64_t largest_allocation; /* in bytes */
+    _Atomic int64_t compiles, disk_cache_hits;
+};
+
+struct backend_functions {
+    /* Into how many parts a reduction or contraction is cut. It fixes the order of summation, so it
+     * may depend on nothing but its arguments and the device. */
+    int (*splits)(const struct backend *, enum primitive, const struct summation *,
+                  bool down_columns);
+
+    ag_status (*allocate)(struct backend *, int64_t bytes, struct memory **);
+    /* The device is idle when this is called. */
+    void (*free)(struct backend *, struct memory *);
+
+    /* Gives a launcher to each of these that has none. On failure, some are still without. */
+    ag_status (*prepare)(struct backend *, struct preparation *const *, int count);
+    void (*discard)(struct backend *, void *launcher);
+
+    /* Commands between two barriers may run in any order, or together. */
+    ag_status (*launch)(struct backend *, void *launcher, const struct binding *operands,
+                        const union scalar *scalars);
+    /* Has finished with `source` when it returns. */
+    ag_status (*upload)(struct backend *, struct binding target, const void *source, int64_t bytes);
+    /* Has filled `target` when the next wait returns. */
+    ag_status (*download)(struct backend *, void *target, struct binding source, int64_t bytes);
+    void (*barrier)(struct backend *);
+
+    /* Starts the commands so far. Blocks only if much is already in flight. */
+    ag_status (*submit)(struct backend *);
+    ag_status (*wait)(struct backend *);
+    /* After a wait: the code of a gather that met a bad index since the last call, or 0. */
+    uint32_t (*take_fault)(struct backend *);
+
+    void (*close)(struct backend *);
+};
+
+#endif

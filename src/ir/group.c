@@ -1,0 +1,30 @@
+#include "ir/group.h"
+
+int64_t domain_count(const struct domain *domain, enum axis axis) {
+    int64_t count = 1;
+    for (int d = 0; d < domain->rank; d++)
+        if (domain->axes[d] == axis)
+            count *= domain->sizes[d];
+    return count;
+}
+
+void domain_simplify(struct domain *domain, int64_t *const *strides, int stride_lists) {
+    int last = -1;
+    for (int d = 0; d < domain->rank; d++) {
+        int64_t size = domain->sizes[d];
+        if (size == 1)
+            continue;
+        bool merges = last >= 0 && domain->axes[last] == domain->axes[d];
+        for (int list = 0; merges && list < stride_lists; list++)
+            merges = strides[list][last] == strides[list][d] * size;
+        if (merges)
+            size *= domain->sizes[last];
+        else
+            last++;
+        domain->sizes[last] = size;
+        domain->axes[last] = domain->axes[d];
+        for (int list = 0; list < stride_lists; list++)
+            strides[list][last] = strides[list][d];
+    }
+    domain->rank = last + 1;
+}

@@ -1,0 +1,72 @@
+/* The primitives, in which every operator is written. */
+#ifndef ANYGPU_IR_PRIMITIVE_H
+#define ANYGPU_IR_PRIMITIVE_H
+
+#include "ir/layout.h"
+#include "ir/scalar.h"
+
+/* No operand is empty. With `splits` above 1, the output has one more leading dimension, which
+ * holds partial results for a later reduction. Images are [batch, channels, height, width]. */
+enum primitive {
+    PRIMITIVE_UPLOAD,   /* host address -> contiguous output */
+    PRIMITIVE_DOWNLOAD, /* contiguous input, host address -> */
+
+    PRIMITIVE_MAP,    /* `function` of up to three inputs, which broadcast to the output */
+    PRIMITIVE_GATHER, /* source, index, fault code -> source at index along `dimensions` */
+    PRIMITIVE_REDUCE, /* input -> `function` over `dimensions`, which the output lacks */
+
+    /* Anchors read their float32 inputs in patterns of their own, so only maps of their results
+     * can be fused with them. The first four are contractions: sums of products. */
+    PRIMITIVE_MATMUL,               /* [a, b, rows, depth], [a, b, depth, columns] */
+    PRIMITIVE_CONV,                 /* weight, input -> output */
+    PRIMITIVE_CONV_INPUT_GRADIENT,  /* weight, output gradient -> input gradient */
+    PRIMITIVE_CONV_WEIGHT_GRADIENT, /* output gradient, input -> weight gradient */
+    PRIMITIVE_MAX_POOL,             /* input -> output, and optionally positions in the plane */
+    PRIMITIVE_MAX_POOL_GRADIENT,    /* output gradient, int32 positions -> input gradient */
+    PRIMITIVE_AVERAGE_POOL,         /* input -> output */
+    PRIMITIVE_AVERAGE_POOL_GRADIENT /* output gradient -> input gradient */
+};
+
+static inline bool is_transfer(enum primitive primitive) { return primitive <= PRIMITIVE_DOWNLOAD; }
+static inline bool is_anchor(enum primitive primitive) { return primitive >= PRIMITIVE_MATMUL; }
+static inline bool is_pool(enum primitive primitive) { return primitive >= PRIMITIVE_MAX_POOL; }
+
+static inline bool is_contraction(enum primitive primitive) {
+    return is_anchor(primitive) && !is_pool(primitive);
+}
+
+enum { IMAGE_BATCH, IMAGE_CHANNEL, IMAGE_Y, IMAGE_X, IMAGE_RANK };
+
+/* Each pair is {vertical, horizontal}. */
+struct window {
+    int32_t size[2], stride[2], padding[2], dilation[2];
+};
+
+enum { MAX_INPUTS = 3, MAX_RECORD_OPERANDS = 4 };
+
+/* A primitive with its settings. It has no padding, since its bytes are part of a plan's key. */
+struct operation {
+    uint8_t primitive;
+    uint8_t function;
+    uint8_t dtype; /* inputs are converted to this before a map or a reduction */
+    uint8_t input_count, output_count;
+    uint8_t exclude_padding;
+    uint16_t dimensions;
+    int32_t splits;
+    int32_t groups;
+    struct window window;
+};
+
+/* Any reduction or contraction: `depth` terms for each of batches x rows x columns results. */
+struct summation {
+    int64_t batches, rows, columns, depth;
+};
+
+/* `result` has no dimension of splits. */
+struct summation contraction_summation(const struct operation *operation, const struct layout *left,
+                                       const struct layout *result);
+
+/* Whether a reduction's neighbouring elements in memory belong to different results. */
+bool reduces_down_columns(const struct layout *input, dimension_set reduced);
+
+#endif

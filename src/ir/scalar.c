@@ -1,0 +1,61 @@
+#include "ir/scalar.h"
+
+#include <math.h>
+#include <string.h>
+
+const struct function_row functions[FUNCTION_COUNT] = {
+#define REAL(name, arity, result, real) {#name, arity, RESULT_##result, #real, NULL},
+#define INTEGER(name, arity, result, integer) {#name, arity, RESULT_##result, NULL, #integer},
+#define EITHER(name, arity, result, real, integer) {#name, arity, RESULT_##result, #real, #integer},
+#include "ir/functions.def"
+};
+
+const struct dtype_row dtypes[DTYPE_COUNT] = {
+#define DTYPE(constant, name, stored, category, type, rounding)                                    \
+    [constant] = {name, sizeof(stored), CATEGORY_##category, TYPE_##type, FUNCTION_##rounding},
+#include "ir/dtypes.def"
+};
+
+const char *const type_names[TYPE_COUNT] = {
+    [TYPE_I32] = "i32", [TYPE_I64] = "i64", [TYPE_F32] = "f32"};
+
+ag_dtype dtype_promote(ag_dtype first, ag_dtype second) {
+    if (dtypes[first].category != dtypes[second].category)
+        return dtypes[first].category > dtypes[second].category ? first : second;
+    return dtypes[first].size >= dtypes[second].size ? first : second;
+}
+
+double element_as_double(ag_dtype dtype, const void *elements, int64_t position) {
+    switch (dtype) {
+#define DTYPE(constant, name, stored, ...)                                                         \
+    case constant: {                                                                               \
+        stored value;                                                                              \
+        memcpy(&value, (const char *)elements + position * sizeof value, sizeof value);            \
+        return (double)value;                                                                      \
+    }
+#include "ir/dtypes.def"
+    }
+    return NAN;
+}
+
+ag_dtype function_result_dtype(enum function function, ag_dtype arguments) {
+    static const ag_dtype fixed[] = {[RESULT_BOOL] = AG_BOOL,
+                                     [RESULT_I32] = AG_INT32,
+                                     [RESULT_I64] = AG_INT64,
+                                     [RESULT_F32] = AG_FLOAT32};
+    enum result_kind result = functions[function].result;
+    return result == RESULT_SAME ? arguments : fixed[result];
+}
+
+union scalar reduction_identity(enum function function, enum type type) {
+    bool lowest = function == FUNCTION_maximum, highest = function == FUNCTION_minimum;
+    int neutral = function == FUNCTION_mul;
+    union scalar identity = {.i64 = 0};
+    if (type == TYPE_F32)
+        identity.f32 = lowest ? -INFINITY : highest ? INFINITY : (float)neutral;
+    else if (type == TYPE_I32)
+        identity.i32 = lowest ? INT32_MIN : highest ? INT32_MAX : neutral;
+    else
+        identity.i64 = lowest ? INT64_MIN : highest ? INT64_MAX : neutral;
+    return identity;
+}

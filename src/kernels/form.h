@@ -1,0 +1,54 @@
+/* How a group maps onto a GPU: the kernel's form, which is compiled in, and its launch. */
+#ifndef ANYGPU_KERNELS_FORM_H
+#define ANYGPU_KERNELS_FORM_H
+
+#include "ir/group.h"
+#include "kernels/tiling.h"
+
+#include <stddef.h>
+
+struct operand_form {
+    uint8_t dtype;
+    bool vector;         /* four neighbouring columns are one aligned load or store */
+    uint32_t zero, unit; /* dimensions of the domain whose stride is 0, or 1 */
+};
+
+/* How a contraction fetches one of its inputs. */
+struct fetch_form {
+    uint8_t width;    /* 1 or 4 */
+    bool along_depth; /* neighbouring terms are nearer in memory than neighbouring results */
+};
+
+/* Everything that a kernel's source depends on. Its first form_bytes() are the kernel's key, and
+ * hold no size but those of a window. */
+struct form {
+    uint8_t primitive;
+    bool wide;     /* indices have 64 bits */
+    uint8_t width; /* neighbouring columns that a thread takes at once: 1 or 4 */
+    bool down_columns, exclude_padding;
+    struct window window;
+    struct tile tile;
+    struct fetch_form fetches[2];
+
+    int rank;
+    uint8_t axes[MAX_DOMAIN_RANK];
+    int operand_count, scalar_count, instruction_count, pass_count;
+    struct operand_form operands[MAX_GROUP_OPERANDS];
+    struct instruction instructions[MAX_INSTRUCTIONS];
+};
+
+static inline size_t form_bytes(const struct form *form) {
+    return offsetof(struct form, instructions) +
+           (size_t)form->instruction_count * sizeof(struct instruction);
+}
+
+/* The sizes of a launch; templates/parameters.kernel says what they mean. */
+struct grid {
+    int64_t workgroups, depth, chunk, lane_shift;
+    int64_t batches, rows, columns, row_tiles, column_tiles;
+};
+
+void form_choose(const struct group *group, const struct gpu_limits *limits, struct form *form,
+                 struct grid *grid);
+
+#endif

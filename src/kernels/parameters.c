@@ -1,0 +1,85 @@
+#include "kernels/parameters.h"
+
+#include "base/arithmetic.h"
+
+#include <string.h>
+
+enum { DIVISOR_WORDS = 3, GRID_WORDS = 4 + 5 * DIVISOR_WORDS };
+enum { SHAPE_WORDS = IMAGE_RANK * (DIVISOR_WORDS + 1) };
+
+struct cursor {
+    char *next;
+    bool wide;
+};
+
+static size_t head_bytes(const struct form *form) {
+    return (size_t)(1 + form->operand_count + form->scalar_count + 1) * sizeof(uint64_t);
+}
+
+size_t parameters_bytes(const struct form *form) {
+    int words = GRID_WORDS + (form->rank + 1) * DIVISOR_WORDS +
+                form->operand_count * (form->rank + 2) +
+                (is_anchor(form->primitive) ? 3 * SHAPE_WORDS : 0);
+    return head_bytes(form) + (size_t)words * (form->wide ? 8 : 4);
+}
+
+static void put(struct cursor *cursor, int64_t value) {
+    uint32_t narrow = (uint32_t)value;
+    size_t bytes = cursor->wide ? sizeof value : sizeof narrow;
+    memcpy(cursor->next, cursor->wide ? (void *)&value : (void *)&narrow, bytes);
+    cursor->next += bytes;
+}
+
+/* Granlund and Montgomery's division by multiplication, exact for numbers below 2^31. */
+static void put_divisor(struct cursor *cursor, int64_t value) {
+    int shift = cursor->wide ? 0 : log2_up(value);
+    put(cursor, value);
+    put(cursor, cursor->wide ? 0 : ((((int64_t)1 << shift) - value) << 32) / value + 1);
+    put(cursor, shift);
+}
+
+static void put_shape(struct cursor *cursor, const struct layout *layout) {
+    for (int d = 0; d < IMAGE_RANK; d++)
+        put_divisor(cursor, layout->sizes[d]);
+    for (int d = 0; d < IMAGE_RANK; d++)
+        put(cursor, layout->strides[d]);
+}
+
+void parameters_write_sizes(void *block, const struct group *group, const struct form *form,
+                            const struct grid *grid) {
+    memset(block, 0, head_bytes(form));
+    struct cursor cursor = {(char *)block + head_bytes(form), form->wide};
+    put(&cursor, grid->workgroups);
+    put(&cursor, grid->depth);
+    put(&cursor, grid->chunk);
+    put(&cursor, grid->lane_shift);
+    put_divisor(&cursor, grid->batches);
+    put_divisor(&cursor, grid->rows);
+    put_divisor(&cursor, grid->columns);
+    put_divisor(&cursor, grid->row_tiles);
+    put_divisor(&cursor, grid->column_tiles);
+
+    for (int d = 0; d < form->rank; d++)
+        put_divisor(&cursor, group->domain.sizes[d]);
+    put_divisor(&cursor, 1); /* GLSL has no empty arrays */
+    for (int i = 0; i < form->operand_count; i++) {
+        for (int d = 0; d < form->rank; d++)
+            put(&cursor, group->operands[i].strides[d]);
+        put(&cursor, group->operands[i].gather_extent);
+        put(&cursor, group->operands[i].gather_stride);
+    }
+    if (is_anchor(form->primitive)) {
+        put_shape(&cursor, &group->anchor_inputs[0]);
+        put_shape(&cursor, &group->anchor_inputs[group->operation.input_count - 1]);
+        put_shape(&cursor, group->anchor_result);
+    }
+}
+
+void parameters_write_head(void *block, const struct group *group, uint64_t fault_address,
+                           const struct binding *operands, const union scalar *scalars) {
+    uint64_t *word = block;
+    *word++ = fault_address;
+    for (int i = 0; i < group->operand_count; i++)
+        *word++ = operands[i].memory ? operands[i].memory->address + (uint64_t)operands[i].offset : 0;
+    memcpy(word, scalars, (size_t)group->scalar_count * sizeof *scalars);
+}

@@ -1,0 +1,19 @@
+/* The parameter block of templates/parameters.kernel. Its head, of addresses and scalars, changes
+ * with each launch; its tail, of sizes, is written once for a group. */
+#ifndef ANYGPU_KERNELS_PARAMETERS_H
+#define ANYGPU_KERNELS_PARAMETERS_H
+
+#include "ir/backend.h"
+#include "kernels/form.h"
+
+enum { MAX_PARAMETER_BYTES = 16 << 10 }; /* the least that Vulkan allows a uniform buffer */
+
+size_t parameters_bytes(const struct form *form);
+
+void parameters_write_sizes(void *block, const struct group *group, const struct form *form,
+                            const struct grid *grid);
+
+void parameters_write_head(void *block, const struct group *group, uint64_t fault_address,
+                           const struct binding *operands, const union scalar *scalars);
+
+#endif

@@ -1,0 +1,249 @@
+#include "kernels/program_text.h"
+
+#include <inttypes.h>
+
+#define FOR_EACH_INSTRUCTION(number, form)                                                         \
+    for (int number = 0; (number) < (form)->instruction_count; /* NOLINT(bugprone-macro-*) */      \
+         (number)++)
+
+static enum type argument_type(const struct form *form, const struct instruction *instruction) {
+    return form->instructions[instruction->arguments[0]].type;
+}
+
+void write_scalar_functions(struct text *text, const struct form *form) {
+    bool written[FUNCTION_COUNT][TYPE_COUNT] = {0};
+    text_append(text, "#define moderate false\n");
+    FOR_EACH_INSTRUCTION (number, form) {
+        const struct instruction *instruction = &form->instructions[number];
+        if (instruction->opcode != OPCODE_APPLY && instruction->opcode != OPCODE_REDUCE)
+            continue;
+        enum type type = argument_type(form, instruction);
+        if (written[instruction->function][type])
+            continue;
+        written[instruction->function][type] = true;
+        const struct function_row *row = &functions[instruction->function];
+        const char *result = type_names[instruction->type];
+        text_append(text, "FUNCTION %s %s_of_%s(", result, row->name, type_names[type]);
+        for (int i = 0; i < row->arity; i++)
+            text_append(text, "%s%s %c", i ? ", " : "", type_names[type], 'a' + i);
+        text_append(text, ") { return %s(%s); }\n", result,
+                    type == TYPE_F32 ? row->real : row->integer);
+    }
+}
+
+/* Declares i0, i1, ...: the position along each dimension of an axis. */
+static void write_positions(struct text *text, const struct form *form, enum axis axis) {
+    static const char *const names[] = {"batch", "row", "column"};
+    for (int d = form->rank - 1; d >= 0; d--) {
+        if (form->axes[d] != axis)
+            continue;
+        if (d == form->rank - 1 || form->axes[d + 1] != axis)
+            text_append(text, "index rest%d = %s;\n", d, names[axis]);
+        if (d == 0 || form->axes[d - 1] != axis)
+            text_append(text, "index i%d = rest%d;\n", d, d);
+        else
+            text_append(text,
+                        "index rest%d = DIVIDE(rest%d, p.size[%d]), "
+                        "i%d = rest%d - rest%d * p.size[%d].value;\n",
+                        d - 1, d, d, d, d, d - 1, d);
+    }
+}
+
+/* `of_item` adds the position within the thread's WIDTH columns. */
+static void write_offset(struct text *text, const struct form *form, int operand, bool of_item) {
+    const struct operand_form *strides = &form->operands[operand];
+    text_append(text, "index(0)");
+    for (int d = 0; d < form->rank; d++) {
+        if (has_dimension(strides->zero, d))
+            continue;
+        bool moves = of_item && form->width > 1 && d == form->rank - 1;
+        text_append(text, moves ? " + (i%d + index(item))" : " + i%d", d);
+        if (!has_dimension(strides->unit, d))
+            text_append(text, " * p.stride[%d][%d]", operand, d);
+    }
+}
+
+/* Writes a call such as load4_float32(address, offset, up to its last argument. */
+static void open_access(struct text *text, const struct form *form, const char *verb, int operand) {
+    bool vector = form->operands[operand].vector;
+    text_append(text, "%s%s_%s(p.address[%d], ", verb, vector ? "4" : "",
+                dtypes[form->operands[operand].dtype].name, operand);
+    write_offset(text, form, operand, !vector);
+}
+
+static void write_store(struct text *text, const struct form *form,
+                        const struct instruction *store) {
+    if (form->operands[store->source].vector) {
+        text_append(text, "stored%d[item] = v%d;\n", store->source, store->arguments[0]);
+    } else {
+        open_access(text, form, "store", store->source);
+        text_append(text, ", v%d);\n", store->arguments[0]);
+    }
+}
+
+static void write_gather(struct text *text, const struct form *form,
+                         const struct instruction *gather) {
+    int source = gather->source, position = gather->arguments[0];
+    text_append(text, "check_index(v%d, p.stride[%d][RANK], v%d, %s) ? ", position, source,
+                gather->arguments[1], gather->level == LEVEL_ROW ? "in_range" : "true");
+    open_access(text, form, "load", source);
+    text_append(text, " + index(v%d) * p.stride[%d][RANK + 1]) : %s(0)", position, source,
+                type_names[gather->type]);
+}
+
+static void write_value(struct text *text, const struct form *form, int number) {
+    const struct instruction *instruction = &form->instructions[number];
+    const char *type = type_names[instruction->type];
+    int source = instruction->source;
+    text_append(text, "%s v%d = ", type, number);
+    switch (instruction->opcode) {
+    case OPCODE_LOAD:
+        if (form->operands[source].vector) {
+            text_append(text, "loaded%d[item]", source);
+        } else {
+            open_access(text, form, "load", source);
+            text_append(text, ")");
+        }
+        break;
+    case OPCODE_RAMP:
+        text_append(text, "%s(", type);
+        write_offset(text, form, source, true);
+        text_append(text, ")");
+        break;
+    case OPCODE_SCALAR:
+        text_append(text, instruction->type == TYPE_F32 ? "float_from_bits(u32(" : "%s((", type);
+        text_append(text, "p.scalar[%d]))", source);
+        break;
+    case OPCODE_ANCHOR:
+        text_append(text, form->width > 1 ? "result%d[item]" : "result%d", source);
+        break;
+    case OPCODE_GATHER:
+        write_gather(text, form, instruction);
+        break;
+    case OPCODE_SPREAD:
+        text_append(text, "v%d", instruction->arguments[0]);
+        break;
+    default:
+        text_append(text, "%s_of_%s(", functions[instruction->function].name,
+                    type_names[argument_type(form, instruction)]);
+        for (int i = 0; i < instruction->argument_count; i++)
+            text_append(text, "%sv%d", i ? ", " : "", instruction->arguments[i]);
+        text_append(text, ")");
+    }
+    text_append(text, ";\n");
+}
+
+static bool is_in_pass(const struct instruction *instruction, int pass) {
+    return (instruction->passes >> pass) & 1;
+}
+
+static bool moves_vector(const struct form *form, int number, enum opcode opcode, int pass) {
+    const struct instruction *instruction = &form->instructions[number];
+    return instruction->opcode == opcode && is_in_pass(instruction, pass) &&
+           form->operands[instruction->source].vector;
+}
+
+/* One pass over WIDTH columns: vector loads, the program for each column, vector stores. */
+static void write_columns(struct text *text, const struct form *form, int pass) {
+    write_positions(text, form, AXIS_COLUMN);
+    FOR_EACH_INSTRUCTION (number, form) {
+        const struct instruction *instruction = &form->instructions[number];
+        if (moves_vector(form, number, OPCODE_LOAD, pass)) {
+            text_append(text, "%sx4 loaded%d = ", type_names[instruction->type], instruction->source);
+            open_access(text, form, "load", instruction->source);
+            text_append(text, ");\n");
+        } else if (moves_vector(form, number, OPCODE_STORE, pass)) {
+            text_append(text, "%sx4 stored%d;\n", type_names[instruction->type], instruction->source);
+        }
+    }
+    text_append(text, "UNROLL for (i32 item = 0; item < WIDTH; item++) {\n");
+    FOR_EACH_INSTRUCTION (number, form) {
+        const struct instruction *instruction = &form->instructions[number];
+        if (!is_in_pass(instruction, pass))
+            continue;
+        if (instruction->opcode == OPCODE_STORE)
+            write_store(text, form, instruction);
+        else if (instruction->opcode == OPCODE_REDUCE)
+            text_append(text, "v%d = %s_of_%s(v%d, v%d);\n", number,
+                        functions[instruction->function].name, type_names[instruction->type], number,
+                        instruction->arguments[0]);
+        else
+            write_value(text, form, number);
+    }
+    text_append(text, "}\n");
+    FOR_EACH_INSTRUCTION (number, form) {
+        if (moves_vector(form, number, OPCODE_STORE, pass)) {
+            open_access(text, form, "store", form->instructions[number].source);
+            text_append(text, ", stored%d);\n", form->instructions[number].source);
+        }
+    }
+}
+
+static void write_opening(struct text *text, const struct form *form) {
+    write_positions(text, form, AXIS_BATCH);
+    write_positions(text, form, AXIS_ROW);
+    FOR_EACH_INSTRUCTION (number, form)
+        if (form->instructions[number].level == LEVEL_UNIFORM)
+            write_value(text, form, number);
+}
+
+void write_finish(struct text *text, const struct form *form) {
+    text_append(text, "FUNCTION void finish(index batch, index row, index column%s%s) {\n",
+                !is_anchor(form->primitive) ? "" : form->width > 1 ? ", f32x4 result0" : ", f32 result0",
+                is_pool(form->primitive) ? ", i32 result1" : "");
+    write_opening(text, form);
+    write_columns(text, form, 0);
+    text_append(text, "}\n");
+}
+
+void write_scratch_arrays(struct text *text, const struct form *form) {
+    FOR_EACH_INSTRUCTION (number, form)
+        if (form->instructions[number].opcode == OPCODE_REDUCE)
+            text_append(text, "SHARED %s scratch%d[THREADS];\n",
+                        type_names[form->instructions[number].type], number);
+}
+
+static void write_identity(struct text *text, int number, const struct instruction *reduce) {
+    uint64_t bits = (uint64_t)reduction_identity(reduce->function, reduce->type).i64;
+    const char *type = type_names[reduce->type];
+    if (reduce->type == TYPE_F32)
+        text_append(text, "f32 v%d = float_from_bits(%" PRIu32 "u);\n", number, (uint32_t)bits);
+    else
+        text_append(text, "%s v%d = %s(u64(%" PRIu32 "u) << 32 | u64(%" PRIu32 "u));\n", type, number,
+                    type, (uint32_t)(bits >> 32), (uint32_t)bits);
+}
+
+/* The values of the row that are known after `stage` passes. */
+static void write_row_values(struct text *text, const struct form *form, int stage) {
+    FOR_EACH_INSTRUCTION (number, form) {
+        const struct instruction *instruction = &form->instructions[number];
+        if (instruction->level != LEVEL_ROW || instruction->opcode == OPCODE_STORE)
+            continue;
+        if (instruction->opcode != OPCODE_REDUCE) {
+            if (instruction->stage == stage)
+                write_value(text, form, number);
+        } else if (instruction->stage == stage) {
+            text_append(text, "COMBINE_LANES(v%d, %s_of_%s, scratch%d)\n", number,
+                        functions[instruction->function].name, type_names[instruction->type], number);
+        } else if (instruction->stage == stage + 1) {
+            write_identity(text, number, instruction);
+        }
+    }
+}
+
+void write_passes(struct text *text, const struct form *form) {
+    write_opening(text, form);
+    for (int pass = 0; pass < form->pass_count; pass++) {
+        write_row_values(text, form, pass);
+        text_append(text, "FOR_EACH_COLUMN {\n");
+        write_columns(text, form, pass);
+        text_append(text, "}\n");
+    }
+    write_row_values(text, form, form->pass_count);
+    text_append(text, "if (in_range && lane == 0) {\n");
+    FOR_EACH_INSTRUCTION (number, form)
+        if (form->instructions[number].opcode == OPCODE_STORE &&
+            form->instructions[number].level == LEVEL_ROW)
+            write_store(text, form, &form->instructions[number]);
+    text_append(text, "}\n");
+}

@@ -1,0 +1,19 @@
+/* A group's program, in the kernel dialect. Instruction n becomes the variable vn. */
+#ifndef ANYGPU_KERNELS_PROGRAM_TEXT_H
+#define ANYGPU_KERNELS_PROGRAM_TEXT_H
+
+#include "base/text.h"
+#include "kernels/form.h"
+
+/* Defines the functions of ir/functions.def that the program uses. */
+void write_scalar_functions(struct text *text, const struct form *form);
+
+/* Defines finish(batch, row, column, the anchor's results...), which runs the program on WIDTH
+ * columns of a map or an anchor. */
+void write_finish(struct text *text, const struct form *form);
+
+/* A reduction's shared memory, and the body of its kernel. */
+void write_scratch_arrays(struct text *text, const struct form *form);
+void write_passes(struct text *text, const struct form *form);
+
+#endif

@@ -1,0 +1,214 @@
+/* Elementary functions in the kernel dialect, compiled into GPU kernels and the CPU's loops alike.
+ * Drivers' own versions are too loose: Vulkan promises a sine to 2^-11, and only within pi.
+ *
+ * The polynomials are Taylor series, cut where the next term is under 1e-8. Nothing relies on
+ * multiply_add being fused. Branches are few, so that the CPU's loops vectorize. */
+
+#define POSITIVE_INFINITY float_from_bits(0x7f800000u)
+#define NOT_A_NUMBER float_from_bits(0x7fc00000u)
+#define LN_2 0.693147181f
+#define LOG2_E 1.44269504f
+/* ln 2 in two parts; the first has so few bits that its small multiples are exact. */
+#define LN_2_HIGH 0.693359375f
+#define LN_2_LOW (-2.12194440e-4f)
+#define MODERATE_ANGLE 8192.0f
+
+/* NaN passes through. */
+FUNCTION f32 bounded(f32 x, f32 low, f32 high) { return x < low ? low : x > high ? high : x; }
+
+/* x * 2^n for a whole n, in two steps so that the factors stay normal. */
+FUNCTION f32 scaled(f32 x, f32 n) {
+    i32 whole = i32(bounded(n, -252.0f, 254.0f));
+    i32 first = whole >> 1;
+    return x * float_from_bits(u32(first + 127) << 23) *
+           float_from_bits(u32(whole - first + 127) << 23);
+}
+
+/* e^r - 1, for |r| <= ln 2 / 2 */
+FUNCTION f32 growth_near_zero(f32 r) {
+    f32 sum = multiply_add(r, 1.0f / 5040.0f, 1.0f / 720.0f);
+    sum = multiply_add(sum, r, 1.0f / 120.0f);
+    sum = multiply_add(sum, r, 1.0f / 24.0f);
+    sum = multiply_add(sum, r, 1.0f / 6.0f);
+    sum = multiply_add(sum, r, 0.5f);
+    return multiply_add(sum, r * r, r);
+}
+
+FUNCTION f32 less_doublings(f32 x, f32 doublings) {
+    return multiply_add(doublings, -LN_2_LOW, multiply_add(doublings, -LN_2_HIGH, x));
+}
+
+FUNCTION f32 exponential(f32 x) {
+    f32 finite = bounded(x, -110.0f, 90.0f);
+    f32 doublings = round_to_even(finite * LOG2_E);
+    return scaled(1.0f + growth_near_zero(less_doublings(finite, doublings)), doublings);
+}
+
+FUNCTION f32 logistic(f32 x) { return quotient(1.0f, 1.0f + exponential(-x)); }
+
+FUNCTION f32 hyperbolic_tangent(f32 x) {
+    f32 twice = bounded(2.0f * magnitude(x), 0.0f, 20.0f);
+    f32 doublings = round_to_even(twice * LOG2_E);
+    f32 scale = scaled(1.0f, doublings);
+    f32 growth = multiply_add(scale, growth_near_zero(less_doublings(twice, doublings)), scale - 1.0f);
+    return float_from_bits(bits_of(quotient(growth, growth + 2.0f)) | (bits_of(x) & 0x80000000u));
+}
+
+/* A positive x is significand_of(x) * 2^exponent_of(x), with the first within a factor of sqrt 2
+ * of 1. Subnormal numbers are scaled up first. */
+FUNCTION i32 bits_above_root_half(f32 x) {
+    return i32(bits_of(x < 1.17549435e-38f ? x * 16777216.0f : x)) - 0x3f3504f3;
+}
+FUNCTION f32 exponent_of(f32 x) {
+    return f32((bits_above_root_half(x) >> 23) - (x < 1.17549435e-38f ? 24 : 0));
+}
+FUNCTION f32 significand_of(f32 x) {
+    return float_from_bits(u32((bits_above_root_half(x) & 0x007fffff) + 0x3f3504f3));
+}
+
+/* ln m = 2 atanh((m - 1) / (m + 1)), for a significand m */
+FUNCTION f32 logarithm_near_one(f32 m) {
+    f32 excess = m - 1.0f;
+    f32 ratio = quotient(excess, m + 1.0f);
+    f32 square = ratio * ratio;
+    f32 sum = multiply_add(square, 2.0f / 9.0f, 2.0f / 7.0f);
+    sum = multiply_add(sum, square, 2.0f / 5.0f);
+    sum = multiply_add(sum, square, 2.0f / 3.0f);
+    return multiply_add(ratio, multiply_add(sum, square, -excess), excess);
+}
+
+FUNCTION f32 logarithm(f32 x) {
+    f32 exponent = exponent_of(x);
+    f32 low = multiply_add(exponent, LN_2_LOW, logarithm_near_one(significand_of(x)));
+    f32 result = multiply_add(exponent, LN_2_HIGH, low);
+    result = x < POSITIVE_INFINITY ? result : x;
+    result = x == 0.0f ? -POSITIVE_INFINITY : result;
+    return x < 0.0f ? NOT_A_NUMBER : result;
+}
+
+/* The second factor makes up for the rounding of 1 + x. */
+FUNCTION f32 logarithm_of_one_plus(f32 x) {
+    f32 sum = 1.0f + x;
+    f32 result = logarithm(sum) * quotient(x, sum - 1.0f);
+    return sum == 1.0f || sum == POSITIVE_INFINITY ? x : result;
+}
+
+/* x^y for a finite, positive x and a finite y. The exponent's share is split so that most of it
+ * is an exact product. */
+FUNCTION f32 power_of_positive(f32 x, f32 y) {
+    if (y == round_down(y) && y > 0.0f && y <= 4.0f)
+        return (y > 1.0f ? x * x : x) * (y > 3.0f ? x * x : y > 2.0f ? x : 1.0f);
+    f32 finite = bounded(y, -1e15f, 1e15f);
+    f32 exponent = exponent_of(x);
+    f32 high = float_from_bits(bits_of(finite) & 0xfffff000u);
+    f32 whole = round_to_even(high * exponent);
+    f32 rest = (high * exponent - whole) + (finite - high) * exponent +
+               finite * (logarithm_near_one(significand_of(x)) * LOG2_E);
+    f32 more = round_to_even(rest);
+    return scaled(1.0f + growth_near_zero((rest - more) * LN_2), whole + more);
+}
+
+FUNCTION f32 power(f32 x, f32 y) {
+    f32 size = magnitude(x);
+    bool endless = magnitude(y) == POSITIVE_INFINITY;
+    if (y == 0.0f || x == 1.0f || (size == 1.0f && endless))
+        return 1.0f;
+    if (is_nan(x) || is_nan(y))
+        return NOT_A_NUMBER;
+
+    bool whole = round_down(y) == y;
+    f32 result = (size > 1.0f) == (y > 0.0f) ? POSITIVE_INFINITY : 0.0f;
+    if (size != 0.0f && size != POSITIVE_INFINITY && !endless)
+        result = x < 0.0f && !whole ? NOT_A_NUMBER : power_of_positive(size, y);
+    bool odd = whole && round_down(0.5f * y) != 0.5f * y;
+    return odd ? float_from_bits(bits_of(result) | (bits_of(x) & 0x80000000u)) : result;
+}
+
+FUNCTION i64 integer_power(i64 base, i64 exponent) {
+    if (exponent < 0)
+        return base != 1 && base != -1 ? i64(0) : (exponent & 1) == 0 ? i64(1) : base;
+    i64 result = 1;
+    for (; exponent > 0; exponent >>= 1) {
+        result *= (exponent & 1) == 0 ? i64(1) : base;
+        base *= base;
+    }
+    return result;
+}
+
+/* sin(r + quadrant * pi / 2), for |r| <= pi / 4 */
+FUNCTION f32 sine_in_quadrant(f32 r, i32 quadrant) {
+    bool even = (quadrant & 1) == 0;
+    f32 square = r * r;
+    f32 sum = even ? 1.0f / 362880.0f : multiply_add(square, -1.0f / 3628800.0f, 1.0f / 40320.0f);
+    sum = multiply_add(sum, square, even ? -1.0f / 5040.0f : -1.0f / 720.0f);
+    sum = multiply_add(sum, square, even ? 1.0f / 120.0f : 1.0f / 24.0f);
+    sum = multiply_add(sum, square, even ? -1.0f / 6.0f : -0.5f);
+    f32 first = even ? r : 1.0f;
+    f32 result = multiply_add(sum * square, first, first);
+    return (quadrant & 2) == 0 ? result : -result;
+}
+
+/* The binary digits of 2 / pi, in words, after one word of zeros. */
+FUNCTION u32 two_over_pi_word(u32 word) {
+    if (word < 4u)
+        return word == 0u ? 0u : word == 1u ? 0xa2f9836eu : word == 2u ? 0x4e441529u : 0xfc2757d1u;
+    return word == 4u ? 0xf534ddc0u : word == 5u ? 0xdb629599u : word == 6u ? 0x3c439041u : 0xfe5163abu;
+}
+
+FUNCTION u64 two_over_pi_from(u32 bit) {
+    u64 pair = u64(two_over_pi_word(bit >> 5)) << 32 | u64(two_over_pi_word((bit >> 5) + 1u));
+    return u64(u32(pair >> (32u - (bit & 31u))));
+}
+
+/* Payne and Hanek's reduction: only 96 digits of 2 / pi matter to x * 2 / pi modulo 4, which is
+ * worked out with 62 bits after the point. */
+FUNCTION f32 sinusoid_of_large(f32 x, i32 quarter_turns) {
+    u32 biased_exponent = bits_of(x) >> 23 & 0xffu;
+    if (biased_exponent == 0xffu)
+        return NOT_A_NUMBER;
+    u64 digits = u64((bits_of(x) & 0x007fffffu) | 0x00800000u);
+    u32 bit = biased_exponent - 120u;
+    u64 turns = (digits * two_over_pi_from(bit) << 32) + digits * two_over_pi_from(bit + 32u) +
+                (digits * two_over_pi_from(bit + 64u) >> 32);
+    turns = x < 0.0f ? u64(0) - turns : turns;
+    u64 nearest = (turns + (u64(1) << 61)) >> 62;
+    f32 r = f32(i64(turns - (nearest << 62))) * 3.40612158e-19f; /* pi / 2^63 */
+    return sine_in_quadrant(r, i32(nearest) + quarter_turns);
+}
+
+/* sin(x + quarter_turns * pi / 2). Here pi / 2 is in four parts, of which the first three have
+ * exact products with any count of turns below 2^13. */
+FUNCTION f32 sinusoid(f32 x, i32 quarter_turns, bool known_moderate) {
+    if (!known_moderate && !(magnitude(x) < MODERATE_ANGLE))
+        return sinusoid_of_large(x, quarter_turns);
+    f32 turns = round_to_even(x * 0.636619772f);
+    f32 r = multiply_add(turns, -1.5703125f, x);
+    r = multiply_add(turns, -4.837512969970703125e-4f, r);
+    r = multiply_add(turns, -7.549533620476723e-8f, r);
+    r = multiply_add(turns, -2.563344068e-12f, r);
+    return sine_in_quadrant(r, i32(turns) + quarter_turns);
+}
+
+/* The first two words of Philox 4x32-10 (Salmon and others, 2011). */
+FUNCTION u64 philox(u64 key, u64 counter) {
+    u32 word0 = u32(counter), word1 = u32(counter >> 32), word2 = 0u, word3 = 0u;
+    UNROLL for (u32 turn = 0u; turn < 10u; turn++) {
+        u32 mixed0 = multiply_high(word2, 0xcd9e8d57u) ^ word1 ^ (u32(key) + turn * 0x9e3779b9u);
+        u32 mixed2 =
+            multiply_high(word0, 0xd2511f53u) ^ word3 ^ (u32(key >> 32) + turn * 0xbb67ae85u);
+        word1 = word2 * 0xcd9e8d57u;
+        word3 = word0 * 0xd2511f53u;
+        word0 = mixed0;
+        word2 = mixed2;
+    }
+    return u64(word1) << 32 | u64(word0);
+}
+
+/* In [0, 1) */
+FUNCTION f32 unit_interval(u32 bits) { return f32(i32(bits >> 8)) * (1.0f / 16777216.0f); }
+
+/* Box and Muller's transform */
+FUNCTION f32 standard_normal(u64 bits) {
+    f32 radius = square_root(-2.0f * logarithm(1.0f - unit_interval(u32(bits))));
+    return radius * sinusoid(6.28318531f * unit_interval(u32(bits >> 32)), 1, true);
+}

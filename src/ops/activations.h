@@ -1,0 +1,20 @@
+/* Softmax and dropout: compositions that the planner makes single kernels of. */
+#ifndef ANYGPU_OPS_ACTIVATIONS_H
+#define ANYGPU_OPS_ACTIVATIONS_H
+
+#include "ops/frame.h"
+
+const struct view *op_softmax(struct frame *, const struct view *input, int dimension,
+                              bool logarithm);
+const struct view *op_softmax_gradient(struct frame *, const struct view *gradient,
+                                       const struct view *result, int dimension, bool logarithm);
+
+/* True where an element is kept. Dimensions of the input after the first `independent` share one
+ * draw. */
+const struct view *op_dropout_mask(struct frame *, const struct view *input, int independent,
+                                   double probability);
+/* It is its own gradient. */
+const struct view *op_dropout(struct frame *, const struct view *input, const struct view *mask,
+                              double probability);
+
+#endif

@@ -1,0 +1,35 @@
+/* New tensors, copies, and moves between devices. */
+#ifndef ANYGPU_OPS_CREATION_H
+#define ANYGPU_OPS_CREATION_H
+
+#include "ops/frame.h"
+
+#define EVERY_DIMENSION (~(dimension_set)0)
+
+/* Only the sizes of `shape` matter: the results are contiguous. */
+const struct view *op_empty(struct frame *, struct stream *, ag_dtype, const struct layout *shape);
+const struct view *op_full(struct frame *, struct stream *, ag_dtype, const struct layout *shape,
+                           const struct view *number);
+const struct view *op_arange(struct frame *, struct stream *, ag_dtype, const struct layout *shape);
+const struct view *op_from_host(struct frame *, struct stream *, ag_dtype,
+                                const struct layout *shape, const void *data);
+/* `function` is one of the random rows of ir/functions.def. */
+const struct view *op_random(struct frame *, struct stream *, enum function function,
+                             const struct layout *shape);
+const struct view *op_random_integers(struct frame *, struct stream *, const struct layout *shape,
+                                      int64_t low, int64_t high);
+
+/* Writes the elements in row-major order, and waits. */
+void op_to_host(struct frame *, void *destination, const struct view *input);
+
+/* The source is broadcast, and may be on another device. */
+void op_copy_into(struct frame *, const struct view *target, const struct view *source);
+/* A copy as `dtype`, whose dimensions are nested as the input's are. */
+const struct view *op_clone(struct frame *, const struct view *, ag_dtype dtype);
+
+/* These return their input if it is already as asked. */
+const struct view *op_contiguous(struct frame *, const struct view *);
+const struct view *op_cast(struct frame *, const struct view *, ag_dtype dtype);
+const struct view *op_move(struct frame *, const struct view *, struct stream *destination);
+
+#endif

@@ -1,0 +1,71 @@
+/* A frame lasts for one operator. It owns the views made along the way and holds the first error,
+ * so a composite operator is written as plain nested calls.
+ *
+ * After a failure, operators do nothing and return a harmless view. */
+#ifndef ANYGPU_OPS_FRAME_H
+#define ANYGPU_OPS_FRAME_H
+
+#include "stream/primitives.h"
+
+enum { VIEWS_PER_CHUNK = 16 };
+
+struct frame_chunk {
+    struct frame_chunk *older;
+    int used;
+    uint32_t owners; /* views that hold a reference to their storage; the others borrow one */
+    struct view views[VIEWS_PER_CHUNK];
+};
+
+struct frame {
+    const char *name; /* starts every message; a string that lives for ever */
+    ag_status status;
+    struct frame_chunk *newest;
+    struct frame_chunk first;
+    struct view spare; /* handed out when there is no memory for another chunk */
+};
+
+/* Operands that last until the end of the enclosing block. */
+#define REAL(value)                                                                                \
+    (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_FLOAT32, .number.real = (value)})
+#define INTEGER(value)                                                                             \
+    (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_INT64, .number.integer = (value)})
+
+extern const struct view failed_view;
+
+static inline void frame_open(struct frame *frame, const char *name) {
+    frame->name = name;
+    frame->status = AG_OK;
+    frame->newest = &frame->first;
+    frame->first.older = NULL;
+    frame->first.used = 0;
+    frame->first.owners = 0;
+}
+
+/* Releases the frame's views. One that is to live on must have been copied and retained. */
+ag_status frame_close(struct frame *frame);
+
+static inline bool frame_failed(const struct frame *frame) { return frame->status != AG_OK; }
+
+/* Fails the frame with AG_INVALID_ARGUMENT, unless it has failed already. Returns failed_view. */
+const struct view *frame_reject(struct frame *frame, const char *format, ...) PRINTF_LIKE(2);
+
+/* Takes on the status of a call to a lower layer. Returns `result`, or else failed_view. */
+const struct view *frame_check(struct frame *frame, ag_status status, const struct view *result);
+
+/* A copy of `view` to be edited, on the same storage. */
+struct view *frame_alias(struct frame *frame, const struct view *view);
+
+/* A view of a new storage. The layout must be dense. */
+const struct view *frame_allocate(struct frame *frame, struct stream *stream, ag_dtype dtype,
+                                  const struct layout *layout);
+
+/* ---- Checks. Each is false if the frame has failed, now or before. */
+
+/* The operands that have a device must have the same one, and there must be one. */
+struct stream *frame_common_stream(struct frame *frame, const struct view *const *operands,
+                                   int count);
+bool frame_require_float(struct frame *frame, const struct view *view, const char *role);
+/* Makes a negative dimension count from the end. A rank of 0 is taken for 1. */
+bool frame_wrap_dimension(struct frame *frame, int *dimension, int rank);
+
+#endif

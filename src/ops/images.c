@@ -1,0 +1,174 @@
+#include "ops/images.h"
+
+#include "base/arithmetic.h"
+#include "ops/creation.h"
+#include "ops/pointwise.h"
+#include "ops/reductions.h"
+#include "ops/views.h"
+
+#include <inttypes.h>
+
+/* Keeps a window's arithmetic within the 32 bits that kernels give it. */
+enum { MAX_WINDOW_REACH = 1 << 24 };
+
+static bool check_image(struct frame *frame, const struct view *image) {
+    const int64_t *sizes = image->layout.sizes;
+    if (image->layout.rank != IMAGE_RANK || sizes[IMAGE_Y] == 0 || sizes[IMAGE_X] == 0)
+        frame_reject(frame, "the input must be [batch, channels, height, width], not %s",
+                     shape_text(&image->layout).text);
+    else if (sizes[IMAGE_Y] * sizes[IMAGE_X] > INT32_MAX)
+        frame_reject(frame, "a plane of the input may have 2^31 - 1 elements at most");
+    return frame_require_float(frame, image, "input");
+}
+
+static bool check_window(struct frame *frame, const struct window *window, int axis) {
+    int64_t size = window->size[axis], stride = window->stride[axis];
+    int64_t padding = window->padding[axis], dilation = window->dilation[axis];
+    if (size < 1 || stride < 1 || dilation < 1 || padding < 0 ||
+        larger(larger(size * dilation, stride), padding) > MAX_WINDOW_REACH)
+        frame_reject(frame,
+                     "a window of size %" PRId64 ", stride %" PRId64 ", padding %" PRId64
+                     " and dilation %" PRId64 " is not valid",
+                     size, stride, padding, dilation);
+    return !frame_failed(frame);
+}
+
+/* Sets the height and width of `shape`, an input's, to those of the output. */
+static bool slide_window(struct frame *frame, struct layout *shape,
+                         const struct image_settings *settings) {
+    const struct window *window = &settings->window;
+    int64_t outputs[2];
+    for (int axis = 0; axis < 2; axis++) {
+        if (!check_window(frame, window, axis))
+            return false;
+        int64_t size = shape->sizes[IMAGE_Y + axis], stride = window->stride[axis];
+        int64_t room = size + 2 * (int64_t)window->padding[axis] -
+                       ((int64_t)(window->size[axis] - 1) * window->dilation[axis] + 1) +
+                       (settings->ceil_mode ? stride - 1 : 0);
+        if (room < 0) {
+            frame_reject(frame, "a window of %d x %d does not fit an input of shape %s",
+                         window->size[0], window->size[1], shape_text(shape).text);
+            return false;
+        }
+        outputs[axis] = room / stride + 1;
+        if (settings->ceil_mode && (outputs[axis] - 1) * stride >= size + window->padding[axis])
+            outputs[axis]--; /* a window must not start in the far padding */
+    }
+    shape->sizes[IMAGE_Y] = outputs[0];
+    shape->sizes[IMAGE_X] = outputs[1];
+    return true;
+}
+
+/* `second` and `extra_output` may be NULL. */
+static const struct view *run(struct frame *frame, enum primitive primitive,
+                              const struct image_settings *settings, const struct view *first,
+                              const struct view *second, const struct layout *shape,
+                              const struct view *extra_output) {
+    const struct view *result = op_empty(frame, view_stream(first), AG_FLOAT32, shape);
+    if (frame_failed(frame))
+        return &failed_view;
+    struct record record = {frame->name,
+                            {.primitive = primitive,
+                             .input_count = second ? 2 : 1,
+                             .output_count = extra_output ? 2 : 1,
+                             .exclude_padding = settings->exclude_padding,
+                             .groups = settings->groups,
+                             .window = settings->window},
+                            {first, second}};
+    record.operands[record.operation.input_count] = result;
+    record.operands[record.operation.input_count + 1] = extra_output;
+    return frame_check(frame, primitive_anchor(&record), result);
+}
+
+static struct image_settings sized_by(const struct layout *weight,
+                                      const struct image_settings *settings) {
+    struct image_settings sized = *settings;
+    for (int axis = 0; axis < 2; axis++)
+        sized.window.size[axis] = (int32_t)smaller(weight->sizes[IMAGE_Y + axis], INT32_MAX);
+    return sized;
+}
+
+const struct view *op_conv(struct frame *frame, const struct view *input, const struct view *weight,
+                           const struct view *bias, const struct image_settings *settings) {
+    if (!frame_common_stream(frame, (const struct view *[]){input, weight, bias}, 3) ||
+        !check_image(frame, input) || !frame_require_float(frame, weight, "weight"))
+        return &failed_view;
+    const int64_t *sizes = weight->layout.sizes;
+    int groups = settings->groups;
+    if (weight->layout.rank != IMAGE_RANK || groups < 1 || sizes[0] % groups != 0 ||
+        input->layout.sizes[IMAGE_CHANNEL] % groups != 0 ||
+        input->layout.sizes[IMAGE_CHANNEL] / groups != sizes[1])
+        return frame_reject(frame, "an input of shape %s does not fit a weight of shape %s in %d group%s",
+                            shape_text(&input->layout).text, shape_text(&weight->layout).text, groups,
+                            groups == 1 ? "" : "s");
+    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != sizes[0]))
+        return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
+                            shape_text(&bias->layout).text, shape_text(&weight->layout).text);
+
+    struct image_settings sized = sized_by(&weight->layout, settings);
+    struct layout shape = input->layout;
+    if (!slide_window(frame, &shape, &sized))
+        return &failed_view;
+    shape.sizes[IMAGE_CHANNEL] = sizes[0];
+    const struct view *result = run(frame, PRIMITIVE_CONV, &sized, weight, input, &shape, NULL);
+    if (!bias)
+        return result;
+    return OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
+}
+
+const struct view *op_conv_input_gradient(struct frame *frame, const struct view *gradient,
+                                          const struct view *weight, const struct layout *input,
+                                          const struct image_settings *settings) {
+    struct image_settings sized = sized_by(&weight->layout, settings);
+    return run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL);
+}
+
+const struct view *op_conv_weight_gradient(struct frame *frame, const struct view *gradient,
+                                           const struct view *input, const struct layout *weight,
+                                           const struct image_settings *settings) {
+    struct image_settings sized = sized_by(weight, settings);
+    return run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, weight, NULL);
+}
+
+const struct view *op_conv_bias_gradient(struct frame *frame, const struct view *gradient) {
+    dimension_set others = ~(1u << IMAGE_CHANNEL);
+    return op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, gradient, others), others);
+}
+
+static bool pooled_shape(struct frame *frame, const struct view *input,
+                         const struct image_settings *settings, struct layout *shape) {
+    const struct window *window = &settings->window;
+    *shape = input->layout;
+    if (!check_image(frame, input) || !slide_window(frame, shape, settings))
+        return false;
+    if (window->padding[0] > window->size[0] / 2 || window->padding[1] > window->size[1] / 2)
+        frame_reject(frame, "the padding may be half of the window at most");
+    return !frame_failed(frame);
+}
+
+const struct view *op_max_pool(struct frame *frame, const struct view *input,
+                               const struct image_settings *settings, const struct view **positions) {
+    struct layout shape;
+    if (!pooled_shape(frame, input, settings, &shape))
+        return &failed_view;
+    if (positions)
+        *positions = op_empty(frame, view_stream(input), AG_INT32, &shape);
+    return run(frame, PRIMITIVE_MAX_POOL, settings, input, NULL, &shape, positions ? *positions : NULL);
+}
+
+const struct view *op_average_pool(struct frame *frame, const struct view *input,
+                                   const struct image_settings *settings) {
+    struct layout shape;
+    if (settings->window.dilation[0] != 1 || settings->window.dilation[1] != 1)
+        return frame_reject(frame, "an average has no dilation");
+    if (!pooled_shape(frame, input, settings, &shape))
+        return &failed_view;
+    return run(frame, PRIMITIVE_AVERAGE_POOL, settings, input, NULL, &shape, NULL);
+}
+
+const struct view *op_pool_gradient(struct frame *frame, const struct view *gradient,
+                                    const struct view *positions, const struct layout *input,
+                                    const struct image_settings *settings) {
+    return run(frame, positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,
+               settings, gradient, positions, input, NULL);
+}

@@ -1,0 +1,34 @@
+/* Convolution, pooling, and their gradients. */
+#ifndef ANYGPU_OPS_IMAGES_H
+#define ANYGPU_OPS_IMAGES_H
+
+#include "ops/frame.h"
+
+struct image_settings {
+    struct window window; /* a convolution takes the size from its weight */
+    int groups;
+    bool ceil_mode, exclude_padding;
+};
+
+/* `bias` may be NULL. */
+const struct view *op_conv(struct frame *, const struct view *input, const struct view *weight,
+                           const struct view *bias, const struct image_settings *);
+const struct view *op_conv_input_gradient(struct frame *, const struct view *gradient,
+                                          const struct view *weight, const struct layout *input,
+                                          const struct image_settings *);
+const struct view *op_conv_weight_gradient(struct frame *, const struct view *gradient,
+                                           const struct view *input, const struct layout *weight,
+                                           const struct image_settings *);
+const struct view *op_conv_bias_gradient(struct frame *, const struct view *gradient);
+
+/* Unless `positions` is NULL, it receives where in its plane each maximum was. */
+const struct view *op_max_pool(struct frame *, const struct view *input,
+                               const struct image_settings *, const struct view **positions);
+const struct view *op_average_pool(struct frame *, const struct view *input,
+                                   const struct image_settings *);
+/* `positions` is NULL for an average. */
+const struct view *op_pool_gradient(struct frame *, const struct view *gradient,
+                                    const struct view *positions, const struct layout *input,
+                                    const struct image_settings *);
+
+#endif

@@ -1,0 +1,146 @@
+#include "ops/matmul.h"
+
+#include "ops/creation.h"
+#include "ops/pointwise.h"
+#include "ops/reductions.h"
+#include "ops/views.h"
+
+static int64_t size_from_end(const struct view *view, int back) {
+    return view->layout.sizes[view->layout.rank - back];
+}
+
+static struct layout batch_shape(const struct view *matrices) {
+    struct layout shape;
+    layout_copy(&shape, &matrices->layout);
+    shape.rank -= 2;
+    return shape;
+}
+
+static struct layout with_matrix(struct layout batch, int64_t rows, int64_t columns) {
+    layout_insert_dimension(&batch, batch.rank, rows, 0);
+    layout_insert_dimension(&batch, batch.rank, columns, 0);
+    return batch;
+}
+
+/* Every leading dimension becomes part of the rows. */
+static const struct view *as_matrix(struct frame *frame, const struct view *input) {
+    if (frame_failed(frame))
+        return &failed_view;
+    struct layout leading;
+    layout_copy(&leading, &input->layout);
+    leading.rank--;
+    return op_reshape(frame, input,
+                      &(struct layout){2, 0, {layout_count(&leading), size_from_end(input, 1)}, {0}});
+}
+
+/* The primitive takes two batch dimensions, which is enough for heads that were transposed. */
+static const struct view *as_batches(struct frame *frame, const struct view *matrices,
+                                     struct layout batch) {
+    int64_t rows = size_from_end(matrices, 2), columns = size_from_end(matrices, 1);
+    struct layout whole = with_matrix(batch, rows, columns);
+    int64_t inner = batch.rank > 0 ? batch.sizes[--batch.rank] : 1;
+    return op_reshape(frame, op_expand(frame, matrices, &whole),
+                      &(struct layout){4, 0, {layout_count(&batch), inner, rows, columns}, {0}});
+}
+
+/* Fusion makes this one kernel, with no memory for the products. */
+static const struct view *integer_product(struct frame *frame, const struct view *left,
+                                          const struct view *right) {
+    const struct view *products =
+        OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
+    dimension_set depth = 1u << 3;
+    return op_cast(frame, op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, products, depth), depth),
+                   left->dtype);
+}
+
+static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
+                                            const struct view *right) {
+    struct layout batch = batch_shape(left), other = batch_shape(right);
+    if (!broadcast_shape(frame, &batch, &other))
+        return &failed_view;
+    struct layout shape = with_matrix(batch, size_from_end(left, 2), size_from_end(right, 1));
+    if (other.rank == 0 && batch.rank > 0 && layout_is_contiguous(&left->layout)) {
+        left = as_matrix(frame, left); /* one tall product is faster than many short ones */
+        batch.rank = 0;
+    }
+    if (frame_failed(frame))
+        return &failed_view;
+    left = as_batches(frame, left, batch);
+    right = as_batches(frame, right, batch);
+    if (!dtype_is_float(left->dtype))
+        return op_reshape(frame, integer_product(frame, left, right), &shape);
+
+    const int64_t *sizes = left->layout.sizes;
+    const struct view *result =
+        op_empty(frame, view_stream(left), left->dtype,
+                 &(struct layout){4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}});
+    if (frame_failed(frame))
+        return &failed_view;
+    struct record record = {frame->name,
+                            {.primitive = PRIMITIVE_MATMUL, .input_count = 2, .output_count = 1},
+                            {left, right, result}};
+    return op_view(frame, frame_check(frame, primitive_anchor(&record), result), &shape);
+}
+
+const struct view *op_matmul(struct frame *frame, const struct view *left, const struct view *right) {
+    int left_rank = left->layout.rank, right_rank = right->layout.rank;
+    if (!frame_common_stream(frame, (const struct view *[]){left, right}, 2))
+        return &failed_view;
+    if (left_rank == 0 || right_rank == 0 ||
+        size_from_end(left, 1) != size_from_end(right, right_rank == 1 ? 1 : 2))
+        return frame_reject(frame, "the shapes %s and %s cannot be multiplied",
+                            shape_text(&left->layout).text, shape_text(&right->layout).text);
+    if (left->dtype != right->dtype || left->dtype == AG_BOOL)
+        return frame_reject(frame, "the operands must be numbers of one dtype, not %s and %s",
+                            dtypes[left->dtype].name, dtypes[right->dtype].name);
+
+    left = left_rank == 1 ? op_unsqueeze(frame, left, 0) : left;
+    right = right_rank == 1 ? op_unsqueeze(frame, right, 1) : right;
+    if (frame_failed(frame))
+        return &failed_view;
+    const struct view *result = multiply_matrices(frame, left, right);
+    result = left_rank == 1 ? op_squeeze(frame, result, -2) : result;
+    return right_rank == 1 ? op_squeeze(frame, result, -1) : result;
+}
+
+static const struct view *transposed(struct frame *frame, const struct view *matrices) {
+    return op_transpose(frame, matrices, -2, -1);
+}
+
+const struct view *op_matmul_gradient(struct frame *frame, bool of_left, const struct view *gradient,
+                                      const struct layout *own, const struct view *other) {
+    /* Vectors are put back as the row and the column that they stood for. */
+    if ((of_left ? other->layout.rank : own->rank) == 1)
+        gradient = op_unsqueeze(frame, gradient, -1);
+    if ((of_left ? own->rank : other->layout.rank) == 1)
+        gradient = op_unsqueeze(frame, gradient, -2);
+    if (other->layout.rank == 1)
+        other = op_unsqueeze(frame, other, of_left ? 1 : 0);
+
+    const struct view *result;
+    if (of_left)
+        result = op_matmul(frame, gradient, transposed(frame, other));
+    else if (own->rank <= 2) /* the sum over batches is part of the product */
+        result = op_matmul(frame, transposed(frame, as_matrix(frame, other)), as_matrix(frame, gradient));
+    else
+        result = op_matmul(frame, transposed(frame, other), gradient);
+    return own->rank == 1 ? op_squeeze(frame, result, of_left ? -2 : -1) : result;
+}
+
+const struct view *op_linear(struct frame *frame, const struct view *input, const struct view *weight,
+                             const struct view *bias) {
+    if (input->layout.rank == 0 || weight->layout.rank != 2 ||
+        size_from_end(input, 1) != weight->layout.sizes[1])
+        return frame_reject(frame, "an input of shape %s does not fit a weight of shape %s",
+                            shape_text(&input->layout).text, shape_text(&weight->layout).text);
+    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
+        return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
+                            shape_text(&bias->layout).text, shape_text(&weight->layout).text);
+    const struct view *product = op_matmul(frame, input, transposed(frame, weight));
+    return bias ? OP(frame, add, product, bias) : product;
+}
+
+const struct view *op_linear_weight_gradient(struct frame *frame, const struct view *gradient,
+                                             const struct view *input) {
+    return op_matmul(frame, transposed(frame, as_matrix(frame, gradient)), as_matrix(frame, input));
+}

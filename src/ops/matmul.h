@@ -1,0 +1,19 @@
+/* Matrix products and their gradients. */
+#ifndef ANYGPU_OPS_MATMUL_H
+#define ANYGPU_OPS_MATMUL_H
+
+#include "ops/frame.h"
+
+const struct view *op_matmul(struct frame *, const struct view *left, const struct view *right);
+
+/* The gradient of one operand, of shape `own`, given the other. Broadcast batches are left in. */
+const struct view *op_matmul_gradient(struct frame *, bool of_left, const struct view *gradient,
+                                      const struct layout *own, const struct view *other);
+
+/* `bias` may be NULL. The input's gradient is a plain matmul with the weight. */
+const struct view *op_linear(struct frame *, const struct view *input, const struct view *weight,
+                             const struct view *bias);
+const struct view *op_linear_weight_gradient(struct frame *, const struct view *gradient,
+                                             const struct view *input);
+
+#endif

@@ -1,0 +1,32 @@
+/* Pointwise operators: any row of ir/functions.def, with broadcasting and type promotion. */
+#ifndef ANYGPU_OPS_POINTWISE_H
+#define ANYGPU_OPS_POINTWISE_H
+
+#include "ops/frame.h"
+
+/* OP(frame, add, x, y) */
+#define OP(frame, function, ...)                                                                   \
+    op_pointwise(frame, FUNCTION_##function, (const struct view *[MAX_INPUTS]){__VA_ARGS__})
+#define OP_INTO(frame, target, function, ...)                                                      \
+    op_pointwise_into(frame, target, FUNCTION_##function,                                          \
+                      (const struct view *[MAX_INPUTS]){__VA_ARGS__})
+
+const struct view *op_pointwise(struct frame *, enum function, const struct view *const *inputs);
+void op_pointwise_into(struct frame *, const struct view *target, enum function,
+                       const struct view *const *inputs);
+
+/* Widens `shape` so that `other` broadcasts to it. */
+bool broadcast_shape(struct frame *, struct layout *shape, const struct layout *other);
+/* Whether values of shape `source` may be written over `target`. */
+bool check_writable(struct frame *, const struct view *target, const struct layout *source);
+
+/* What a gradient formula can ask to have been saved. */
+enum saved { SAVED_FIRST, SAVED_SECOND, SAVED_RESULT, SAVED_COUNT };
+
+bool pointwise_gradient_needs(enum function, int input, enum saved saved);
+/* The gradient of one input, in the result's shape. */
+const struct view *op_pointwise_gradient(struct frame *, enum function, int input,
+                                         const struct view *gradient,
+                                         const struct view saved[SAVED_COUNT]);
+
+#endif

@@ -1,0 +1,41 @@
+/* Reductions and their gradients. */
+#ifndef ANYGPU_OPS_REDUCTIONS_H
+#define ANYGPU_OPS_REDUCTIONS_H
+
+#include "ops/frame.h"
+
+enum reducer {
+    REDUCE_SUM,
+    REDUCE_PRODUCT,
+    REDUCE_MEAN,
+    REDUCE_VARIANCE,
+    REDUCE_MAXIMUM,
+    REDUCE_MINIMUM,
+    REDUCE_ANY,
+    REDUCE_ALL,
+    REDUCE_ARGMAX,
+    REDUCE_ARGMIN,
+};
+
+/* An empty list means every dimension. */
+dimension_set dimensions_from_dims(struct frame *, ag_dims dims, int rank);
+
+/* The reduced dimensions stay, with size 1. Bits of `dimensions` past the rank are ignored. */
+const struct view *op_reduce(struct frame *, enum reducer, const struct view *input,
+                             dimension_set dimensions);
+/* Removes them. */
+const struct view *op_drop_dimensions(struct frame *, const struct view *, dimension_set dimensions);
+
+static inline bool reduce_gradient_needs_input(enum reducer reducer) {
+    return reducer != REDUCE_SUM && reducer != REDUCE_MEAN;
+}
+/* `gradient` is with or without the reduced dimensions. */
+const struct view *op_reduce_gradient(struct frame *, enum reducer, const struct view *gradient,
+                                      const struct view *input, const struct layout *input_shape,
+                                      dimension_set dimensions);
+
+/* The gradient of broadcasting `shape` to the shape of `gradient`. */
+const struct view *op_sum_to_shape(struct frame *, const struct view *gradient,
+                                   const struct layout *shape);
+
+#endif

@@ -1,0 +1,157 @@
+#include "routes/routes.h"
+
+#include "backends/backends.h"
+#include "base/arithmetic.h"
+#include "base/system.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct route {
+    const char *name;
+    ag_status (*open)(struct backend_request *, struct backend **);
+    bool is_gpu;
+};
+
+/* In order of preference. */
+static const struct route routes[] = {
+    {"vulkan", vulkan_open, true},
+    {"cpu", cpu_open, false},
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held to change any of these */
+static ag_device *_Atomic newest, *_Atomic chosen_default;
+static uint64_t current_seed;
+
+/* A worker that was still in a driver while the process unloaded it would crash. */
+static void stop_workers(void) {
+    for (ag_device *device = newest; device; device = device->older)
+        stream_stop(device->stream);
+}
+
+static ag_status start_device(const struct route *route, struct backend_request *request,
+                              ag_device *device) {
+    device->route = route->name;
+    device->number = request->number;
+    snprintf(device->name, sizeof device->name, route->is_gpu ? "%s:%d" : "%s", route->name,
+             request->number);
+    struct backend *backend;
+    TRY(route->open(request, &backend));
+    TRY(stream_create(backend, device->name, device, &device->stream));
+    struct failure failure;
+    failure_capture(&failure, route->is_gpu ? self_test(device->stream) : AG_OK);
+    if (failure.status != AG_OK) {
+        stream_destroy(device->stream);
+        return failure_raise(&failure);
+    }
+    stream_seed(device->stream, current_seed);
+    return AG_OK;
+}
+
+static ag_status open_device(const struct route *route, struct backend_request *request,
+                             ag_device **opened) {
+    for (ag_device *device = newest; device; device = device->older) {
+        if (device->route == route->name && device->number == request->number &&
+            !(request->hardware_only && stream_backend(device->stream)->runs_on_host)) {
+            *opened = device;
+            return AG_OK;
+        }
+    }
+    ag_device *device = calloc(1, sizeof *device);
+    ag_status status = device ? start_device(route, request, device) : FAIL_HOST_MEMORY();
+    if (status != AG_OK) {
+        free(device);
+        return status;
+    }
+    device->older = newest;
+    *opened = newest = device;
+    atexit(stop_workers); /* again for each device, so that it runs before that driver's own */
+    return AG_OK;
+}
+
+static const struct route *parse_name(const char *name, int *number) {
+    size_t length = strcspn(name, ":");
+    *number = 0;
+    if (name[length] == ':') {
+        char *end;
+        *number = (int)smaller(strtol(name + length + 1, &end, 10), INT32_MAX);
+        if (!isdigit((unsigned char)name[length + 1]) || *end)
+            return NULL;
+    }
+    for (int i = 0; i < LENGTH(routes); i++)
+        if (strlen(routes[i].name) == length && strncmp(routes[i].name, name, length) == 0)
+            return &routes[i];
+    return NULL;
+}
+
+static ag_status open_named(const char *name, ag_device **device) {
+    struct backend_request request = {0};
+    const struct route *route = parse_name(name, &request.number);
+    if (!route)
+        return FAIL(AG_INVALID_ARGUMENT, "'%.40s' is not a device; use cpu, vulkan or vulkan:N", name);
+    ag_status status = open_device(route, &request, device);
+    return status == AG_OK ? AG_OK : FAIL(status, "cannot use %s: %s", name, ag_error_message());
+}
+
+static ag_status open_best(ag_device **device) {
+    const char *named = environment_text("ANYGPU_DEVICE");
+    if (named) {
+        ag_status status = open_named(named, device);
+        return status == AG_OK ? AG_OK : FAIL(status, "ANYGPU_DEVICE: %s", ag_error_message());
+    }
+    ag_status status = AG_UNAVAILABLE;
+    for (const struct route *route = routes; route < routes + LENGTH(routes); route++) {
+        struct backend_request request = {.hardware_only = route->is_gpu, .found = true};
+        for (; request.found; request.number++) {
+            request.found = false;
+            status = open_device(route, &request, device);
+            if (status == AG_OK || status == AG_INVALID_ARGUMENT || !route->is_gpu)
+                return status;
+            if (request.found)
+                notice("passing over %s:%d: %s", route->name, request.number, ag_error_message());
+        }
+    }
+    return status;
+}
+
+ag_status routes_open(const char *name, ag_device **device) {
+    pthread_mutex_lock(&lock);
+    ag_status status = open_named(name, device);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+ag_status routes_default(ag_device **device) {
+    *device = chosen_default;
+    if (*device)
+        return AG_OK;
+    pthread_mutex_lock(&lock);
+    ag_status status = chosen_default ? AG_OK : open_best(device);
+    if (!chosen_default)
+        chosen_default = *device;
+    *device = chosen_default;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void routes_set_default(ag_device *device) {
+    pthread_mutex_lock(&lock);
+    chosen_default = device;
+    pthread_mutex_unlock(&lock);
+}
+
+void routes_seed(uint64_t seed) {
+    pthread_mutex_lock(&lock);
+    current_seed = seed;
+    for (ag_device *device = newest; device; device = device->older)
+        stream_seed(device->stream, seed);
+    pthread_mutex_unlock(&lock);
+}
+
+ag_status routes_flush_if_due(void) {
+    for (ag_device *device = newest; device; device = device->older)
+        TRY(stream_flush_if_due(device->stream));
+    return AG_OK;
+}

@@ -1,0 +1,26 @@
+/* Finding devices, and choosing the default. A route is one back end on one device. */
+#ifndef ANYGPU_ROUTES_ROUTES_H
+#define ANYGPU_ROUTES_ROUTES_H
+
+#include "stream/stream.h"
+
+struct ag_device {
+    struct stream *stream;
+    const char *route;
+    int number;
+    char name[32];
+    ag_device *older; /* the open devices form a list that only grows */
+};
+
+ag_status routes_open(const char *name, ag_device **device);
+ag_status routes_default(ag_device **device);
+void routes_set_default(ag_device *device);
+
+void routes_seed(uint64_t seed);
+/* stream_flush_if_due, on every open device. */
+ag_status routes_flush_if_due(void);
+
+/* self_test.c: runs a few kernels whose results drivers have been known to get wrong. */
+ag_status self_test(struct stream *stream);
+
+#endif

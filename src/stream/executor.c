@@ -1,0 +1,196 @@
+#include "stream/executor.h"
+
+#include <stdlib.h>
+
+/* A long plan is submitted in parts, so that the device starts before the host has finished. */
+enum { STEPS_PER_SUBMISSION = 48 };
+
+/* Stands in for a poison whose own message could not be allocated. */
+static struct failure unexplained = {AG_OUT_OF_MEMORY, "an earlier operator failed"};
+
+static void note_failure(struct executor *executor, ag_status status) {
+    if (status != AG_OK && executor->unreported.status == AG_OK)
+        failure_capture(&executor->unreported, status);
+}
+
+static void drop_memory(struct executor *executor, struct storage *storage) {
+    if (storage->block)
+        allocator_give_back(&executor->allocator, storage->block);
+    storage->block = NULL;
+}
+
+static void destroy_storage(struct executor *executor, struct storage *storage) {
+    drop_memory(executor, storage);
+    if (storage->poison != &unexplained)
+        free(storage->poison);
+    free(storage);
+}
+
+static void free_leftovers(struct executor *executor, struct batch *batch) {
+    while (batch->retired) {
+        struct storage *storage = batch->retired;
+        batch->retired = storage->next_retired;
+        destroy_storage(executor, storage);
+    }
+    while (batch->evicted) {
+        struct plan *plan = batch->evicted;
+        batch->evicted = plan->next_evicted;
+        plan_destroy(plan, executor->backend);
+    }
+}
+
+static ag_status prepare(struct executor *executor, struct plan *plan) {
+    struct preparation **list = malloc((size_t)plan->step_count * sizeof(struct preparation *) + 1);
+    if (!list)
+        return FAIL_HOST_MEMORY();
+    int count = 0;
+    for (int i = 0; i < plan->step_count; i++)
+        if (!is_transfer(plan->steps[i].group.operation.primitive))
+            list[count++] = &plan->steps[i].preparation;
+    ag_status status = executor->backend->functions->prepare(executor->backend, list, count);
+    free(list);
+    plan->prepared = status == AG_OK;
+    return status;
+}
+
+static struct storage *storage_of(const struct queue *queue, const struct operand *operand) {
+    return operand->slot == NO_SLOT ? NULL : queue->slots.items[operand->slot].storage;
+}
+
+static const struct failure *find_poison(const struct queue *queue, const struct group *group) {
+    for (int i = 0; i < group->operand_count; i++) {
+        const struct storage *storage = storage_of(queue, &group->operands[i]);
+        if (storage && storage->poison && group->operands[i].read)
+            return storage->poison;
+    }
+    return NULL;
+}
+
+/* A step that cannot run poisons its new outputs. A storage that held a value before this queue
+ * keeps it, so that a queued optimizer step cannot ruin the weights. */
+static void skip_step(struct executor *executor, const struct queue *queue,
+                      const struct group *group, ag_status status) {
+    note_failure(executor, status);
+    for (int i = 0; i < group->operand_count; i++) {
+        const struct operand *operand = &group->operands[i];
+        struct storage *storage = storage_of(queue, operand);
+        if (!operand->written || storage->poison ||
+            (storage->first_written && (operand->read || storage->first_written < queue->serial)))
+            continue;
+        storage->poison = malloc(sizeof *storage->poison);
+        if (storage->poison)
+            failure_capture(storage->poison, status);
+        else
+            storage->poison = &unexplained;
+    }
+}
+
+static ag_status bind(struct executor *executor, const struct queue *queue,
+                      const struct operand *operand, struct binding *binding) {
+    struct storage *storage = storage_of(queue, operand);
+    *binding = (struct binding){0};
+    if (!storage)
+        return AG_OK;
+    if (!storage->block)
+        TRY(allocator_take(&executor->allocator, storage->bytes, &storage->block));
+    binding->memory = storage->block->memory;
+    binding->offset = storage->block->offset + queue->slots.items[operand->slot].base +
+                      operand->offset * dtypes[operand->dtype].size;
+    return AG_OK;
+}
+
+static ag_status launch(struct executor *executor, const struct queue *queue,
+                        const struct step *step) {
+    struct backend *backend = executor->backend;
+    const struct group *group = &step->group;
+    struct binding bindings[MAX_GROUP_OPERANDS];
+    union scalar scalars[MAX_GROUP_SCALARS];
+    bindings[0] = (struct binding){0};
+    for (int i = 0; i < group->operand_count; i++)
+        TRY(bind(executor, queue, &group->operands[i], &bindings[i]));
+
+    if (is_transfer(group->operation.primitive)) {
+        void *host = queue->scalars.items[step->scalars[0]].host;
+        int64_t bytes =
+            domain_count(&group->domain, AXIS_COLUMN) * dtypes[group->operands[0].dtype].size;
+        return group->operation.primitive == PRIMITIVE_UPLOAD
+                   ? backend->functions->upload(backend, bindings[0], host, bytes)
+                   : backend->functions->download(backend, host, bindings[0], bytes);
+    }
+    for (int i = 0; i < group->scalar_count; i++)
+        scalars[i] = queue->scalars.items[step->scalars[i]];
+    TRY(backend->functions->launch(backend, step->preparation.launcher, bindings, scalars));
+    executor->kernels++;
+    return AG_OK;
+}
+
+static void run_step(struct executor *executor, const struct queue *queue, const struct step *step,
+                     const struct failure *unprepared) {
+    const struct group *group = &step->group;
+    const struct failure *poison = find_poison(queue, group);
+    ag_status status;
+    if (poison) {
+        status = failure_raise(poison);
+    } else {
+        bool ready = step->preparation.launcher || is_transfer(group->operation.primitive);
+        status = ready ? launch(executor, queue, step) : failure_raise(unprepared);
+        if (status != AG_OK)
+            set_error_message("%s: %s", queue->names.items[step->record], ag_error_message());
+    }
+    if (status != AG_OK)
+        skip_step(executor, queue, group, status);
+    for (int i = 0; i < group->operand_count; i++) {
+        struct storage *storage = storage_of(queue, &group->operands[i]);
+        if (group->operands[i].written && !storage->first_written)
+            storage->first_written = queue->serial;
+    }
+    if (group->operation.primitive == PRIMITIVE_UPLOAD)
+        free(queue->scalars.items[step->scalars[0]].host);
+}
+
+static void drop_finished_memory(struct executor *executor, const struct batch *batch,
+                                 const struct step *step) {
+    for (int i = 0; i < step->group.operand_count; i++) {
+        int slot = step->group.operands[i].slot;
+        if (slot != NO_SLOT && batch->plan->fates[slot].ends &&
+            batch->plan->fates[slot].last_level == step->level)
+            drop_memory(executor, batch->queue.slots.items[slot].storage);
+    }
+}
+
+void executor_run(struct executor *executor, struct batch *batch) {
+    struct backend *backend = executor->backend;
+    struct plan *plan = batch->plan;
+    free_leftovers(executor, batch);
+    if (!plan)
+        return;
+
+    struct failure unprepared;
+    unprepared.status = AG_OK;
+    if (!plan->prepared)
+        failure_capture(&unprepared, prepare(executor, plan));
+
+    for (int first = 0, end = 0, submitted = 0; first < plan->step_count; first = end) {
+        backend->functions->barrier(backend);
+        for (; end < plan->step_count && plan->steps[end].level == plan->steps[first].level; end++)
+            run_step(executor, &batch->queue, &plan->steps[end], &unprepared);
+        for (int i = first; i < end; i++)
+            drop_finished_memory(executor, batch, &plan->steps[i]);
+        if (end - submitted >= STEPS_PER_SUBMISSION || end == plan->step_count) {
+            note_failure(executor, backend->functions->submit(backend));
+            submitted = end;
+        }
+    }
+    for (int slot = 0; slot < batch->queue.slots.count; slot++)
+        if (plan->fates[slot].ends)
+            destroy_storage(executor, batch->queue.slots.items[slot].storage);
+}
+
+ag_status executor_wait(struct executor *executor) {
+    note_failure(executor, executor->backend->functions->wait(executor->backend));
+    if (executor->unreported.status == AG_OK)
+        return AG_OK;
+    ag_status status = failure_raise(&executor->unreported);
+    executor->unreported.status = AG_OK;
+    return status;
+}

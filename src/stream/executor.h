@@ -1,0 +1,30 @@
+/* Carries out plans: binds memory, launches, and contains late failures. One thread at a time
+ * plays the executor; see worker.h. */
+#ifndef ANYGPU_STREAM_EXECUTOR_H
+#define ANYGPU_STREAM_EXECUTOR_H
+
+#include "stream/allocator.h"
+#include "stream/plan.h"
+
+/* A flushed queue. Storages and plans travel with it to be freed, so that they go in program order
+ * and after their last use. */
+struct batch {
+    struct queue queue;
+    struct plan *plan;       /* NULL if the queue is empty */
+    struct storage *retired; /* released, and not named by the queue */
+    struct plan *evicted;
+};
+
+struct executor {
+    struct backend *backend;
+    struct allocator allocator;
+    struct failure unreported; /* the first failure since the last wait */
+    _Atomic int64_t kernels;
+};
+
+void executor_run(struct executor *executor, struct batch *batch);
+
+/* Waits for the device, and returns the first failure since the last call. */
+ag_status executor_wait(struct executor *executor);
+
+#endif

@@ -1,0 +1,39 @@
+/* Fusion across views: one domain that serves two clusters.
+ *
+ * When a cluster reads what another writes, the shared storage says which of their points
+ * correspond. Cutting both domains at each other's boundaries gives the pieces of a common domain,
+ * whatever reshapes and transpositions lie between the two. */
+#ifndef ANYGPU_STREAM_PLANNER_ALIGNMENT_H
+#define ANYGPU_STREAM_PLANNER_ALIGNMENT_H
+
+#include "stream/planner/graph.h"
+
+/* The host's order and axes prevail over the guest's. */
+enum side { HOST, GUEST };
+
+struct piece {
+    int64_t size;
+    int dimension[2]; /* by side; the guest's is -1 where it does not vary */
+    int64_t step[2];  /* positions of that dimension for each position of the piece */
+};
+
+struct alignment {
+    int count;
+    struct piece pieces[MAX_DOMAIN_RANK]; /* in the host's order */
+};
+
+/* Finds pieces under which the two accesses touch the same element at each point. */
+bool alignment_find(struct alignment *alignment, const struct access *host,
+                    const struct access *guest);
+
+static inline int64_t piece_stride(const struct piece *piece, enum side side,
+                                   const struct access *access) {
+    int dimension = piece->dimension[side];
+    return dimension < 0 ? 0 : access->strides[dimension] * piece->step[side];
+}
+
+/* Moves both clusters' accesses, and the host itself, to the common domain. */
+void alignment_apply(const struct alignment *alignment, struct cluster *host,
+                     struct cluster *guest);
+
+#endif

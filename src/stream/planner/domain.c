@@ -1,0 +1,125 @@
+/* Lays each primitive's dimensions along the three axes of ir/group.h. */
+#include "stream/planner/graph.h"
+
+struct dimension {
+    enum axis axis;
+    int64_t size;
+    int64_t nesting; /* within an axis, larger is further out; ties keep their order */
+    int64_t strides[MAX_RECORD_OPERANDS];
+};
+
+struct dimension_list {
+    int count;
+    struct dimension items[MAX_DOMAIN_RANK];
+};
+
+static void insert(struct dimension_list *list, const struct dimension *dimension) {
+    int place = list->count++;
+    for (; place > 0; place--) {
+        const struct dimension *outer = &list->items[place - 1];
+        if (outer->axis < dimension->axis ||
+            (outer->axis == dimension->axis && outer->nesting >= dimension->nesting))
+            break;
+        list->items[place] = *outer;
+    }
+    list->items[place] = *dimension;
+}
+
+/* A map runs in the order of its output's memory. */
+static void list_map(struct dimension_list *list, struct node *node,
+                     const struct queued_record *record) {
+    enum primitive primitive = node->operation.primitive;
+    int model = primitive == PRIMITIVE_DOWNLOAD ? 0 : node->operation.input_count;
+    const struct layout *shape = &record->operands[model].layout;
+    for (int d = 0; d < shape->rank; d++) {
+        struct dimension dimension = {AXIS_COLUMN, shape->sizes[d], shape->strides[d], {0}};
+        for (int i = 0; i < node->access_count; i++) {
+            const struct layout *layout = &record->operands[i].layout;
+            int own = d - (shape->rank - layout->rank);
+            if (own >= 0 && layout->sizes[own] != 1)
+                dimension.strides[i] = layout->strides[own];
+        }
+        if (primitive == PRIMITIVE_GATHER && has_dimension(node->operation.dimensions, d)) {
+            node->accesses[0].gather_extent = record->operands[0].layout.sizes[d];
+            node->accesses[0].gather_stride = dimension.strides[0];
+            dimension.strides[0] = 0;
+        }
+        insert(list, &dimension);
+    }
+}
+
+/* A reduction runs in the order of its input's memory. */
+static void list_reduction(struct dimension_list *list, struct node *node,
+                           const struct queued_record *record) {
+    const struct layout *input = &record->operands[0].layout, *output = &record->operands[1].layout;
+    int kept = 0;
+    if (node->operation.splits > 1)
+        insert(list, &(struct dimension){AXIS_BATCH, node->operation.splits, 0,
+                                         {0, output->strides[kept++]}});
+    for (int d = 0; d < input->rank; d++) {
+        bool reduced = has_dimension(node->operation.dimensions, d);
+        insert(list, &(struct dimension){reduced ? AXIS_COLUMN : AXIS_ROW, input->sizes[d],
+                                         input->strides[d],
+                                         {input->strides[d], reduced ? 0 : output->strides[kept++]}});
+    }
+    node->cluster->down_columns = reduces_down_columns(input, node->operation.dimensions);
+}
+
+/* Adds `size` positions, `step` apart, along dimension `d` of an anchor's outputs. */
+static void add_output_dimension(struct dimension_list *list, const struct queued_record *record,
+                                 enum axis axis, int d, int64_t size, int64_t step) {
+    const struct operation *operation = &record->operation;
+    struct dimension dimension = {axis, size, 0, {0}};
+    for (int i = operation->input_count; i < operation->input_count + operation->output_count; i++)
+        dimension.strides[i] = record->operands[i].layout.strides[d] * step;
+    insert(list, &dimension);
+}
+
+static void list_anchor(struct dimension_list *list, const struct queued_record *record) {
+    static const enum axis product[] = {AXIS_BATCH, AXIS_BATCH, AXIS_ROW, AXIS_COLUMN};
+    static const enum axis image[] = {AXIS_COLUMN, AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN};
+    static const enum axis weight[] = {AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN, AXIS_COLUMN};
+    static const enum axis planes[] = {AXIS_ROW, AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN};
+
+    const struct operation *operation = &record->operation;
+    const enum axis *axes = operation->primitive == PRIMITIVE_MATMUL                 ? product
+                            : operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT ? weight
+                            : is_pool(operation->primitive)                          ? planes
+                                                                                     : image;
+    const struct layout *output = &record->operands[operation->input_count].layout;
+    int first = operation->splits > 1;
+    if (first)
+        add_output_dimension(list, record, AXIS_BATCH, 0, operation->splits, 1);
+    for (int d = first; d < output->rank; d++) {
+        int64_t size = output->sizes[d];
+        if (axes[d - first] == AXIS_ROW && operation->groups > 1) {
+            size /= operation->groups;
+            add_output_dimension(list, record, AXIS_BATCH, d, operation->groups, size);
+        }
+        add_output_dimension(list, record, axes[d - first], d, size, 1);
+    }
+}
+
+void graph_set_domain(struct node *node, const struct queued_record *record) {
+    struct dimension_list list;
+    list.count = 0;
+    if (is_anchor(node->operation.primitive))
+        list_anchor(&list, record);
+    else if (node->operation.primitive == PRIMITIVE_REDUCE)
+        list_reduction(&list, node, record);
+    else
+        list_map(&list, node, record);
+
+    struct domain *domain = &node->cluster->domain;
+    int64_t *strides[MAX_RECORD_OPERANDS];
+    for (int i = 0; i < node->access_count; i++)
+        strides[i] = node->accesses[i].strides;
+    domain->rank = list.count;
+    for (int d = 0; d < list.count; d++) {
+        domain->axes[d] = list.items[d].axis;
+        domain->sizes[d] = list.items[d].size;
+        for (int i = 0; i < node->access_count; i++)
+            strides[i][d] = list.items[d].strides[i];
+    }
+    domain_simplify(domain, strides, node->access_count);
+}

@@ -1,0 +1,156 @@
+/* The one rule of fusion: a reader joins its writer if a common domain exists in which every value
+ * that passes between them stays at its own point, and no third cluster must run in between. */
+#include "stream/planner/alignment.h"
+
+static bool is_map(const struct cluster *cluster) {
+    return cluster_primitive(cluster) == PRIMITIVE_MAP;
+}
+
+static bool kinds_allow(const struct cluster *host, const struct cluster *guest) {
+    if (is_transfer(cluster_primitive(host)))
+        return false;
+    if (is_map(guest))
+        return true;
+    return host->reduction_count && guest->reduction_count &&
+           host->down_columns == guest->down_columns && host->leader->operation.splits == 1 &&
+           guest->leader->operation.splits == 1;
+}
+
+static bool limits_allow(const struct cluster *host, const struct cluster *guest) {
+    return host->member_count + guest->member_count <= MAX_GROUP_RECORDS &&
+           host->operand_count + guest->operand_count - 1 <= MAX_GROUP_OPERANDS &&
+           host->reduction_count + guest->reduction_count <= MAX_GROUP_REDUCTIONS;
+}
+
+/* Fusion changes no value, so a guest's reductions must keep their rows and their order. */
+static bool keeps_reduction_order(const struct alignment *alignment, const struct cluster *host,
+                                  const struct cluster *guest) {
+    const struct piece *outer = NULL;
+    for (int d = 0; d < alignment->count; d++) {
+        const struct piece *piece = &alignment->pieces[d];
+        enum axis axis = host->domain.axes[piece->dimension[HOST]];
+        if (piece->dimension[GUEST] < 0 || guest->domain.axes[piece->dimension[GUEST]] != axis)
+            return false;
+        if (axis != AXIS_COLUMN)
+            continue;
+        if (outer && (outer->dimension[GUEST] == piece->dimension[GUEST]
+                          ? outer->step[GUEST] < piece->step[GUEST]
+                          : outer->dimension[GUEST] > piece->dimension[GUEST]))
+            return false;
+        outer = piece;
+    }
+    return true;
+}
+
+static bool same_start(const struct access *first, const struct access *second) {
+    return !first->opaque && !second->opaque && first->offset == second->offset &&
+           first->dtype == second->dtype;
+}
+
+static bool is_safe_pair(const struct alignment *alignment, const struct access *host,
+                         const struct access *guest) {
+    if (host->kind != VIEW_MEMORY || host->number != guest->number ||
+        !(host->writes || guest->writes) || !accesses_overlap(host, guest))
+        return true;
+    for (int d = 0; d < alignment->count; d++)
+        if (piece_stride(&alignment->pieces[d], HOST, host) !=
+            piece_stride(&alignment->pieces[d], GUEST, guest))
+            return false;
+    return same_start(host, guest);
+}
+
+static bool is_safe_guest(const struct alignment *alignment, const struct cluster *host,
+                          const struct access *guest_access) {
+    FOR_EACH_ACCESS (access, host)
+        if (!is_safe_pair(alignment, access, guest_access))
+            return false;
+    return true;
+}
+
+static bool is_free_of_hazards(const struct alignment *alignment, const struct cluster *host,
+                               const struct cluster *guest) {
+    FOR_EACH_ACCESS (access, guest)
+        if (access->kind == VIEW_MEMORY && !is_safe_guest(alignment, host, access))
+            return false;
+    return true;
+}
+
+static bool reaches_through_another(struct graph *graph, struct cluster *from,
+                                    const struct cluster *to) {
+    int depth = 0;
+    graph->stack[depth++] = from;
+    from->visit = ++graph->visit;
+    while (depth > 0) {
+        const struct cluster *cluster = graph->stack[--depth];
+        FOR_EACH_MEMBER (member, cluster) {
+            for (const struct edge *edge = member->dependents; edge; edge = edge->next) {
+                struct cluster *next = edge->dependent->cluster;
+                if (next == to && cluster != from)
+                    return true;
+                /* Records that fusion has yet to reach cannot lead back to earlier ones. */
+                if (edge->dependent->number > graph->fusing)
+                    continue;
+                if (next != to && next->visit != graph->visit) {
+                    next->visit = graph->visit;
+                    graph->stack[depth++] = next;
+                }
+            }
+        }
+    }
+    return false;
+}
+
+static void absorb(struct cluster *host, struct cluster *guest) {
+    struct node *ours = host->first_member, *theirs = guest->first_member;
+    struct node **link = &host->first_member;
+    while (ours || theirs) {
+        struct node **earlier = !theirs || (ours && ours->number < theirs->number) ? &ours : &theirs;
+        struct node *member = *earlier;
+        *earlier = member->next_member;
+        member->cluster = host;
+        *link = host->last_member = member;
+        link = &member->next_member;
+    }
+    host->member_count += guest->member_count;
+    host->operand_count += guest->operand_count - 1;
+    host->reduction_count += guest->reduction_count;
+}
+
+static void try_to_fuse(struct graph *graph, const struct access *write, const struct access *read) {
+    struct cluster *writer = write->node->cluster, *reader = read->node->cluster;
+    if (writer == reader || !same_start(write, read))
+        return;
+    bool reader_hosts = is_map(writer) && !is_map(reader);
+    struct cluster *host = reader_hosts ? reader : writer, *guest = reader_hosts ? writer : reader;
+
+    struct alignment alignment;
+    if (kinds_allow(host, guest) && limits_allow(host, guest) &&
+        alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
+        (is_map(guest) || keeps_reduction_order(&alignment, host, guest)) &&
+        is_free_of_hazards(&alignment, host, guest) &&
+        !reaches_through_another(graph, writer, reader)) {
+        alignment_apply(&alignment, host, guest);
+        absorb(host, guest);
+    }
+}
+
+void graph_fuse(struct graph *graph) {
+    for (graph->fusing = 0; graph->fusing < graph->node_count; graph->fusing++) {
+        const struct node *node = &graph->nodes[graph->fusing];
+
+        /* The latest writer goes first: the others are the likelier to be needed before it. */
+        const struct access *reads[MAX_INPUTS];
+        int count = 0;
+        for (int i = 0; i < node->operation.input_count; i++) {
+            const struct access *read = &node->accesses[i];
+            if (!read->producer)
+                continue;
+            int place = count++;
+            for (; place > 0 && reads[place - 1]->producer->node < read->producer->node; place--)
+                reads[place] = reads[place - 1];
+            reads[place] = read;
+        }
+        for (int i = 0; i < count; i++)
+            try_to_fuse(graph, reads[i]->producer, reads[i]);
+    }
+}

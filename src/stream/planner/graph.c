@@ -1,0 +1,122 @@
+#include "stream/planner/graph.h"
+
+static bool is_opaque(const struct queued_record *record, int position) {
+    const struct operation *operation = &record->operation;
+    if (position >= operation->input_count)
+        return (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
+               layout_may_overlap_itself(&record->operands[position].layout);
+    return is_anchor(operation->primitive) ||
+           (operation->primitive == PRIMITIVE_GATHER && position == 0);
+}
+
+static void describe_access(struct access *access, const struct queued_record *record,
+                            int position) {
+    const struct queued_operand *operand = &record->operands[position];
+    access->kind = operand->kind;
+    access->dtype = operand->dtype;
+    access->number = operand->number;
+    access->writes = position >= record->operation.input_count;
+    access->opaque = is_opaque(record, position);
+    access->offset = operand->layout.offset;
+    access->first_byte = access->offset * dtypes[access->dtype].size;
+    access->end_byte =
+        access->first_byte + layout_span(&operand->layout) * dtypes[access->dtype].size;
+}
+
+static bool add_edge(struct graph *graph, struct node *from, struct node *to) {
+    if (from == to || (from->dependents && from->dependents->dependent == to))
+        return true;
+    struct edge *edge = arena_allocate(&graph->arena, 1, sizeof *edge);
+    if (!edge)
+        return false;
+    *edge = (struct edge){to, from->dependents};
+    from->dependents = edge;
+    return true;
+}
+
+/* A read follows the writes that it overlaps, and a write follows the reads too. */
+static bool add_hazards(struct graph *graph, struct access *access, struct access **latest) {
+    access->earlier = *latest;
+    if (*latest) {
+        (*latest)->later = access;
+        access->earlier_write = (*latest)->writes ? *latest : (*latest)->earlier_write;
+    }
+    *latest = access;
+
+    for (struct access *other = access;
+         (other = access->writes ? other->earlier : other->earlier_write);) {
+        if (!accesses_overlap(access, other))
+            continue;
+        if (!add_edge(graph, other->node, access->node))
+            return false;
+        if (!access->writes && !access->producer)
+            access->producer = other;
+        /* Whatever is earlier than a write that covers this access already precedes that write. */
+        if (other->writes && other->first_byte <= access->first_byte &&
+            other->end_byte >= access->end_byte)
+            break;
+    }
+    return true;
+}
+
+static bool keep_anchor_layouts(struct graph *graph, struct node *node,
+                                const struct queued_record *record) {
+    int inputs = node->operation.input_count;
+    node->anchor_layouts = arena_allocate(&graph->arena, (size_t)inputs + 1, sizeof(struct layout));
+    if (!node->anchor_layouts)
+        return false;
+    for (int i = 0; i <= inputs; i++)
+        layout_copy(&node->anchor_layouts[i], &record->operands[i].layout);
+    if (node->operation.splits > 1)
+        layout_remove_dimension(&node->anchor_layouts[inputs], 0);
+    return true;
+}
+
+static bool add_node(struct graph *graph, struct node *node, const struct queued_record *record,
+                     struct access **latest) {
+    node->operation = record->operation;
+    node->access_count = record->operation.input_count + record->operation.output_count;
+    node->accesses =
+        arena_allocate(&graph->arena, (size_t)node->access_count, sizeof(struct access));
+    node->cluster = arena_allocate(&graph->arena, 1, sizeof(struct cluster));
+    if (!node->accesses || !node->cluster)
+        return false;
+
+    struct cluster *cluster = node->cluster;
+    cluster->leader = cluster->first_member = cluster->last_member = node;
+    cluster->member_count = 1;
+    cluster->reduction_count = node->operation.primitive == PRIMITIVE_REDUCE;
+    for (int i = 0; i < node->access_count; i++) {
+        struct access *access = &node->accesses[i];
+        access->node = node;
+        describe_access(access, record, i);
+        cluster->operand_count += access->kind != VIEW_NUMBER;
+        if (access->kind == VIEW_MEMORY && !add_hazards(graph, access, &latest[access->number]))
+            return false;
+    }
+    graph_set_domain(node, record);
+    return !is_anchor(node->operation.primitive) || keep_anchor_layouts(graph, node, record);
+}
+
+ag_status graph_build(struct graph *graph, const struct queue *queue) {
+    size_t count = (size_t)queue->names.count;
+    graph->queue = queue;
+    graph->node_count = queue->names.count;
+    graph->nodes = arena_allocate(&graph->arena, count, sizeof(struct node));
+    graph->stack = arena_allocate(&graph->arena, count, sizeof(struct cluster *));
+    graph->schedule = arena_allocate(&graph->arena, count, sizeof(struct cluster *));
+    struct access **latest =
+        arena_allocate(&graph->arena, (size_t)queue->slots.count, sizeof(struct access *));
+    if (!graph->nodes || !graph->stack || !graph->schedule || !latest)
+        return FAIL_HOST_MEMORY();
+
+    struct queue_cursor cursor = {0};
+    for (int number = 0; number < graph->node_count; number++) {
+        struct queued_record record;
+        queue_decode(queue, &cursor, &record);
+        graph->nodes[number].number = number;
+        if (!add_node(graph, &graph->nodes[number], &record, latest))
+            return FAIL_HOST_MEMORY();
+    }
+    return AG_OK;
+}

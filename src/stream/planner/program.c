@@ -1,0 +1,322 @@
+/* Writes a cluster's records as one program, in which temporaries stay in registers. */
+#include "stream/planner/graph.h"
+
+#include "base/arithmetic.h"
+
+#include <string.h>
+
+enum { NONE = -1 };
+
+/* Elements that the cluster reads or writes. */
+struct location {
+    const struct access *access;
+    int operand; /* NONE while it needs no memory */
+    int value;   /* the instruction that holds its contents, or NONE */
+    bool stored;
+};
+
+struct writer {
+    const struct graph *graph;
+    const struct cluster *cluster;
+    int location_count, operand_count, scalar_count, instruction_count;
+    struct location locations[MAX_GROUP_OPERANDS];
+    struct operand operands[MAX_GROUP_OPERANDS];
+    int scalars[MAX_GROUP_SCALARS];
+    struct instruction instructions[MAX_INSTRUCTIONS];
+};
+
+static struct location *location_of(struct writer *writer, const struct access *access) {
+    size_t stride_bytes = (size_t)writer->cluster->domain.rank * sizeof(int64_t);
+    for (int i = 0; i < writer->location_count && !access->opaque; i++) {
+        const struct access *known = writer->locations[i].access;
+        if (known->number == access->number && !known->opaque && known->dtype == access->dtype &&
+            known->offset == access->offset &&
+            memcmp(known->strides, access->strides, stride_bytes) == 0)
+            return &writer->locations[i];
+    }
+    struct location *location = &writer->locations[writer->location_count++];
+    *location = (struct location){access, NONE, NONE, false};
+    return location;
+}
+
+static int operand_of(struct writer *writer, struct location *location, bool writing) {
+    if (location->operand == NONE) {
+        const struct access *access = location->access;
+        location->operand = writer->operand_count++;
+        struct operand *operand = &writer->operands[location->operand];
+        *operand = (struct operand){.slot = access->number,
+                                    .dtype = access->dtype,
+                                    .offset = access->offset,
+                                    .gather_extent = access->gather_extent,
+                                    .gather_stride = access->gather_stride};
+        memcpy(operand->strides, access->strides, sizeof operand->strides);
+    }
+    struct operand *operand = &writer->operands[location->operand];
+    *(writing ? &operand->written : &operand->read) = true;
+    return location->operand;
+}
+
+static enum level level_of(const struct writer *writer, const struct access *access) {
+    const struct domain *domain = &writer->cluster->domain;
+    bool varies = !writer->cluster->reduction_count;
+    for (int d = 0; d < domain->rank; d++)
+        varies |= domain->axes[d] == AXIS_COLUMN && access->strides[d] != 0;
+    return varies ? LEVEL_ELEMENT : LEVEL_ROW;
+}
+
+static int append(struct writer *writer, struct instruction instruction) {
+    writer->instructions[writer->instruction_count] = instruction;
+    return writer->instruction_count++;
+}
+
+/* Raises the instruction to the level and stage of its arguments, and them to its level. */
+static int emit(struct writer *writer, struct instruction instruction) {
+    for (int i = 0; i < instruction.argument_count; i++) {
+        const struct instruction *argument = &writer->instructions[instruction.arguments[i]];
+        instruction.level = (uint8_t)larger(instruction.level, argument->level);
+        instruction.stage = (uint8_t)larger(instruction.stage, argument->stage);
+    }
+    for (int i = 0; i < instruction.argument_count && instruction.level == LEVEL_ELEMENT; i++) {
+        const struct instruction *argument = &writer->instructions[instruction.arguments[i]];
+        if (argument->level == LEVEL_ROW)
+            instruction.arguments[i] =
+                (uint16_t)append(writer, (struct instruction){.opcode = OPCODE_SPREAD,
+                                                              .type = argument->type,
+                                                              .level = LEVEL_ELEMENT,
+                                                              .stage = argument->stage,
+                                                              .argument_count = 1,
+                                                              .arguments = {instruction.arguments[i]}});
+    }
+    if (instruction.opcode == OPCODE_REDUCE) {
+        instruction.level = LEVEL_ROW;
+        instruction.stage++;
+    }
+    return append(writer, instruction);
+}
+
+/* `dtype` is that of the arguments. */
+static int apply(struct writer *writer, enum function function, ag_dtype dtype,
+                 const int *arguments) {
+    if (function == FUNCTION_copy)
+        return arguments[0];
+    struct instruction instruction = {
+        .opcode = OPCODE_APPLY,
+        .function = function,
+        .type = dtypes[function_result_dtype(function, dtype)].type,
+        .level = writer->cluster->reduction_count ? LEVEL_ROW : LEVEL_ELEMENT,
+        .argument_count = (uint16_t)functions[function].arity};
+    for (int i = 0; i < instruction.argument_count; i++)
+        instruction.arguments[i] = (uint16_t)arguments[i];
+    return emit(writer, instruction);
+}
+
+static int convert(struct writer *writer, int value, ag_dtype from, ag_dtype to) {
+    static const enum function conversions[TYPE_COUNT] = {
+        [TYPE_I32] = FUNCTION_to_i32, [TYPE_I64] = FUNCTION_to_i64, [TYPE_F32] = FUNCTION_to_f32};
+    if (from == to)
+        return value;
+    if (to == AG_BOOL)
+        return apply(writer, FUNCTION_nonzero, from, &value);
+    if (dtypes[from].type != dtypes[to].type)
+        value = apply(writer, conversions[dtypes[to].type], from, &value);
+    return apply(writer, dtypes[to].rounding, to, &value);
+}
+
+static int fetch(struct writer *writer, const struct access *access, ag_dtype dtype) {
+    struct instruction instruction = {.type = dtypes[access->dtype].type};
+    if (access->kind == VIEW_NUMBER) {
+        instruction.opcode = OPCODE_SCALAR;
+        instruction.source = (uint16_t)writer->scalar_count;
+        writer->scalars[writer->scalar_count++] = access->number;
+        return append(writer, instruction);
+    }
+    struct location *location = location_of(writer, access);
+    if (location->value == NONE) {
+        instruction.opcode = access->kind == VIEW_RAMP ? OPCODE_RAMP : OPCODE_LOAD;
+        instruction.source = (uint16_t)operand_of(writer, location, false);
+        instruction.level = level_of(writer, access);
+        location->value = append(writer, instruction);
+    }
+    return convert(writer, location->value, access->dtype, dtype);
+}
+
+/* A value that nothing reads is still stored: a timed loop of unread products must do its work. */
+static bool must_be_stored(const struct writer *writer, const struct access *write) {
+    bool used = false;
+    for (const struct access *later = write->later; later; later = later->later) {
+        if (!accesses_overlap(write, later))
+            continue;
+        bool inside = later->node->cluster == writer->cluster;
+        if (inside == later->writes)
+            return !inside; /* overwritten here, or read elsewhere */
+        used |= inside;
+    }
+    return !used || !writer->graph->queue->slots.items[write->number].storage->released;
+}
+
+static void assign(struct writer *writer, const struct access *access, int value, ag_dtype dtype) {
+    struct location *location = location_of(writer, access);
+    location->value = convert(writer, value, dtype, access->dtype);
+    location->stored = must_be_stored(writer, access);
+}
+
+static void write_map(struct writer *writer, const struct node *node) {
+    const struct operation *operation = &node->operation;
+    int arguments[MAX_INPUTS] = {0};
+    for (int i = 0; i < operation->input_count; i++)
+        arguments[i] = fetch(writer, &node->accesses[i], operation->dtype);
+    int value = apply(writer, operation->function, operation->dtype, arguments);
+    if (functions[operation->function].result == RESULT_SAME)
+        value = apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &value);
+    assign(writer, &node->accesses[operation->input_count], value,
+           function_result_dtype(operation->function, operation->dtype));
+}
+
+static void write_gather(struct writer *writer, const struct node *node) {
+    const struct access *source = &node->accesses[0];
+    int index = fetch(writer, &node->accesses[1], AG_INT64);
+    int fault = fetch(writer, &node->accesses[2], AG_INT64);
+    struct instruction gather = {
+        .opcode = OPCODE_GATHER,
+        .type = dtypes[source->dtype].type,
+        .level = level_of(writer, source),
+        .source = (uint16_t)operand_of(writer, location_of(writer, source), false),
+        .argument_count = 2,
+        .arguments = {(uint16_t)index, (uint16_t)fault}};
+    assign(writer, &node->accesses[3], emit(writer, gather), source->dtype);
+}
+
+static void write_reduction(struct writer *writer, const struct node *node) {
+    ag_dtype dtype = node->operation.dtype;
+    struct instruction reduce = {.opcode = OPCODE_REDUCE,
+                                 .function = node->operation.function,
+                                 .type = dtypes[dtype].type,
+                                 .level = LEVEL_ELEMENT,
+                                 .argument_count = 1,
+                                 .arguments = {(uint16_t)fetch(writer, &node->accesses[0], dtype)}};
+    assign(writer, &node->accesses[1], emit(writer, reduce), dtype);
+}
+
+static void write_anchor(struct writer *writer, const struct node *node) {
+    for (int result = 0; result < node->operation.output_count; result++) {
+        ag_dtype dtype = result == 0 ? AG_FLOAT32 : AG_INT32;
+        int value = append(writer, (struct instruction){.opcode = OPCODE_ANCHOR,
+                                                        .type = dtypes[dtype].type,
+                                                        .level = LEVEL_ELEMENT,
+                                                        .source = (uint16_t)result});
+        assign(writer, &node->accesses[node->operation.input_count + result], value, dtype);
+    }
+}
+
+static void write_stores(struct writer *writer) {
+    for (int i = 0; i < writer->location_count; i++) {
+        struct location *location = &writer->locations[i];
+        if (location->stored)
+            emit(writer, (struct instruction){.opcode = OPCODE_STORE,
+                                              .type = dtypes[location->access->dtype].type,
+                                              .level = level_of(writer, location->access),
+                                              .source = (uint16_t)operand_of(writer, location, true),
+                                              .argument_count = 1,
+                                              .arguments = {(uint16_t)location->value}});
+    }
+}
+
+static void write_records(struct writer *writer) {
+    const struct node *leader = writer->cluster->leader;
+    if (is_anchor(leader->operation.primitive))
+        for (int i = 0; i < leader->operation.input_count; i++)
+            operand_of(writer, location_of(writer, &leader->accesses[i]), false);
+
+    FOR_EACH_MEMBER (member, writer->cluster) {
+        enum primitive primitive = member->operation.primitive;
+        if (primitive == PRIMITIVE_GATHER)
+            write_gather(writer, member);
+        else if (primitive == PRIMITIVE_REDUCE)
+            write_reduction(writer, member);
+        else if (is_anchor(primitive))
+            write_anchor(writer, member);
+        else
+            write_map(writer, member);
+    }
+    write_stores(writer);
+}
+
+static void write_transfer(struct writer *writer) {
+    FOR_EACH_ACCESS (access, writer->cluster) {
+        if (access->kind == VIEW_NUMBER)
+            writer->scalars[writer->scalar_count++] = access->number;
+        else
+            operand_of(writer, location_of(writer, access), access->writes);
+    }
+}
+
+/* Elements are stored in the last pass only, so earlier passes still load the old values. */
+static int assign_passes(struct instruction *instructions, int count) {
+    int passes = 1;
+    for (const struct instruction *next = instructions; next < instructions + count; next++) {
+        if (next->opcode == OPCODE_REDUCE)
+            passes = (int)larger(passes, next->stage);
+        else if (next->opcode == OPCODE_STORE && next->level == LEVEL_ELEMENT)
+            passes = (int)larger(passes, next->stage + 1);
+    }
+    for (int number = count - 1; number >= 0; number--) {
+        struct instruction *instruction = &instructions[number];
+        if (instruction->opcode == OPCODE_REDUCE)
+            instruction->passes = (uint8_t)(1 << (instruction->stage - 1));
+        else if (instruction->opcode == OPCODE_STORE && instruction->level == LEVEL_ELEMENT)
+            instruction->passes = (uint8_t)(1 << (passes - 1));
+        for (int i = 0; i < instruction->argument_count; i++)
+            if (instructions[instruction->arguments[i]].level == LEVEL_ELEMENT)
+                instructions[instruction->arguments[i]].passes |= instruction->passes;
+    }
+    return passes;
+}
+
+ag_status graph_write_step(const struct graph *graph, const struct cluster *cluster,
+                           struct arena *arena, struct step *step) {
+    struct writer writer; /* too large to zero for each step */
+    writer.graph = graph;
+    writer.cluster = cluster;
+    writer.location_count = writer.operand_count = writer.scalar_count = 0;
+    writer.instruction_count = 0;
+    enum primitive primitive = cluster_primitive(cluster);
+    if (is_transfer(primitive))
+        write_transfer(&writer);
+    else
+        write_records(&writer);
+
+    struct group *group = &step->group;
+    group->operation = (struct operation){.primitive = primitive, .splits = 1};
+    if (is_anchor(primitive)) {
+        int inputs = cluster->leader->operation.input_count;
+        group->operation = cluster->leader->operation;
+        group->anchor_inputs = arena_copy(arena, cluster->leader->anchor_layouts,
+                                          (size_t)inputs + 1, sizeof(struct layout));
+        if (!group->anchor_inputs)
+            return FAIL_HOST_MEMORY();
+        group->anchor_result = &group->anchor_inputs[inputs];
+    }
+    group->operation.splits = cluster->leader->operation.splits;
+    group->down_columns = cluster->down_columns;
+
+    /* Temporaries that are gone no longer keep dimensions apart. */
+    int64_t *strides[MAX_GROUP_OPERANDS];
+    for (int i = 0; i < writer.operand_count; i++)
+        strides[i] = writer.operands[i].strides;
+    group->domain = cluster->domain;
+    domain_simplify(&group->domain, strides, writer.operand_count);
+
+    group->pass_count = assign_passes(writer.instructions, writer.instruction_count);
+    group->operand_count = writer.operand_count;
+    group->scalar_count = writer.scalar_count;
+    group->instruction_count = writer.instruction_count;
+    group->operands =
+        arena_copy(arena, writer.operands, (size_t)writer.operand_count, sizeof(struct operand));
+    group->instructions = arena_copy(arena, writer.instructions, (size_t)writer.instruction_count,
+                                     sizeof(struct instruction));
+    step->scalars = arena_copy(arena, writer.scalars, (size_t)writer.scalar_count, sizeof(int));
+    step->preparation.group = group;
+    step->record = cluster->leader->number;
+    step->level = cluster->level;
+    return group->operands && group->instructions && step->scalars ? AG_OK : FAIL_HOST_MEMORY();
+}

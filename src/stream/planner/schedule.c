@@ -1,0 +1,69 @@
+#include "stream/planner/graph.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    /* A cluster that took in one of the last few records may take in the next one too. */
+    RECENT_RECORDS = 8,
+    /* Small kernels run as early as they can, to share barriers. Large ones gain nothing by it, and
+     * would all hold their memory at once. */
+    BYTES_PER_OVERLAP = 16 << 20,
+};
+
+struct progress {
+    int floor, top; /* of the levels */
+    int64_t bytes;  /* written since the floor last rose */
+};
+
+static void place(struct graph *graph, struct cluster *cluster, struct progress *progress) {
+    if (progress->bytes > BYTES_PER_OVERLAP) {
+        progress->floor = progress->top + 1;
+        progress->bytes = 0;
+    }
+    cluster->level = (int)larger(cluster->level, progress->floor);
+    progress->top = (int)larger(progress->top, cluster->level);
+    const struct node *last = cluster->last_member;
+    const struct access *output = &last->accesses[last->access_count - 1];
+    progress->bytes += output->end_byte - output->first_byte;
+    graph->schedule[graph->cluster_count++] = cluster;
+}
+
+/* Places `first`, and then each cluster up to record `horizon` that was only waiting for it. */
+static void place_with_followers(struct graph *graph, struct cluster *first, int horizon,
+                                 struct progress *progress) {
+    int depth = 0;
+    graph->stack[depth++] = first;
+    while (depth > 0) {
+        struct cluster *cluster = graph->stack[--depth];
+        place(graph, cluster, progress);
+        FOR_EACH_MEMBER (member, cluster) {
+            for (const struct edge *edge = member->dependents; edge; edge = edge->next) {
+                struct cluster *next = edge->dependent->cluster;
+                if (next == cluster)
+                    continue;
+                next->level = (int)larger(next->level, cluster->level + 1);
+                next->open |= cluster->open;
+                if (--next->waiting == 0 && next->last_member->number < horizon)
+                    graph->stack[depth++] = next;
+            }
+        }
+    }
+}
+
+void graph_schedule(struct graph *graph, bool everything) {
+    for (int number = 0; number < graph->node_count; number++) {
+        const struct node *node = &graph->nodes[number];
+        if (!everything && number >= graph->node_count - RECENT_RECORDS &&
+            !is_transfer(node->operation.primitive))
+            node->cluster->open = true;
+        for (const struct edge *edge = node->dependents; edge; edge = edge->next)
+            edge->dependent->cluster->waiting += edge->dependent->cluster != node->cluster;
+    }
+
+    struct progress progress = {0};
+    for (int number = 0; number < graph->node_count; number++) {
+        struct cluster *cluster = graph->nodes[number].cluster;
+        if (cluster->last_member->number == number && cluster->waiting == 0)
+            place_with_followers(graph, cluster, number, &progress);
+    }
+}

@@ -1,0 +1,215 @@
+#include "stream/primitives.h"
+
+#include "base/arithmetic.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct view integer_view(int64_t value) {
+    return (struct view){.kind = VIEW_NUMBER, .dtype = AG_INT64, .number.integer = value};
+}
+
+static struct operation plain_operation(enum primitive primitive, int inputs, int outputs) {
+    return (struct operation){.primitive = primitive,
+                              .input_count = (uint8_t)inputs,
+                              .output_count = (uint8_t)outputs,
+                              .splits = 1};
+}
+
+ag_status primitive_upload(const char *name, const struct view *output, const void *source) {
+    int64_t count = view_count(output);
+    if (count == 0)
+        return AG_OK;
+    size_t bytes = (size_t)count * (size_t)dtypes[output->dtype].size;
+    struct view snapshot = {.kind = VIEW_NUMBER, .number.host = malloc(bytes)};
+    if (!snapshot.number.host)
+        return FAIL_HOST_MEMORY();
+    memcpy(snapshot.number.host, source, bytes);
+    if (output->dtype == AG_BOOL)
+        for (uint8_t *byte = snapshot.number.host; bytes--; byte++)
+            *byte = *byte != 0;
+
+    struct record record = {name, plain_operation(PRIMITIVE_UPLOAD, 1, 1), {&snapshot, output}};
+    ag_status status = stream_append(view_stream(output), &record, count);
+    if (status != AG_OK)
+        free(snapshot.number.host); /* else the executor frees it */
+    return status;
+}
+
+ag_status primitive_download(const char *name, void *destination, const struct view *input) {
+    if (view_count(input) == 0)
+        return stream_wait(view_stream(input));
+    struct view host = {.kind = VIEW_NUMBER, .number.host = destination};
+    struct record record = {name, plain_operation(PRIMITIVE_DOWNLOAD, 2, 0), {input, &host}};
+    return stream_append_and_wait(view_stream(input), &record);
+}
+
+static bool overlaps_unevenly(const struct view *output, const struct view *input) {
+    if (input->storage != output->storage)
+        return false;
+    const struct layout *in = &input->layout, *out = &output->layout;
+    if (input->dtype != output->dtype)
+        return true;
+    return in->offset < out->offset + layout_span(out) && out->offset < in->offset + layout_span(in) &&
+           (!layout_equal(in, out) || layout_repeats(out));
+}
+
+/* Narrows every operand to the last position of each dimension in which the output repeats. */
+static void keep_last_repeats(struct record *record, struct view narrowed[MAX_RECORD_OPERANDS]) {
+    const struct layout *output = &record->operands[record->operation.input_count]->layout;
+    for (int i = 0; i <= record->operation.input_count; i++) {
+        view_copy(&narrowed[i], record->operands[i]);
+        struct layout *layout = &narrowed[i].layout;
+        for (int d = 0; d < layout->rank; d++) {
+            if (output->strides[d + output->rank - layout->rank] == 0) {
+                layout->offset += (layout->sizes[d] - 1) * layout->strides[d];
+                layout->sizes[d] = 1;
+            }
+        }
+        record->operands[i] = &narrowed[i];
+    }
+}
+
+static ag_status append_map(const char *name, enum function function, ag_dtype dtype,
+                            const struct view *output, const struct view *const *inputs) {
+    int arity = functions[function].arity;
+    struct record record = {name, plain_operation(PRIMITIVE_MAP, arity, 1), {0}};
+    record.operation.function = function;
+    record.operation.dtype = dtype;
+    for (int i = 0; i < arity; i++)
+        record.operands[i] = inputs[i];
+    record.operands[arity] = output;
+    struct view narrowed[MAX_RECORD_OPERANDS];
+    if (layout_repeats(&output->layout))
+        keep_last_repeats(&record, narrowed);
+    return stream_append(view_stream(output), &record, view_count(output));
+}
+
+ag_status primitive_map(const char *name, enum function function, ag_dtype dtype,
+                        const struct view *output, const struct view *const *inputs) {
+    if (view_count(output) == 0)
+        return AG_OK;
+    const struct view *safe[MAX_INPUTS] = {0};
+    struct view copies[MAX_INPUTS];
+    int copy_count = 0;
+    ag_status status = AG_OK;
+    for (int i = 0; i < functions[function].arity && status == AG_OK; i++) {
+        safe[i] = inputs[i];
+        if (!overlaps_unevenly(output, inputs[i]))
+            continue;
+        struct view *copy = &copies[copy_count];
+        view_copy(copy, inputs[i]);
+        layout_make_contiguous(&copy->layout);
+        status = view_allocate(copy, view_stream(output));
+        if (status == AG_OK) {
+            copy_count++;
+            safe[i] = copy;
+            status = append_map(name, FUNCTION_copy, copy->dtype, copy, &inputs[i]);
+        }
+    }
+    if (status == AG_OK)
+        status = append_map(name, function, dtype, output, safe);
+    for (int i = 0; i < copy_count; i++)
+        storage_release(copies[i].storage);
+    return status;
+}
+
+static ag_status fill(const char *name, const struct view *output, int64_t value) {
+    struct view number = integer_view(value);
+    return primitive_map(name, FUNCTION_copy, output->dtype, output,
+                         (const struct view *[]){&number});
+}
+
+ag_status primitive_gather(const char *name, const struct view *output, const struct view *source,
+                           int dimension, const struct view *index) {
+    if (view_count(output) == 0)
+        return AG_OK;
+    struct stream *stream = view_stream(output);
+    int64_t extent = source->layout.sizes[dimension];
+    if (extent == 0)
+        return FAIL(AG_BAD_INDEX, "cannot index a dimension of size 0");
+    struct view code = integer_view(stream_fault_code(stream, name, extent));
+    struct record record = {
+        name, plain_operation(PRIMITIVE_GATHER, 3, 1), {source, index, &code, output}};
+    record.operation.dtype = AG_INT64;
+    record.operation.dimensions = (uint16_t)(1 << dimension);
+    return stream_append(stream, &record, view_count(output));
+}
+
+/* Appends a reduction or a contraction. If the back end splits it, its partial results go to a
+ * temporary, and an ordinary reduction, with which later maps can fuse, combines them. */
+static ag_status append_summation(struct record record, const struct summation *summation,
+                                  bool down_columns, int64_t work) {
+    const struct view **output_operand = &record.operands[record.operation.input_count];
+    const struct view *output = *output_operand;
+    struct stream *stream = view_stream(output);
+    const struct backend *backend = stream_backend(stream);
+    int splits =
+        backend->functions->splits(backend, record.operation.primitive, summation, down_columns);
+    record.operation.splits = splits;
+    if (splits == 1)
+        return stream_append(stream, &record, work);
+
+    struct view partial;
+    view_copy(&partial, output);
+    layout_insert_dimension(&partial.layout, 0, splits, 0);
+    layout_make_contiguous(&partial.layout);
+    TRY(view_allocate(&partial, stream));
+    *output_operand = &partial;
+    ag_status status = stream_append(stream, &record, work);
+    if (status == AG_OK) {
+        struct record combine = {
+            record.name, plain_operation(PRIMITIVE_REDUCE, 1, 1), {&partial, output}};
+        bool is_reduction = record.operation.primitive == PRIMITIVE_REDUCE;
+        combine.operation.function = is_reduction ? record.operation.function : FUNCTION_add;
+        combine.operation.dtype = output->dtype;
+        combine.operation.dimensions = 1;
+        status = stream_append(stream, &combine, view_count(&partial));
+    }
+    storage_release(partial.storage);
+    return status;
+}
+
+ag_status primitive_reduce(const char *name, enum function function, const struct view *output,
+                           const struct view *input, dimension_set reduced) {
+    int64_t results = view_count(output);
+    if (results == 0)
+        return AG_OK;
+    int64_t terms = view_count(input) / results;
+    if (terms == 0)
+        return fill(name, output, function == FUNCTION_mul || function == FUNCTION_minimum);
+    if (terms == 1) {
+        struct view single;
+        view_copy(&single, input);
+        for (int d = input->layout.rank - 1; d >= 0; d--)
+            if (has_dimension(reduced, d))
+                layout_remove_dimension(&single.layout, d);
+        return primitive_map(name, FUNCTION_copy, output->dtype, output,
+                             (const struct view *[]){&single});
+    }
+    struct record record = {name, plain_operation(PRIMITIVE_REDUCE, 1, 1), {input, output}};
+    record.operation.function = function;
+    record.operation.dtype = output->dtype;
+    record.operation.dimensions = (uint16_t)reduced;
+    return append_summation(record, &(struct summation){1, results, 1, terms},
+                            reduces_down_columns(&input->layout, reduced), results * terms);
+}
+
+ag_status primitive_anchor(struct record *record) {
+    struct operation *operation = &record->operation;
+    const struct view *output = record->operands[operation->input_count];
+    int64_t results = view_count(output);
+    if (results == 0)
+        return AG_OK;
+    for (int i = 0; i < operation->input_count; i++)
+        if (view_count(record->operands[i]) == 0)
+            return fill(record->name, output, 0);
+
+    operation->splits = 1;
+    if (is_pool(operation->primitive))
+        return stream_append(view_stream(output), record,
+                             larger(results, view_count(record->operands[0])));
+    struct summation summation =
+        contraction_summation(operation, &record->operands[0]->layout, &output->layout);
+    return append_summation(*record, &summation, false, results * (1 + summation.depth / 64));
+}

@@ -1,0 +1,30 @@
+/* Queues primitives whose arguments have been checked. Empty operands, an output that overlaps an
+ * input, and the splitting of long sums are dealt with here, once. */
+#ifndef ANYGPU_STREAM_PRIMITIVES_H
+#define ANYGPU_STREAM_PRIMITIVES_H
+
+#include "stream/stream.h"
+
+/* Copies `source` before returning. The output is contiguous. */
+ag_status primitive_upload(const char *name, const struct view *output, const void *source);
+/* Waits. The input is contiguous. */
+ag_status primitive_download(const char *name, void *destination, const struct view *input);
+
+/* The inputs are converted to `dtype`, and the result to the output's. Where the output repeats an
+ * element, the last value is the one that stays. */
+ag_status primitive_map(const char *name, enum function function, ag_dtype dtype,
+                        const struct view *output, const struct view *const *inputs);
+
+/* The outputs of the remaining primitives share no storage with their inputs. */
+
+ag_status primitive_gather(const char *name, const struct view *output, const struct view *source,
+                           int dimension, const struct view *index);
+
+/* Accumulates in the output's dtype. The output lacks the reduced dimensions. */
+ag_status primitive_reduce(const char *name, enum function function, const struct view *output,
+                           const struct view *input, dimension_set reduced);
+
+/* The record's operation needs no `splits`. */
+ag_status primitive_anchor(struct record *record);
+
+#endif

@@ -1,0 +1,43 @@
+/* The thread that executes batches while the caller records the next ones. Its functions are
+ * called under the stream's lock. While it is idle, the caller may play the executor itself. */
+#ifndef ANYGPU_STREAM_WORKER_H
+#define ANYGPU_STREAM_WORKER_H
+
+#include "stream/executor.h"
+
+#include <pthread.h>
+
+enum { BATCH_COUNT = 4 }; /* one being recorded, and the rest in flight */
+
+struct worker {
+    struct executor executor;
+    struct batch batches[BATCH_COUNT];
+    _Atomic uint64_t handed_over, finished; /* counts of batches */
+    atomic_bool stopping;
+    bool running;
+    bool polls; /* there is a core to spare for waiting */
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+};
+
+ag_status worker_start(struct worker *worker, struct backend *backend);
+/* Batches that are handed over after this run on the caller's thread. */
+void worker_stop(struct worker *worker);
+
+static inline struct batch *worker_open_batch(struct worker *worker) {
+    return &worker->batches[atomic_load_explicit(&worker->handed_over, memory_order_relaxed) %
+                            BATCH_COUNT];
+}
+
+/* The batch after the open one, once the worker has finished with its last use. */
+struct batch *worker_next_batch(struct worker *worker);
+
+/* Gives the open batch to the worker, and opens the next. */
+void worker_hand_over(struct worker *worker);
+
+/* Waits for the worker, then executes the open batch on this thread, which saves a read two
+ * hand-overs. The batch stays open, to be reset. */
+void worker_run_here(struct worker *worker);
+
+#endif

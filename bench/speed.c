@@ -63,9 +63,9 @@ static struct timing measure(work *run, int64_t side) {
     for (int block = 0; block < BLOCKS; block++)
         blocks[block] = time_block(run, operands, calls);
     qsort(blocks, BLOCKS, sizeof *blocks, ascending);
-    struct timing timing = {
-        blocks[BLOCKS / 2],
-        (double)(ag_device_statistic(device, AG_KERNELS) - kernels) / (BLOCKS * calls)};
+    struct timing timing = {blocks[BLOCKS / 2],
+                            (double)(ag_device_statistic(device, AG_KERNELS) - kernels) /
+                                (BLOCKS * calls)};
     ag_release(operands.first);
     ag_release(operands.second);
     check(ag_empty_cache(device));
@@ -114,7 +114,8 @@ int main(void) {
     struct timing fused = measure(chain, (int64_t)chain_side);
     printf("  \"chain_gigabytes_per_second\": %.1f,\n  \"chain_kernels\": %.2f,\n",
            streamed_gigabytes / fused.seconds, fused.kernels);
-    printf("  \"operator_microseconds\": %.3f,\n", 1e6 * measure(tiny_chain, 4).seconds / TINY_OPERATORS);
+    printf("  \"operator_microseconds\": %.3f,\n",
+           1e6 * measure(tiny_chain, 4).seconds / TINY_OPERATORS);
     printf("  \"unplanned_operator_microseconds\": %.3f\n}\n",
            1e6 * measure(tiny_chain_of_new_length, 32).seconds / TINY_OPERATORS);
     return EXIT_SUCCESS;

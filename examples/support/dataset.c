@@ -23,10 +23,10 @@ static bool is_file(const char *path) {
 static bool find_in(const char *place, char names[2][64], char path[PATH_CAPACITY]) {
     for (int choice = 0; choice < 8; choice++) {
         const char *name = names[choice % 2];
-        int length = choice < 4 ? snprintf(path, PATH_CAPACITY, "%s/%s%s", place, name,
-                                           choice < 2 ? "" : ".gz")
-                                : snprintf(path, PATH_CAPACITY, "%s/%s/%s", place,
-                                           names[choice / 2 % 2], name);
+        int length =
+            choice < 4
+                ? snprintf(path, PATH_CAPACITY, "%s/%s%s", place, name, choice < 2 ? "" : ".gz")
+                : snprintf(path, PATH_CAPACITY, "%s/%s/%s", place, names[choice / 2 % 2], name);
         if (length < PATH_CAPACITY && is_file(path))
             return true;
     }
@@ -52,15 +52,16 @@ static void find_file(const char *folder, const char *part, enum idx_kind kind,
             find_in(full, names, path))
             return;
     }
-    die("%s is missing: it is not in '%s', nor in raw/ or MNIST/raw/ there, gzipped or not", names[0],
-        folder);
+    die("%s is missing: it is not in '%s', nor in raw/ or MNIST/raw/ there, gzipped or not",
+        names[0], folder);
 }
 
 struct dataset dataset_load(const char *folder, const char *part, uint64_t seed) {
     char images_path[PATH_CAPACITY], labels_path[PATH_CAPACITY];
     find_file(folder, part, IDX_IMAGES, images_path);
     find_file(folder, part, IDX_LABELS, labels_path);
-    struct idx images = idx_read(images_path, IDX_IMAGES), labels = idx_read(labels_path, IDX_LABELS);
+    struct idx images = idx_read(images_path, IDX_IMAGES),
+               labels = idx_read(labels_path, IDX_LABELS);
 
     int64_t count = images.sizes[0];
     if (images.sizes[1] != SIDE || images.sizes[2] != SIDE)
@@ -108,11 +109,13 @@ static void normalize(float *restrict image, const uint8_t *restrict pixels) {
         image[i] = (float)pixels[i] * (1 / (255 * deviation)) - mean / deviation;
 }
 
-struct batch dataset_batch(struct dataset *dataset, int64_t first, int64_t count, ag_device *device) {
+struct batch dataset_batch(struct dataset *dataset, int64_t first, int64_t count,
+                           ag_device *device) {
     if (count > dataset->count - first)
         count = dataset->count - first;
     if (count > dataset->staging_capacity) {
-        dataset->staged_images = resize(dataset->staged_images, (size_t)count * PIXELS * sizeof(float));
+        dataset->staged_images =
+            resize(dataset->staged_images, (size_t)count * PIXELS * sizeof(float));
         dataset->staged_labels = resize(dataset->staged_labels, (size_t)count * sizeof(int64_t));
         dataset->staging_capacity = count;
     }

@@ -25,7 +25,8 @@ struct batch {
 struct dataset dataset_load(const char *folder, const char *part, uint64_t seed);
 void dataset_shuffle(struct dataset *dataset);
 /* Up to `count` samples from position `first` of the present order. */
-struct batch dataset_batch(struct dataset *dataset, int64_t first, int64_t count, ag_device *device);
+struct batch dataset_batch(struct dataset *dataset, int64_t first, int64_t count,
+                           ag_device *device);
 void dataset_free(struct dataset *dataset);
 
 #endif

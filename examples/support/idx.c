@@ -34,7 +34,9 @@ static void read_header(gzFile file, const char *path, enum idx_kind kind, int64
     if (word[3] != kind)
         die("'%s' is mislabelled: it should hold %s, but holds %s", path,
             kind == IDX_IMAGES ? "images" : "labels",
-            word[3] == IDX_IMAGES ? "images" : word[3] == IDX_LABELS ? "labels" : "something else");
+            word[3] == IDX_IMAGES   ? "images"
+            : word[3] == IDX_LABELS ? "labels"
+                                    : "something else");
     for (int d = 0; d < (int)kind; d++) {
         if (read_some(file, path, word, sizeof word) < (int64_t)sizeof word)
             die("'%s' is truncated within its header", path);
@@ -64,6 +66,7 @@ struct idx idx_read(const char *path, enum idx_kind kind) {
         die("'%s' is truncated: its header claims %" PRId64 " bytes of data, and it holds %" PRId64,
             path, claimed, held);
     if (held > claimed)
-        die("'%s' holds more than the %" PRId64 " bytes of data that its header claims", path, claimed);
+        die("'%s' holds more than the %" PRId64 " bytes of data that its header claims", path,
+            claimed);
     return idx;
 }

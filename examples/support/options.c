@@ -11,22 +11,22 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char usage[] =
-    "Usage: mnist --data DIR [--epochs N] [--seed N] [--json FILE]\n"
-    "\n"
-    "  --data DIR    the folder of MNIST's four IDX files, gzipped or not\n"
-    "  --epochs N    passes over the training images (default 10)\n"
-    "  --seed N      for the weights, dropout and shuffling (default 1)\n"
-    "  --json FILE   also write the accuracy and timings there\n"
-    "\n"
-    "ANYGPU_DEVICE=cpu or vulkan[:N] chooses the device.\n";
+static const char usage[] = "Usage: mnist --data DIR [--epochs N] [--seed N] [--json FILE]\n"
+                            "\n"
+                            "  --data DIR    the folder of MNIST's four IDX files, gzipped or not\n"
+                            "  --epochs N    passes over the training images (default 10)\n"
+                            "  --seed N      for the weights, dropout and shuffling (default 1)\n"
+                            "  --json FILE   also write the accuracy and timings there\n"
+                            "\n"
+                            "ANYGPU_DEVICE=cpu or vulkan[:N] chooses the device.\n";
 
 static uint64_t whole_number(const char *flag, const char *text, uint64_t low, uint64_t high) {
     char *end;
     errno = 0;
     uint64_t value = strtoull(text, &end, 10);
     if (!isdigit((unsigned char)*text) || *end || errno || value < low || value > high)
-        die("%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", flag, low, high, text);
+        die("%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", flag, low, high,
+            text);
     return value;
 }
 

@@ -54,7 +54,8 @@ void report_progress(struct report *report, int64_t images_done, double loss) {
     report->loss_count++;
     double time = now();
     if (images_done == report->images ||
-        time - report->last_drawn < (report->on_terminal ? seconds_between_bars : seconds_between_lines))
+        time - report->last_drawn <
+            (report->on_terminal ? seconds_between_bars : seconds_between_lines))
         return;
     report->last_drawn = time;
     print_line(report, images_done, time - report->started, report->on_terminal);
@@ -69,7 +70,8 @@ void report_end_training(struct report *report) {
         return;
     report->timed_seconds += report->seconds;
     report->timed_steps += report->steps;
-    report->timed_kernels += ag_device_statistic(report->device, AG_KERNELS) - report->kernels_before;
+    report->timed_kernels +=
+        ag_device_statistic(report->device, AG_KERNELS) - report->kernels_before;
 }
 
 void report_end_epoch(struct report *report, double accuracy) {
@@ -92,7 +94,8 @@ static void write_json(const struct report *report, double step_ms, double kerne
                 "  \"driver_allocations_after_first_epoch\": %" PRId64 "\n}\n",
                 ag_device_route(report->device), report->accuracy, step_ms, kernels_per_step,
                 ag_device_statistic(report->device, AG_COMPILES) - report->first_compiles,
-                ag_device_statistic(report->device, AG_DRIVER_ALLOCATIONS) - report->first_allocations);
+                ag_device_statistic(report->device, AG_DRIVER_ALLOCATIONS) -
+                    report->first_allocations);
     if (!file || fclose(file) != 0)
         die("cannot write '%s': %s", report->options->json, strerror(errno));
 }

@@ -58,9 +58,9 @@ AG_API int ag_rank(const ag_tensor *tensor);
 AG_API int64_t ag_size(const ag_tensor *tensor, int dimension);
 AG_API int64_t ag_stride(const ag_tensor *tensor, int dimension); /* in elements */
 AG_API int64_t ag_element_count(const ag_tensor *tensor);
-AG_API ag_dims ag_shape(const ag_tensor *tensor);         /* valid while the tensor lives */
-AG_API ag_dtype ag_dtype_of(const ag_tensor *tensor);     /* AG_FLOAT32 for NULL */
-AG_API ag_device *ag_device_of(const ag_tensor *tensor);  /* NULL for NULL and for numbers */
+AG_API ag_dims ag_shape(const ag_tensor *tensor);        /* valid while the tensor lives */
+AG_API ag_dtype ag_dtype_of(const ag_tensor *tensor);    /* AG_FLOAT32 for NULL */
+AG_API ag_device *ag_device_of(const ag_tensor *tensor); /* NULL for NULL and for numbers */
 
 /* ---- Views. None of these copies, except where it says so. */
 

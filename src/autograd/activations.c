@@ -24,7 +24,9 @@ static ag_tensor *softmax(ag_tensor *input, int dimension, bool logarithm) {
 
 ag_tensor *ag_softmax(ag_tensor *input, int dimension) { return softmax(input, dimension, false); }
 
-ag_tensor *ag_log_softmax(ag_tensor *input, int dimension) { return softmax(input, dimension, true); }
+ag_tensor *ag_log_softmax(ag_tensor *input, int dimension) {
+    return softmax(input, dimension, true);
+}
 
 static const struct view *dropout_gradient(struct frame *frame, const struct node *node, int input,
                                            const struct view *gradient) {

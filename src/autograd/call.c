@@ -49,7 +49,8 @@ bool call_needs_gradient(const struct call *call) {
     return needed && scope_records_gradients();
 }
 
-struct node *call_record(struct call *call, const struct view *result, gradient_function *function) {
+struct node *call_record(struct call *call, const struct view *result,
+                         gradient_function *function) {
     if (frame_failed(&call->frame) || !dtype_is_float(result->dtype))
         return NULL;
     for (int i = 0; i < call->inputs.count; i++)
@@ -89,7 +90,8 @@ ag_tensor *call_end(struct call *call, const struct view *result) {
         call->node = NULL;
         const ag_tensor *first = call->inputs.count ? call->inputs.tensors[0] : NULL;
         tensor->is_alias = first && first->view.storage == result->storage;
-        tensor->is_detached = tensor->is_alias && (first->is_detached || !scope_records_gradients());
+        tensor->is_detached =
+            tensor->is_alias && (first->is_detached || !scope_records_gradients());
     } else if (!frame_failed(&call->frame)) {
         frame_check(&call->frame, FAIL_HOST_MEMORY(), NULL);
     }

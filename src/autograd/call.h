@@ -21,7 +21,8 @@ struct call_inputs {
 };
 
 #define INPUTS(...)                                                                                \
-    ((struct call_inputs){sizeof((ag_tensor *[]){__VA_ARGS__}) / sizeof(ag_tensor *), false, {__VA_ARGS__}})
+    ((struct call_inputs){                                                                         \
+        sizeof((ag_tensor *[]){__VA_ARGS__}) / sizeof(ag_tensor *), false, {__VA_ARGS__}})
 #define NO_INPUTS ((struct call_inputs){0})
 
 struct call {

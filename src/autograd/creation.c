@@ -37,11 +37,13 @@ ag_tensor *ag_arange(ag_device *device, ag_dtype dtype, int64_t count) {
 }
 
 ag_tensor *ag_rand(ag_device *device, ag_dims shape) {
-    FACTORY("rand", shape, op_random(&call.frame, device->stream, FUNCTION_random_uniform, &layout));
+    FACTORY("rand", shape,
+            op_random(&call.frame, device->stream, FUNCTION_random_uniform, &layout));
 }
 
 ag_tensor *ag_randn(ag_device *device, ag_dims shape) {
-    FACTORY("randn", shape, op_random(&call.frame, device->stream, FUNCTION_random_normal, &layout));
+    FACTORY("randn", shape,
+            op_random(&call.frame, device->stream, FUNCTION_random_normal, &layout));
 }
 
 ag_tensor *ag_randint(ag_device *device, ag_dims shape, int64_t low, int64_t high) {
@@ -88,7 +90,8 @@ ag_tensor *ag_cast(ag_tensor *tensor, ag_dtype dtype) {
 
 ag_tensor *ag_to(ag_tensor *tensor, ag_device *device) {
     struct call call;
-    if (check_handle(device, "to", "the device") != AG_OK || !call_begin(&call, "to", INPUTS(tensor)))
+    if (check_handle(device, "to", "the device") != AG_OK ||
+        !call_begin(&call, "to", INPUTS(tensor)))
         return NULL;
     return end_copy(&call, op_move(&call.frame, &tensor->view, device->stream));
 }

@@ -39,8 +39,10 @@ ag_status ag_backward(ag_tensor *loss) {
     if (!loss->node)
         frame_reject(frame, "the loss depends on no tensor that requires a gradient");
     if (!loss->is_detached && loss->rewrites != view->storage->rewrites)
-        frame_reject(frame, "the loss is a view that is older than an in-place write to its tensor");
-    const struct view *seed = op_full(frame, view_stream(view), view->dtype, &view->layout, INTEGER(1));
+        frame_reject(frame,
+                     "the loss is a view that is older than an in-place write to its tensor");
+    const struct view *seed =
+        op_full(frame, view_stream(view), view->dtype, &view->layout, INTEGER(1));
     if (!frame_failed(frame))
         frame->status = tape_backward(loss->node, seed);
     return call_end_without_result(&call);
@@ -55,9 +57,10 @@ ag_tensor *ag_grad(ag_tensor *leaf) {
     if (!call_begin(&call, "grad", INPUTS(leaf)))
         return NULL;
     if (!ag_has_grad(leaf))
-        return call_end(&call, frame_reject(&call.frame, is_leaf(leaf)
-                                                             ? "no backward pass has reached this leaf"
-                                                             : "this tensor is not a leaf; see ag_require_grad"));
+        return call_end(
+            &call, frame_reject(&call.frame,
+                                is_leaf(leaf) ? "no backward pass has reached this leaf"
+                                              : "this tensor is not a leaf; see ag_require_grad"));
     ag_tensor *alias = call_end(&call, &leaf->node->gradient);
     if (alias)
         alias->is_alias = true;

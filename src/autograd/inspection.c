@@ -24,11 +24,13 @@ int64_t ag_size(const ag_tensor *tensor, int dimension) {
 }
 
 int64_t ag_stride(const ag_tensor *tensor, int dimension) {
-    return find_dimension("stride", tensor, &dimension) ? tensor->view.layout.strides[dimension] : -1;
+    return find_dimension("stride", tensor, &dimension) ? tensor->view.layout.strides[dimension]
+                                                        : -1;
 }
 
 int64_t ag_element_count(const ag_tensor *tensor) {
-    return check_handle(tensor, "element_count", "a tensor") == AG_OK ? view_count(&tensor->view) : -1;
+    return check_handle(tensor, "element_count", "a tensor") == AG_OK ? view_count(&tensor->view)
+                                                                      : -1;
 }
 
 ag_dims ag_shape(const ag_tensor *tensor) {
@@ -67,6 +69,7 @@ double ag_item(ag_tensor *tensor) {
                      shape_text(&tensor->view.layout).text);
     union scalar element = {.i64 = 0};
     op_to_host(&call.frame, &element, &tensor->view);
-    return call_end_without_result(&call) == AG_OK ? element_as_double(tensor->view.dtype, &element, 0)
-                                                   : NAN;
+    return call_end_without_result(&call) == AG_OK
+               ? element_as_double(tensor->view.dtype, &element, 0)
+               : NAN;
 }

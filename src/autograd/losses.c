@@ -1,8 +1,8 @@
 #include "autograd/call.h"
 #include "ops/activations.h"
 
-static const struct view *class_loss_gradient(struct frame *frame, const struct node *node, int input,
-                                              const struct view *gradient) {
+static const struct view *class_loss_gradient(struct frame *frame, const struct node *node,
+                                              int input, const struct view *gradient) {
     const struct layout *shape = &node->inputs[input].shape;
     const struct view *log_probabilities = &node->saved[SAVED_RESULT];
     gradient = op_nll_loss_gradient(frame, gradient, shape, &node->saved[SAVED_SECOND],

@@ -2,8 +2,8 @@
 #include "autograd/call.h"
 #include "ops/creation.h"
 
-static const struct view *pointwise_gradient(struct frame *frame, const struct node *node, int input,
-                                             const struct view *gradient) {
+static const struct view *pointwise_gradient(struct frame *frame, const struct node *node,
+                                             int input, const struct view *gradient) {
     return op_pointwise_gradient(frame, node->pointwise, input, gradient, node->saved);
 }
 
@@ -91,7 +91,8 @@ static void write_in_place(struct frame *frame, enum function function, const st
     if (function == FUNCTION_copy)
         op_copy_into(frame, target, source);
     else
-        op_pointwise_into(frame, target, function, (const struct view *[MAX_INPUTS]){target, source});
+        op_pointwise_into(frame, target, function,
+                          (const struct view *[MAX_INPUTS]){target, source});
 }
 
 /* The gradient may need values that the write destroys, so the operator works on copies. Those

@@ -33,7 +33,8 @@ static const struct view *linear_gradient(struct frame *frame, const struct node
                                           const struct view *gradient) {
     if (input == 0)
         return op_matmul(frame, gradient, &node->saved[SAVED_SECOND]);
-    return input == 1 ? op_linear_weight_gradient(frame, gradient, &node->saved[SAVED_FIRST]) : gradient;
+    return input == 1 ? op_linear_weight_gradient(frame, gradient, &node->saved[SAVED_FIRST])
+                      : gradient;
 }
 
 ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias) {
@@ -50,9 +51,11 @@ static const struct view *conv_gradient(struct frame *frame, const struct node *
                                         const struct view *gradient) {
     const struct layout *shape = &node->inputs[input].shape;
     if (input == 0)
-        return op_conv_input_gradient(frame, gradient, &node->saved[SAVED_SECOND], shape, &node->image);
+        return op_conv_input_gradient(frame, gradient, &node->saved[SAVED_SECOND], shape,
+                                      &node->image);
     if (input == 1)
-        return op_conv_weight_gradient(frame, gradient, &node->saved[SAVED_FIRST], shape, &node->image);
+        return op_conv_weight_gradient(frame, gradient, &node->saved[SAVED_FIRST], shape,
+                                       &node->image);
     return op_conv_bias_gradient(frame, gradient);
 }
 
@@ -111,9 +114,10 @@ static ag_tensor *pool(bool maximum, ag_tensor *input, ag_dims window,
         return NULL;
     struct image_settings settings = pool_settings(&call.frame, window, options);
     const struct view *positions = NULL;
-    const struct view *result = maximum ? op_max_pool(&call.frame, &input->view, &settings,
-                                                      call_needs_gradient(&call) ? &positions : NULL)
-                                        : op_average_pool(&call.frame, &input->view, &settings);
+    const struct view *result = maximum
+                                    ? op_max_pool(&call.frame, &input->view, &settings,
+                                                  call_needs_gradient(&call) ? &positions : NULL)
+                                    : op_average_pool(&call.frame, &input->view, &settings);
     struct node *node = call_record(&call, result, pool_gradient);
     if (node)
         node->image = settings;

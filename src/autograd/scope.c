@@ -71,7 +71,8 @@ void ag_scope_begin(void) {
         stack.excess++;
         if (scope_status() == AG_OK)
             scope_report(FAIL(AG_INVALID_ARGUMENT,
-                              "scopes nest %d deep at most; is an ag_scope_end missing?", MAX_DEPTH));
+                              "scopes nest %d deep at most; is an ag_scope_end missing?",
+                              MAX_DEPTH));
         return;
     }
     struct scope inner = {NULL, innermost()->status, innermost()->no_grad};

@@ -64,7 +64,9 @@ void node_release(struct node *node); /* ignores NULL */
 void node_save(struct node *node, enum saved place, const struct view *view);
 void node_clear_gradient(struct node *node);
 
-static inline bool is_leaf(const ag_tensor *tensor) { return tensor->node && !tensor->node->function; }
+static inline bool is_leaf(const ag_tensor *tensor) {
+    return tensor->node && !tensor->node->function;
+}
 
 /* For operators whose gradient is only what the tape undoes by itself. */
 gradient_function pass_gradient;

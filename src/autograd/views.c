@@ -75,8 +75,8 @@ ag_tensor *ag_permute(ag_tensor *tensor, ag_dims order) {
         return NULL;
     int rank = tensor->view.layout.rank, dimensions[MAX_RANK] = {0};
     if (order.count != rank)
-        frame_reject(&call.frame, "the order lists %d dimensions, and the tensor has %d", order.count,
-                     rank);
+        frame_reject(&call.frame, "the order lists %d dimensions, and the tensor has %d",
+                     order.count, rank);
     dimensions_from_dims(&call.frame, order, rank);
     for (int d = 0; d < rank && !frame_failed(&call.frame); d++)
         dimensions[d] = (int)(order.values[d] + rank) % rank;

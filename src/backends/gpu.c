@@ -125,9 +125,9 @@ static void compile_one(void *context, int64_t task, int thread) {
 static void compile_all(struct compilation *compilation) {
     int count = compilation->kernels.count;
     struct pool *pool = NULL;
-    note_failure(compilation,
-                 pool_create((int)clamped(processor_count(), 1, smaller(count, MAX_COMPILER_THREADS)),
-                             &pool));
+    note_failure(compilation, pool_create((int)clamped(processor_count(), 1,
+                                                       smaller(count, MAX_COMPILER_THREADS)),
+                                          &pool));
     if (pool)
         pool_run(pool, count, compile_one, compilation);
     pool_destroy(pool);

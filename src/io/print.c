@@ -33,7 +33,8 @@ static const struct view *edges_of(struct frame *frame, const struct view *view,
         const struct view *edges = op_empty(frame, view_stream(view), view->dtype, &shape);
         struct slice ends[] = {{d, 0, EDGE, 1}, {d, -EDGE, INT64_MAX, 1}};
         for (int end = 0; end < LENGTH(ends); end++)
-            op_copy_into(frame, op_slice(frame, edges, ends[end]), op_slice(frame, view, ends[end]));
+            op_copy_into(frame, op_slice(frame, edges, ends[end]),
+                         op_slice(frame, view, ends[end]));
         view = edges;
     }
     return view;
@@ -61,7 +62,8 @@ static int format_item(const struct printer *printer, int64_t position, char ite
     if (dtype == AG_BOOL)
         return snprintf(item, ITEM_CAPACITY, "%s", value ? "true" : "false");
     if (dtype == AG_INT64) /* a double would round it */
-        return snprintf(item, ITEM_CAPACITY, "%" PRId64, ((const int64_t *)printer->elements)[position]);
+        return snprintf(item, ITEM_CAPACITY, "%" PRId64,
+                        ((const int64_t *)printer->elements)[position]);
     if (isnan(value))
         return snprintf(item, ITEM_CAPACITY, "nan");
     if (!dtype_is_float(dtype) || printer->notation == '.')
@@ -87,7 +89,8 @@ static void print_entries(const struct printer *printer, int d, int64_t *positio
         fprintf(printer->file, "%*s", printer->width, item);
         return;
     }
-    int per_line = (int)larger((LINE_WIDTH - (int)strlen(opening) - d - 1) / (printer->width + 2), 1);
+    int per_line =
+        (int)larger((LINE_WIDTH - (int)strlen(opening) - d - 1) / (printer->width + 2), 1);
     fputc('[', printer->file);
     for (int64_t i = 0; i < layout->sizes[d]; i++) {
         if (i > 0)

@@ -47,8 +47,8 @@ static struct fetch_form describe_matrix(const struct layout *matrix, int depth_
     int64_t strides[IMAGE_RANK];
     for (int d = 0; d < IMAGE_RANK; d++)
         strides[d] = matrix->sizes[d] == 1 ? 0 : matrix->strides[d];
-    bool along_depth = strides[other] == 0 ||
-                       (strides[depth_dimension] != 0 && strides[depth_dimension] <= strides[other]);
+    bool along_depth = strides[other] == 0 || (strides[depth_dimension] != 0 &&
+                                               strides[depth_dimension] <= strides[other]);
     int run = along_depth ? depth_dimension : other;
     bool vector =
         matrix->sizes[run] % 4 == 0 && is_aligned_run(matrix->offset, strides, IMAGE_RANK, run);

@@ -80,6 +80,7 @@ void parameters_write_head(void *block, const struct group *group, uint64_t faul
     uint64_t *word = block;
     *word++ = fault_address;
     for (int i = 0; i < group->operand_count; i++)
-        *word++ = operands[i].memory ? operands[i].memory->address + (uint64_t)operands[i].offset : 0;
+        *word++ =
+            operands[i].memory ? operands[i].memory->address + (uint64_t)operands[i].offset : 0;
     memcpy(word, scalars, (size_t)group->scalar_count * sizeof *scalars);
 }

@@ -149,11 +149,13 @@ static void write_columns(struct text *text, const struct form *form, int pass) 
     FOR_EACH_INSTRUCTION (number, form) {
         const struct instruction *instruction = &form->instructions[number];
         if (moves_vector(form, number, OPCODE_LOAD, pass)) {
-            text_append(text, "%sx4 loaded%d = ", type_names[instruction->type], instruction->source);
+            text_append(text, "%sx4 loaded%d = ", type_names[instruction->type],
+                        instruction->source);
             open_access(text, form, "load", instruction->source);
             text_append(text, ");\n");
         } else if (moves_vector(form, number, OPCODE_STORE, pass)) {
-            text_append(text, "%sx4 stored%d;\n", type_names[instruction->type], instruction->source);
+            text_append(text, "%sx4 stored%d;\n", type_names[instruction->type],
+                        instruction->source);
         }
     }
     text_append(text, "UNROLL for (i32 item = 0; item < WIDTH; item++) {\n");
@@ -165,8 +167,8 @@ static void write_columns(struct text *text, const struct form *form, int pass) 
             write_store(text, form, instruction);
         else if (instruction->opcode == OPCODE_REDUCE)
             text_append(text, "v%d = %s_of_%s(v%d, v%d);\n", number,
-                        functions[instruction->function].name, type_names[instruction->type], number,
-                        instruction->arguments[0]);
+                        functions[instruction->function].name, type_names[instruction->type],
+                        number, instruction->arguments[0]);
         else
             write_value(text, form, number);
     }
@@ -189,7 +191,9 @@ static void write_opening(struct text *text, const struct form *form) {
 
 void write_finish(struct text *text, const struct form *form) {
     text_append(text, "FUNCTION void finish(index batch, index row, index column%s%s) {\n",
-                !is_anchor(form->primitive) ? "" : form->width > 1 ? ", f32x4 result0" : ", f32 result0",
+                !is_anchor(form->primitive) ? ""
+                : form->width > 1           ? ", f32x4 result0"
+                                            : ", f32 result0",
                 is_pool(form->primitive) ? ", i32 result1" : "");
     write_opening(text, form);
     write_columns(text, form, 0);
@@ -209,8 +213,8 @@ static void write_identity(struct text *text, int number, const struct instructi
     if (reduce->type == TYPE_F32)
         text_append(text, "f32 v%d = float_from_bits(%" PRIu32 "u);\n", number, (uint32_t)bits);
     else
-        text_append(text, "%s v%d = %s(u64(%" PRIu32 "u) << 32 | u64(%" PRIu32 "u));\n", type, number,
-                    type, (uint32_t)(bits >> 32), (uint32_t)bits);
+        text_append(text, "%s v%d = %s(u64(%" PRIu32 "u) << 32 | u64(%" PRIu32 "u));\n", type,
+                    number, type, (uint32_t)(bits >> 32), (uint32_t)bits);
 }
 
 /* The values of the row that are known after `stage` passes. */
@@ -224,7 +228,8 @@ static void write_row_values(struct text *text, const struct form *form, int sta
                 write_value(text, form, number);
         } else if (instruction->stage == stage) {
             text_append(text, "COMBINE_LANES(v%d, %s_of_%s, scratch%d)\n", number,
-                        functions[instruction->function].name, type_names[instruction->type], number);
+                        functions[instruction->function].name, type_names[instruction->type],
+                        number);
         } else if (instruction->stage == stage + 1) {
             write_identity(text, number, instruction);
         }

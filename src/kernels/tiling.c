@@ -12,7 +12,8 @@ _Static_assert(1 << THREAD_SHIFT == WORKGROUP_THREADS, "the logarithm of the wor
 
 /* ---- Reductions */
 
-int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms, bool down_columns) {
+int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms,
+                   bool down_columns) {
     /* With rows to spare, a lane takes more terms, and fewer lanes need combining. */
     bool many_rows = rows >= (int64_t)limits->cores * 32;
     int wanted = log2_up(divide_up(terms, many_rows ? 16 : 4));
@@ -68,8 +69,8 @@ static double cycles(const struct gpu_limits *limits, enum primitive primitive,
 
     /* A core's workgroups hide each other's waits for memory; one alone cannot. */
     double per_round = turns * round > MEMORY_LATENCY ? turns * round : MEMORY_LATENCY;
-    double total = (double)rounds * per_round +
-                   turns * FINISH_CYCLES * tile->row_blocks * tile->column_blocks;
+    double total =
+        (double)rounds * per_round + turns * FINISH_CYCLES * tile->row_blocks * tile->column_blocks;
     if (splits > 1)
         total += SECOND_PASS_CYCLES + turns * tile->rows * tile->columns / 2;
     return total;

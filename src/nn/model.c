@@ -76,7 +76,8 @@ ag_tensor *ag_model_parameter(ag_model *model, int position) {
 static ag_tensor *add_uniform(ag_model *model, ag_dims shape, double fan_in) {
     double bound = fan_in > 0 ? 1 / sqrt(fan_in) : 0;
     ag_tensor *unit = ag_rand(model->device, shape);
-    return ag_model_add_parameter(model, ag_sub(ag_mul(unit, ag_number(2 * bound)), ag_number(bound)));
+    return ag_model_add_parameter(model,
+                                  ag_sub(ag_mul(unit, ag_number(2 * bound)), ag_number(bound)));
 }
 
 static ag_layer *add_layer(ag_model *model, ag_layer settings, ag_dims weight_shape) {
@@ -145,5 +146,6 @@ ag_layer *ag_conv2d_layer(ag_model *model, int64_t input_channels, int64_t outpu
 }
 
 ag_tensor *ag_forward(const ag_layer *layer, ag_tensor *input) {
-    return check_handle(layer, "forward", "the layer") == AG_OK ? layer->forward(layer, input) : NULL;
+    return check_handle(layer, "forward", "the layer") == AG_OK ? layer->forward(layer, input)
+                                                                : NULL;
 }

@@ -37,10 +37,11 @@ ag_optimizer *ag_sgd(ag_model *model, double learning_rate, double momentum) {
 
     scope_enter();
     for (int i = 0; i < count; i++) {
-        ag_tensor *parameter = optimizer->states[i].parameter = ag_keep(ag_model_parameter(model, i));
+        ag_tensor *parameter = optimizer->states[i].parameter =
+            ag_keep(ag_model_parameter(model, i));
         if (momentum != 0)
-            optimizer->states[i].velocity =
-                ag_keep(ag_zeros(ag_device_of(parameter), ag_dtype_of(parameter), ag_shape(parameter)));
+            optimizer->states[i].velocity = ag_keep(
+                ag_zeros(ag_device_of(parameter), ag_dtype_of(parameter), ag_shape(parameter)));
     }
     if (scope_leave() == AG_OK)
         return optimizer;
@@ -66,8 +67,8 @@ ag_status ag_step(ag_optimizer *optimizer) {
     TRY(check_handle(optimizer, "step", "the optimizer"));
     struct frame frame;
     frame_open(&frame, "step");
-    for (const struct state *state = optimizer->states; state < optimizer->states + optimizer->count;
-         state++)
+    for (const struct state *state = optimizer->states;
+         state < optimizer->states + optimizer->count; state++)
         if (ag_has_grad(state->parameter))
             op_sgd_update(&frame, &state->parameter->view, &state->parameter->node->gradient,
                           state->velocity ? &state->velocity->view : NULL, optimizer->learning_rate,

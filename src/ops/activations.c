@@ -12,10 +12,12 @@ const struct view *op_softmax(struct frame *frame, const struct view *input, int
     if (view_count(input) == 0)
         return op_clone(frame, input, input->dtype);
     dimension_set along = 1u << dimension;
-    const struct view *shifted = OP(frame, sub, input, op_reduce(frame, REDUCE_MAXIMUM, input, along));
+    const struct view *shifted =
+        OP(frame, sub, input, op_reduce(frame, REDUCE_MAXIMUM, input, along));
     const struct view *weights = OP(frame, exp, shifted);
     const struct view *total = op_reduce(frame, REDUCE_SUM, weights, along);
-    return logarithm ? OP(frame, sub, shifted, OP(frame, log, total)) : OP(frame, div, weights, total);
+    return logarithm ? OP(frame, sub, shifted, OP(frame, log, total))
+                     : OP(frame, div, weights, total);
 }
 
 const struct view *op_softmax_gradient(struct frame *frame, const struct view *gradient,
@@ -41,7 +43,8 @@ const struct view *op_dropout_mask(struct frame *frame, const struct view *input
               REAL(probability));
 }
 
-const struct view *op_dropout(struct frame *frame, const struct view *input, const struct view *mask,
-                              double probability) {
-    return OP(frame, mul, OP(frame, mul, input, mask), REAL(probability < 1 ? 1 / (1 - probability) : 0));
+const struct view *op_dropout(struct frame *frame, const struct view *input,
+                              const struct view *mask, double probability) {
+    return OP(frame, mul, OP(frame, mul, input, mask),
+              REAL(probability < 1 ? 1 / (1 - probability) : 0));
 }

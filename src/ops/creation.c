@@ -51,7 +51,8 @@ const struct view *op_random(struct frame *frame, struct stream *stream, enum fu
     uint64_t seed, first;
     stream_reserve_random(stream, view_count(result), &seed, &first);
     const struct view *inputs[] = {INTEGER((int64_t)seed), INTEGER((int64_t)first), positions};
-    return frame_check(frame, primitive_map(frame->name, function, AG_INT64, result, inputs), result);
+    return frame_check(frame, primitive_map(frame->name, function, AG_INT64, result, inputs),
+                       result);
 }
 
 const struct view *op_random_integers(struct frame *frame, struct stream *stream,
@@ -86,8 +87,8 @@ void op_copy_into(struct frame *frame, const struct view *target, const struct v
     if (source->kind == VIEW_MEMORY && check_writable(frame, target, &source->layout))
         source = op_move(frame, source, view_stream(target));
     if (!frame_failed(frame))
-        frame_check(frame, primitive_map(frame->name, FUNCTION_copy, target->dtype, target, &source),
-                    NULL);
+        frame_check(
+            frame, primitive_map(frame->name, FUNCTION_copy, target->dtype, target, &source), NULL);
 }
 
 const struct view *op_clone(struct frame *frame, const struct view *input, ag_dtype dtype) {
@@ -118,7 +119,8 @@ const struct view *op_move(struct frame *frame, const struct view *input,
     if (!host)
         return frame_check(frame, FAIL_HOST_MEMORY(), NULL);
     op_to_host(frame, host, input);
-    const struct view *result = op_from_host(frame, destination, input->dtype, &input->layout, host);
+    const struct view *result =
+        op_from_host(frame, destination, input->dtype, &input->layout, host);
     free(host);
     return result;
 }

@@ -76,7 +76,8 @@ struct stream *frame_common_stream(struct frame *frame, const struct view *const
     for (int i = 0; i < count; i++) {
         struct stream *stream = operands[i] ? view_stream(operands[i]) : NULL;
         if (stream && common && stream != common)
-            frame_reject(frame, "the tensors are on different devices, %s and %s; move one with ag_to",
+            frame_reject(frame,
+                         "the tensors are on different devices, %s and %s; move one with ag_to",
                          stream_name(common), stream_name(stream));
         common = common ? common : stream;
     }
@@ -87,7 +88,8 @@ struct stream *frame_common_stream(struct frame *frame, const struct view *const
 
 bool frame_require_float(struct frame *frame, const struct view *view, const char *role) {
     if (!dtype_is_float(view->dtype))
-        frame_reject(frame, "the %s must be of a float dtype, not %s", role, dtypes[view->dtype].name);
+        frame_reject(frame, "the %s must be of a float dtype, not %s", role,
+                     dtypes[view->dtype].name);
     return !frame_failed(frame);
 }
 

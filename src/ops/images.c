@@ -98,9 +98,10 @@ const struct view *op_conv(struct frame *frame, const struct view *input, const 
     if (weight->layout.rank != IMAGE_RANK || groups < 1 || sizes[0] % groups != 0 ||
         input->layout.sizes[IMAGE_CHANNEL] % groups != 0 ||
         input->layout.sizes[IMAGE_CHANNEL] / groups != sizes[1])
-        return frame_reject(frame, "an input of shape %s does not fit a weight of shape %s in %d group%s",
-                            shape_text(&input->layout).text, shape_text(&weight->layout).text, groups,
-                            groups == 1 ? "" : "s");
+        return frame_reject(frame,
+                            "an input of shape %s does not fit a weight of shape %s in %d group%s",
+                            shape_text(&input->layout).text, shape_text(&weight->layout).text,
+                            groups, groups == 1 ? "" : "s");
     if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != sizes[0]))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
                             shape_text(&bias->layout).text, shape_text(&weight->layout).text);
@@ -147,13 +148,15 @@ static bool pooled_shape(struct frame *frame, const struct view *input,
 }
 
 const struct view *op_max_pool(struct frame *frame, const struct view *input,
-                               const struct image_settings *settings, const struct view **positions) {
+                               const struct image_settings *settings,
+                               const struct view **positions) {
     struct layout shape;
     if (!pooled_shape(frame, input, settings, &shape))
         return &failed_view;
     if (positions)
         *positions = op_empty(frame, view_stream(input), AG_INT32, &shape);
-    return run(frame, PRIMITIVE_MAX_POOL, settings, input, NULL, &shape, positions ? *positions : NULL);
+    return run(frame, PRIMITIVE_MAX_POOL, settings, input, NULL, &shape,
+               positions ? *positions : NULL);
 }
 
 const struct view *op_average_pool(struct frame *frame, const struct view *input,

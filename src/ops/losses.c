@@ -39,7 +39,8 @@ const struct view *op_nll_loss(struct frame *frame, const struct view *input,
     const struct view *picked = op_empty(frame, stream, input->dtype, &index->layout);
     if (frame_failed(frame))
         return &failed_view;
-    picked = frame_check(frame, primitive_gather(frame->name, picked, input, classes, index), picked);
+    picked =
+        frame_check(frame, primitive_gather(frame->name, picked, input, classes, index), picked);
     return reduce_losses(frame, OP(frame, neg, op_squeeze(frame, picked, classes)), reduction);
 }
 
@@ -58,8 +59,10 @@ const struct view *op_nll_loss_gradient(struct frame *frame, const struct view *
 /* max(x, 0) - x y + ln(1 + e^-|x|), which cannot overflow */
 static const struct view *logistic_losses(struct frame *frame, const struct view *input,
                                           const struct view *target) {
-    const struct view *tail = OP(frame, log1p, OP(frame, exp, OP(frame, neg, OP(frame, abs, input))));
-    return OP(frame, add, OP(frame, sub, OP(frame, relu, input), OP(frame, mul, input, target)), tail);
+    const struct view *tail =
+        OP(frame, log1p, OP(frame, exp, OP(frame, neg, OP(frame, abs, input))));
+    return OP(frame, add, OP(frame, sub, OP(frame, relu, input), OP(frame, mul, input, target)),
+              tail);
 }
 
 const struct view *op_distance_loss(struct frame *frame, enum distance distance,

@@ -29,8 +29,9 @@ static const struct view *as_matrix(struct frame *frame, const struct view *inpu
     struct layout leading;
     layout_copy(&leading, &input->layout);
     leading.rank--;
-    return op_reshape(frame, input,
-                      &(struct layout){2, 0, {layout_count(&leading), size_from_end(input, 1)}, {0}});
+    return op_reshape(
+        frame, input,
+        &(struct layout){2, 0, {layout_count(&leading), size_from_end(input, 1)}, {0}});
 }
 
 /* The primitive takes two batch dimensions, which is enough for heads that were transposed. */
@@ -49,7 +50,8 @@ static const struct view *integer_product(struct frame *frame, const struct view
     const struct view *products =
         OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
     dimension_set depth = 1u << 3;
-    return op_cast(frame, op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, products, depth), depth),
+    return op_cast(frame,
+                   op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, products, depth), depth),
                    left->dtype);
 }
 
@@ -71,9 +73,9 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
         return op_reshape(frame, integer_product(frame, left, right), &shape);
 
     const int64_t *sizes = left->layout.sizes;
-    const struct view *result =
-        op_empty(frame, view_stream(left), left->dtype,
-                 &(struct layout){4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}});
+    const struct view *result = op_empty(
+        frame, view_stream(left), left->dtype,
+        &(struct layout){4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}});
     if (frame_failed(frame))
         return &failed_view;
     struct record record = {frame->name,
@@ -82,7 +84,8 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
     return op_view(frame, frame_check(frame, primitive_anchor(&record), result), &shape);
 }
 
-const struct view *op_matmul(struct frame *frame, const struct view *left, const struct view *right) {
+const struct view *op_matmul(struct frame *frame, const struct view *left,
+                             const struct view *right) {
     int left_rank = left->layout.rank, right_rank = right->layout.rank;
     if (!frame_common_stream(frame, (const struct view *[]){left, right}, 2))
         return &failed_view;
@@ -107,8 +110,9 @@ static const struct view *transposed(struct frame *frame, const struct view *mat
     return op_transpose(frame, matrices, -2, -1);
 }
 
-const struct view *op_matmul_gradient(struct frame *frame, bool of_left, const struct view *gradient,
-                                      const struct layout *own, const struct view *other) {
+const struct view *op_matmul_gradient(struct frame *frame, bool of_left,
+                                      const struct view *gradient, const struct layout *own,
+                                      const struct view *other) {
     /* Vectors are put back as the row and the column that they stood for. */
     if ((of_left ? other->layout.rank : own->rank) == 1)
         gradient = op_unsqueeze(frame, gradient, -1);
@@ -121,14 +125,15 @@ const struct view *op_matmul_gradient(struct frame *frame, bool of_left, const s
     if (of_left)
         result = op_matmul(frame, gradient, transposed(frame, other));
     else if (own->rank <= 2) /* the sum over batches is part of the product */
-        result = op_matmul(frame, transposed(frame, as_matrix(frame, other)), as_matrix(frame, gradient));
+        result = op_matmul(frame, transposed(frame, as_matrix(frame, other)),
+                           as_matrix(frame, gradient));
     else
         result = op_matmul(frame, transposed(frame, other), gradient);
     return own->rank == 1 ? op_squeeze(frame, result, of_left ? -2 : -1) : result;
 }
 
-const struct view *op_linear(struct frame *frame, const struct view *input, const struct view *weight,
-                             const struct view *bias) {
+const struct view *op_linear(struct frame *frame, const struct view *input,
+                             const struct view *weight, const struct view *bias) {
     if (input->layout.rank == 0 || weight->layout.rank != 2 ||
         size_from_end(input, 1) != weight->layout.sizes[1])
         return frame_reject(frame, "an input of shape %s does not fit a weight of shape %s",

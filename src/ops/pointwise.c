@@ -29,7 +29,8 @@ bool check_writable(struct frame *frame, const struct view *target, const struct
         frame_reject(frame, "values of shape %s cannot be written to a tensor of shape %s",
                      shape_text(source).text, shape_text(layout).text);
     if (layout_repeats(layout) && layout_count(layout) > 0)
-        frame_reject(frame, "the target is a broadcast view, whose elements share memory; clone it");
+        frame_reject(frame,
+                     "the target is a broadcast view, whose elements share memory; clone it");
     return !frame_failed(frame);
 }
 
@@ -112,8 +113,8 @@ const struct view *op_pointwise(struct frame *frame, enum function function,
         frame_allocate(frame, signature.stream, signature.result, &signature.shape);
     if (frame_failed(frame))
         return &failed_view;
-    return frame_check(frame, primitive_map(frame->name, function, signature.computed, result, inputs),
-                       result);
+    return frame_check(
+        frame, primitive_map(frame->name, function, signature.computed, result, inputs), result);
 }
 
 void op_pointwise_into(struct frame *frame, const struct view *target, enum function function,

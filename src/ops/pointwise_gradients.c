@@ -8,7 +8,9 @@ struct rule {
 };
 
 #define RULE(function, ...)                                                                        \
-    { FUNCTION_##function, {__VA_ARGS__} }
+    {                                                                                              \
+        FUNCTION_##function, { __VA_ARGS__ }                                                       \
+    }
 #define FIRST SAVED_FIRST
 #define SECOND SAVED_SECOND
 #define RESULT SAVED_RESULT
@@ -38,8 +40,10 @@ static const struct rule rules[FUNCTION_COUNT][MAX_INPUTS] = {
     [FUNCTION_mul] = {RULE(mul, SECOND), RULE(mul, FIRST)},
     [FUNCTION_div] = {RULE(div, SECOND), RULE(divisor_gradient, FIRST, SECOND)},
     [FUNCTION_pow] = {RULE(base_gradient, FIRST, SECOND), RULE(exponent_gradient, FIRST, SECOND)},
-    [FUNCTION_maximum] = {RULE(maximum_gradient, FIRST, SECOND), RULE(maximum_gradient, SECOND, FIRST)},
-    [FUNCTION_minimum] = {RULE(maximum_gradient, SECOND, FIRST), RULE(maximum_gradient, FIRST, SECOND)},
+    [FUNCTION_maximum] = {RULE(maximum_gradient, FIRST, SECOND),
+                          RULE(maximum_gradient, SECOND, FIRST)},
+    [FUNCTION_minimum] = {RULE(maximum_gradient, SECOND, FIRST),
+                          RULE(maximum_gradient, FIRST, SECOND)},
     [FUNCTION_where] = {[1] = RULE(where_true_gradient, FIRST), RULE(where_false_gradient, FIRST)},
     [FUNCTION_clamp] = {RULE(equal_gradient, FIRST, RESULT), RULE(less_gradient, FIRST, RESULT),
                         RULE(less_gradient, RESULT, FIRST)},

@@ -79,7 +79,8 @@ static int64_t degrees_of_freedom(const struct view *input, dimension_set dimens
 static const struct view *variance(struct frame *frame, const struct view *input,
                                    dimension_set dimensions) {
     const struct view *deviation = OP(frame, sub, input, mean(frame, input, dimensions));
-    return OP(frame, div, total(frame, FUNCTION_add, OP(frame, mul, deviation, deviation), dimensions),
+    return OP(frame, div,
+              total(frame, FUNCTION_add, OP(frame, mul, deviation, deviation), dimensions),
               INTEGER(degrees_of_freedom(input, dimensions)));
 }
 
@@ -127,7 +128,8 @@ static const struct view *product_of_others(struct frame *frame, const struct vi
                                             dimension_set dimensions) {
     const struct view *zero = OP(frame, eq, input, REAL(0));
     const struct view *nonzero = OP(frame, where, zero, REAL(1), input);
-    const struct view *other_zeros = OP(frame, sub, total(frame, FUNCTION_add, zero, dimensions), zero);
+    const struct view *other_zeros =
+        OP(frame, sub, total(frame, FUNCTION_add, zero, dimensions), zero);
     return OP(frame, where, OP(frame, eq, other_zeros, INTEGER(0)),
               OP(frame, div, total(frame, FUNCTION_mul, nonzero, dimensions), nonzero), REAL(0));
 }
@@ -141,7 +143,8 @@ const struct view *op_reduce_gradient(struct frame *frame, enum reducer reducer,
     case REDUCE_SUM:
         return op_expand(frame, gradient, input_shape);
     case REDUCE_MEAN:
-        return op_expand(frame, OP(frame, div, gradient, INTEGER(term_count(input_shape, dimensions))),
+        return op_expand(frame,
+                         OP(frame, div, gradient, INTEGER(term_count(input_shape, dimensions))),
                          input_shape);
     case REDUCE_PRODUCT:
         return OP(frame, mul, product_of_others(frame, input, dimensions), gradient);
@@ -152,7 +155,8 @@ const struct view *op_reduce_gradient(struct frame *frame, enum reducer reducer,
     default: { /* ties share the gradient */
         const struct view *hits =
             OP(frame, eq, input, extreme(frame, reducer == REDUCE_MAXIMUM, input, dimensions));
-        return OP(frame, mul, hits, OP(frame, div, gradient, total(frame, FUNCTION_add, hits, dimensions)));
+        return OP(frame, mul, hits,
+                  OP(frame, div, gradient, total(frame, FUNCTION_add, hits, dimensions)));
     }
     }
 }
@@ -166,6 +170,6 @@ const struct view *op_sum_to_shape(struct frame *frame, const struct view *gradi
     for (int d = 0; d < gradient->layout.rank; d++)
         if (gradient->layout.sizes[d] != (d < added ? 1 : shape->sizes[d - added]))
             dimensions |= 1u << d;
-    return op_reshape(frame, dimensions ? total(frame, FUNCTION_add, gradient, dimensions) : gradient,
-                      shape);
+    return op_reshape(
+        frame, dimensions ? total(frame, FUNCTION_add, gradient, dimensions) : gradient, shape);
 }

@@ -24,7 +24,8 @@ dimension_set dimensions_from_dims(struct frame *, ag_dims dims, int rank);
 const struct view *op_reduce(struct frame *, enum reducer, const struct view *input,
                              dimension_set dimensions);
 /* Removes them. */
-const struct view *op_drop_dimensions(struct frame *, const struct view *, dimension_set dimensions);
+const struct view *op_drop_dimensions(struct frame *, const struct view *,
+                                      dimension_set dimensions);
 
 static inline bool reduce_gradient_needs_input(enum reducer reducer) {
     return reducer != REDUCE_SUM && reducer != REDUCE_MEAN;

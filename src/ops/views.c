@@ -11,7 +11,8 @@
 static bool is_countable(const struct layout *shape) {
     int64_t count = 1;
     for (int d = 0; d < shape->rank; d++)
-        if (__builtin_mul_overflow(count, larger(shape->sizes[d], 1), &count) || count > MAX_ELEMENTS)
+        if (__builtin_mul_overflow(count, larger(shape->sizes[d], 1), &count) ||
+            count > MAX_ELEMENTS)
             return false;
     return true;
 }
@@ -51,8 +52,8 @@ static struct view *with_shape(struct frame *frame, const struct view *input,
     if (unknowns == 1 && known > 0 && count % known == 0)
         result->layout.sizes[unknown] = count / known;
     else if (unknowns > 0 || known != count)
-        frame_reject(frame, "the shape %s does not fit a tensor of shape %s", shape_text(shape).text,
-                     shape_text(&input->layout).text);
+        frame_reject(frame, "the shape %s does not fit a tensor of shape %s",
+                     shape_text(shape).text, shape_text(&input->layout).text);
     return result;
 }
 
@@ -86,7 +87,8 @@ const struct view *op_expand(struct frame *frame, const struct view *input,
         int64_t size = shape->sizes[d] < 0 && d >= added ? own : shape->sizes[d];
         fits = size >= 0 && (own == size || own == 1);
         result->layout.sizes[d] = size;
-        result->layout.strides[d] = own == size && d >= added ? input->layout.strides[d - added] : 0;
+        result->layout.strides[d] =
+            own == size && d >= added ? input->layout.strides[d - added] : 0;
     }
     if (frame_failed(frame) || !fits || !is_countable(&result->layout))
         return frame_reject(frame, "a tensor of shape %s cannot be broadcast to %s",
@@ -146,7 +148,8 @@ const struct view *op_slice(struct frame *frame, const struct view *input, struc
     int64_t start = slice.start < 0 ? slice.start + *size : slice.start;
     if (slice.step == 0) {
         if (start < 0 || start >= *size)
-            return frame_reject(frame, "position %" PRId64 " is outside a dimension of size %" PRId64,
+            return frame_reject(frame,
+                                "position %" PRId64 " is outside a dimension of size %" PRId64,
                                 slice.start, *size);
         result->layout.offset += start * *stride;
         layout_remove_dimension(&result->layout, slice.dimension);

@@ -90,7 +90,8 @@ static ag_status open_named(const char *name, ag_device **device) {
     struct backend_request request = {0};
     const struct route *route = parse_name(name, &request.number);
     if (!route)
-        return FAIL(AG_INVALID_ARGUMENT, "'%.40s' is not a device; use cpu, vulkan or vulkan:N", name);
+        return FAIL(AG_INVALID_ARGUMENT, "'%.40s' is not a device; use cpu, vulkan or vulkan:N",
+                    name);
     ag_status status = open_device(route, &request, device);
     return status == AG_OK ? AG_OK : FAIL(status, "cannot use %s: %s", name, ag_error_message());
 }

@@ -19,8 +19,9 @@ ag_status self_test(struct stream *stream) {
     const struct view *x =
         op_from_host(&frame, stream, AG_FLOAT32, &(struct layout){1, 0, {COUNT}, {1}}, values);
     const struct view *finite = OP(&frame, eq, OP(&frame, sub, x, x), REAL(0));
-    op_to_host(&frame, &total,
-               op_reduce(&frame, REDUCE_SUM, OP(&frame, mul, finite, INTEGER(unit)), EVERY_DIMENSION));
+    op_to_host(
+        &frame, &total,
+        op_reduce(&frame, REDUCE_SUM, OP(&frame, mul, finite, INTEGER(unit)), EVERY_DIMENSION));
     TRY(frame_close(&frame));
     if (total != (COUNT - 3) * unit)
         return FAIL(AG_DEVICE_FAILURE, "%s gave a wrong result in its self-test; update its driver",

@@ -10,7 +10,7 @@ struct block {
     struct memory *memory;
     int64_t offset, bytes;
     bool in_use, small;
-    struct block *before, *after;         /* in the segment */
+    struct block *before, *after;            /* in the segment */
     struct block *previous_free, *next_free; /* in the bin */
 };
 

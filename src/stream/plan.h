@@ -30,7 +30,7 @@ struct plan {
     int kept_count;
     bool *kept; /* records that stay queued, because their groups may still grow */
 
-    bool prepared;             /* the executor's: every step has its launcher */
+    bool prepared; /* the executor's: every step has its launcher */
     struct plan *next_evicted;
 };
 

@@ -50,7 +50,8 @@ static bool overlaps_unevenly(const struct view *output, const struct view *inpu
     const struct layout *in = &input->layout, *out = &output->layout;
     if (input->dtype != output->dtype)
         return true;
-    return in->offset < out->offset + layout_span(out) && out->offset < in->offset + layout_span(in) &&
+    return in->offset < out->offset + layout_span(out) &&
+           out->offset < in->offset + layout_span(in) &&
            (!layout_equal(in, out) || layout_repeats(out));
 }
 

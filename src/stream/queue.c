@@ -167,7 +167,8 @@ ag_status queue_seal(struct queue *queue, bool everything, size_t *key_bytes) {
     memset(tail, 0, (size_t)flag_words * sizeof *tail);
     for (int slot = 0; slot < queue->slots.count; slot++)
         tail[slot / 64] |= (uint64_t)queue->slots.items[slot].storage->released << slot % 64;
-    tail[flag_words] = (uint64_t)queue->slots.count << 32 | (uint64_t)queue->names.count << 1 | everything;
+    tail[flag_words] =
+        (uint64_t)queue->slots.count << 32 | (uint64_t)queue->names.count << 1 | everything;
     *key_bytes = (size_t)(queue->words.count + flag_words + 1) * sizeof *tail;
     return AG_OK;
 }

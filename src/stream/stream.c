@@ -47,7 +47,8 @@ ag_status stream_create(struct backend *backend, const char *name, void *owner,
                         struct stream **created) {
     int fuse = 1;
     struct stream *stream = calloc(1, sizeof *stream);
-    ag_status status = stream ? environment_integer("ANYGPU_FUSE", 0, 1, &fuse) : FAIL_HOST_MEMORY();
+    ag_status status =
+        stream ? environment_integer("ANYGPU_FUSE", 0, 1, &fuse) : FAIL_HOST_MEMORY();
     if (status == AG_OK)
         status = worker_start(&stream->worker, backend);
     if (status != AG_OK) {

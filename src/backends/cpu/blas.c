@@ -22,7 +22,8 @@ static void load_blas(void) {
         "libopenblas.so.0", "/System/Library/Frameworks/Accelerate.framework/Accelerate", NULL});
     if (!library)
         return;
-    /* On a processor newer than itself, OpenBLAS falls back to kernels that are slower than ours. */
+    /* On a processor newer than itself, OpenBLAS falls back to kernels that are slower than ours.
+     */
     const char *(*core_name)(void);
     if (library_function(library, "openblas_get_corename", &core_name) &&
         strcmp(core_name(), "Prescott") == 0)
@@ -46,7 +47,8 @@ static bool suits_blas(const struct product *product) {
 
 ag_status job_run_products(const struct job *job, const struct product *largest, int64_t tasks,
                            int64_t scratch_bytes, pool_task *task, void *context) {
-    /* Two pools would fight over the cores. The setting is the whole process's, so it is put back. */
+    /* Two pools would fight over the cores. The setting is the whole process's, so it is put back.
+     */
     int threads = suits_blas(largest) && blas.set_threads ? blas.get_threads() : 1;
     if (threads > 1)
         blas.set_threads(1);

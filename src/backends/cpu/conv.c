@@ -21,7 +21,7 @@ struct convolution {
     int64_t height, width; /* of the output */
     int64_t block_channels, blocks;
     int64_t patch_height, patch_width, patches_across, patches;
-    int64_t pitch; /* of lines of a patch's positions */
+    int64_t pitch;       /* of lines of a patch's positions */
     const float *weight; /* contiguous */
 };
 
@@ -64,7 +64,8 @@ static void forward_task(void *context, int64_t task, int thread) {
     struct machine machine;
     machine_start(&machine, conv->job, thread);
     struct patch patch = patch_of(conv, task % conv->patches);
-    int64_t group = task / conv->patches % conv->groups, image = task / conv->patches / conv->groups;
+    int64_t group = task / conv->patches % conv->groups,
+            image = task / conv->patches / conv->groups;
     int64_t depth = conv->inputs * conv->taps;
 
     unfold_input(conv, machine.scratch, image, group * conv->inputs, conv->inputs, &patch);
@@ -101,8 +102,13 @@ static void input_gradient_task(void *context, int64_t task, int thread) {
     const int64_t *sizes = conv->job->group->anchor_result->sizes;
     int64_t area = sizes[IMAGE_Y] * sizes[IMAGE_X], filter = conv->inputs * conv->taps;
     float *unfolded = machine.scratch;
-    struct planes sums = {unfolded + floats_of_lines(conv), share.channels, sizes[IMAGE_Y],
-                          sizes[IMAGE_X], area, sizes[IMAGE_X], 1};
+    struct planes sums = {unfolded + floats_of_lines(conv),
+                          share.channels,
+                          sizes[IMAGE_Y],
+                          sizes[IMAGE_X],
+                          area,
+                          sizes[IMAGE_X],
+                          1};
     memset(sums.data, 0, (size_t)(share.channels * area) * sizeof(float));
 
     const float *weight = conv->weight + share.group * conv->outputs * filter;
@@ -119,10 +125,10 @@ static void input_gradient_task(void *context, int64_t task, int thread) {
                                    .pitch = conv->pitch});
         conv->job->cpu->loops->windows->fold(unfolded, conv->pitch, &sums, conv->window, &patch);
     }
-    machine_finish(&machine,
-                   &(struct tile){share.group, share.channel, share.channels, share.outer * area,
-                                  area, false},
-                   (struct results){{sums.data}, area});
+    machine_finish(
+        &machine,
+        &(struct tile){share.group, share.channel, share.channels, share.outer * area, area, false},
+        (struct results){{sums.data}, area});
 }
 
 /* It sums the transposed gradient, so that the large unfolded operand never has to be packed. */
@@ -190,7 +196,8 @@ static struct convolution describe(const struct job *job) {
                               : clamped(LINES_PER_BLOCK / conv.taps, 1, conv.inputs);
     conv.blocks = divide_up(conv.inputs, conv.block_channels);
 
-    int64_t positions = larger(UNFOLDED_FLOATS / (conv.block_channels * conv.taps), FEWEST_POSITIONS);
+    int64_t positions =
+        larger(UNFOLDED_FLOATS / (conv.block_channels * conv.taps), FEWEST_POSITIONS);
     conv.patch_width = smaller(conv.width, positions);
     conv.patch_height = smaller(conv.height, positions / conv.patch_width);
     conv.patches_across = divide_up(conv.width, conv.patch_width);

@@ -26,7 +26,8 @@ struct cpu {
     _Atomic uint32_t fault;
 };
 
-/* One operand's own dimensions along one axis, merged as far as it allows. There is at least one. */
+/* One operand's own dimensions along one axis, merged as far as it allows. There is at least one.
+ */
 struct path {
     int rank;
     const int64_t *sizes, *strides;

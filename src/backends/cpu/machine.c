@@ -28,7 +28,8 @@ struct launcher *machine_prepare(const struct group *group) {
 
     int64_t *words = (int64_t *)&launcher->operands[group->operand_count];
     for (int i = 0; i < group->operand_count; i++) {
-        words = trace_paths(launcher->operands[i].paths, &group->domain, &group->operands[i], words);
+        words =
+            trace_paths(launcher->operands[i].paths, &group->domain, &group->operands[i], words);
         launcher->operands[i].borrowable = can_borrow(group, &group->operands[i]);
     }
     /* A machine is its values, its temporary, and its registers. The spare line after each keeps
@@ -69,7 +70,8 @@ void machine_start(struct machine *machine, const struct job *job, int thread) {
     *machine = (struct machine){.job = job,
                                 .values = (const void **)bytes,
                                 .registers = bytes,
-                                .temporary = bytes + launcher->register_offsets[0] - TILE * sizeof(int64_t),
+                                .temporary =
+                                    bytes + launcher->register_offsets[0] - TILE * sizeof(int64_t),
                                 .scratch = bytes + launcher->machine_bytes};
     for (int number = 0; number < job->group->instruction_count; number++) {
         const struct instruction *instruction = &job->group->instructions[number];
@@ -133,7 +135,8 @@ static void execute(struct machine *machine, int number, const struct tile *tile
     const struct instruction *instruction = &machine->job->group->instructions[number];
     const void *arguments[MAX_INPUTS] = {0};
     for (int i = 0; i < MAX_INPUTS && instruction->argument_count; i++)
-        arguments[i] = machine->values[instruction->arguments[i < instruction->argument_count ? i : 0]];
+        arguments[i] =
+            machine->values[instruction->arguments[i < instruction->argument_count ? i : 0]];
     void *values = register_of(machine, number);
     machine->values[number] = values;
 
@@ -194,7 +197,8 @@ void machine_run_stage(struct machine *machine, const struct tile *tile, int sta
             if (next->stage == stage + 1)
                 fill_register(machine, number, reduction_identity(next->function, next->type),
                               tile->rows);
-        } else if (next->level == LEVEL_ROW && next->stage == stage && next->opcode != OPCODE_STORE) {
+        } else if (next->level == LEVEL_ROW && next->stage == stage &&
+                   next->opcode != OPCODE_STORE) {
             execute(machine, number, &rows);
         }
     }

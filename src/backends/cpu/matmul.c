@@ -31,7 +31,8 @@ static void matmul_task(void *context, int64_t task, int thread) {
                          .row = task / blocking->across % blocking->down * product.rows,
                          .column = task % blocking->across * product.columns};
     block.rows = product.rows = smaller(product.rows, job->launcher->rows - block.row);
-    block.columns = product.columns = smaller(product.columns, job->launcher->columns - block.column);
+    block.columns = product.columns =
+        smaller(product.columns, job->launcher->columns - block.column);
     product.left = matrix_of(job, 0, block.batch, block.row, 0);
     product.right = matrix_of(job, 1, block.batch, 0, block.column);
     product.result = machine.scratch;
@@ -43,7 +44,8 @@ ag_status run_matmul(const struct job *job) {
     const struct group *group = job->group;
     struct summation whole =
         contraction_summation(&group->operation, &group->anchor_inputs[0], group->anchor_result);
-    int64_t down = divide_up(whole.rows, LONGEST_SIDE), across = divide_up(whole.columns, LONGEST_SIDE);
+    int64_t down = divide_up(whole.rows, LONGEST_SIDE),
+            across = divide_up(whole.columns, LONGEST_SIDE);
 
     /* Large blocks pack their operands fewer times, so they are cut only to occupy the threads. */
     while (whole.batches * down * across < job->cpu->threads) {
@@ -60,5 +62,6 @@ ag_status run_matmul(const struct job *job) {
     struct blocking blocking = {job, block, divide_up(whole.rows, block.rows),
                                 divide_up(whole.columns, block.columns)};
     return job_run_products(job, &block, whole.batches * blocking.down * blocking.across,
-                            block.rows * block.pitch * (int64_t)sizeof(float), matmul_task, &blocking);
+                            block.rows * block.pitch * (int64_t)sizeof(float), matmul_task,
+                            &blocking);
 }

@@ -82,12 +82,13 @@ static void pooling_task(void *context, int64_t task, int thread) {
     machine_start(&machine, job, thread);
 
     const int64_t *sizes = job->group->anchor_result->sizes;
-    int64_t image = task / pooling->blocks, channel = task % pooling->blocks * pooling->block_channels;
+    int64_t image = task / pooling->blocks,
+            channel = task % pooling->blocks * pooling->block_channels;
     int64_t channels = smaller(pooling->block_channels, sizes[IMAGE_CHANNEL] - channel);
     int64_t area = sizes[IMAGE_Y] * sizes[IMAGE_X];
     struct planes input = planes_of(job, 0, image, channel, channels);
-    struct planes result = {machine.scratch, channels, sizes[IMAGE_Y], sizes[IMAGE_X],
-                            area,            sizes[IMAGE_X], 1};
+    struct planes result = {machine.scratch, channels, sizes[IMAGE_Y], sizes[IMAGE_X], area,
+                            sizes[IMAGE_X],  1};
     int32_t *positions = (int32_t *)machine.scratch + channels * area;
 
     if (operation->primitive == PRIMITIVE_MAX_POOL) {
@@ -104,17 +105,20 @@ static void pooling_task(void *context, int64_t task, int thread) {
             route_to_maxima(&result, &input, &maxima);
         }
     }
-    machine_finish(&machine,
-                   &(struct tile){0, image * sizes[IMAGE_CHANNEL] + channel, channels, 0, area, false},
-                   (struct results){{result.data, positions}, area});
+    machine_finish(
+        &machine,
+        &(struct tile){0, image * sizes[IMAGE_CHANNEL] + channel, channels, 0, area, false},
+        (struct results){{result.data, positions}, area});
 }
 
 ag_status run_pool(const struct job *job) {
-    const int64_t *sizes = job->group->anchor_result->sizes, *input = job->group->anchor_inputs->sizes;
+    const int64_t *sizes = job->group->anchor_result->sizes,
+                  *input = job->group->anchor_inputs->sizes;
     int64_t area = sizes[IMAGE_Y] * sizes[IMAGE_X];
     int64_t work = larger(area, input[IMAGE_Y] * input[IMAGE_X]);
     struct pooling pooling = {job, clamped(TASK_ELEMENTS / work, 1, sizes[IMAGE_CHANNEL]), 0};
     pooling.blocks = divide_up(sizes[IMAGE_CHANNEL], pooling.block_channels);
     return job_run(job, sizes[IMAGE_BATCH] * pooling.blocks,
-                   2 * pooling.block_channels * area * (int64_t)sizeof(float), pooling_task, &pooling);
+                   2 * pooling.block_channels * area * (int64_t)sizeof(float), pooling_task,
+                   &pooling);
 }

@@ -9,8 +9,9 @@ static void map_task(void *context, int64_t task, int thread) {
     machine_start(&machine, job, thread);
     int64_t end = smaller((task + 1) * TASK_ELEMENTS, job->launcher->columns);
     for (int64_t column = task * TASK_ELEMENTS; column < end; column += TILE)
-        machine_run_pass(&machine, &(struct tile){0, 0, 1, column, smaller(TILE, end - column), false},
-                         0, false);
+        machine_run_pass(&machine,
+                         &(struct tile){0, 0, 1, column, smaller(TILE, end - column), false}, 0,
+                         false);
 }
 
 ag_status run_map(const struct job *job) {

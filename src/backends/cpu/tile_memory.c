@@ -101,7 +101,8 @@ static inline void move_tile(struct move *move, const struct tile *tile) {
         struct run across = run_at(outer, first_line + line, lines - line);
         for (int64_t done = 0; done < length;) {
             struct run along = run_at(inner, first + done, length - done);
-            struct region region = {across.length, across.stride, along.length, along.stride, length};
+            struct region region = {across.length, across.stride, along.length, along.stride,
+                                    length};
             if (across.length == 1)
                 region = (struct region){along.repeats, along.repeat_stride, along.length,
                                          along.stride, along.length};

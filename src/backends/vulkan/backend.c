@@ -16,8 +16,8 @@ static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spir
         .layout = vulkan->pipeline_layout};
     TRY(VULKAN_CALL(vulkan, CreateShaderModule, vulkan->device, &code, NULL, &info.stage.module));
     VkPipeline pipeline;
-    ag_status status = VULKAN_CALL(vulkan, CreateComputePipelines, vulkan->device, VK_NULL_HANDLE, 1,
-                                   &info, NULL, &pipeline);
+    ag_status status = VULKAN_CALL(vulkan, CreateComputePipelines, vulkan->device, VK_NULL_HANDLE,
+                                   1, &info, NULL, &pipeline);
     vulkan->DestroyShaderModule(vulkan->device, info.stage.module, NULL);
     if (status == AG_OK)
         *program = pipeline;

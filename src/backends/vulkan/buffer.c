@@ -18,16 +18,17 @@ static const struct {
 };
 
 /* Drivers list memory types with the best first. */
-static ag_status allocate(struct vulkan *vulkan, struct buffer *buffer, VkMemoryPropertyFlags flags) {
+static ag_status allocate(struct vulkan *vulkan, struct buffer *buffer,
+                          VkMemoryPropertyFlags flags) {
     VkMemoryRequirements needs;
     vulkan->GetBufferMemoryRequirements(vulkan->device, buffer->handle, &needs);
     for (uint32_t type = 0; type < vulkan->memory.memoryTypeCount; type++) {
         if (!(needs.memoryTypeBits >> type & 1) ||
             (vulkan->memory.memoryTypes[type].propertyFlags & flags) != flags)
             continue;
-        VkMemoryAllocateFlagsInfo addressable = {
-            .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+        VkMemoryAllocateFlagsInfo addressable = {.sType =
+                                                     VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                                 .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
         VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                      .pNext = &addressable,
                                      .allocationSize = needs.size,
@@ -45,7 +46,8 @@ static ag_status attach_memory(struct vulkan *vulkan, struct buffer *buffer, enu
     if (status != AG_OK && uses[use].required != uses[use].wanted)
         status = allocate(vulkan, buffer, uses[use].required);
     TRY(status);
-    TRY(VULKAN_CALL(vulkan, BindBufferMemory, vulkan->device, buffer->handle, buffer->allocation, 0));
+    TRY(VULKAN_CALL(vulkan, BindBufferMemory, vulkan->device, buffer->handle, buffer->allocation,
+                    0));
     VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                       .buffer = buffer->handle};
     buffer->memory.address = vulkan->GetBufferDeviceAddress(vulkan->device, &info);

@@ -149,7 +149,8 @@ static void record_barrier(struct vulkan *vulkan, VkPipelineStageFlags before,
 }
 
 static ag_status end_and_submit(struct vulkan *vulkan, struct submission *submission) {
-    record_barrier(vulkan, stages[COMMAND_KERNEL] | stages[COMMAND_COPY], VK_PIPELINE_STAGE_HOST_BIT);
+    record_barrier(vulkan, stages[COMMAND_KERNEL] | stages[COMMAND_COPY],
+                   VK_PIPELINE_STAGE_HOST_BIT);
     submission->recording = false;
     submission->staging_used = submission->parameters_used = 0;
     TRY(VULKAN_CALL(vulkan, EndCommandBuffer, submission->commands));
@@ -174,7 +175,8 @@ ag_status vulkan_wait(struct backend *backend) {
     struct vulkan *vulkan = (struct vulkan *)backend;
     TRY(vulkan_submit(backend));
     for (int age = 0; age < SUBMISSION_COUNT; age++) {
-        struct submission *oldest = &vulkan->submissions[(vulkan->current + age) % SUBMISSION_COUNT];
+        struct submission *oldest =
+            &vulkan->submissions[(vulkan->current + age) % SUBMISSION_COUNT];
         TRY(break_on_failure(vulkan, retire(vulkan, oldest)));
     }
     return AG_OK;
@@ -221,13 +223,15 @@ ag_status vulkan_dispatch(struct gpu *gpu, void *program, const void *parameters
     struct vulkan *vulkan = (struct vulkan *)gpu;
     struct submission *submission;
     TRY(start_command(vulkan, COMMAND_KERNEL, (int64_t)bytes, &submission));
-    uint32_t offset = (uint32_t)vulkan->current * PARAMETER_SHARE + (uint32_t)submission->parameters_used;
+    uint32_t offset =
+        (uint32_t)vulkan->current * PARAMETER_SHARE + (uint32_t)submission->parameters_used;
     submission->parameters_used += round_up((int64_t)bytes, vulkan->parameter_alignment);
     memcpy(vulkan->parameters.mapped + offset, parameters, bytes);
 
     vulkan->CmdBindPipeline(submission->commands, VK_PIPELINE_BIND_POINT_COMPUTE, program);
     vulkan->CmdBindDescriptorSets(submission->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                                  vulkan->pipeline_layout, 0, 1, &vulkan->parameter_set, 1, &offset);
+                                  vulkan->pipeline_layout, 0, 1, &vulkan->parameter_set, 1,
+                                  &offset);
     vulkan->CmdDispatch(submission->commands, grid[0], grid[1], 1);
     return AG_OK;
 }
@@ -240,7 +244,8 @@ static ag_status transfer(struct vulkan *vulkan, struct binding device, const ch
         size_t part = (size_t)smaller(bytes - done, STAGING_SHARE);
         struct submission *submission;
         TRY(start_command(vulkan, COMMAND_COPY, (int64_t)part, &submission));
-        VkDeviceSize staged = (VkDeviceSize)vulkan->current * STAGING_SHARE + submission->staging_used;
+        VkDeviceSize staged =
+            (VkDeviceSize)vulkan->current * STAGING_SHARE + submission->staging_used;
         VkDeviceSize stored = (VkDeviceSize)(device.offset + done);
         submission->staging_used += round_up((int64_t)part, MEMORY_ALIGNMENT);
         if (source) {

@@ -41,7 +41,8 @@ static ag_status create_instance(struct vulkan *vulkan) {
     VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                  .pApplicationInfo = &application};
     VkInstance instance;
-    if (((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance) != VK_SUCCESS)
+    if (((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &instance) !=
+        VK_SUCCESS)
         return no_driver();
     vulkan->instance = instance;
 #define LOAD(name) vulkan->name = (PFN_vk##name)find(instance, "vk" #name);
@@ -190,7 +191,8 @@ static ag_status create_device(struct vulkan *vulkan) {
                                .pNext = &newer,
                                .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue,
-                               .pEnabledFeatures = &(VkPhysicalDeviceFeatures){.shaderInt64 = VK_TRUE}};
+                               .pEnabledFeatures =
+                                   &(VkPhysicalDeviceFeatures){.shaderInt64 = VK_TRUE}};
     VkDevice device;
     TRY(VULKAN_CALL(vulkan, CreateDevice, vulkan->physical, &info, NULL, &device));
     vulkan->device = device;

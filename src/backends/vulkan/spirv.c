@@ -34,7 +34,8 @@ static bool is_float_arithmetic(const uint32_t *instruction) {
 
 /* Forbids the driver to fuse or reorder any float arithmetic. GLSL's `precise` can say that only
  * of one variable at a time, and does not reach into the functions that compute it. */
-static ag_status copy_without_contraction(const uint32_t *words, size_t count, struct spirv *spirv) {
+static ag_status copy_without_contraction(const uint32_t *words, size_t count,
+                                          struct spirv *spirv) {
     size_t marked = 0, first_decoration = 0;
     for (size_t at = HEADER_WORDS; at < count; at += words[at] >> 16) {
         marked += is_float_arithmetic(words + at);

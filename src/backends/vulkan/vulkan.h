@@ -112,7 +112,7 @@ struct vulkan {
 
     struct submission submissions[SUBMISSION_COUNT];
     int current;
-    VkPipelineStageFlags since_barrier;        /* stages of the commands since the last barrier */
+    VkPipelineStageFlags since_barrier;          /* stages of the commands since the last barrier */
     VkPipelineStageFlags awaited[COMMAND_KINDS]; /* what the next command of each kind follows */
     struct failure broken; /* once commands have been lost, no result can be trusted */
 };

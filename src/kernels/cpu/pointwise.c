@@ -8,7 +8,8 @@
 #define RESULT_F32(type) f32
 
 #define EVALUATE(type, result_type, expression)                                                    \
-    VECTORIZE for (int64_t i = 0; i < count; i++) {                                                \
+    VECTORIZE                                                                                      \
+    for (int64_t i = 0; i < count; i++) {                                                          \
         __attribute__((unused)) type a = ((const type *)first)[i], b = ((const type *)second)[i],  \
                                      c = ((const type *)third)[i];                                 \
         ((result_type *)result)[i] = (result_type)(expression);                                    \
@@ -65,7 +66,8 @@ static bool all_moderate(const f32 *angles, int64_t count) {
         }                                                                                          \
     }
 #define ALONG_LINE(step, statement)                                                                \
-    VECTORIZE for (int64_t i = 0; i < length; i++) {                                               \
+    VECTORIZE                                                                                      \
+    for (int64_t i = 0; i < length; i++) {                                                         \
         const int64_t in_register = held + i, in_memory = start + i * (step);                      \
         statement;                                                                                 \
     }
@@ -82,7 +84,8 @@ static bool all_moderate(const f32 *angles, int64_t count) {
     static void gather_##constant(void *values, const void *memory, const int64_t *offsets,        \
                                   int64_t count) {                                                 \
         for (int64_t i = 0; i < count; i++)                                                        \
-            ((REGISTER_##type *)values)[i] = offsets[i] < 0 ? 0 : ((const stored *)memory)[offsets[i]]; \
+            ((REGISTER_##type *)values)[i] =                                                       \
+                offsets[i] < 0 ? 0 : ((const stored *)memory)[offsets[i]];                         \
     }
 #include "ir/dtypes.def"
 

@@ -17,18 +17,23 @@ struct panel {
 ALWAYS_INLINE void multiply_block(int rows, int vectors, const struct matrix *left,
                                   const struct panel *panel, float *result, int64_t pitch) {
     vector sums[MAX_ROWS][MAX_VECTORS];
-    UNROLL for (int row = 0; row < rows; row++)
-        UNROLL for (int64_t v = 0; v < vectors; v++)
-            sums[row][v] = vector_splat(0);
+    UNROLL
+    for (int row = 0; row < rows; row++)
+        UNROLL
+    for (int64_t v = 0; v < vectors; v++)
+        sums[row][v] = vector_splat(0);
 
     const float *factors = left->data, *line = panel->data;
     for (int64_t term = 0; term < panel->depth; term++) {
         vector right[MAX_VECTORS];
-        UNROLL for (int64_t v = 0; v < vectors; v++)
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++)
             right[v] = vector_load(line + v * LANES);
-        UNROLL for (int row = 0; row < rows; row++) {
+        UNROLL
+        for (int row = 0; row < rows; row++) {
             vector factor = vector_splat(factors[row * left->row_stride]);
-            UNROLL for (int v = 0; v < vectors; v++)
+            UNROLL
+            for (int v = 0; v < vectors; v++)
                 sums[row][v] = vector_multiply_add(factor, right[v], sums[row][v]);
         }
         factors += left->column_stride;
@@ -36,8 +41,10 @@ ALWAYS_INLINE void multiply_block(int rows, int vectors, const struct matrix *le
     }
 
     bool accumulate = panel->accumulate;
-    UNROLL for (int row = 0; row < rows; row++) {
-        UNROLL for (int64_t v = 0; v < vectors; v++) {
+    UNROLL
+    for (int row = 0; row < rows; row++) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++) {
             float *to = result + row * pitch + v * LANES;
             vector_store(to, accumulate ? vector_add(vector_load(to), sums[row][v]) : sums[row][v]);
         }
@@ -101,12 +108,12 @@ void VARIANT(multiply)(const struct product *product) {
         left.data += term * left.column_stride;
         for (int64_t column = 0, columns; column < product->columns; column += columns) {
             int64_t remaining = divide_up(product->columns - column, LANES);
-            struct panel panel = {
-                .data = right->data + term * right->row_stride + column * right->column_stride,
-                .stride = right->row_stride,
-                .depth = smaller(product->depth - term, PANEL_DEPTH),
-                .vectors = remaining <= MAX_VECTORS ? (int)remaining : 2,
-                .accumulate = product->accumulate || term > 0};
+            struct panel panel = {.data = right->data + term * right->row_stride +
+                                          column * right->column_stride,
+                                  .stride = right->row_stride,
+                                  .depth = smaller(product->depth - term, PANEL_DEPTH),
+                                  .vectors = remaining <= MAX_VECTORS ? (int)remaining : 2,
+                                  .accumulate = product->accumulate || term > 0};
             columns = smaller(product->columns - column, (int64_t)panel.vectors * LANES);
             if (right->column_stride != 1 || columns % LANES != 0 ||
                 (product->rows >= ROWS_WORTH_PACKING && panel.depth >= ROWS_WORTH_PACKING))

@@ -42,7 +42,9 @@ ALWAYS_INLINE vector vector_load(const float *from) { return vld1q_f32(from); }
 ALWAYS_INLINE void vector_store(float *to, vector value) { vst1q_f32(to, value); }
 ALWAYS_INLINE vector vector_splat(float value) { return vdupq_n_f32(value); }
 ALWAYS_INLINE vector vector_add(vector a, vector b) { return vaddq_f32(a, b); }
-ALWAYS_INLINE vector vector_multiply_add(vector a, vector b, vector c) { return vfmaq_f32(c, a, b); }
+ALWAYS_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
+    return vfmaq_f32(c, a, b);
+}
 
 #else
 
@@ -58,11 +60,15 @@ ALWAYS_INLINE vector vector_load(const float *from) {
 ALWAYS_INLINE void vector_store(float *to, vector value) { memcpy(to, &value, sizeof value); }
 ALWAYS_INLINE vector vector_splat(float value) { return (vector){{value, value, value, value}}; }
 ALWAYS_INLINE vector vector_add(vector a, vector b) {
-    UNROLL for (int i = 0; i < LANES; i++) a.lane[i] += b.lane[i];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        a.lane[i] += b.lane[i];
     return a;
 }
 ALWAYS_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
-    UNROLL for (int i = 0; i < LANES; i++) c.lane[i] += a.lane[i] * b.lane[i];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        c.lane[i] += a.lane[i] * b.lane[i];
     return c;
 }
 

@@ -23,7 +23,8 @@ ALWAYS_INLINE struct reach reach_of(const struct window *window, int axis, int64
     return (struct reach){first, larger(end - first, 0), origin + first * stride};
 }
 
-ALWAYS_INLINE void move_run(bool folding, float *line, float *image, int64_t count, int64_t stride) {
+ALWAYS_INLINE void move_run(bool folding, float *line, float *image, int64_t count,
+                            int64_t stride) {
     int64_t i = 0;
     for (; stride == 1 && i + LANES <= count; i += LANES) {
         if (folding)
@@ -50,8 +51,9 @@ ALWAYS_INLINE void move_tap(bool folding, float *line, int64_t line_step, float 
     }
 }
 
-ALWAYS_INLINE void move_windows(bool folding, float *lines, int64_t pitch, const struct planes *given,
-                                const struct window *window, const struct patch *patch) {
+ALWAYS_INLINE void move_windows(bool folding, float *lines, int64_t pitch,
+                                const struct planes *given, const struct window *window,
+                                const struct patch *patch) {
     const struct planes planes = *given; /* so that the stores below cannot seem to change it */
     int64_t line_step = (int64_t)window->size[0] * window->size[1] * pitch;
     int64_t row_stride = window->stride[0] * planes.y_stride;
@@ -67,8 +69,8 @@ ALWAYS_INLINE void move_windows(bool folding, float *lines, int64_t pitch, const
             if (down.count == 0 || across.count == 0)
                 continue;
             float *line = lines + down.first * patch->width + across.first;
-            float *image =
-                planes.data + down.coordinate * planes.y_stride + across.coordinate * planes.x_stride;
+            float *image = planes.data + down.coordinate * planes.y_stride +
+                           across.coordinate * planes.x_stride;
             /* Runs are short, so whole vectors get loops without the tests for a remainder. */
             if (stride == 1 && across.count == LANES)
                 move_tap(folding, line, line_step, image, &planes, patch->width, down.count,
@@ -105,8 +107,10 @@ static void tabulate_tap(struct tap_table *table, int64_t first, int64_t count, 
                          const struct planes *planes, const struct window *window, int64_t width) {
     int64_t y = first / width, x = first % width;
     for (int64_t i = 0; i < count; i++) {
-        int64_t row = y * window->stride[0] + (int64_t)tap[0] * window->dilation[0] - window->padding[0];
-        int64_t column = x * window->stride[1] + (int64_t)tap[1] * window->dilation[1] - window->padding[1];
+        int64_t row =
+            y * window->stride[0] + (int64_t)tap[0] * window->dilation[0] - window->padding[0];
+        int64_t column =
+            x * window->stride[1] + (int64_t)tap[1] * window->dilation[1] - window->padding[1];
         bool inside = row >= 0 && row < planes->height && column >= 0 && column < planes->width;
         table->offsets[i] = inside ? row * planes->y_stride + column * planes->x_stride : 0;
         table->positions[i] = inside ? (int32_t)(row * planes->width + column) : -1;
@@ -119,7 +123,8 @@ static void tabulate_tap(struct tap_table *table, int64_t first, int64_t count, 
 
 static void keep_larger(float *values, int32_t *positions, const float *plane,
                         const struct tap_table *table, int64_t count) {
-    VECTORIZE for (int64_t i = 0; i < count; i++) {
+    VECTORIZE
+    for (int64_t i = 0; i < count; i++) {
         float value = plane[table->offsets[i]], best = values[i];
         int32_t position = table->positions[i], held = positions[i];
         bool wins = (position >= 0) & ((value > best) | (value != value) | (held < 0));

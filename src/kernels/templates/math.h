@@ -50,7 +50,8 @@ FUNCTION f32 hyperbolic_tangent(f32 x) {
     f32 twice = bounded(2.0f * magnitude(x), 0.0f, 20.0f);
     f32 doublings = round_to_even(twice * LOG2_E);
     f32 scale = scaled(1.0f, doublings);
-    f32 growth = multiply_add(scale, growth_near_zero(less_doublings(twice, doublings)), scale - 1.0f);
+    f32 growth =
+        multiply_add(scale, growth_near_zero(less_doublings(twice, doublings)), scale - 1.0f);
     return float_from_bits(bits_of(quotient(growth, growth + 2.0f)) | (bits_of(x) & 0x80000000u));
 }
 
@@ -152,7 +153,10 @@ FUNCTION f32 sine_in_quadrant(f32 r, i32 quadrant) {
 FUNCTION u32 two_over_pi_word(u32 word) {
     if (word < 4u)
         return word == 0u ? 0u : word == 1u ? 0xa2f9836eu : word == 2u ? 0x4e441529u : 0xfc2757d1u;
-    return word == 4u ? 0xf534ddc0u : word == 5u ? 0xdb629599u : word == 6u ? 0x3c439041u : 0xfe5163abu;
+    return word == 4u   ? 0xf534ddc0u
+           : word == 5u ? 0xdb629599u
+           : word == 6u ? 0x3c439041u
+                        : 0xfe5163abu;
 }
 
 FUNCTION u64 two_over_pi_from(u32 bit) {
@@ -192,7 +196,8 @@ FUNCTION f32 sinusoid(f32 x, i32 quarter_turns, bool known_moderate) {
 /* The first two words of Philox 4x32-10 (Salmon and others, 2011). */
 FUNCTION u64 philox(u64 key, u64 counter) {
     u32 word0 = u32(counter), word1 = u32(counter >> 32), word2 = 0u, word3 = 0u;
-    UNROLL for (u32 turn = 0u; turn < 10u; turn++) {
+    UNROLL
+    for (u32 turn = 0u; turn < 10u; turn++) {
         u32 mixed0 = multiply_high(word2, 0xcd9e8d57u) ^ word1 ^ (u32(key) + turn * 0x9e3779b9u);
         u32 mixed2 =
             multiply_high(word0, 0xd2511f53u) ^ word3 ^ (u32(key >> 32) + turn * 0xbb67ae85u);

@@ -54,13 +54,15 @@ static void list_reduction(struct dimension_list *list, struct node *node,
     const struct layout *input = &record->operands[0].layout, *output = &record->operands[1].layout;
     int kept = 0;
     if (node->operation.splits > 1)
-        insert(list, &(struct dimension){AXIS_BATCH, node->operation.splits, 0,
-                                         {0, output->strides[kept++]}});
+        insert(list, &(struct dimension){
+                         AXIS_BATCH, node->operation.splits, 0, {0, output->strides[kept++]}});
     for (int d = 0; d < input->rank; d++) {
         bool reduced = has_dimension(node->operation.dimensions, d);
-        insert(list, &(struct dimension){reduced ? AXIS_COLUMN : AXIS_ROW, input->sizes[d],
-                                         input->strides[d],
-                                         {input->strides[d], reduced ? 0 : output->strides[kept++]}});
+        insert(list,
+               &(struct dimension){reduced ? AXIS_COLUMN : AXIS_ROW,
+                                   input->sizes[d],
+                                   input->strides[d],
+                                   {input->strides[d], reduced ? 0 : output->strides[kept++]}});
     }
     node->cluster->down_columns = reduces_down_columns(input, node->operation.dimensions);
 }

@@ -104,7 +104,8 @@ static void absorb(struct cluster *host, struct cluster *guest) {
     struct node *ours = host->first_member, *theirs = guest->first_member;
     struct node **link = &host->first_member;
     while (ours || theirs) {
-        struct node **earlier = !theirs || (ours && ours->number < theirs->number) ? &ours : &theirs;
+        struct node **earlier =
+            !theirs || (ours && ours->number < theirs->number) ? &ours : &theirs;
         struct node *member = *earlier;
         *earlier = member->next_member;
         member->cluster = host;
@@ -116,7 +117,8 @@ static void absorb(struct cluster *host, struct cluster *guest) {
     host->reduction_count += guest->reduction_count;
 }
 
-static void try_to_fuse(struct graph *graph, const struct access *write, const struct access *read) {
+static void try_to_fuse(struct graph *graph, const struct access *write,
+                        const struct access *read) {
     struct cluster *writer = write->node->cluster, *reader = read->node->cluster;
     if (writer == reader || !same_start(write, read))
         return;

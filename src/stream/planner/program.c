@@ -79,13 +79,13 @@ static int emit(struct writer *writer, struct instruction instruction) {
     for (int i = 0; i < instruction.argument_count && instruction.level == LEVEL_ELEMENT; i++) {
         const struct instruction *argument = &writer->instructions[instruction.arguments[i]];
         if (argument->level == LEVEL_ROW)
-            instruction.arguments[i] =
-                (uint16_t)append(writer, (struct instruction){.opcode = OPCODE_SPREAD,
-                                                              .type = argument->type,
-                                                              .level = LEVEL_ELEMENT,
-                                                              .stage = argument->stage,
-                                                              .argument_count = 1,
-                                                              .arguments = {instruction.arguments[i]}});
+            instruction.arguments[i] = (uint16_t)append(
+                writer, (struct instruction){.opcode = OPCODE_SPREAD,
+                                             .type = argument->type,
+                                             .level = LEVEL_ELEMENT,
+                                             .stage = argument->stage,
+                                             .argument_count = 1,
+                                             .arguments = {instruction.arguments[i]}});
     }
     if (instruction.opcode == OPCODE_REDUCE) {
         instruction.level = LEVEL_ROW;
@@ -99,12 +99,12 @@ static int apply(struct writer *writer, enum function function, ag_dtype dtype,
                  const int *arguments) {
     if (function == FUNCTION_copy)
         return arguments[0];
-    struct instruction instruction = {
-        .opcode = OPCODE_APPLY,
-        .function = function,
-        .type = dtypes[function_result_dtype(function, dtype)].type,
-        .level = writer->cluster->reduction_count ? LEVEL_ROW : LEVEL_ELEMENT,
-        .argument_count = (uint16_t)functions[function].arity};
+    struct instruction instruction = {.opcode = OPCODE_APPLY,
+                                      .function = function,
+                                      .type = dtypes[function_result_dtype(function, dtype)].type,
+                                      .level = writer->cluster->reduction_count ? LEVEL_ROW
+                                                                                : LEVEL_ELEMENT,
+                                      .argument_count = (uint16_t)functions[function].arity};
     for (int i = 0; i < instruction.argument_count; i++)
         instruction.arguments[i] = (uint16_t)arguments[i];
     return emit(writer, instruction);
@@ -212,12 +212,13 @@ static void write_stores(struct writer *writer) {
     for (int i = 0; i < writer->location_count; i++) {
         struct location *location = &writer->locations[i];
         if (location->stored)
-            emit(writer, (struct instruction){.opcode = OPCODE_STORE,
-                                              .type = dtypes[location->access->dtype].type,
-                                              .level = level_of(writer, location->access),
-                                              .source = (uint16_t)operand_of(writer, location, true),
-                                              .argument_count = 1,
-                                              .arguments = {(uint16_t)location->value}});
+            emit(writer,
+                 (struct instruction){.opcode = OPCODE_STORE,
+                                      .type = dtypes[location->access->dtype].type,
+                                      .level = level_of(writer, location->access),
+                                      .source = (uint16_t)operand_of(writer, location, true),
+                                      .argument_count = 1,
+                                      .arguments = {(uint16_t)location->value}});
     }
 }
 

@@ -18,10 +18,11 @@ ALWAYS_INLINE void multiply_block(int rows, int vectors, const struct matrix *le
                                   const struct panel *panel, float *result, int64_t pitch) {
     vector sums[MAX_ROWS][MAX_VECTORS];
     UNROLL
-    for (int row = 0; row < rows; row++)
+    for (int row = 0; row < rows; row++) {
         UNROLL
-    for (int64_t v = 0; v < vectors; v++)
-        sums[row][v] = vector_splat(0);
+        for (int64_t v = 0; v < vectors; v++)
+            sums[row][v] = vector_splat(0);
+    }
 
     const float *factors = left->data, *line = panel->data;
     for (int64_t term = 0; term < panel->depth; term++) {

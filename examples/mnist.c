@@ -21,8 +21,12 @@ static struct net build(ag_model *model) {
     return net;
 }
 
-static ag_tensor *forward(const struct net *net, ag_tensor *x, bool training) {
-    x = ag_forward(net->conv1, x);
+static ag_tensor *normalize(ag_tensor *pixels) {
+    return ag_div(ag_sub(ag_div(pixels, ag_number(255)), ag_number(0.1307)), ag_number(0.3081));
+}
+
+static ag_tensor *forward(const struct net *net, ag_tensor *images, bool training) {
+    ag_tensor *x = ag_forward(net->conv1, normalize(images));
     x = ag_relu(ag_max_pool2d(x, AG_DIMS(2), NULL));
     x = ag_dropout2d(ag_forward(net->conv2, x), 0.5, training);
     x = ag_relu(ag_max_pool2d(x, AG_DIMS(2), NULL));

@@ -11,9 +11,6 @@
 
 enum { SIDE = 28, PIXELS = SIDE * SIDE, CLASSES = 10, PATH_CAPACITY = 4096 };
 
-/* Of MNIST's pixels, scaled to [0, 1]. */
-static const float mean = 0.1307f, deviation = 0.3081f;
-
 static bool is_file(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && !S_ISDIR(facts.st_mode);
@@ -104,29 +101,23 @@ void dataset_shuffle(struct dataset *dataset) {
     }
 }
 
-static void normalize(float *restrict image, const uint8_t *restrict pixels) {
-    for (int i = 0; i < PIXELS; i++)
-        image[i] = (float)pixels[i] * (1 / (255 * deviation)) - mean / deviation;
-}
-
 struct batch dataset_batch(struct dataset *dataset, int64_t first, int64_t count,
                            ag_device *device) {
     if (count > dataset->count - first)
         count = dataset->count - first;
     if (count > dataset->staging_capacity) {
-        dataset->staged_images =
-            resize(dataset->staged_images, (size_t)count * PIXELS * sizeof(float));
+        dataset->staged_images = resize(dataset->staged_images, (size_t)count * PIXELS);
         dataset->staged_labels = resize(dataset->staged_labels, (size_t)count * sizeof(int64_t));
         dataset->staging_capacity = count;
     }
     for (int64_t i = 0; i < count; i++) {
         int64_t sample = dataset->order[first + i];
-        normalize(dataset->staged_images + i * PIXELS, dataset->pixels + sample * PIXELS);
+        memcpy(dataset->staged_images + i * PIXELS, dataset->pixels + sample * PIXELS, PIXELS);
         dataset->staged_labels[i] = dataset->labels[sample];
     }
     struct batch batch = {.count = count};
     batch.images =
-        ag_from_data(device, AG_FLOAT32, AG_DIMS(count, 1, SIDE, SIDE), dataset->staged_images);
+        ag_from_data(device, AG_UINT8, AG_DIMS(count, 1, SIDE, SIDE), dataset->staged_images);
     batch.labels = ag_from_data(device, AG_INT64, AG_DIMS(count), dataset->staged_labels);
     return batch;
 }

@@ -11,13 +11,13 @@ struct dataset {
     uint64_t random_state;
 
     int64_t staging_capacity;
-    float *staged_images;
+    uint8_t *staged_images;
     int64_t *staged_labels;
 };
 
 struct batch {
     int64_t count;
-    ag_tensor *images; /* [count, 1, 28, 28], normalized */
+    ag_tensor *images; /* [count, 1, 28, 28], bytes */
     ag_tensor *labels; /* [count] */
 };
 

@@ -35,12 +35,14 @@ static ag_tensor *pointwise(enum function function, struct call_inputs inputs) {
     return call_end(&call, result);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these define functions */
 #define UNARY(name)                                                                                \
     ag_tensor *ag_##name(ag_tensor *input) { return pointwise(FUNCTION_##name, INPUTS(input)); }
 #define BINARY(name)                                                                               \
     ag_tensor *ag_##name(ag_tensor *left, ag_tensor *right) {                                      \
         return pointwise(FUNCTION_##name, INPUTS(left, right));                                    \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 UNARY(neg)
 UNARY(abs)

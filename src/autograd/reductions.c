@@ -25,10 +25,12 @@ static ag_tensor *reduce(const char *name, enum reducer reducer, ag_tensor *inpu
     return call_end(&call, result);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these define functions */
 #define REDUCTION(name, reducer)                                                                   \
     ag_tensor *ag_##name(ag_tensor *input, ag_dims dimensions, bool keep) {                        \
         return reduce(#name, reducer, input, dimensions, keep);                                    \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 REDUCTION(sum, REDUCE_SUM)
 REDUCTION(prod, REDUCE_PRODUCT)

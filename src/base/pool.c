@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -7,8 +8,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { CACHE_LINE = 64 };
 
 /* Each thread starts on its own stretch of the tasks, so that from one kernel to the next it meets
  * the data that is already in its cache. Then it helps the others. */

@@ -16,10 +16,24 @@ const struct view *op_empty(struct frame *frame, struct stream *stream, ag_dtype
     return frame_allocate(frame, stream, dtype, &layout);
 }
 
+static bool number_fits(const struct view *number, ag_dtype dtype) {
+    if (dtypes[dtype].category != CATEGORY_INTEGER)
+        return true;
+    double limit = (double)((uint64_t)1 << (8 * dtypes[dtype].size - (dtype != AG_UINT8)));
+    if (dtype_is_float(number->dtype))
+        return number->number.real >= -limit && number->number.real < limit;
+    double value = (double)number->number.integer;
+    return dtype == AG_INT64 || (value >= -limit && value < limit);
+}
+
 static const struct view *copied(struct frame *frame, const struct view *target,
                                  const struct view *source) {
-    op_copy_into(frame, target, source);
-    return frame_failed(frame) ? &failed_view : target;
+    if (source->kind == VIEW_NUMBER && !number_fits(source, target->dtype))
+        frame_reject(frame, "the value does not fit %s", dtypes[target->dtype].name);
+    if (frame_failed(frame))
+        return &failed_view;
+    return frame_check(
+        frame, primitive_map(frame->name, FUNCTION_copy, target->dtype, target, &source), target);
 }
 
 const struct view *op_full(struct frame *frame, struct stream *stream, ag_dtype dtype,
@@ -71,24 +85,10 @@ void op_to_host(struct frame *frame, void *destination, const struct view *input
         frame->status = primitive_download(frame->name, destination, input);
 }
 
-static bool number_fits(const struct view *number, ag_dtype dtype) {
-    if (dtypes[dtype].category != CATEGORY_INTEGER)
-        return true;
-    double limit = (double)((uint64_t)1 << (8 * dtypes[dtype].size - (dtype != AG_UINT8)));
-    if (dtype_is_float(number->dtype))
-        return number->number.real >= -limit && number->number.real < limit;
-    double value = (double)number->number.integer;
-    return dtype == AG_INT64 || (value >= -limit && value < limit);
-}
-
 void op_copy_into(struct frame *frame, const struct view *target, const struct view *source) {
-    if (source->kind == VIEW_NUMBER && !number_fits(source, target->dtype))
-        frame_reject(frame, "the value does not fit %s", dtypes[target->dtype].name);
     if (source->kind == VIEW_MEMORY && check_writable(frame, target, &source->layout))
         source = op_move(frame, source, view_stream(target));
-    if (!frame_failed(frame))
-        frame_check(
-            frame, primitive_map(frame->name, FUNCTION_copy, target->dtype, target, &source), NULL);
+    copied(frame, target, source);
 }
 
 const struct view *op_clone(struct frame *frame, const struct view *input, ag_dtype dtype) {

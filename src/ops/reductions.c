@@ -6,8 +6,10 @@
 #include "ops/views.h"
 
 dimension_set dimensions_from_dims(struct frame *frame, ag_dims dims, int rank) {
-    if (dims.count < 0 || (dims.count && !dims.values))
+    if (dims.count < 0 || (dims.count && !dims.values)) {
         frame_reject(frame, "the list of dimensions is not valid");
+        return 0;
+    }
     dimension_set set = dims.count == 0 ? EVERY_DIMENSION : 0;
     for (int i = 0; i < dims.count && !frame_failed(frame); i++) {
         int dimension = (int)clamped(dims.values[i], INT32_MIN, INT32_MAX);

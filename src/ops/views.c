@@ -19,8 +19,10 @@ static bool is_countable(const struct layout *shape) {
 
 bool shape_from_dims(struct frame *frame, ag_dims dims, bool inferred, struct layout *shape) {
     shape->rank = 0;
-    if (dims.count < 0 || dims.count > MAX_RANK || (dims.count && !dims.values))
+    if (dims.count < 0 || dims.count > MAX_RANK || (dims.count && !dims.values)) {
         frame_reject(frame, "a shape lists 0 to %d sizes, not %d", MAX_RANK, dims.count);
+        dims.count = 0;
+    }
     for (; shape->rank < dims.count && !frame_failed(frame); shape->rank++) {
         int64_t size = shape->sizes[shape->rank] = dims.values[shape->rank];
         if (size < (inferred ? -1 : 0))

@@ -65,8 +65,9 @@ static ag_status open_device(const struct route *route, struct backend_request *
         free(device);
         return status;
     }
-    device->older = newest;
-    *opened = newest = device;
+    device->older = atomic_load(&newest);
+    newest = device;
+    *opened = device;
     atexit(stop_workers); /* again for each device, so that it runs before that driver's own */
     return AG_OK;
 }

@@ -4,6 +4,8 @@
 
 /* A long plan is submitted in parts, so that the device starts before the host has finished. */
 enum { STEPS_PER_SUBMISSION = 48 };
+/* A larger upload's snapshot is freed at once. */
+enum { GARBAGE_ELEMENTS = 1 << 18 };
 
 /* Stands in for a poison whose own message could not be allocated. */
 static struct failure unexplained = {AG_OUT_OF_MEMORY, "an earlier operator failed"};
@@ -14,23 +16,35 @@ static void note_failure(struct executor *executor, ag_status status) {
 }
 
 static void drop_memory(struct executor *executor, struct storage *storage) {
-    if (storage->block)
+    if (storage->block) {
         allocator_give_back(&executor->allocator, storage->block);
-    storage->block = NULL;
+        storage->block = NULL;
+    }
 }
 
-static void destroy_storage(struct executor *executor, struct storage *storage) {
+static void throw_away(struct batch *batch, void *memory) {
+    if (!ARRAY_PUSH(&batch->garbage, memory))
+        free(memory);
+}
+
+void batch_free_garbage(struct batch *batch) {
+    while (batch->garbage.count)
+        free(batch->garbage.items[--batch->garbage.count]);
+}
+
+static void destroy_storage(struct executor *executor, struct batch *batch,
+                            struct storage *storage) {
     drop_memory(executor, storage);
     if (storage->poison != &unexplained)
         free(storage->poison);
-    free(storage);
+    throw_away(batch, storage);
 }
 
 static void free_leftovers(struct executor *executor, struct batch *batch) {
     while (batch->retired) {
         struct storage *storage = batch->retired;
         batch->retired = storage->next_retired;
-        destroy_storage(executor, storage);
+        destroy_storage(executor, batch, storage);
     }
     while (batch->evicted) {
         struct plan *plan = batch->evicted;
@@ -124,8 +138,9 @@ static ag_status launch(struct executor *executor, const struct queue *queue,
     return AG_OK;
 }
 
-static void run_step(struct executor *executor, const struct queue *queue, const struct step *step,
+static void run_step(struct executor *executor, struct batch *batch, const struct step *step,
                      const struct failure *unprepared) {
+    const struct queue *queue = &batch->queue;
     const struct group *group = &step->group;
     const struct failure *poison = find_poison(queue, group);
     ag_status status;
@@ -144,8 +159,13 @@ static void run_step(struct executor *executor, const struct queue *queue, const
         if (group->operands[i].written && !storage->first_written)
             storage->first_written = queue->serial;
     }
-    if (group->operation.primitive == PRIMITIVE_UPLOAD)
-        free(queue->scalars.items[step->scalars[0]].host);
+    if (group->operation.primitive != PRIMITIVE_UPLOAD)
+        return;
+    void *snapshot = queue->scalars.items[step->scalars[0]].host;
+    if (domain_count(&group->domain, AXIS_COLUMN) <= GARBAGE_ELEMENTS)
+        throw_away(batch, snapshot);
+    else
+        free(snapshot);
 }
 
 static void drop_finished_memory(struct executor *executor, const struct batch *batch,
@@ -173,7 +193,7 @@ void executor_run(struct executor *executor, struct batch *batch) {
     for (int first = 0, end = 0, submitted = 0; first < plan->step_count; first = end) {
         backend->functions->barrier(backend);
         for (; end < plan->step_count && plan->steps[end].level == plan->steps[first].level; end++)
-            run_step(executor, &batch->queue, &plan->steps[end], &unprepared);
+            run_step(executor, batch, &plan->steps[end], &unprepared);
         for (int i = first; i < end; i++)
             drop_finished_memory(executor, batch, &plan->steps[i]);
         if (end - submitted >= STEPS_PER_SUBMISSION || end == plan->step_count) {
@@ -183,7 +203,7 @@ void executor_run(struct executor *executor, struct batch *batch) {
     }
     for (int slot = 0; slot < batch->queue.slots.count; slot++)
         if (plan->fates[slot].ends)
-            destroy_storage(executor, batch->queue.slots.items[slot].storage);
+            destroy_storage(executor, batch, batch->queue.slots.items[slot].storage);
 }
 
 ag_status executor_wait(struct executor *executor) {

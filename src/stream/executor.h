@@ -3,20 +3,28 @@
 #ifndef ANYGPU_STREAM_EXECUTOR_H
 #define ANYGPU_STREAM_EXECUTOR_H
 
+#include "base/arithmetic.h"
 #include "stream/allocator.h"
 #include "stream/plan.h"
+
+#include <stdalign.h>
 
 /* A flushed queue. Storages and plans travel with it to be freed, so that they go in program order
  * and after their last use. */
 struct batch {
-    struct queue queue;
+    alignas(CACHE_LINE) struct queue queue;
     struct plan *plan;       /* NULL if the queue is empty */
     struct storage *retired; /* released, and not named by the queue */
     struct plan *evicted;
+    /* Host memory that the executor is done with. Freeing it on the thread that allocated it keeps
+     * the two from contending for the heap, which tripled the cost of an operator. */
+    ARRAY(void *) garbage;
 };
 
+void batch_free_garbage(struct batch *batch);
+
 struct executor {
-    struct backend *backend;
+    alignas(CACHE_LINE) struct backend *backend;
     struct allocator allocator;
     struct failure unreported; /* the first failure since the last wait */
     _Atomic int64_t kernels;

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Flushes depend on these counts and never on a clock, so a loop is cut the same way every time. */
 enum {
@@ -46,7 +47,9 @@ struct stream {
 ag_status stream_create(struct backend *backend, const char *name, void *owner,
                         struct stream **created) {
     int fuse = 1;
-    struct stream *stream = calloc(1, sizeof *stream);
+    struct stream *stream = aligned_alloc(alignof(struct stream), sizeof *stream);
+    if (stream)
+        memset(stream, 0, sizeof *stream);
     ag_status status =
         stream ? environment_integer("ANYGPU_FUSE", 0, 1, &fuse) : FAIL_HOST_MEMORY();
     if (status == AG_OK)
@@ -312,8 +315,10 @@ void stream_destroy(struct stream *stream) {
     stream_set_fusion(stream, false); /* evicts the plans */
     stream_stop(stream);
     stream_empty_cache(stream);
-    for (int i = 0; i < BATCH_COUNT; i++)
+    for (int i = 0; i < BATCH_COUNT; i++) {
         queue_free(&stream->worker.batches[i].queue);
+        free(stream->worker.batches[i].garbage.items);
+    }
     stream->backend->functions->close(stream->backend);
     free(stream);
 }

@@ -58,6 +58,7 @@ struct batch *worker_next_batch(struct worker *worker) {
     uint64_t next = worker->handed_over + 1;
     if (next >= BATCH_COUNT)
         await_count(worker, &worker->finished, next - BATCH_COUNT + 1);
+    batch_free_garbage(&worker->batches[next % BATCH_COUNT]);
     return &worker->batches[next % BATCH_COUNT];
 }
 
@@ -73,4 +74,6 @@ void worker_hand_over(struct worker *worker) {
 void worker_run_here(struct worker *worker) {
     await_count(worker, &worker->finished, worker->handed_over);
     executor_run(&worker->executor, worker_open_batch(worker));
+    for (int i = 0; i < BATCH_COUNT; i++)
+        batch_free_garbage(&worker->batches[i]);
 }

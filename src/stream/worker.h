@@ -12,7 +12,9 @@ enum { BATCH_COUNT = 4 }; /* one being recorded, and the rest in flight */
 struct worker {
     struct executor executor;
     struct batch batches[BATCH_COUNT];
-    _Atomic uint64_t handed_over, finished; /* counts of batches */
+    /* Counts of batches. Each is written by one thread and polled by the other. */
+    alignas(CACHE_LINE) _Atomic uint64_t finished;
+    alignas(CACHE_LINE) _Atomic uint64_t handed_over;
     atomic_bool stopping;
     bool running;
     bool polls; /* there is a core to spare for waiting */

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64 };
-
 static bool can_borrow(const struct group *group, const struct operand *operand) {
     for (int i = 0; i < group->operand_count; i++)
         if (group->operands[i].written && group->operands[i].slot == operand->slot)

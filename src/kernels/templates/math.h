@@ -16,12 +16,16 @@
 /* NaN passes through. */
 FUNCTION f32 bounded(f32 x, f32 low, f32 high) { return x < low ? low : x > high ? high : x; }
 
-/* x * 2^n for a whole n, in two steps so that the factors stay normal. */
-FUNCTION f32 scaled(f32 x, f32 n) {
-    i32 whole = i32(bounded(n, -252.0f, 254.0f));
-    i32 first = whole >> 1;
+/* Adding this rounds a small number to a whole one, and leaves that in the sum's low bits. GPUs
+ * round and convert at a fraction of the rate at which they add. */
+#define ROUNDER 12582912.0f
+FUNCTION i32 whole_in(f32 sum) { return i32(bits_of(sum) - 0x4b400000u); }
+
+/* x * 2^n for n from -252 to 254, in two steps so that the factors stay normal. */
+FUNCTION f32 scaled(f32 x, i32 n) {
+    i32 first = n >> 1;
     return x * float_from_bits(u32(first + 127) << 23) *
-           float_from_bits(u32(whole - first + 127) << 23);
+           float_from_bits(u32(n - first + 127) << 23);
 }
 
 /* e^r - 1, for |r| <= ln 2 / 2 */
@@ -40,16 +44,17 @@ FUNCTION f32 less_doublings(f32 x, f32 doublings) {
 
 FUNCTION f32 exponential(f32 x) {
     f32 finite = bounded(x, -110.0f, 90.0f);
-    f32 doublings = round_to_even(finite * LOG2_E);
-    return scaled(1.0f + growth_near_zero(less_doublings(finite, doublings)), doublings);
+    f32 rounded = multiply_add(finite, LOG2_E, ROUNDER);
+    return scaled(1.0f + growth_near_zero(less_doublings(finite, rounded - ROUNDER)),
+                  whole_in(rounded));
 }
 
-FUNCTION f32 logistic(f32 x) { return quotient(1.0f, 1.0f + exponential(-x)); }
+FUNCTION f32 logistic(f32 x) { return 1.0f / (1.0f + exponential(-x)); }
 
 FUNCTION f32 hyperbolic_tangent(f32 x) {
     f32 twice = bounded(2.0f * magnitude(x), 0.0f, 20.0f);
-    f32 doublings = round_to_even(twice * LOG2_E);
-    f32 scale = scaled(1.0f, doublings);
+    f32 rounded = multiply_add(twice, LOG2_E, ROUNDER);
+    f32 doublings = rounded - ROUNDER, scale = scaled(1.0f, whole_in(rounded));
     f32 growth =
         multiply_add(scale, growth_near_zero(less_doublings(twice, doublings)), scale - 1.0f);
     return float_from_bits(bits_of(quotient(growth, growth + 2.0f)) | (bits_of(x) & 0x80000000u));
@@ -106,7 +111,8 @@ FUNCTION f32 power_of_positive(f32 x, f32 y) {
     f32 rest = (high * exponent - whole) + (finite - high) * exponent +
                finite * (logarithm_near_one(significand_of(x)) * LOG2_E);
     f32 more = round_to_even(rest);
-    return scaled(1.0f + growth_near_zero((rest - more) * LN_2), whole + more);
+    return scaled(1.0f + growth_near_zero((rest - more) * LN_2),
+                  i32(bounded(whole + more, -252.0f, 254.0f)));
 }
 
 FUNCTION f32 power(f32 x, f32 y) {
@@ -138,15 +144,17 @@ FUNCTION i64 integer_power(i64 base, i64 exponent) {
 
 /* sin(r + quadrant * pi / 2), for |r| <= pi / 4 */
 FUNCTION f32 sine_in_quadrant(f32 r, i32 quadrant) {
-    bool even = (quadrant & 1) == 0;
     f32 square = r * r;
-    f32 sum = even ? 1.0f / 362880.0f : multiply_add(square, -1.0f / 3628800.0f, 1.0f / 40320.0f);
-    sum = multiply_add(sum, square, even ? -1.0f / 5040.0f : -1.0f / 720.0f);
-    sum = multiply_add(sum, square, even ? 1.0f / 120.0f : 1.0f / 24.0f);
-    sum = multiply_add(sum, square, even ? -1.0f / 6.0f : -0.5f);
-    f32 first = even ? r : 1.0f;
-    f32 result = multiply_add(sum * square, first, first);
-    return (quadrant & 2) == 0 ? result : -result;
+    f32 odd = multiply_add(square, 1.0f / 362880.0f, -1.0f / 5040.0f);
+    odd = multiply_add(odd, square, 1.0f / 120.0f);
+    odd = multiply_add(odd, square, -1.0f / 6.0f);
+    f32 even = multiply_add(square, -1.0f / 3628800.0f, 1.0f / 40320.0f);
+    even = multiply_add(even, square, -1.0f / 720.0f);
+    even = multiply_add(even, square, 1.0f / 24.0f);
+    even = multiply_add(even, square, -0.5f);
+    f32 sine = multiply_add(odd * square, r, r), cosine = multiply_add(even, square, 1.0f);
+    f32 result = (quadrant & 1) == 0 ? sine : cosine;
+    return float_from_bits(bits_of(result) ^ (u32(quadrant) << 30 & 0x80000000u));
 }
 
 /* The binary digits of 2 / pi, in words, after one word of zeros. */
@@ -185,12 +193,12 @@ FUNCTION f32 sinusoid_of_large(f32 x, i32 quarter_turns) {
 FUNCTION f32 sinusoid(f32 x, i32 quarter_turns, bool known_moderate) {
     if (!known_moderate && !(magnitude(x) < MODERATE_ANGLE))
         return sinusoid_of_large(x, quarter_turns);
-    f32 turns = round_to_even(x * 0.636619772f);
+    f32 rounded = multiply_add(x, 0.636619772f, ROUNDER), turns = rounded - ROUNDER;
     f32 r = multiply_add(turns, -1.5703125f, x);
     r = multiply_add(turns, -4.837512969970703125e-4f, r);
     r = multiply_add(turns, -7.549533620476723e-8f, r);
     r = multiply_add(turns, -2.563344068e-12f, r);
-    return sine_in_quadrant(r, i32(turns) + quarter_turns);
+    return sine_in_quadrant(r, whole_in(rounded) + quarter_turns);
 }
 
 /* The first two words of Philox 4x32-10 (Salmon and others, 2011). */

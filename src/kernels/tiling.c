@@ -30,7 +30,7 @@ static int reduction_splits(const struct gpu_limits *limits, int64_t rows, int64
     int64_t workgroups = divide_up(rows, WORKGROUP_THREADS >> shift);
     int64_t splits = 1;
     if (workgroups < (int64_t)limits->cores * 2 && rounds > 16)
-        splits = smaller(rounds / 4, (int64_t)limits->cores * 32 / workgroups);
+        splits = smaller(rounds / 4, (int64_t)limits->cores * 16 / workgroups);
     return (int)larger(splits, divide_up(rounds, MAX_ROUNDS));
 }
 

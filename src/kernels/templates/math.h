@@ -1,7 +1,7 @@
 /* Elementary functions in the kernel dialect, compiled into GPU kernels and the CPU's loops alike.
  * Drivers' own versions are too loose: Vulkan promises a sine to 2^-11, and only within pi.
  *
- * The polynomials are Taylor series, cut where the next term is under 1e-8. Nothing relies on
+ * The polynomials are minimax fits or series, with relative errors under 2e-8. Nothing relies on
  * multiply_add being fused. Branches are few, so that the CPU's loops vectorize. */
 
 #define POSITIVE_INFINITY float_from_bits(0x7f800000u)
@@ -30,11 +30,10 @@ FUNCTION f32 scaled(f32 x, i32 n) {
 
 /* e^r - 1, for |r| <= ln 2 / 2 */
 FUNCTION f32 growth_near_zero(f32 r) {
-    f32 sum = multiply_add(r, 1.0f / 5040.0f, 1.0f / 720.0f);
-    sum = multiply_add(sum, r, 1.0f / 120.0f);
-    sum = multiply_add(sum, r, 1.0f / 24.0f);
-    sum = multiply_add(sum, r, 1.0f / 6.0f);
-    sum = multiply_add(sum, r, 0.5f);
+    f32 sum = multiply_add(r, 0.00138825155f, 0.00836659875f);
+    sum = multiply_add(sum, r, 0.0416672006f);
+    sum = multiply_add(sum, r, 0.166665435f);
+    sum = multiply_add(sum, r, 0.49999997f);
     return multiply_add(sum, r * r, r);
 }
 
@@ -49,7 +48,13 @@ FUNCTION f32 exponential(f32 x) {
                   whole_in(rounded));
 }
 
-FUNCTION f32 logistic(f32 x) { return 1.0f / (1.0f + exponential(-x)); }
+/* Where e^-x is too small or too large to be scaled in one step, the result is 1 or 0 anyway. */
+FUNCTION f32 logistic(f32 x) {
+    f32 finite = bounded(-x, -87.0f, 89.0f);
+    f32 rounded = multiply_add(finite, LOG2_E, ROUNDER + 127.0f);
+    f32 growth = growth_near_zero(less_doublings(finite, rounded - (ROUNDER + 127.0f)));
+    return 1.0f / multiply_add(1.0f + growth, float_from_bits(bits_of(rounded) << 23), 1.0f);
+}
 
 FUNCTION f32 hyperbolic_tangent(f32 x) {
     f32 twice = bounded(2.0f * magnitude(x), 0.0f, 20.0f);
@@ -145,12 +150,10 @@ FUNCTION i64 integer_power(i64 base, i64 exponent) {
 /* sin(r + quadrant * pi / 2), for |r| <= pi / 4 */
 FUNCTION f32 sine_in_quadrant(f32 r, i32 quadrant) {
     f32 square = r * r;
-    f32 odd = multiply_add(square, 1.0f / 362880.0f, -1.0f / 5040.0f);
-    odd = multiply_add(odd, square, 1.0f / 120.0f);
-    odd = multiply_add(odd, square, -1.0f / 6.0f);
-    f32 even = multiply_add(square, -1.0f / 3628800.0f, 1.0f / 40320.0f);
-    even = multiply_add(even, square, -1.0f / 720.0f);
-    even = multiply_add(even, square, 1.0f / 24.0f);
+    f32 odd = multiply_add(square, -0.000195139626f, 0.00833215099f);
+    odd = multiply_add(odd, square, -0.166666538f);
+    f32 even = multiply_add(square, 2.44316543e-05f, -0.00138873036f);
+    even = multiply_add(even, square, 0.0416666456f);
     even = multiply_add(even, square, -0.5f);
     f32 sine = multiply_add(odd * square, r, r), cosine = multiply_add(even, square, 1.0f);
     f32 result = (quadrant & 1) == 0 ? sine : cosine;

@@ -40,6 +40,7 @@ embed(embedded_vulkan_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/vulkan/prelud
 
 add_library(engine_objects OBJECT ${sources})
 target_include_directories(engine_objects SYSTEM PRIVATE ${VULKAN_INCLUDE} ${XXHASH_INCLUDE})
+target_compile_definitions(engine_objects PRIVATE ANYGPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(engine_objects PRIVATE glslang)
 set(objects $<TARGET_OBJECTS:engine_objects> ${loops})
 set(libraries glslang Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -24,6 +24,7 @@ AG_API ag_tensor *ag_cos(ag_tensor *input);
 AG_API ag_tensor *ag_tanh(ag_tensor *input);
 AG_API ag_tensor *ag_sigmoid(ag_tensor *input);
 AG_API ag_tensor *ag_relu(ag_tensor *input);
+AG_API ag_tensor *ag_silu(ag_tensor *input);
 AG_API ag_tensor *ag_logical_not(ag_tensor *input);
 
 AG_API ag_tensor *ag_add(ag_tensor *left, ag_tensor *right);
@@ -77,8 +78,8 @@ AG_API ag_tensor *ag_matmul(ag_tensor *left, ag_tensor *right);
 /* input [..., in] times weight [out, in] transposed, plus bias [out], which may be NULL. */
 AG_API ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias);
 
-/* ---- Images: float32 [batch, channels, height, width]. Pairs are {vertical, horizontal}.
- * Options may be NULL, and a zero in them asks for the default. */
+/* ---- Images: floats narrower than float64, [batch, channels, height, width]. Pairs are {vertical,
+ * horizontal}. Options may be NULL, and a zero in them asks for the default. */
 
 typedef struct ag_conv2d_options {
     int stride[2];   /* 1 */

@@ -18,6 +18,11 @@ typedef enum ag_dtype {
     AG_INT32 = 2,
     AG_INT64 = 3,
     AG_FLOAT32 = 4,
+    AG_INT8 = 5,
+    AG_INT16 = 6,
+    AG_FLOAT16 = 7, /* these two compute in float32, and are rounded after each operator */
+    AG_BFLOAT16 = 8,
+    AG_FLOAT64 = 9, /* arithmetic fails with AG_UNAVAILABLE on a GPU that lacks it */
 } ag_dtype;
 
 /* A borrowed list of sizes or of dimensions, 16 at most. */

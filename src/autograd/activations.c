@@ -31,7 +31,8 @@ ag_tensor *ag_log_softmax(ag_tensor *input, int dimension) {
 static const struct view *dropout_gradient(struct frame *frame, const struct node *node, int input,
                                            const struct view *gradient) {
     (void)input;
-    return op_dropout(frame, gradient, &node->saved[SAVED_RESULT], node->probability);
+    return op_dropout(frame, gradient, &node->saved[SAVED_RESULT],
+                      dropout_scale(node->probability));
 }
 
 static ag_tensor *dropout(ag_tensor *input, double probability, bool training, bool by_channel) {
@@ -49,8 +50,10 @@ static ag_tensor *dropout(ag_tensor *input, double probability, bool training, b
         call_record(&call, view, pass_gradient);
         return call_end(&call, view);
     }
-    const struct view *mask = op_dropout_mask(frame, view, by_channel ? 2 : MAX_RANK, probability);
-    const struct view *result = op_dropout(frame, view, mask, probability);
+    struct generator generator = device_generator(view_stream(view));
+    const struct view *mask =
+        op_dropout_mask(frame, &generator, view, by_channel ? 2 : MAX_RANK, probability);
+    const struct view *result = op_dropout(frame, view, mask, dropout_scale(probability));
     struct node *node = call_record(&call, result, dropout_gradient);
     if (node) {
         node->probability = probability;

@@ -1,6 +1,7 @@
 /* Making and copying tensors. */
 #include "ops/creation.h"
 #include "autograd/call.h"
+#include "ops/random.h"
 #include "routes/routes.h"
 
 static bool begin_factory(struct call *call, const char *name, ag_device *device, ag_dims dims,
@@ -36,18 +37,20 @@ ag_tensor *ag_arange(ag_device *device, ag_dtype dtype, int64_t count) {
     FACTORY("arange", AG_DIMS(count), op_arange(&call.frame, device->stream, dtype, &layout));
 }
 
+#define RANDOM_FACTORY(name, result)                                                               \
+    struct generator generator = device_generator(device ? device->stream : NULL);                 \
+    FACTORY(name, shape, result)
+
 ag_tensor *ag_rand(ag_device *device, ag_dims shape) {
-    FACTORY("rand", shape,
-            op_random(&call.frame, device->stream, FUNCTION_random_uniform, &layout));
+    RANDOM_FACTORY("rand", op_uniform(&call.frame, &generator, AG_FLOAT32, &layout, 0, 1));
 }
 
 ag_tensor *ag_randn(ag_device *device, ag_dims shape) {
-    FACTORY("randn", shape,
-            op_random(&call.frame, device->stream, FUNCTION_random_normal, &layout));
+    RANDOM_FACTORY("randn", op_normal(&call.frame, &generator, AG_FLOAT32, &layout, 0, 1));
 }
 
 ag_tensor *ag_randint(ag_device *device, ag_dims shape, int64_t low, int64_t high) {
-    FACTORY("randint", shape, op_random_integers(&call.frame, device->stream, &layout, low, high));
+    RANDOM_FACTORY("randint", op_random_integers(&call.frame, &generator, &layout, low, high));
 }
 
 ag_tensor *ag_number(double value) {

@@ -68,8 +68,8 @@ double ag_item(ag_tensor *tensor) {
         frame_reject(&call.frame, "the tensor must be one element, not of shape %s",
                      shape_text(&tensor->view.layout).text);
     union scalar element = {.i64 = 0};
-    op_to_host(&call.frame, &element, &tensor->view);
-    return call_end_without_result(&call) == AG_OK
-               ? element_as_double(tensor->view.dtype, &element, 0)
-               : NAN;
+    const struct view *wide = op_widen(&call.frame, &tensor->view);
+    ag_dtype dtype = wide->dtype;
+    op_to_host(&call.frame, &element, wide);
+    return call_end_without_result(&call) == AG_OK ? element_as_double(dtype, &element, 0) : NAN;
 }

@@ -8,6 +8,7 @@
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/stream.h"
 
 struct node;
 

@@ -3,7 +3,7 @@
 #define ANYGPU_AUTOGRAD_TENSOR_H
 
 #include "anygpu/anygpu.h"
-#include "stream/view.h"
+#include "stream/storage.h"
 
 struct ag_tensor {
     atomic_int references;

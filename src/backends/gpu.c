@@ -72,16 +72,24 @@ static struct kernel *kernel_for(struct compilation *compilation, const struct f
     return kernel;
 }
 
+/* The most that one thread may have to loop, where the work cannot be split. */
+static int64_t unsplit_rounds(const struct group *group) {
+    const struct operation *operation = &group->operation;
+    if (operation->primitive == PRIMITIVE_SCATTER_ADD)
+        return layout_count(&group->anchor_inputs[0]);
+    return is_pool(operation->primitive)
+               ? (int64_t)operation->window.size[0] * (operation->window.size[1] + 2)
+               : 0;
+}
+
 static ag_status create_launcher(struct compilation *compilation, struct preparation *preparation) {
     const struct gpu_limits *limits = &compilation->gpu->limits;
     const struct group *group = preparation->group;
     struct form form;
     struct grid grid;
     form_choose(group, limits, &form, &grid);
-    int64_t rounds = (int64_t)form.window.size[0] * (form.window.size[1] + 2);
-    if (is_pool(form.primitive) && limits->longest_loop && rounds > limits->longest_loop)
-        return FAIL(AG_UNAVAILABLE, "this driver cannot loop over a window of %d x %d",
-                    form.window.size[0], form.window.size[1]);
+    if (limits->longest_loop && unsplit_rounds(group) > limits->longest_loop)
+        return FAIL(AG_UNAVAILABLE, "this driver cannot loop over so large a window or index");
     size_t bytes = parameters_bytes(&form);
     if (bytes > MAX_PARAMETER_BYTES || grid.workgroups > (int64_t)MAX_GRID_SIDE * MAX_GRID_SIDE)
         return FAIL(AG_UNAVAILABLE, "the work is too large for one kernel");

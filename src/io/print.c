@@ -132,6 +132,7 @@ ag_status ag_print(ag_tensor *tensor, FILE *file) {
     struct printer printer = {.file = file, .shown = &tensor->view};
     if (view_count(&tensor->view) > ABRIDGED_ABOVE)
         printer.shown = edges_of(frame, &tensor->view, &printer.abridged);
+    printer.shown = op_widen(frame, printer.shown);
 
     void *elements = calloc((size_t)view_count(printer.shown) + 1, sizeof(int64_t));
     if (!elements)

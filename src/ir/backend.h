@@ -29,8 +29,9 @@ struct preparation {
 struct backend {
     const struct backend_functions *functions;
     char description[256];
-    bool runs_on_host;          /* the CPU, or a software driver */
-    int64_t largest_allocation; /* in bytes */
+    bool runs_on_host; /* the CPU, or a software driver */
+    bool has_float64;
+    int64_t memory_bytes, largest_allocation;
     _Atomic int64_t compiles, disk_cache_hits;
 };
 

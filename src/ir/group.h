@@ -12,6 +12,7 @@
  *   matmul            split, matrix    row                    column
  *   conv              split, group     channel of the result  the rest of the result
  *   pool              -                image, channel         position in the plane
+ *   merge, scatter    -                row                    column
  *
  * The splits of a reduction share its columns among them, as the back end sees fit. */
 enum axis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN, AXIS_COUNT };
@@ -22,9 +23,9 @@ enum {
     MAX_GROUP_RECORDS = 48,
     MAX_GROUP_SCALARS = MAX_GROUP_RECORDS * MAX_INPUTS,
     MAX_GROUP_REDUCTIONS = 4,
-    /* A record at its worst: each input is fetched, converted in two steps and spread; then come
-     * the function, its rounding, the output's conversion, a spread and a store. */
-    MAX_INSTRUCTIONS = MAX_GROUP_RECORDS * (4 * MAX_INPUTS + 6),
+    /* A record at its worst: each input is fetched, decoded, converted twice and spread; then come
+     * the function, its rounding, the output's conversion, its encoding, a spread and a store. */
+    MAX_INSTRUCTIONS = MAX_GROUP_RECORDS * (5 * MAX_INPUTS + 7),
 };
 
 /* A position on an axis is a row-major index into that axis's dimensions. Dimensions are sorted by

@@ -15,13 +15,16 @@ enum primitive {
     PRIMITIVE_GATHER, /* source, index, fault code -> source at index along `dimensions` */
     PRIMITIVE_REDUCE, /* input -> `function` over `dimensions`, which the output lacks */
 
-    /* Anchors read their float32 inputs in patterns of their own, so only maps of their results
-     * can be fused with them. The first four are contractions: sums of products. */
+    /* Anchors read their inputs in patterns of their own, so only maps of their results
+     * can be fused with them. Their operands have four dimensions, and their values are float32.
+     * The first four are contractions: sums of products. */
     PRIMITIVE_MATMUL,               /* [a, b, rows, depth], [a, b, depth, columns] */
     PRIMITIVE_CONV,                 /* weight, input -> output */
     PRIMITIVE_CONV_INPUT_GRADIENT,  /* weight, output gradient -> input gradient */
     PRIMITIVE_CONV_WEIGHT_GRADIENT, /* output gradient, input -> weight gradient */
-    PRIMITIVE_MAX_POOL,             /* input -> output, and optionally positions in the plane */
+    PRIMITIVE_MERGE,       /* int64 keys in sorted runs of `run` -> sorted runs of twice that */
+    PRIMITIVE_SCATTER_ADD, /* sorted keys, [terms, columns] -> [rows, columns]; see KEY_SHIFT */
+    PRIMITIVE_MAX_POOL,    /* input -> output, and optionally positions in the plane */
     PRIMITIVE_MAX_POOL_GRADIENT,    /* output gradient, int32 positions -> input gradient */
     PRIMITIVE_AVERAGE_POOL,         /* input -> output */
     PRIMITIVE_AVERAGE_POOL_GRADIENT /* output gradient -> input gradient */
@@ -32,8 +35,16 @@ static inline bool is_anchor(enum primitive primitive) { return primitive >= PRI
 static inline bool is_pool(enum primitive primitive) { return primitive >= PRIMITIVE_MAX_POOL; }
 
 static inline bool is_contraction(enum primitive primitive) {
-    return is_anchor(primitive) && !is_pool(primitive);
+    return is_anchor(primitive) && primitive < PRIMITIVE_MERGE;
 }
+
+static inline bool is_on_keys(enum primitive primitive) {
+    return primitive == PRIMITIVE_MERGE || primitive == PRIMITIVE_SCATTER_ADD;
+}
+
+/* A scatter's key is row << KEY_SHIFT | term: that term is added to that row. Keys are contiguous.
+ */
+enum { KEY_SHIFT = 32 };
 
 enum { IMAGE_BATCH, IMAGE_CHANNEL, IMAGE_Y, IMAGE_X, IMAGE_RANK };
 
@@ -54,6 +65,7 @@ struct operation {
     uint16_t dimensions;
     int32_t splits;
     int32_t groups;
+    int64_t run;
     struct window window;
 };
 

@@ -6,12 +6,13 @@
 
 /* What a register holds. Each dtype computes in one of these, and is rounded back after every
  * operator. A bool is an i32 that is 0 or 1. */
-enum type { TYPE_I32, TYPE_I64, TYPE_F32, TYPE_COUNT };
+enum type { TYPE_I32, TYPE_I64, TYPE_F32, TYPE_F64, TYPE_COUNT };
 
 union scalar {
     int32_t i32;
     int64_t i64;
     float f32;
+    double f64;
     void *host; /* a transfer's source or destination */
 };
 
@@ -23,7 +24,7 @@ enum function {
     FUNCTION_COUNT
 };
 
-enum result_kind { RESULT_SAME, RESULT_BOOL, RESULT_I32, RESULT_I64, RESULT_F32 };
+enum result_kind { RESULT_SAME, RESULT_BOOL, RESULT_I32, RESULT_I64, RESULT_F32, RESULT_F64 };
 
 struct function_row {
     const char *name;
@@ -34,7 +35,7 @@ struct function_row {
 
 enum category { CATEGORY_BOOL, CATEGORY_INTEGER, CATEGORY_FLOAT };
 
-enum { DTYPE_COUNT = AG_FLOAT32 + 1 };
+enum { DTYPE_COUNT = AG_FLOAT64 + 1 };
 
 struct dtype_row {
     const char *name;
@@ -42,6 +43,8 @@ struct dtype_row {
     enum category category;
     enum type type;
     enum function rounding;
+    ag_dtype stored_as; /* what back ends load and store */
+    enum function decoder, encoder;
 };
 
 extern const struct function_row functions[FUNCTION_COUNT];
@@ -55,10 +58,14 @@ static inline bool dtype_is_float(ag_dtype dtype) {
 /* The narrowest dtype that stands for both. */
 ag_dtype dtype_promote(ag_dtype first, ag_dtype second);
 
-/* One element of an array in host memory. */
+/* One element of an array in host memory, of a dtype that is stored as itself. */
 double element_as_double(ag_dtype dtype, const void *elements, int64_t position);
 
-static inline int type_size(enum type type) { return type == TYPE_I64 ? 8 : 4; }
+static inline int type_size(enum type type) { return type == TYPE_I64 || type == TYPE_F64 ? 8 : 4; }
+static inline bool type_is_float(enum type type) { return type >= TYPE_F32; }
+
+/* The dtype that is stored just as a register of this type is. */
+ag_dtype type_dtype(enum type type);
 
 /* The dtype of a function's result, given that of its arguments. */
 ag_dtype function_result_dtype(enum function function, ag_dtype arguments);

@@ -21,7 +21,7 @@ static int choose_width(const struct group *group) {
     const struct domain *domain = &group->domain;
     int last = domain->rank - 1;
     if (last < 0 || domain->axes[last] != AXIS_COLUMN || domain->sizes[last] % 4 != 0 ||
-        is_pool(group->operation.primitive))
+        is_pool(group->operation.primitive) || is_on_keys(group->operation.primitive))
         return 1;
     for (int i = 0; i < group->operand_count; i++)
         if (is_vector(group, &group->operands[i]))
@@ -118,7 +118,8 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, str
            (size_t)group->instruction_count * sizeof(struct instruction));
     describe_operands(group, form);
 
-    *grid = (struct grid){.batches = 1,
+    *grid = (struct grid){.chunk = group->operation.run,
+                          .batches = 1,
                           .rows = domain_count(&group->domain, AXIS_ROW),
                           .columns = domain_count(&group->domain, AXIS_COLUMN),
                           .row_tiles = 1,

@@ -6,6 +6,12 @@
     for (int number = 0; (number) < (form)->instruction_count; /* NOLINT(bugprone-macro-*) */      \
          (number)++)
 
+/* Each opens a conversion from the bits of a union scalar, as a u64, and one more parenthesis. */
+static const char *const from_bits[TYPE_COUNT] = {[TYPE_I32] = "i32(u32",
+                                                  [TYPE_I64] = "i64(u64",
+                                                  [TYPE_F32] = "float_from_bits(u32",
+                                                  [TYPE_F64] = "double_from_bits(u64"};
+
 static enum type argument_type(const struct form *form, const struct instruction *instruction) {
     return form->instructions[instruction->arguments[0]].type;
 }
@@ -27,7 +33,7 @@ void write_scalar_functions(struct text *text, const struct form *form) {
         for (int i = 0; i < row->arity; i++)
             text_append(text, "%s%s %c", i ? ", " : "", type_names[type], 'a' + i);
         text_append(text, ") { return %s(%s); }\n", result,
-                    type == TYPE_F32 ? row->real : row->integer);
+                    type_is_float(type) ? row->real : row->integer);
     }
 }
 
@@ -111,8 +117,7 @@ static void write_value(struct text *text, const struct form *form, int number) 
         text_append(text, ")");
         break;
     case OPCODE_SCALAR:
-        text_append(text, instruction->type == TYPE_F32 ? "float_from_bits(u32(" : "%s((", type);
-        text_append(text, "p.scalar[%d]))", source);
+        text_append(text, "%s(p.scalar[%d]))", from_bits[instruction->type], source);
         break;
     case OPCODE_ANCHOR:
         text_append(text, form->width > 1 ? "result%d[item]" : "result%d", source);
@@ -191,9 +196,10 @@ static void write_opening(struct text *text, const struct form *form) {
 
 void write_finish(struct text *text, const struct form *form) {
     text_append(text, "FUNCTION void finish(index batch, index row, index column%s%s) {\n",
-                !is_anchor(form->primitive) ? ""
-                : form->width > 1           ? ", f32x4 result0"
-                                            : ", f32 result0",
+                !is_anchor(form->primitive)          ? ""
+                : form->width > 1                    ? ", f32x4 result0"
+                : form->primitive == PRIMITIVE_MERGE ? ", i64 result0"
+                                                     : ", f32 result0",
                 is_pool(form->primitive) ? ", i32 result1" : "");
     write_opening(text, form);
     write_columns(text, form, 0);
@@ -209,12 +215,9 @@ void write_scratch_arrays(struct text *text, const struct form *form) {
 
 static void write_identity(struct text *text, int number, const struct instruction *reduce) {
     uint64_t bits = (uint64_t)reduction_identity(reduce->function, reduce->type).i64;
-    const char *type = type_names[reduce->type];
-    if (reduce->type == TYPE_F32)
-        text_append(text, "f32 v%d = float_from_bits(%" PRIu32 "u);\n", number, (uint32_t)bits);
-    else
-        text_append(text, "%s v%d = %s(u64(%" PRIu32 "u) << 32 | u64(%" PRIu32 "u));\n", type,
-                    number, type, (uint32_t)(bits >> 32), (uint32_t)bits);
+    text_append(text, "%s v%d = %s(u64(%" PRIu32 "u) << 32 | u64(%" PRIu32 "u)));\n",
+                type_names[reduce->type], number, from_bits[reduce->type], (uint32_t)(bits >> 32),
+                (uint32_t)bits);
 }
 
 /* The values of the row that are known after `stage` passes. */

@@ -5,8 +5,9 @@
 #include <string.h>
 
 /* The files of templates/, which the build embeds. */
-extern const char embedded_math[], embedded_parameters[], embedded_map[], embedded_reduce[],
-    embedded_contraction[], embedded_matmul[], embedded_window[], embedded_conv[], embedded_pool[];
+extern const char embedded_math[], embedded_math64[], embedded_sorted[], embedded_parameters[],
+    embedded_map[], embedded_reduce[], embedded_contraction[], embedded_matmul[], embedded_window[],
+    embedded_conv[], embedded_pool[];
 
 static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
@@ -56,6 +57,13 @@ static void write_reduction(struct text *source, const struct form *form) {
     text_append(source, "%s", splice + strlen(marker));
 }
 
+static bool uses_float64(const struct form *form) {
+    for (int number = 0; number < form->instruction_count; number++)
+        if (form->instructions[number].type == TYPE_F64)
+            return true;
+    return false;
+}
+
 void source_write(struct text *source, const char *prelude, const struct form *form) {
     text_append(source, "%s#define index %s\n", prelude, form->wide ? "u64" : "u32");
     define(source, "WIDE", form->wide);
@@ -65,7 +73,8 @@ void source_write(struct text *source, const char *prelude, const struct form *f
     define(source, "OPERAND_COUNT", form->operand_count);
     define(source, "SCALAR_COUNT", form->scalar_count);
     define(source, "ANCHORED", is_anchor(form->primitive));
-    text_append(source, "%s%s", embedded_math, embedded_parameters);
+    text_append(source, "%s%s%s", embedded_math, uses_float64(form) ? embedded_math64 : "",
+                embedded_parameters);
     write_scalar_functions(source, form);
 
     if (form->primitive == PRIMITIVE_REDUCE) {
@@ -77,6 +86,9 @@ void source_write(struct text *source, const char *prelude, const struct form *f
         text_append(source, "%s", embedded_map);
     else if (form->primitive == PRIMITIVE_MATMUL)
         text_append(source, "%s", embedded_matmul);
+    else if (is_on_keys(form->primitive))
+        text_append(source, "#define MERGING %d\n%s", form->primitive == PRIMITIVE_MERGE,
+                    embedded_sorted);
     else
         write_window(source, form);
     if (is_contraction(form->primitive))

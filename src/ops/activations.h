@@ -2,7 +2,7 @@
 #ifndef ANYGPU_OPS_ACTIVATIONS_H
 #define ANYGPU_OPS_ACTIVATIONS_H
 
-#include "ops/frame.h"
+#include "ops/random.h"
 
 const struct view *op_softmax(struct frame *, const struct view *input, int dimension,
                               bool logarithm);
@@ -11,10 +11,14 @@ const struct view *op_softmax_gradient(struct frame *, const struct view *gradie
 
 /* True where an element is kept. Dimensions of the input after the first `independent` share one
  * draw. */
-const struct view *op_dropout_mask(struct frame *, const struct view *input, int independent,
-                                   double probability);
+const struct view *op_dropout_mask(struct frame *, const struct generator *,
+                                   const struct view *input, int independent, double probability);
 /* It is its own gradient. */
 const struct view *op_dropout(struct frame *, const struct view *input, const struct view *mask,
-                              double probability);
+                              double scale);
+
+static inline double dropout_scale(double probability) {
+    return probability < 1 ? 1 / (1 - probability) : 0;
+}
 
 #endif

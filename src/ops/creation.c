@@ -2,8 +2,8 @@
 
 #include "ops/pointwise.h"
 #include "ops/views.h"
+#include "stream/primitives.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 const struct view *op_empty(struct frame *frame, struct stream *stream, ag_dtype dtype,
@@ -55,27 +55,14 @@ const struct view *op_from_host(struct frame *frame, struct stream *stream, ag_d
     return frame_check(frame, primitive_upload(frame->name, result, data), result);
 }
 
-const struct view *op_random(struct frame *frame, struct stream *stream, enum function function,
-                             const struct layout *shape) {
-    const struct view *result =
-        op_empty(frame, stream, function_result_dtype(function, AG_INT64), shape);
-    const struct view *positions = op_ramp(frame, shape, EVERY_DIMENSION);
-    if (frame_failed(frame))
-        return &failed_view;
-    uint64_t seed, first;
-    stream_reserve_random(stream, view_count(result), &seed, &first);
-    const struct view *inputs[] = {INTEGER((int64_t)seed), INTEGER((int64_t)first), positions};
-    return frame_check(frame, primitive_map(frame->name, function, AG_INT64, result, inputs),
-                       result);
-}
-
-const struct view *op_random_integers(struct frame *frame, struct stream *stream,
-                                      const struct layout *shape, int64_t low, int64_t high) {
-    if (low >= high)
-        return frame_reject(frame, "there is no integer in [%" PRId64 ", %" PRId64 ")", low, high);
-    const struct view *bits = op_random(frame, stream, FUNCTION_random_bits, shape);
-    int64_t range = (int64_t)((uint64_t)high - (uint64_t)low);
-    return OP(frame, add, OP(frame, unsigned_remainder, bits, INTEGER(range)), INTEGER(low));
+const struct view *op_sequence(struct frame *frame, struct stream *stream, ag_dtype dtype,
+                               int64_t count, const struct view *start, const struct view *step) {
+    ag_dtype exact = !dtype_is_float(dtype)                ? AG_INT64
+                     : stream_backend(stream)->has_float64 ? AG_FLOAT64
+                                                           : AG_FLOAT32;
+    const struct view *steps =
+        op_arange(frame, stream, exact, &(struct layout){1, 0, {count}, {1}});
+    return op_cast(frame, OP(frame, add_scaled, start, steps, step), dtype);
 }
 
 void op_to_host(struct frame *frame, void *destination, const struct view *input) {
@@ -108,6 +95,12 @@ const struct view *op_contiguous(struct frame *frame, const struct view *input) 
 
 const struct view *op_cast(struct frame *frame, const struct view *input, ag_dtype dtype) {
     return input->dtype == dtype ? input : op_clone(frame, input, dtype);
+}
+
+const struct view *op_widen(struct frame *frame, const struct view *input) {
+    if (!input || !input->storage || dtypes[input->dtype].type != TYPE_F32)
+        return input;
+    return op_cast(frame, input, AG_FLOAT32);
 }
 
 const struct view *op_move(struct frame *frame, const struct view *input,

@@ -13,11 +13,10 @@ const struct view *op_full(struct frame *, struct stream *, ag_dtype, const stru
 const struct view *op_arange(struct frame *, struct stream *, ag_dtype, const struct layout *shape);
 const struct view *op_from_host(struct frame *, struct stream *, ag_dtype,
                                 const struct layout *shape, const void *data);
-/* `function` is one of the random rows of ir/functions.def. */
-const struct view *op_random(struct frame *, struct stream *, enum function function,
-                             const struct layout *shape);
-const struct view *op_random_integers(struct frame *, struct stream *, const struct layout *shape,
-                                      int64_t low, int64_t high);
+
+/* start, start + step, ... */
+const struct view *op_sequence(struct frame *, struct stream *, ag_dtype, int64_t count,
+                               const struct view *start, const struct view *step);
 
 /* Writes the elements in row-major order, and waits. */
 void op_to_host(struct frame *, void *destination, const struct view *input);
@@ -30,6 +29,8 @@ const struct view *op_clone(struct frame *, const struct view *, ag_dtype dtype)
 /* These return their input if it is already as asked. */
 const struct view *op_contiguous(struct frame *, const struct view *);
 const struct view *op_cast(struct frame *, const struct view *, ag_dtype dtype);
+/* To float32, from a narrower float. Composite operators compute in it, and round once. */
+const struct view *op_widen(struct frame *, const struct view *);
 const struct view *op_move(struct frame *, const struct view *, struct stream *destination);
 
 #endif

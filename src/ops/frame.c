@@ -1,5 +1,7 @@
 #include "ops/frame.h"
 
+#include "stream/primitives.h"
+
 #include <stdlib.h>
 
 const struct view failed_view = {.kind = VIEW_NUMBER, .dtype = AG_FLOAT32};

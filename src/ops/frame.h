@@ -5,7 +5,8 @@
 #ifndef ANYGPU_OPS_FRAME_H
 #define ANYGPU_OPS_FRAME_H
 
-#include "stream/primitives.h"
+#include "ir/primitive.h"
+#include "stream/view.h"
 
 enum { VIEWS_PER_CHUNK = 16 };
 

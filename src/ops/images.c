@@ -5,6 +5,7 @@
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/primitives.h"
 
 #include <inttypes.h>
 
@@ -59,11 +60,15 @@ static bool slide_window(struct frame *frame, struct layout *shape,
     return true;
 }
 
-/* `second` and `extra_output` may be NULL. */
+/* `second` and `extra_output` may be NULL. The result is float32. */
 static const struct view *run(struct frame *frame, enum primitive primitive,
                               const struct image_settings *settings, const struct view *first,
                               const struct view *second, const struct layout *shape,
                               const struct view *extra_output) {
+    if (first->dtype == AG_FLOAT64 || (second && second->dtype == AG_FLOAT64))
+        return frame_reject(frame, "images cannot be float64");
+    first = op_widen(frame, first);
+    second = op_widen(frame, second);
     const struct view *result = op_empty(frame, view_stream(first), AG_FLOAT32, shape);
     if (frame_failed(frame))
         return &failed_view;
@@ -112,23 +117,27 @@ const struct view *op_conv(struct frame *frame, const struct view *input, const 
         return &failed_view;
     shape.sizes[IMAGE_CHANNEL] = sizes[0];
     const struct view *result = run(frame, PRIMITIVE_CONV, &sized, weight, input, &shape, NULL);
-    if (!bias)
-        return result;
-    return OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
+    if (bias)
+        result = OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
+    return op_cast(frame, result, input->dtype);
 }
 
 const struct view *op_conv_input_gradient(struct frame *frame, const struct view *gradient,
                                           const struct view *weight, const struct layout *input,
                                           const struct image_settings *settings) {
     struct image_settings sized = sized_by(&weight->layout, settings);
-    return run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL);
+    return op_cast(frame,
+                   run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL),
+                   gradient->dtype);
 }
 
 const struct view *op_conv_weight_gradient(struct frame *frame, const struct view *gradient,
                                            const struct view *input, const struct layout *weight,
                                            const struct image_settings *settings) {
     struct image_settings sized = sized_by(weight, settings);
-    return run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, weight, NULL);
+    return op_cast(
+        frame, run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, weight, NULL),
+        gradient->dtype);
 }
 
 const struct view *op_conv_bias_gradient(struct frame *frame, const struct view *gradient) {
@@ -155,8 +164,10 @@ const struct view *op_max_pool(struct frame *frame, const struct view *input,
         return &failed_view;
     if (positions)
         *positions = op_empty(frame, view_stream(input), AG_INT32, &shape);
-    return run(frame, PRIMITIVE_MAX_POOL, settings, input, NULL, &shape,
-               positions ? *positions : NULL);
+    return op_cast(frame,
+                   run(frame, PRIMITIVE_MAX_POOL, settings, input, NULL, &shape,
+                       positions ? *positions : NULL),
+                   input->dtype);
 }
 
 const struct view *op_average_pool(struct frame *frame, const struct view *input,
@@ -166,12 +177,17 @@ const struct view *op_average_pool(struct frame *frame, const struct view *input
         return frame_reject(frame, "an average has no dilation");
     if (!pooled_shape(frame, input, settings, &shape))
         return &failed_view;
-    return run(frame, PRIMITIVE_AVERAGE_POOL, settings, input, NULL, &shape, NULL);
+    return op_cast(frame, run(frame, PRIMITIVE_AVERAGE_POOL, settings, input, NULL, &shape, NULL),
+                   input->dtype);
 }
 
 const struct view *op_pool_gradient(struct frame *frame, const struct view *gradient,
                                     const struct view *positions, const struct layout *input,
                                     const struct image_settings *settings) {
-    return run(frame, positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,
-               settings, gradient, positions, input, NULL);
+    return op_cast(frame,
+                   run(frame,
+                       positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,
+                       settings, gradient, positions ? op_cast(frame, positions, AG_INT32) : NULL,
+                       input, NULL),
+                   gradient->dtype);
 }

@@ -1,6 +1,7 @@
 #include "ops/losses.h"
 
 #include "ops/creation.h"
+#include "ops/indexing.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
@@ -23,7 +24,7 @@ static double share_of(ag_reduction reduction, int64_t count) {
 
 const struct view *op_nll_loss(struct frame *frame, const struct view *input,
                                const struct view *target, ag_reduction reduction) {
-    struct stream *stream = frame_common_stream(frame, (const struct view *[]){input, target}, 2);
+    frame_common_stream(frame, (const struct view *[]){input, target}, 2);
     if (!frame_require_float(frame, input, "input"))
         return &failed_view;
     if (dtypes[target->dtype].category != CATEGORY_INTEGER)
@@ -35,12 +36,8 @@ const struct view *op_nll_loss(struct frame *frame, const struct view *input,
         return frame_reject(frame, "an input of shape %s does not fit a target of shape %s",
                             shape_text(&input->layout).text, shape_text(&target->layout).text);
 
-    const struct view *index = op_unsqueeze(frame, target, classes);
-    const struct view *picked = op_empty(frame, stream, input->dtype, &index->layout);
-    if (frame_failed(frame))
-        return &failed_view;
-    picked =
-        frame_check(frame, primitive_gather(frame->name, picked, input, classes, index), picked);
+    const struct view *picked =
+        op_gather(frame, input, classes, op_unsqueeze(frame, target, classes));
     return reduce_losses(frame, OP(frame, neg, op_squeeze(frame, picked, classes)), reduction);
 }
 
@@ -51,9 +48,67 @@ const struct view *op_nll_loss_gradient(struct frame *frame, const struct view *
     const struct view *chosen =
         OP(frame, eq, op_ramp(frame, input, 1u << classes), op_unsqueeze(frame, target, classes));
     if (reduction == AG_NO_REDUCTION)
-        gradient = op_unsqueeze(frame, gradient, classes);
+        return OP(frame, where, chosen, op_unsqueeze(frame, OP(frame, neg, gradient), classes),
+                  REAL(0));
+    /* Scaling the one gradient first would take a kernel of its own. */
     return OP(frame, mul, OP(frame, where, chosen, gradient, REAL(0)),
               REAL(-share_of(reduction, view_count(target))));
+}
+
+/* The class of each sample, with 0 for those that are ignored, and the weight of that class. */
+struct weighted_target {
+    const struct view *counted, *classes, *weights;
+};
+
+static struct weighted_target weigh(struct frame *frame, const struct class_weighting *weighting,
+                                    const struct view *target) {
+    struct weighted_target weighted = {.counted =
+                                           OP(frame, ne, target, INTEGER(weighting->ignored))};
+    weighted.classes = OP(frame, where, weighted.counted, target, INTEGER(0));
+    if (weighting->weights) {
+        const struct view *flat =
+            op_reshape(frame, weighted.classes, &(struct layout){1, 0, {view_count(target)}, {1}});
+        weighted.weights =
+            op_reshape(frame, op_gather(frame, weighting->weights, 0, flat), &target->layout);
+    }
+    return weighted;
+}
+
+static const struct view *weighed(struct frame *frame, const struct weighted_target *target,
+                                  const struct view *values) {
+    return OP(frame, where, target->counted,
+              target->weights ? OP(frame, mul, values, target->weights) : values, REAL(0));
+}
+
+const struct view *op_weighted_nll_loss(struct frame *frame, const struct view *input,
+                                        const struct view *target,
+                                        const struct class_weighting *weighting,
+                                        ag_reduction reduction, const struct view **total_weight) {
+    struct weighted_target weighted = weigh(frame, weighting, target);
+    const struct view *losses =
+        weighed(frame, &weighted,
+                op_widen(frame, op_nll_loss(frame, input, weighted.classes, AG_NO_REDUCTION)));
+    const struct view *total = reduce_losses(
+        frame, weighed(frame, &weighted, op_cast(frame, weighted.counted, losses->dtype)), AG_SUM);
+    *total_weight = op_cast(frame, total, input->dtype);
+    if (reduction != AG_NO_REDUCTION)
+        losses = reduce_losses(frame, losses, AG_SUM);
+    return op_cast(frame, reduction == AG_MEAN ? OP(frame, div, losses, total) : losses,
+                   input->dtype);
+}
+
+const struct view *op_weighted_nll_loss_gradient(struct frame *frame, const struct view *gradient,
+                                                 const struct layout *input,
+                                                 const struct view *target,
+                                                 const struct class_weighting *weighting,
+                                                 ag_reduction reduction,
+                                                 const struct view *total_weight) {
+    struct weighted_target weighted = weigh(frame, weighting, target);
+    gradient = op_expand(frame, gradient, &target->layout);
+    if (reduction == AG_MEAN)
+        gradient = OP(frame, div, gradient, total_weight);
+    return op_nll_loss_gradient(frame, weighed(frame, &weighted, gradient), input, target,
+                                AG_NO_REDUCTION);
 }
 
 /* max(x, 0) - x y + ln(1 + e^-|x|), which cannot overflow */

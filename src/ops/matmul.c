@@ -4,6 +4,7 @@
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/primitives.h"
 
 static int64_t size_from_end(const struct view *view, int back) {
     return view->layout.sizes[view->layout.rank - back];
@@ -44,9 +45,9 @@ static const struct view *as_batches(struct frame *frame, const struct view *mat
                       &(struct layout){4, 0, {layout_count(&batch), inner, rows, columns}, {0}});
 }
 
-/* Fusion makes this one kernel, with no memory for the products. */
-static const struct view *integer_product(struct frame *frame, const struct view *left,
-                                          const struct view *right) {
+/* For integers and float64. Fusion makes this one kernel, with no memory for the products. */
+static const struct view *summed_product(struct frame *frame, const struct view *left,
+                                         const struct view *right) {
     const struct view *products =
         OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
     dimension_set depth = 1u << 3;
@@ -69,8 +70,8 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
         return &failed_view;
     left = as_batches(frame, left, batch);
     right = as_batches(frame, right, batch);
-    if (!dtype_is_float(left->dtype))
-        return op_reshape(frame, integer_product(frame, left, right), &shape);
+    if (left->dtype != AG_FLOAT32)
+        return op_reshape(frame, summed_product(frame, left, right), &shape);
 
     const int64_t *sizes = left->layout.sizes;
     const struct view *result = op_empty(
@@ -84,8 +85,9 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
     return op_view(frame, frame_check(frame, primitive_anchor(&record), result), &shape);
 }
 
-const struct view *op_matmul(struct frame *frame, const struct view *left,
-                             const struct view *right) {
+/* Narrow floats give a float32 result. */
+static const struct view *wide_product(struct frame *frame, const struct view *left,
+                                       const struct view *right) {
     int left_rank = left->layout.rank, right_rank = right->layout.rank;
     if (!frame_common_stream(frame, (const struct view *[]){left, right}, 2))
         return &failed_view;
@@ -97,6 +99,8 @@ const struct view *op_matmul(struct frame *frame, const struct view *left,
         return frame_reject(frame, "the operands must be numbers of one dtype, not %s and %s",
                             dtypes[left->dtype].name, dtypes[right->dtype].name);
 
+    left = op_widen(frame, left);
+    right = op_widen(frame, right);
     left = left_rank == 1 ? op_unsqueeze(frame, left, 0) : left;
     right = right_rank == 1 ? op_unsqueeze(frame, right, 1) : right;
     if (frame_failed(frame))
@@ -104,6 +108,29 @@ const struct view *op_matmul(struct frame *frame, const struct view *left,
     const struct view *result = multiply_matrices(frame, left, right);
     result = left_rank == 1 ? op_squeeze(frame, result, -2) : result;
     return right_rank == 1 ? op_squeeze(frame, result, -1) : result;
+}
+
+const struct view *op_matmul(struct frame *frame, const struct view *left,
+                             const struct view *right) {
+    return op_cast(frame, wide_product(frame, left, right), left->dtype);
+}
+
+static bool is_number(const struct view *number, int value) {
+    return dtype_is_float(number->dtype) ? number->number.real == value
+                                         : number->number.integer == value;
+}
+
+const struct view *op_add_product(struct frame *frame, const struct view *addend,
+                                  const struct view *left, const struct view *right,
+                                  const struct view *addend_scale,
+                                  const struct view *product_scale) {
+    const struct view *result = wide_product(frame, left, right);
+    check_writable(frame, result, &addend->layout);
+    if (!is_number(product_scale, 1))
+        result = OP(frame, mul, result, product_scale);
+    if (!is_number(addend_scale, 0))
+        result = OP(frame, add_scaled, result, addend, addend_scale);
+    return op_cast(frame, result, left->dtype);
 }
 
 static const struct view *transposed(struct frame *frame, const struct view *matrices) {
@@ -141,8 +168,8 @@ const struct view *op_linear(struct frame *frame, const struct view *input,
     if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
                             shape_text(&bias->layout).text, shape_text(&weight->layout).text);
-    const struct view *product = op_matmul(frame, input, transposed(frame, weight));
-    return bias ? OP(frame, add, product, bias) : product;
+    const struct view *product = wide_product(frame, input, transposed(frame, weight));
+    return op_cast(frame, bias ? OP(frame, add, product, bias) : product, input->dtype);
 }
 
 const struct view *op_linear_weight_gradient(struct frame *frame, const struct view *gradient,

@@ -1,6 +1,8 @@
 #include "ops/pointwise.h"
 
 #include "base/arithmetic.h"
+#include "ops/creation.h"
+#include "stream/primitives.h"
 
 bool broadcast_shape(struct frame *frame, struct layout *shape, const struct layout *other) {
     for (int back = 1; back <= smaller(shape->rank, other->rank); back++) {
@@ -72,9 +74,12 @@ static bool resolve(struct frame *frame, enum function function, const struct vi
     ag_dtype dtype = promoted_dtype(inputs + conditions, arity - conditions);
     if (!functions[function].integer && !dtype_is_float(dtype))
         dtype = AG_FLOAT32;
+    if (!functions[function].real && dtype_is_float(dtype))
+        frame_reject(frame, "the operands must be integers or bool, not %s", dtypes[dtype].name);
     if (conditions && inputs[0]->dtype != AG_BOOL)
         frame_reject(frame, "the condition must be bool, not %s", dtypes[inputs[0]->dtype].name);
-    if (dtype == AG_BOOL && (function == FUNCTION_sub || function == FUNCTION_neg))
+    if ((function == FUNCTION_sub || function == FUNCTION_neg) &&
+        (inputs[0]->dtype == AG_BOOL || inputs[arity - 1]->dtype == AG_BOOL))
         frame_reject(frame, "bool tensors cannot be negated or subtracted; use logical operators");
 
     signature->computed = dtype;
@@ -105,6 +110,8 @@ static void choose_strides(struct layout *layout, const struct view *const *inpu
 
 const struct view *op_pointwise(struct frame *frame, enum function function,
                                 const struct view *const *inputs) {
+    if (function == FUNCTION_bitwise_not && inputs[0]->dtype == AG_BOOL)
+        function = FUNCTION_logical_not;
     struct signature signature;
     if (!resolve(frame, function, inputs, &signature))
         return &failed_view;
@@ -129,4 +136,13 @@ void op_pointwise_into(struct frame *frame, const struct view *target, enum func
     else
         frame_check(frame, primitive_map(frame->name, function, signature.computed, target, inputs),
                     NULL);
+}
+
+const struct view *op_add_combined(struct frame *frame, enum function function,
+                                   const struct view *const *inputs, const struct view *scale) {
+    const struct view *term = op_pointwise(
+        frame, function,
+        (const struct view *[MAX_INPUTS]){op_widen(frame, inputs[1]), op_widen(frame, inputs[2])});
+    return op_cast(frame, OP(frame, add_scaled, op_widen(frame, inputs[0]), term, scale),
+                   promoted_dtype(inputs, MAX_INPUTS));
 }

@@ -15,6 +15,10 @@ const struct view *op_pointwise(struct frame *, enum function, const struct view
 void op_pointwise_into(struct frame *, const struct view *target, enum function,
                        const struct view *const *inputs);
 
+/* inputs[0] + scale * function(inputs[1], inputs[2]) */
+const struct view *op_add_combined(struct frame *, enum function, const struct view *const *inputs,
+                                   const struct view *scale);
+
 /* Widens `shape` so that `other` broadcasts to it. */
 bool broadcast_shape(struct frame *, struct layout *shape, const struct layout *other);
 /* Whether values of shape `source` may be written over `target`. */

@@ -36,6 +36,7 @@ static const struct rule rules[FUNCTION_COUNT][MAX_INPUTS] = {
     [FUNCTION_cos] = {RULE(cos_gradient, FIRST)},
     [FUNCTION_tanh] = {RULE(tanh_gradient, RESULT)},
     [FUNCTION_sigmoid] = {RULE(sigmoid_gradient, RESULT)},
+    [FUNCTION_silu] = {RULE(silu_gradient, FIRST)},
     [FUNCTION_sub] = {RULE(copy, NOTHING), RULE(neg, NOTHING)},
     [FUNCTION_mul] = {RULE(mul, SECOND), RULE(mul, FIRST)},
     [FUNCTION_div] = {RULE(div, SECOND), RULE(divisor_gradient, FIRST, SECOND)},

@@ -4,6 +4,9 @@
 #include "ops/creation.h"
 #include "ops/pointwise.h"
 #include "ops/views.h"
+#include "stream/primitives.h"
+
+#include <math.h>
 
 dimension_set dimensions_from_dims(struct frame *frame, ag_dims dims, int rank) {
     if (dims.count < 0 || (dims.count && !dims.values)) {
@@ -102,8 +105,8 @@ static const struct view *first_extreme(struct frame *frame, bool largest, const
     return extreme(frame, false, OP(frame, where, hits, positions, INTEGER(INT64_MAX)), dimensions);
 }
 
-const struct view *op_reduce(struct frame *frame, enum reducer reducer, const struct view *input,
-                             dimension_set dimensions) {
+static const struct view *reduce(struct frame *frame, enum reducer reducer,
+                                 const struct view *input, dimension_set dimensions) {
     switch (reducer) {
     case REDUCE_SUM:
         return total(frame, FUNCTION_add, input, dimensions);
@@ -125,6 +128,33 @@ const struct view *op_reduce(struct frame *frame, enum reducer reducer, const st
     }
 }
 
+const struct view *op_reduce(struct frame *frame, enum reducer reducer, const struct view *input,
+                             dimension_set dimensions) {
+    const struct view *result = reduce(frame, reducer, op_widen(frame, input), dimensions);
+    return dtype_is_float(result->dtype) ? op_cast(frame, result, input->dtype) : result;
+}
+
+const struct view *op_norm(struct frame *frame, const struct view *input, double order,
+                           dimension_set dimensions) {
+    frame_require_float(frame, input, "input");
+    const struct view *wide = op_widen(frame, input), *result;
+    if (order == 2)
+        result =
+            OP(frame, sqrt, total(frame, FUNCTION_add, OP(frame, mul, wide, wide), dimensions));
+    else if (order == 0)
+        result = total(frame, FUNCTION_add, OP(frame, nonzero, wide), dimensions);
+    else if (order == 1)
+        result = total(frame, FUNCTION_add, OP(frame, abs, wide), dimensions);
+    else if (isinf(order))
+        result = extreme(frame, order > 0, OP(frame, abs, wide), dimensions);
+    else
+        result = OP(frame, pow,
+                    total(frame, FUNCTION_add, OP(frame, pow, OP(frame, abs, wide), REAL(order)),
+                          dimensions),
+                    REAL(1 / order));
+    return op_cast(frame, result, input->dtype);
+}
+
 /* The product of the other terms, which cannot be had by dividing where one is zero. */
 static const struct view *product_of_others(struct frame *frame, const struct view *input,
                                             dimension_set dimensions) {
@@ -140,7 +170,9 @@ const struct view *op_reduce_gradient(struct frame *frame, enum reducer reducer,
                                       const struct view *gradient, const struct view *input,
                                       const struct layout *input_shape, dimension_set dimensions) {
     struct layout shape = reduced_shape(input_shape, dimensions);
-    gradient = op_reshape(frame, gradient, &shape);
+    gradient = op_widen(frame, op_reshape(frame, gradient, &shape));
+    if (reduce_gradient_needs_input(reducer))
+        input = op_widen(frame, input);
     switch (reducer) {
     case REDUCE_SUM:
         return op_expand(frame, gradient, input_shape);
@@ -173,5 +205,5 @@ const struct view *op_sum_to_shape(struct frame *frame, const struct view *gradi
         if (gradient->layout.sizes[d] != (d < added ? 1 : shape->sizes[d - added]))
             dimensions |= 1u << d;
     return op_reshape(
-        frame, dimensions ? total(frame, FUNCTION_add, gradient, dimensions) : gradient, shape);
+        frame, dimensions ? op_reduce(frame, REDUCE_SUM, gradient, dimensions) : gradient, shape);
 }

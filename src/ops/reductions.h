@@ -23,6 +23,8 @@ dimension_set dimensions_from_dims(struct frame *, ag_dims dims, int rank);
 /* The reduced dimensions stay, with size 1. Bits of `dimensions` past the rank are ignored. */
 const struct view *op_reduce(struct frame *, enum reducer, const struct view *input,
                              dimension_set dimensions);
+const struct view *op_norm(struct frame *, const struct view *input, double order,
+                           dimension_set dimensions);
 /* Removes them. */
 const struct view *op_drop_dimensions(struct frame *, const struct view *,
                                       dimension_set dimensions);

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/creation.h"
+#include "stream/primitives.h"
 
 #include <inttypes.h>
 

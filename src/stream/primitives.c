@@ -71,6 +71,29 @@ static void keep_last_repeats(struct record *record, struct view narrowed[MAX_RE
     }
 }
 
+static ag_status append(const struct record *record, int64_t work) {
+    const struct operation *operation = &record->operation;
+    struct stream *stream = view_stream(record->operands[operation->input_count]);
+    if (!stream_backend(stream)->has_float64) {
+        bool needed = operation->dtype == AG_FLOAT64;
+        for (int i = 0; i < operation->input_count + operation->output_count; i++)
+            needed |= record->operands[i]->storage && record->operands[i]->dtype == AG_FLOAT64;
+        if (needed)
+            return FAIL(AG_UNAVAILABLE, "%s has no float64 arithmetic", stream_name(stream));
+    }
+    return stream_append(stream, record, work);
+}
+
+/* Every device can hold and rearrange float64. */
+static void copy_as_integers(struct record *record, struct view retyped[2]) {
+    for (int i = 0; i < 2; i++) {
+        view_copy(&retyped[i], record->operands[i]);
+        retyped[i].dtype = AG_INT64;
+        record->operands[i] = &retyped[i];
+    }
+    record->operation.dtype = AG_INT64;
+}
+
 static ag_status append_map(const char *name, enum function function, ag_dtype dtype,
                             const struct view *output, const struct view *const *inputs) {
     int arity = functions[function].arity;
@@ -83,7 +106,11 @@ static ag_status append_map(const char *name, enum function function, ag_dtype d
     struct view narrowed[MAX_RECORD_OPERANDS];
     if (layout_repeats(&output->layout))
         keep_last_repeats(&record, narrowed);
-    return stream_append(view_stream(output), &record, view_count(output));
+    struct view retyped[2];
+    if (function == FUNCTION_copy && output->dtype == AG_FLOAT64 && inputs[0]->storage &&
+        inputs[0]->dtype == AG_FLOAT64 && !stream_backend(view_stream(output))->has_float64)
+        copy_as_integers(&record, retyped);
+    return append(&record, view_count(output));
 }
 
 ag_status primitive_map(const char *name, enum function function, ag_dtype dtype,
@@ -134,7 +161,7 @@ ag_status primitive_gather(const char *name, const struct view *output, const st
         name, plain_operation(PRIMITIVE_GATHER, 3, 1), {source, index, &code, output}};
     record.operation.dtype = AG_INT64;
     record.operation.dimensions = (uint16_t)(1 << dimension);
-    return stream_append(stream, &record, view_count(output));
+    return append(&record, view_count(output));
 }
 
 /* Appends a reduction or a contraction. If the back end splits it, its partial results go to a
@@ -149,7 +176,7 @@ static ag_status append_summation(struct record record, const struct summation *
         backend->functions->splits(backend, record.operation.primitive, summation, down_columns);
     record.operation.splits = splits;
     if (splits == 1)
-        return stream_append(stream, &record, work);
+        return append(&record, work);
 
     struct view partial;
     view_copy(&partial, output);
@@ -157,7 +184,7 @@ static ag_status append_summation(struct record record, const struct summation *
     layout_make_contiguous(&partial.layout);
     TRY(view_allocate(&partial, stream));
     *output_operand = &partial;
-    ag_status status = stream_append(stream, &record, work);
+    ag_status status = append(&record, work);
     if (status == AG_OK) {
         struct record combine = {
             record.name, plain_operation(PRIMITIVE_REDUCE, 1, 1), {&partial, output}};
@@ -207,7 +234,7 @@ ag_status primitive_anchor(struct record *record) {
             return fill(record->name, output, 0);
 
     operation->splits = 1;
-    if (is_pool(operation->primitive))
+    if (!is_contraction(operation->primitive))
         return stream_append(view_stream(output), record,
                              larger(results, view_count(record->operands[0])));
     struct summation summation =

@@ -16,7 +16,7 @@ enum {
     OPERATION_WORDS = sizeof(struct operation) / sizeof(int64_t),
     MAX_RECORD_WORDS = OPERATION_WORDS + MAX_RECORD_OPERANDS * (2 + 2 * MAX_RANK),
 };
-_Static_assert(sizeof(struct operation) == 16 + sizeof(struct window), "padding in a key");
+_Static_assert(sizeof(struct operation) == 24 + sizeof(struct window), "padding in a key");
 _Static_assert(sizeof(struct operand_head) == sizeof(int64_t), "an operand's head is one word");
 
 void queue_reset(struct queue *queue, uint64_t serial) {
@@ -88,6 +88,8 @@ static union scalar scalar_of(const struct view *number, const struct operation 
         value.i32 = real ? number->number.real != 0 : number->number.integer != 0;
     else if (type == TYPE_F32)
         value.f32 = real ? (float)number->number.real : (float)number->number.integer;
+    else if (type == TYPE_F64)
+        value.f64 = real ? number->number.real : (double)number->number.integer;
     else if (type == TYPE_I64)
         value.i64 = real ? (int64_t)number->number.real : number->number.integer;
     else

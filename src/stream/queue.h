@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "ir/primitive.h"
-#include "stream/view.h"
+#include "stream/storage.h"
 
 struct record {
     const char *name; /* the operator's; a string that lives for ever */

@@ -91,6 +91,9 @@ static ag_status launch(struct backend *backend, void *prepared, const struct bi
         return run_reduction(&job);
     case PRIMITIVE_MATMUL:
         return run_matmul(&job);
+    case PRIMITIVE_MERGE:
+    case PRIMITIVE_SCATTER_ADD:
+        return run_on_keys(&job);
     default:
         return is_pool(primitive) ? run_pool(&job) : run_conv(&job);
     }
@@ -168,8 +171,8 @@ ag_status cpu_open(struct backend_request *request, struct backend **opened) {
     cpu->threads = threads;
     cpu->loops = best_loops();
     cpu->backend.functions = &backend_functions;
-    cpu->backend.runs_on_host = true;
-    cpu->backend.largest_allocation = host_memory_bytes();
+    cpu->backend.runs_on_host = cpu->backend.has_float64 = true;
+    cpu->backend.memory_bytes = cpu->backend.largest_allocation = host_memory_bytes();
     snprintf(cpu->backend.description, sizeof cpu->backend.description, "%d thread%s, %s", threads,
              threads == 1 ? "" : "s", cpu->loops->name);
     *opened = &cpu->backend;

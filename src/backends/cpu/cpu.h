@@ -64,11 +64,12 @@ ag_status run_map(const struct job *job);
 ag_status run_reduction(const struct job *job);
 int reduction_splits(const struct summation *summation, bool down_columns);
 
-/* matmul.c, conv.c and pooling.c */
+/* matmul.c, conv.c, pooling.c and sorted.c */
 ag_status run_matmul(const struct job *job);
 ag_status run_conv(const struct job *job);
 int conv_splits(const struct cpu *cpu, const struct summation *summation);
 ag_status run_pool(const struct job *job);
+ag_status run_on_keys(const struct job *job);
 
 /* `channels` planes of an anchor's input, from `channel` of `image`. */
 static inline struct planes planes_of(const struct job *job, int input, int64_t image,

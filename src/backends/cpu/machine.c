@@ -48,11 +48,9 @@ static void *register_of(const struct machine *machine, int number) {
     return machine->registers + machine->job->launcher->register_offsets[number];
 }
 
-/* Copies between registers, as loads of the dtype that is stored as a register of this type is. */
 static void copy_region(const struct machine *machine, enum type type, void *to, const void *from,
                         const struct region *region) {
-    ag_dtype dtype = type == TYPE_I64 ? AG_INT64 : type == TYPE_F32 ? AG_FLOAT32 : AG_INT32;
-    machine->job->cpu->loops->pointwise->load[dtype](to, from, region);
+    machine->job->cpu->loops->pointwise->load[type_dtype(type)](to, from, region);
 }
 
 static void fill_register(struct machine *machine, int number, union scalar value, int64_t count) {
@@ -213,12 +211,13 @@ void machine_store_rows(struct machine *machine, const struct tile *tile) {
 
 void machine_finish(struct machine *machine, const struct tile *block, struct results results) {
     int64_t columns = smaller(block->columns, TILE), rows = TILE / columns;
+    int size = machine->job->group->operation.primitive == PRIMITIVE_MERGE ? 8 : 4;
     machine->results.pitch = results.pitch;
     for (int64_t row = 0; row < block->rows; row += rows) {
         for (int64_t column = 0; column < block->columns; column += columns) {
             for (int i = 0; i < LENGTH(results.values) && results.values[i]; i++)
-                machine->results.values[i] = /* both results have four bytes */
-                    (const float *)results.values[i] + row * results.pitch + column;
+                machine->results.values[i] =
+                    (const char *)results.values[i] + (row * results.pitch + column) * size;
             struct tile tile = {block->batch,
                                 block->row + row,
                                 smaller(rows, block->rows - row),

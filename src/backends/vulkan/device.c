@@ -140,6 +140,7 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
     struct backend *backend = &vulkan->gpu.backend;
     snprintf(backend->description, sizeof backend->description, "%s", properties->deviceName);
     backend->runs_on_host = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    backend->memory_bytes = heap;
     if (older.maxMemoryAllocationSize < (uint64_t)heap)
         heap = (int64_t)older.maxMemoryAllocationSize;
     backend->largest_allocation = heap - heap % MEMORY_ALIGNMENT;
@@ -155,13 +156,17 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
 static ag_status check_features(struct vulkan *vulkan) {
     VkPhysicalDeviceVulkan12Features newer = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+    VkPhysicalDeviceVulkan11Features older = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &newer};
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-                                     .pNext = &newer};
+                                     .pNext = &older};
     vulkan->GetPhysicalDeviceFeatures2(vulkan->physical, &all);
-    const char *lacking = !newer.bufferDeviceAddress       ? "buffer device addresses"
-                          : !newer.storageBuffer8BitAccess ? "8-bit storage"
-                          : !all.features.shaderInt64      ? "64-bit integers"
-                                                           : NULL;
+    vulkan->gpu.backend.has_float64 = all.features.shaderFloat64;
+    const char *lacking = !newer.bufferDeviceAddress        ? "buffer device addresses"
+                          : !newer.storageBuffer8BitAccess  ? "8-bit storage"
+                          : !older.storageBuffer16BitAccess ? "16-bit storage"
+                          : !all.features.shaderInt64       ? "64-bit integers"
+                                                            : NULL;
     return lacking ? FAIL(AG_UNAVAILABLE, "%s lacks %s; a newer driver may have them",
                           vulkan->gpu.backend.description, lacking)
                    : AG_OK;
@@ -183,16 +188,21 @@ static ag_status create_device(struct vulkan *vulkan) {
         .bufferDeviceAddress = VK_TRUE,
         .storageBuffer8BitAccess = VK_TRUE,
         .uniformBufferStandardLayout = VK_TRUE};
+    VkPhysicalDeviceVulkan11Features older = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
+        .pNext = &newer,
+        .storageBuffer16BitAccess = VK_TRUE};
+    VkPhysicalDeviceFeatures oldest = {.shaderInt64 = VK_TRUE,
+                                       .shaderFloat64 = vulkan->gpu.backend.has_float64};
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueFamilyIndex = vulkan->queue_family,
                                      .queueCount = 1,
                                      .pQueuePriorities = (float[]){0.5f}};
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                               .pNext = &newer,
+                               .pNext = &older,
                                .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue,
-                               .pEnabledFeatures =
-                                   &(VkPhysicalDeviceFeatures){.shaderInt64 = VK_TRUE}};
+                               .pEnabledFeatures = &oldest};
     VkDevice device;
     TRY(VULKAN_CALL(vulkan, CreateDevice, vulkan->physical, &info, NULL, &device));
     vulkan->device = device;

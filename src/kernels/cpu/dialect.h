@@ -8,6 +8,7 @@
 #include <string.h>
 
 typedef float f32;
+typedef double f64;
 typedef int32_t i32;
 typedef uint32_t u32;
 typedef int64_t i64;
@@ -49,5 +50,32 @@ FUNCTION f32 round_to_even(f32 value) { return nearbyintf(value); }
 FUNCTION f32 square_root(f32 value) { return sqrtf(value); }
 
 #include "kernels/templates/math.h"
+
+/* C has no overloading, so from here on the names choose between math.h and the C library. */
+FUNCTION f64 quotient_64(f64 dividend, f64 by) { return dividend / by; }
+FUNCTION f64 logistic_64(f64 x) { return 1 / (1 + exp(-x)); }
+FUNCTION f64 bounded_64(f64 x, f64 low, f64 high) { return x < low ? low : x > high ? high : x; }
+FUNCTION f64 sinusoid_64(f64 x, i32 quarter_turns, bool known_moderate) {
+    (void)known_moderate;
+    f64 result = quarter_turns & 1 ? cos(x) : sin(x);
+    return quarter_turns & 2 ? -result : result;
+}
+
+#define BY_PRECISION(argument, for_f32, for_f64)                                                   \
+    _Generic((argument), f64 : (for_f64), default : (for_f32))
+#define bounded(x, low, high) BY_PRECISION(x, bounded, bounded_64)(x, low, high)
+#define exponential(x) BY_PRECISION(x, exponential, exp)(x)
+#define hyperbolic_tangent(x) BY_PRECISION(x, hyperbolic_tangent, tanh)(x)
+#define is_nan(x) isnan(x)
+#define logarithm(x) BY_PRECISION(x, logarithm, log)(x)
+#define logarithm_of_one_plus(x) BY_PRECISION(x, logarithm_of_one_plus, log1p)(x)
+#define logistic(x) BY_PRECISION(x, logistic, logistic_64)(x)
+#define magnitude(x) BY_PRECISION(x, fabsf, fabs)(x)
+#define power(x, y) BY_PRECISION(x, power, pow)(x, y)
+#define quotient(dividend, by) BY_PRECISION(by, quotient, quotient_64)(dividend, by)
+#define round_down(x) BY_PRECISION(x, floorf, floor)(x)
+#define round_to_even(x) BY_PRECISION(x, nearbyintf, nearbyint)(x)
+#define sinusoid(x, turns, known) BY_PRECISION(x, sinusoid, sinusoid_64)(x, turns, known)
+#define square_root(x) BY_PRECISION(x, sqrtf, sqrt)(x)
 
 #endif

@@ -6,6 +6,7 @@
 #define RESULT_I32(type) i32
 #define RESULT_I64(type) i64
 #define RESULT_F32(type) f32
+#define RESULT_F64(type) f64
 
 #define EVALUATE(type, result_type, expression)                                                    \
     VECTORIZE                                                                                      \
@@ -30,12 +31,17 @@ static bool all_moderate(const f32 *angles, int64_t count) {
     return !large;
 }
 
-#define REAL(name, arity, kind, real) DEFINE_LOOP(name, f32, kind, real)
+#define REAL(name, arity, kind, real)                                                              \
+    DEFINE_LOOP(name, f32, kind, real) DEFINE_LOOP(name, f64, kind, real)
 #define INTEGER(name, arity, kind, integer)                                                        \
     DEFINE_LOOP(name, i32, kind, integer) DEFINE_LOOP(name, i64, kind, integer)
 #define EITHER(name, arity, kind, real, integer)                                                   \
     REAL(name, arity, kind, real) INTEGER(name, arity, kind, integer)
 #define PERIODIC(name, arity, kind, real)                                                          \
+    SIGNATURE(name, f64) {                                                                         \
+        const bool moderate = false;                                                               \
+        EVALUATE(f64, f64, real)                                                                   \
+    }                                                                                              \
     SIGNATURE(name, f32) {                                                                         \
         if (all_moderate((arity) == 1 ? first : second, count)) {                                  \
             const bool moderate = true;                                                            \
@@ -50,6 +56,7 @@ static bool all_moderate(const f32 *angles, int64_t count) {
 #define REGISTER_I32 i32
 #define REGISTER_I64 i64
 #define REGISTER_F32 f32
+#define REGISTER_F64 f64
 
 /* Runs `statement` for each element, with the common strides compiled apart. */
 #define FOR_EACH_ELEMENT(statement)                                                                \
@@ -94,7 +101,9 @@ static void ramp(int64_t *values, int64_t first, const struct region *region) {
 }
 
 const struct pointwise_loops VARIANT(pointwise_loops) = {
-#define REAL(name, ...) .apply[FUNCTION_##name][TYPE_F32] = name##_of_f32,
+#define REAL(name, ...)                                                                            \
+    .apply[FUNCTION_##name][TYPE_F32] = name##_of_f32,                                             \
+    .apply[FUNCTION_##name][TYPE_F64] = name##_of_f64,
 #define INTEGER(name, ...)                                                                         \
     .apply[FUNCTION_##name][TYPE_I32] = name##_of_i32,                                             \
     .apply[FUNCTION_##name][TYPE_I64] = name##_of_i64,

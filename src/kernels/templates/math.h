@@ -21,6 +21,41 @@ FUNCTION f32 bounded(f32 x, f32 low, f32 high) { return x < low ? low : x > high
 #define ROUNDER 12582912.0f
 FUNCTION i32 whole_in(f32 sum) { return i32(bits_of(sum) - 0x4b400000u); }
 
+FUNCTION f32 with_sign_of(f32 size, f32 x) {
+    return float_from_bits(bits_of(size) | (bits_of(x) & 0x80000000u));
+}
+
+/* Adding a power of two that is 2^13 times larger drops the 13 bits that a float16 lacks. */
+FUNCTION f32 nearest_float16(f32 x) {
+    f32 size = magnitude(x);
+    f32 step =
+        float_from_bits(bits_of(bounded(size, 6.103515625e-5f, 65536.0f)) & 0x7f800000u) * 8192.0f;
+    f32 rounded = (size + step) - step;
+    return with_sign_of(rounded > 65504.0f ? POSITIVE_INFINITY : rounded, x);
+}
+
+/* `x` has been rounded. */
+FUNCTION u32 float16_bits(f32 x) {
+    f32 size = magnitude(x);
+    u32 bits = size < 6.103515625e-5f ? u32(whole_in(size * 16777216.0f + ROUNDER))
+                                      : (bits_of(size) >> 13) - (112u << 10);
+    bits = size <= 65504.0f ? bits : is_nan(x) ? 0x7e00u : 0x7c00u;
+    return bits | (bits_of(x) >> 16 & 0x8000u);
+}
+
+FUNCTION f32 float16_value(u32 bits) {
+    u32 size = bits & 0x7fffu;
+    f32 normal = float_from_bits((size << 13) + ((size < 0x7c00u ? 112u : 224u) << 23));
+    f32 value = size < 0x0400u ? f32(i32(size)) * (1.0f / 16777216.0f) : normal;
+    return with_sign_of(value, float_from_bits(bits << 16));
+}
+
+FUNCTION f32 nearest_bfloat16(f32 x) {
+    u32 bits = bits_of(x);
+    return is_nan(x) ? NOT_A_NUMBER
+                     : float_from_bits((bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u);
+}
+
 /* x * 2^n for n from -252 to 254, in two steps so that the factors stay normal. */
 FUNCTION f32 scaled(f32 x, i32 n) {
     i32 first = n >> 1;
@@ -62,7 +97,7 @@ FUNCTION f32 hyperbolic_tangent(f32 x) {
     f32 doublings = rounded - ROUNDER, scale = scaled(1.0f, whole_in(rounded));
     f32 growth =
         multiply_add(scale, growth_near_zero(less_doublings(twice, doublings)), scale - 1.0f);
-    return float_from_bits(bits_of(quotient(growth, growth + 2.0f)) | (bits_of(x) & 0x80000000u));
+    return with_sign_of(quotient(growth, growth + 2.0f), x);
 }
 
 /* A positive x is significand_of(x) * 2^exponent_of(x), with the first within a factor of sqrt 2
@@ -120,21 +155,22 @@ FUNCTION f32 power_of_positive(f32 x, f32 y) {
                   i32(bounded(whole + more, -252.0f, 254.0f)));
 }
 
-FUNCTION f32 power(f32 x, f32 y) {
-    f32 size = magnitude(x);
-    bool endless = magnitude(y) == POSITIVE_INFINITY;
-    if (y == 0.0f || x == 1.0f || (size == 1.0f && endless))
-        return 1.0f;
-    if (is_nan(x) || is_nan(y))
-        return NOT_A_NUMBER;
-
-    bool whole = round_down(y) == y;
-    f32 result = (size > 1.0f) == (y > 0.0f) ? POSITIVE_INFINITY : 0.0f;
-    if (size != 0.0f && size != POSITIVE_INFINITY && !endless)
-        result = x < 0.0f && !whole ? NOT_A_NUMBER : power_of_positive(size, y);
-    bool odd = whole && round_down(0.5f * y) != 0.5f * y;
-    return odd ? float_from_bits(bits_of(result) | (bits_of(x) & 0x80000000u)) : result;
-}
+/* The special cases are those of C's pow, in either precision. */
+#define DEFINE_POWER(real)                                                                         \
+    FUNCTION real power(real x, real y) {                                                          \
+        real size = magnitude(x);                                                                  \
+        bool endless = magnitude(y) == POSITIVE_INFINITY;                                          \
+        if (y == 0.0f || x == 1.0f || (size == 1.0f && endless))                                   \
+            return 1.0f;                                                                           \
+        if (is_nan(x) || is_nan(y))                                                                \
+            return NOT_A_NUMBER;                                                                   \
+        bool whole = round_down(y) == y;                                                           \
+        real result = (size > 1.0f) == (y > 0.0f) ? POSITIVE_INFINITY : 0.0f;                      \
+        if (size != 0.0f && size != POSITIVE_INFINITY && !endless)                                 \
+            result = x < 0.0f && !whole ? NOT_A_NUMBER : power_of_positive(size, y);               \
+        return whole && round_down(0.5f * y) != 0.5f * y ? with_sign_of(result, x) : result;       \
+    }
+DEFINE_POWER(f32)
 
 FUNCTION i64 integer_power(i64 base, i64 exponent) {
     if (exponent < 0)

@@ -84,9 +84,10 @@ static void list_anchor(struct dimension_list *list, const struct queued_record 
     static const enum axis planes[] = {AXIS_ROW, AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN};
 
     const struct operation *operation = &record->operation;
-    const enum axis *axes = operation->primitive == PRIMITIVE_MATMUL                 ? product
-                            : operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT ? weight
-                            : is_pool(operation->primitive)                          ? planes
+    const enum axis *axes =
+        operation->primitive == PRIMITIVE_MATMUL || is_on_keys(operation->primitive) ? product
+        : operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT                     ? weight
+        : is_pool(operation->primitive)                                              ? planes
                                                                                      : image;
     const struct layout *output = &record->operands[operation->input_count].layout;
     int first = operation->splits > 1;

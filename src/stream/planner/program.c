@@ -45,7 +45,7 @@ static int operand_of(struct writer *writer, struct location *location, bool wri
         location->operand = writer->operand_count++;
         struct operand *operand = &writer->operands[location->operand];
         *operand = (struct operand){.slot = access->number,
-                                    .dtype = access->dtype,
+                                    .dtype = dtypes[access->dtype].stored_as,
                                     .offset = access->offset,
                                     .gather_extent = access->gather_extent,
                                     .gather_stride = access->gather_stride};
@@ -111,8 +111,10 @@ static int apply(struct writer *writer, enum function function, ag_dtype dtype,
 }
 
 static int convert(struct writer *writer, int value, ag_dtype from, ag_dtype to) {
-    static const enum function conversions[TYPE_COUNT] = {
-        [TYPE_I32] = FUNCTION_to_i32, [TYPE_I64] = FUNCTION_to_i64, [TYPE_F32] = FUNCTION_to_f32};
+    static const enum function conversions[TYPE_COUNT] = {[TYPE_I32] = FUNCTION_to_i32,
+                                                          [TYPE_I64] = FUNCTION_to_i64,
+                                                          [TYPE_F32] = FUNCTION_to_f32,
+                                                          [TYPE_F64] = FUNCTION_to_f64};
     if (from == to)
         return value;
     if (to == AG_BOOL)
@@ -120,6 +122,14 @@ static int convert(struct writer *writer, int value, ag_dtype from, ag_dtype to)
     if (dtypes[from].type != dtypes[to].type)
         value = apply(writer, conversions[dtypes[to].type], from, &value);
     return apply(writer, dtypes[to].rounding, to, &value);
+}
+
+static enum type stored_type(const struct access *access) {
+    return dtypes[dtypes[access->dtype].stored_as].type;
+}
+
+static int decode(struct writer *writer, const struct access *access, int bits) {
+    return apply(writer, dtypes[access->dtype].decoder, dtypes[access->dtype].stored_as, &bits);
 }
 
 static int fetch(struct writer *writer, const struct access *access, ag_dtype dtype) {
@@ -135,7 +145,8 @@ static int fetch(struct writer *writer, const struct access *access, ag_dtype dt
         instruction.opcode = access->kind == VIEW_RAMP ? OPCODE_RAMP : OPCODE_LOAD;
         instruction.source = (uint16_t)operand_of(writer, location, false);
         instruction.level = level_of(writer, access);
-        location->value = append(writer, instruction);
+        instruction.type = stored_type(access);
+        location->value = decode(writer, access, append(writer, instruction));
     }
     return convert(writer, location->value, access->dtype, dtype);
 }
@@ -163,8 +174,15 @@ static void assign(struct writer *writer, const struct access *access, int value
 static void write_map(struct writer *writer, const struct node *node) {
     const struct operation *operation = &node->operation;
     int arguments[MAX_INPUTS] = {0};
-    for (int i = 0; i < operation->input_count; i++)
+    for (int i = 0; i < operation->input_count; i++) {
         arguments[i] = fetch(writer, &node->accesses[i], operation->dtype);
+        /* Arithmetic keeps a number's full precision, but a float16 equals the 0.1 it was made
+         * from. */
+        if (node->accesses[i].kind == VIEW_NUMBER && dtype_is_float(operation->dtype) &&
+            functions[operation->function].result == RESULT_BOOL)
+            arguments[i] =
+                apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &arguments[i]);
+    }
     int value = apply(writer, operation->function, operation->dtype, arguments);
     if (functions[operation->function].result == RESULT_SAME)
         value = apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &value);
@@ -178,12 +196,12 @@ static void write_gather(struct writer *writer, const struct node *node) {
     int fault = fetch(writer, &node->accesses[2], AG_INT64);
     struct instruction gather = {
         .opcode = OPCODE_GATHER,
-        .type = dtypes[source->dtype].type,
+        .type = stored_type(source),
         .level = level_of(writer, source),
         .source = (uint16_t)operand_of(writer, location_of(writer, source), false),
         .argument_count = 2,
         .arguments = {(uint16_t)index, (uint16_t)fault}};
-    assign(writer, &node->accesses[3], emit(writer, gather), source->dtype);
+    assign(writer, &node->accesses[3], decode(writer, source, emit(writer, gather)), source->dtype);
 }
 
 static void write_reduction(struct writer *writer, const struct node *node) {
@@ -199,7 +217,9 @@ static void write_reduction(struct writer *writer, const struct node *node) {
 
 static void write_anchor(struct writer *writer, const struct node *node) {
     for (int result = 0; result < node->operation.output_count; result++) {
-        ag_dtype dtype = result == 0 ? AG_FLOAT32 : AG_INT32;
+        ag_dtype dtype = node->operation.primitive == PRIMITIVE_MERGE ? AG_INT64
+                         : result == 0                                ? AG_FLOAT32
+                                                                      : AG_INT32;
         int value = append(writer, (struct instruction){.opcode = OPCODE_ANCHOR,
                                                         .type = dtypes[dtype].type,
                                                         .level = LEVEL_ELEMENT,
@@ -211,10 +231,16 @@ static void write_anchor(struct writer *writer, const struct node *node) {
 static void write_stores(struct writer *writer) {
     for (int i = 0; i < writer->location_count; i++) {
         struct location *location = &writer->locations[i];
+        ag_dtype dtype = location->access->dtype;
+        if (location->stored)
+            location->value = apply(writer, dtypes[dtype].encoder, dtype, &location->value);
+    }
+    for (int i = 0; i < writer->location_count; i++) {
+        struct location *location = &writer->locations[i];
         if (location->stored)
             emit(writer,
                  (struct instruction){.opcode = OPCODE_STORE,
-                                      .type = dtypes[location->access->dtype].type,
+                                      .type = stored_type(location->access),
                                       .level = level_of(writer, location->access),
                                       .source = (uint16_t)operand_of(writer, location, true),
                                       .argument_count = 1,

@@ -1,0 +1,40 @@
+#include "routes/routes.h"
+#include "stream/primitives.h"
+
+#include "bridge/bridge.h"
+
+#include <string.h>
+
+struct stream *device_stream(ag_device *device) {
+    return device->stream;
+}
+
+int64_t device_memory_bytes(ag_device *device) {
+    return stream_backend(device->stream)->memory_bytes;
+}
+
+ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **created) {
+    struct view view;
+    view.dtype = AG_UINT8;
+    view.layout.rank = 1;
+    view.layout.sizes[0] = bytes;
+    TRY(view_allocate(&view, stream));
+    *created = view.storage;
+    return AG_OK;
+}
+
+int64_t storage_share(struct storage *storage) {
+    storage_retain(storage);
+    return storage->bytes;
+}
+
+void op_upload_into(struct frame *frame, const struct view *target, const void *data) {
+    if (!frame_failed(frame))
+        frame_check(frame, primitive_upload(frame->name, target, data), NULL);
+}
+
+const struct bridge *ag_private_bridge(const char *version) {
+#define ADDRESS(name) name,
+    static const struct bridge bridge = {BRIDGE_FUNCTIONS(ADDRESS)};
+    return strcmp(version, ANYGPU_VERSION) == 0 ? &bridge : NULL;
+}

@@ -1,0 +1,43 @@
+#ifndef ANYGPU_STREAM_STORAGE_H
+#define ANYGPU_STREAM_STORAGE_H
+
+#include "stream/view.h"
+
+#include <stdatomic.h>
+
+/* A run of bytes on a device. It has no memory until a kernel needs some. */
+struct storage {
+    struct stream *stream;
+    int64_t bytes;
+    atomic_int references;
+    _Atomic uint64_t version;  /* counts writes, so that autograd can tell that a value is gone */
+    _Atomic uint64_t rewrites; /* counts the writes that autograd has differentiated */
+
+    /* Guarded by the stream's lock. */
+    uint64_t queue_serial; /* of the last queue that named it, or 0 */
+    int slot;              /* its number in that queue */
+    bool ever_queued;      /* set once, so the last owner may read it without the lock */
+    bool released;
+    struct storage *next_retired;
+
+    /* The executor's alone. */
+    struct block *block;
+    uint64_t first_written; /* the serial of that queue, or 0 */
+    struct failure *poison; /* why its contents are not valid; owned */
+};
+
+static inline struct stream *view_stream(const struct view *view) {
+    return view->storage ? view->storage->stream : NULL;
+}
+
+/* Gives the view, whose dtype and dense layout are set, a new storage with one reference. */
+ag_status view_allocate(struct view *view, struct stream *stream);
+
+/* These two ignore NULL. */
+static inline void storage_retain(struct storage *storage) {
+    if (storage)
+        atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
+}
+void storage_release(struct storage *storage);
+
+#endif

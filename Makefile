@@ -1,0 +1,71 @@
+# The front door to CMake. Each target installs what it needs first.
+#
+#   make            build into build/
+#   make mnist      train the example   [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
+#   make bench      time it beside PyTorch, if PYTHON has that; takes the same settings but SEED
+#   make test       the tests that need no GPU and no PyTorch
+#   make test-all   the slow ones too
+#   make lint       formatting, static analysis and warnings
+#   make clean      remove build/
+
+PYTHON ?= python3
+TOOLS := build/venv/bin
+CTEST := ctest -j2 --output-on-failure --no-tests=error
+
+# Settings reach the recipes through the environment, so that neither make nor the shell expands
+# what the user typed.
+SETTINGS := DATA EPOCHS SEED MNIST_URL OFFLINE
+$(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name))))
+export $(SETTINGS)
+MAKEOVERRIDES :=
+
+.PHONY: all mnist bench test test-all lint clean
+.NOTPARALLEL:
+.SILENT:
+
+all:
+	scripts/install_packages.sh build
+	scripts/build.sh build
+
+mnist:
+	scripts/install_packages.sh build drivers download
+	scripts/build.sh build
+	data=$$(scripts/find_mnist.sh) && exec build/bin/mnist --data "$$data" \
+	    $${EPOCHS:+--epochs "$$EPOCHS"} $${SEED:+--seed "$$SEED"}
+
+bench:
+	scripts/install_packages.sh build drivers download python
+	scripts/build.sh build
+	data=$$(scripts/find_mnist.sh) && exec $(PYTHON) bench/compare.py --bin build/bin \
+	    --data "$$data" $${EPOCHS:+--epochs "$$EPOCHS"}
+
+# $(call run_tests,Python requirements,ctest options,pytest options)
+define run_tests
+	scripts/install_packages.sh build drivers download python test
+	scripts/install_python_tools.sh $(1)
+	scripts/build.sh build -DANYGPU_TESTS=ON
+	$(CTEST) --test-dir build $(2)
+	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
+	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
+	$(CTEST) --test-dir build/sanitize -L sanitize $(2)
+	$(TOOLS)/python -m pytest $(3)
+endef
+
+test:
+	$(call run_tests,tools,-LE slow,-m "not slow")
+
+test-all:
+	$(call run_tests,tools pytorch)
+
+lint:
+	scripts/install_packages.sh build python test lint
+	scripts/install_python_tools.sh tools
+	scripts/build.sh build/lint -DANYGPU_TESTS=ON -DANYGPU_WERROR=ON
+	scripts/lint_c.sh build/lint
+	shellcheck scripts/*.sh .ci/run
+	$(TOOLS)/python -m ruff check
+	$(TOOLS)/python -m ruff format --check
+	$(TOOLS)/python -m mypy
+
+clean:
+	rm -rf build

@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from idx_files import make_files, write_files
+from library import Library
+from machine import Machine
+
+
+def pytest_ignore_collect(collection_path, config):
+    # Collecting imports a file, and `make test` does not install PyTorch.
+    if collection_path.name == "test_against_pytorch.py" and config.option.markexpr == "not slow":
+        return True
+    return None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_settings(tmp_path_factory):
+    """Keep the user's settings out of the tests, and the tests out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("ANYGPU_")]:
+            patch.delenv(name)
+        patch.setenv("ANYGPU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def data(tmp_path):
+    """A folder of four tiny, valid files."""
+    return write_files(tmp_path / "data", make_files(train=8, test=4))
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path / "a machine")
+
+
+@pytest.fixture(scope="session")
+def ag():
+    return Library()
+
+
+@pytest.fixture(params=["cpu", "vulkan"])
+def device(request, ag):
+    return ag.device_open(request.param.encode())

@@ -1,0 +1,26 @@
+"""Where the built programs are, and how the tests run them."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+MNIST = ROOT / "build/bin/mnist"
+
+
+def run(command, environment, **options):
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def mnist(*arguments, **settings):
+    return run([MNIST, *map(str, arguments)], os.environ | {"ANYGPU_DEVICE": "cpu"} | settings)
+
+
+def assert_one_line_error(result, *causes):
+    assert result.returncode == 1, result.stderr  # a crash gives a negative number
+    assert result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    for cause in causes:
+        assert cause in line

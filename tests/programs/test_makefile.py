@@ -1,0 +1,64 @@
+"""What the Makefile hands to the programs, with the build faked."""
+
+import pytest
+
+PRINT_ARGUMENTS = r'printf "%s\n" "$@"'
+FOLDERS = [
+    "my data",
+    "it's",
+    'a "b"',
+    "$HOME",
+    "$(shell echo x)",
+    "`echo x`",
+    "a;b #c",
+    "*",
+    "a\\n",
+]
+
+
+@pytest.fixture
+def make(machine):
+    machine.fake(machine.project / "scripts/build.sh", "")
+    machine.fake(machine.project / "build/bin/mnist", PRINT_ARGUMENTS)
+    machine.fake("python3", PRINT_ARGUMENTS)
+
+    def run(*arguments, **settings):
+        result = machine.run("make", *arguments, **settings)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_data_stays_text(make, folder):
+    assert make("mnist", f"DATA={folder}") == ["--data", folder]
+    assert make("mnist", DATA=folder) == ["--data", folder]
+    assert make("bench", f"DATA={folder}")[-2:] == ["--data", folder]
+
+
+@pytest.mark.parametrize("rest", ["", "/my $data"])
+def test_a_leading_tilde_is_the_home_folder(make, machine, rest):
+    assert make("mnist", f"DATA=~{rest}") == ["--data", f"{machine.home}{rest}"]
+
+
+def test_epochs_and_seed_are_passed_on(make):
+    arguments = make("mnist", "DATA=x", "EPOCHS=2 $3", "SEED=0")
+    assert arguments == ["--data", "x", "--epochs", "2 $3", "--seed", "0"]
+
+
+@pytest.mark.usefixtures("make")
+def test_nothing_runs_without_data(machine):
+    result = machine.run("make", "mnist", "OFFLINE=1")
+    assert result.returncode != 0
+    assert result.stdout == ""
+    assert "Pass DATA=DIR" in result.stderr
+
+
+def test_a_failed_build_shows_its_errors_and_stops(machine):
+    (machine.project / "build").mkdir()
+    machine.fake("cmake", '[ "$1" = -S ] && exit; echo "[1/2] Building"; echo "a.c: error"; exit 1')
+    result = machine.run("make", "mnist", "DATA=x")
+    assert result.returncode != 0
+    assert result.stderr.splitlines()[-2] == "a.c: error"
+    assert "[1/2]" not in result.stderr

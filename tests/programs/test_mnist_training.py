@@ -1,0 +1,125 @@
+"""What the mnist program learns, reports and shows."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from idx_files import make_files, write_files
+from programs import MNIST, mnist
+
+EPOCH_LINE = r"epoch +\d+/\d+  loss (\d+\.\d{4}) +\d+ images/s  accuracy (\d+\.\d\d)%"
+
+
+@dataclass
+class Training:
+    output: str
+    report: dict
+
+    @property
+    def epochs(self):
+        """The loss and accuracy of each epoch: all that is printed but the timings."""
+        return [tuple(map(float, match)) for match in re.findall(EPOCH_LINE, self.output)]
+
+
+def train(folder, route, epochs, seed=1):
+    report = folder / "report.json"
+    flags = ["--data", folder, "--epochs", epochs, "--seed", seed, "--json", report]
+    result = mnist(*flags, ANYGPU_DEVICE=route)
+    assert (result.returncode, result.stderr) == (0, "")
+    training = Training(result.stdout, json.loads(report.read_text()))
+    assert len(training.epochs) == epochs
+    return training
+
+
+@pytest.fixture(scope="module")
+def learnable(tmp_path_factory):
+    """Both parts end in a short batch."""
+    return write_files(tmp_path_factory.mktemp("learnable"), make_files(50 * 64 + 32, 1100))
+
+
+@pytest.fixture(scope="module")
+def two_batches(tmp_path_factory):
+    """Few enough steps for a software GPU."""
+    return write_files(tmp_path_factory.mktemp("two_batches"), make_files(2 * 64, 20))
+
+
+@pytest.fixture(scope="module")
+def on_cpu(learnable):
+    return train(learnable, "cpu", epochs=4)
+
+
+@pytest.fixture(scope="module")
+def on_vulkan(two_batches):
+    return train(two_batches, "vulkan", epochs=3)
+
+
+def test_it_learns(on_cpu):
+    (first_loss, _), *_, (last_loss, accuracy) = on_cpu.epochs
+    assert last_loss < first_loss / 2
+    assert 99 <= accuracy <= 100
+
+
+def test_the_same_seed_repeats_on_cpu(learnable, on_cpu):
+    assert train(learnable, "cpu", epochs=4).epochs == on_cpu.epochs
+
+
+def test_the_same_seed_repeats_on_vulkan(two_batches, on_vulkan):
+    assert train(two_batches, "vulkan", epochs=3).epochs == on_vulkan.epochs
+
+
+def test_another_seed_differs(learnable, on_cpu):
+    assert train(learnable, "cpu", epochs=1, seed=2).epochs[0] != on_cpu.epochs[0]
+
+
+def test_vulkan_trains_as_cpu_does(two_batches, on_vulkan):
+    expected = [loss for loss, _ in train(two_batches, "cpu", epochs=3).epochs]
+    # The last of four printed decimals may round either way.
+    assert [loss for loss, _ in on_vulkan.epochs] == pytest.approx(expected, abs=1.5e-4)
+
+
+@pytest.mark.parametrize("route", ["cpu", "vulkan"])
+def test_the_report_agrees_with_the_output(request, route):
+    training = request.getfixturevalue(f"on_{route}")
+    lines = training.output.splitlines()
+    assert lines[0].startswith(f"Training on {route}")
+    assert lines[-1] == f"Test accuracy: {training.report['accuracy']:.2f}%"
+    assert training.report["route"] == route
+    assert training.report["accuracy"] == training.epochs[-1][1]
+    assert training.report["step_ms"] > 0
+
+
+@pytest.mark.parametrize("route", ["cpu", "vulkan"])
+def test_a_step_is_few_kernels_and_nothing_else(request, route):
+    report = request.getfixturevalue(f"on_{route}").report
+    assert 0 < report["kernels_per_step"] <= 30
+    assert report["compiles_after_first_epoch"] == 0
+    assert report["driver_allocations_after_first_epoch"] == 0
+
+
+def test_a_pipe_gets_plain_lines(data):
+    output = subprocess.check_output([MNIST, "--data", data], env={"ANYGPU_DEVICE": "cpu"})
+    assert re.fullmatch(rb"[ -~\n]+", output)
+    assert len(re.findall(EPOCH_LINE, output.decode())) == 10  # the default
+
+
+def test_a_terminal_gets_a_bar(tmp_path):
+    # Enough work that even a fast machine reaches the time to redraw.
+    write_files(tmp_path, make_files(500 * 64, 10))
+    screen, terminal = pty.openpty()
+    command = [MNIST, "--data", tmp_path, "--epochs", "1"]
+    settings = {"ANYGPU_DEVICE": "cpu", "ANYGPU_THREADS": "1"}
+    shown = b""
+    with subprocess.Popen(command, stdout=terminal, env=settings) as process:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how Linux reports the end of a terminal's output
+            while piece := os.read(screen, 4096):
+                shown += piece
+    os.close(screen)
+    assert process.returncode == 0
+    assert re.search(rb"\r\x1b\[Kepoch  1/1  #+\.+ +\d+%  loss \d\.\d+ +\d+ images/s", shown)
+    assert re.search(rb"\nTest accuracy: [\d.]+%\r\n$", shown)

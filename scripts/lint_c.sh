@@ -14,8 +14,9 @@ sources=$(git ls-files '*.c')
 headers=$(git ls-files '*.h')
 
 echo "$sources" "$headers" | xargs clang-format --dry-run -Werror
+# One file a process: given several, the analyser reports va_list faults that are not there.
 status=0
-echo "$sources" | xargs -P 2 -n 4 clang-tidy --quiet -p "$1" >"$1/tidy.log" 2>&1 || status=$?
+echo "$sources" | xargs -P 2 -n 1 clang-tidy --quiet -p "$1" >"$1/tidy.log" 2>&1 || status=$?
 # The counts are of warnings in system headers, which are not shown.
 sed '/^[0-9]* warnings* generated\.$/d' "$1/tidy.log"
 exit $status

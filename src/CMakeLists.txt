@@ -57,3 +57,14 @@ endif()
 add_library(engine STATIC EXCLUDE_FROM_ALL ${objects})
 target_include_directories(engine INTERFACE . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(engine INTERFACE ${libraries})
+
+# The Python package carries the library, and the shim's sources with the headers that they need.
+set(python_part COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES $<TARGET_FILE:anygpu> DESTINATION anygpu/_engine
+        RENAME libanygpu${CMAKE_SHARED_LIBRARY_SUFFIX} ${python_part})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/anygpu base bridge ir ops stream
+        DESTINATION anygpu/_engine/include ${python_part}
+        FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN planner EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/pytorch DESTINATION anygpu/_engine ${python_part})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/anygpu DESTINATION . ${python_part}
+        PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,103 @@
+"""Builds the shim between PyTorch and the engine, once for each version of either."""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+
+from anygpu._paths import ENGINE, cache_folder
+
+OLDEST_TORCH = "2.11"
+# PyTorch's headers are most of the work and each job reads them again, so more would not help.
+MOST_JOBS = 4
+
+TORCH = Path(torch.__file__).parent
+
+
+def _fingerprint() -> str:
+    digest = hashlib.sha256(f"{torch.__version__} {torch.version.git_version}".encode())
+    for source in sorted(ENGINE.glob("*/**/*.*")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _compiler() -> list[str]:
+    for candidate in [os.environ["CXX"]] if os.environ.get("CXX") else ["c++", "g++", "clang++"]:
+        words = shlex.split(candidate)
+        if words and shutil.which(words[0]):
+            return words
+    remedy = "xcode-select --install" if sys.platform == "darwin" else "sudo apt install g++"
+    raise ImportError(f"anygpu needs a C++ compiler on first use; install one with `{remedy}`.")
+
+
+def _run(command: list[str], log: Path, source: str = "") -> None:
+    result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        log.write_text(f"{shlex.join(command)}\n{result.stdout}{result.stderr}")
+        raise ImportError(
+            f"anygpu could not be built for PyTorch {torch.__version__}, which takes a compiler"
+            f" for C++20; the log is in {log}"
+        )
+
+
+def _build(shim: Path) -> None:
+    compiler, log = _compiler(), shim.with_suffix(".log")
+    print(
+        f"anygpu: building for PyTorch {torch.__version__}, once; this takes about a minute",
+        file=sys.stderr,
+        flush=True,
+    )
+    started = time.monotonic()
+    sources = sorted(path.name for path in (ENGINE / "pytorch").glob("*.cpp"))
+    jobs = min(os.cpu_count() or 1, MOST_JOBS)
+    flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-w", "-DNDEBUG"]
+    flags += [f"-I{ENGINE / 'include'}", f"-I{TORCH / 'include'}"]
+    flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
+
+    with tempfile.TemporaryDirectory(dir=shim.parent) as scratch:
+
+        def compile_share(job: int) -> str:
+            unit = "".join(f"#include <pytorch/{name}>\n" for name in sources[job::jobs])
+            output = f"{scratch}/{job}.o"
+            _run([*compiler, *flags, f"-I{ENGINE}", "-xc++", "-c", "-", "-o", output], log, unit)
+            return output
+
+        with ThreadPoolExecutor(jobs) as pool:
+            objects = list(pool.map(compile_share, range(jobs)))
+        # The engine's and PyTorch's symbols are found among the libraries that are loaded by then.
+        link = ["-shared", *objects, "-o", f"{scratch}/shim", f"-L{TORCH / 'lib'}"]
+        link += ["-lc10", "-ltorch_cpu"]
+        link += ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-s"]
+        _run([*compiler, *link], log)
+        Path(scratch, "shim").replace(shim)
+    print(f"anygpu: built in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
+
+
+def shim_path() -> Path:
+    """Return the shim for the installed PyTorch. Of several processes, one builds and all wait."""
+    if torch.__version__ < OLDEST_TORCH:
+        raise ImportError(f"anygpu needs PyTorch {OLDEST_TORCH} or later, not {torch.__version__}.")
+    shim = cache_folder() / "pytorch" / f"shim-{_fingerprint()}.so"
+    if shim.exists():
+        return shim
+    try:
+        shim.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with shim.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not shim.exists():
+                _build(shim)
+    except OSError as error:
+        raise ImportError(
+            f"anygpu cannot build in {shim.parent} ({error.strerror});"
+            " set ANYGPU_CACHE to a folder that it can write to."
+        ) from None
+    return shim

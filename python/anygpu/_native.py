@@ -1,0 +1,68 @@
+"""The engine and the shim, through ctypes."""
+
+import ctypes
+import enum
+from typing import Any
+
+from anygpu import _build
+from anygpu._paths import LIBRARY, VERSION
+
+_engine = ctypes.CDLL(str(LIBRARY), ctypes.RTLD_GLOBAL)
+_shim = ctypes.CDLL(str(_build.shim_path()))
+
+
+class Statistic(enum.IntEnum):
+    """The values of ag_statistic that Python reports."""
+
+    PEAK_DEVICE_BYTES = 2
+    KERNELS = 4
+    COMPILES = 5
+
+
+def _text(function: Any, *arguments: object) -> str | None:
+    function.restype = ctypes.c_char_p
+    result: bytes | None = function(*arguments)
+    return None if result is None else result.decode(errors="replace")
+
+
+def _call(function: Any, *arguments: object) -> None:
+    if message := _text(function, *arguments):
+        raise RuntimeError(message)
+
+
+def install_device() -> None:
+    _call(_shim.anygpu_install_device, VERSION.encode())
+
+
+def install_aliases() -> None:
+    _call(_shim.anygpu_install_aliases)
+
+
+def open_device() -> ctypes.c_void_p:
+    """Return the process's device, or raise RuntimeError with the reason why there is none."""
+    device = ctypes.c_void_p()
+    _call(_shim.anygpu_open_device, ctypes.byref(device))
+    return device
+
+
+def is_forked_child() -> bool:
+    _shim.anygpu_is_forked_child.restype = ctypes.c_bool
+    return bool(_shim.anygpu_is_forked_child())
+
+
+def route() -> str:
+    return _text(_engine.ag_device_route, open_device()) or ""
+
+
+def description() -> str:
+    return _text(_engine.ag_device_description, open_device()) or ""
+
+
+def statistic(which: Statistic) -> int:
+    _engine.ag_device_statistic.restype = ctypes.c_int64
+    return int(_engine.ag_device_statistic(open_device(), int(which)))
+
+
+def fallback_counts() -> dict[str, int]:
+    lines = (_text(_shim.anygpu_fallback_counts) or "").splitlines()
+    return {name: int(count) for name, count in map(str.split, lines)}

@@ -1,0 +1,81 @@
+// Makes "cuda" and "mps" mean this device. Only the operators that take a device have to know, so
+// no other call pays for it: a tensor made on either of them is simply ours.
+#include "device.h"
+#include "install.h"
+
+#include <ATen/ops/to_native.h>
+
+namespace anygpu {
+namespace {
+
+c10::Device resolved(c10::Device device) {
+    if (!device.is_cuda() && !device.is_mps())
+        return device;
+    check_device_index(device);
+    return the_device();
+}
+
+void call_on_our_device(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    bool renamed = false;
+    for (size_t i = stack->size() - op.schema().arguments().size(); i < stack->size(); i++) {
+        c10::IValue &argument = (*stack)[i];
+        if (argument.isDevice() && resolved(argument.toDevice()) != argument.toDevice()) {
+            argument = the_device();
+            renamed = true;
+        }
+    }
+    TORCH_CHECK(
+        renamed, "anygpu: ", op.schema().name(),
+        " was given a tensor of PyTorch's own GPU device, made before anygpu took over its name");
+    op.callBoxed(stack);
+}
+
+// Without these, moving a tensor to where it already is would copy it.
+at::Tensor to_device(const at::Tensor &self, c10::Device device, c10::ScalarType type,
+                     bool non_blocking, bool copy, std::optional<c10::MemoryFormat> format) {
+    return at::native::to(self, resolved(device), type, non_blocking, copy, format);
+}
+
+at::Tensor to_options(const at::Tensor &self, std::optional<c10::ScalarType> type,
+                      std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                      std::optional<bool> pinned, bool non_blocking, bool copy,
+                      std::optional<c10::MemoryFormat> format) {
+    return at::native::to(self, type, layout, resolved(device.value_or(self.device())), pinned,
+                          non_blocking, copy, format);
+}
+
+bool chooses_backend_by_device(const c10::OperatorHandle &op) {
+    const std::string &name = op.operator_name().name;
+    return op.hasSchema() && name.rfind("aten::", 0) == 0 &&
+           op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect) &&
+           name != "aten::is_pinned" && name != "aten::_pin_memory";
+}
+
+// On a build with a CUDA or MPS of its own, PyTorch would warn that its kernels are replaced.
+class Unheard final : public c10::WarningHandler {
+    void process(const c10::Warning &) override {}
+};
+
+} // namespace
+
+void install_aliases() {
+    Unheard unheard;
+    c10::WarningUtils::WarningHandlerGuard quiet(&unheard);
+    c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
+    for (c10::DispatchKey key : {c10::DispatchKey::CUDA, c10::DispatchKey::MPS}) {
+        install_guard(c10::dispatchKeyToDeviceType(key));
+        torch::Library &library = library_for(key);
+        for (const c10::OperatorName &name : dispatcher.getAllOpNames())
+            if (chooses_backend_by_device(*dispatcher.findOp(name)))
+                library.impl(c10::toString(name).c_str(),
+                             torch::CppFunction::makeFromBoxedFunction<&call_on_our_device>());
+    }
+    for (c10::DispatchKey key :
+         {c10::DispatchKey::PrivateUse1, c10::DispatchKey::AutogradPrivateUse1}) {
+        torch::Library &library = library_for(key);
+        library.impl("to.device", TORCH_FN(to_device));
+        library.impl("to.dtype_layout", TORCH_FN(to_options));
+    }
+}
+
+} // namespace anygpu

@@ -1,0 +1,70 @@
+// Autocast, with CUDA's own lists of which operator runs in which precision.
+#include "install.h"
+
+#include <ATen/autocast_mode.h>
+
+namespace anygpu {
+namespace {
+
+enum class Precision { LOWER, FLOAT32, FLOAT32_RESULT, WIDEST };
+
+class Autocast final : public c10::OperatorKernel {
+  public:
+    explicit Autocast(Precision chosen) : precision(chosen) {}
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
+        c10::impl::ExcludeDispatchKeyGuard below(c10::DispatchKey::AutocastPrivateUse1);
+        const std::vector<c10::Argument> &schema = op.schema().arguments();
+        c10::IValue *arguments = &*(stack->end() - static_cast<ptrdiff_t>(schema.size()));
+        c10::ScalarType type = precision == Precision::FLOAT32
+                                   ? c10::kFloat
+                                   : at::autocast::get_autocast_dtype(device_type);
+        for (size_t i = 0; i < schema.size() && precision == Precision::WIDEST; i++)
+            if (arguments[i].isTensor())
+                type = at::autocast::prioritize(type, arguments[i].toTensor(), device_type);
+
+        for (size_t i = 0; i < schema.size(); i++) {
+            c10::IValue &argument = arguments[i];
+            if (precision == Precision::FLOAT32_RESULT) {
+                if (schema[i].name() == "dtype" && argument.isNone() &&
+                    at::autocast::is_eligible(arguments[0].toTensor(), device_type))
+                    argument = c10::kFloat;
+            } else if (argument.isTensor()) {
+                argument = at::autocast::cached_cast(type, argument.toTensor(), device_type);
+            } else if (argument.isTensorList()) {
+                argument = at::autocast::cached_cast(
+                    type, at::TensorList(argument.toTensorVector()), device_type);
+            }
+        }
+        op.callBoxed(stack);
+    }
+
+  private:
+    Precision precision;
+};
+
+} // namespace
+
+void install_autocast() {
+    library_for(c10::DispatchKey::AutocastPrivateUse1, "_")
+        .fallback(torch::CppFunction::makeFallthrough());
+    torch::Library &library = library_for(c10::DispatchKey::AutocastPrivateUse1);
+    Precision precision{};
+    auto add = [&](const std::string &name, const std::string &overload) {
+        library.impl(
+            (overload.empty() ? name : name + "." + overload).c_str(),
+            torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Autocast>(precision)));
+    };
+#define ADD(name, ...) add(#name, #__VA_ARGS__);
+    precision = Precision::LOWER;
+    AT_FORALL_LOWER_PRECISION_FP(ADD)
+    precision = Precision::FLOAT32;
+    AT_FORALL_FP32(ADD)
+    ADD(norm, Scalar) ADD(norm, ScalarOpt_dim) precision = Precision::FLOAT32_RESULT;
+    AT_FORALL_FP32_SET_OPT_DTYPE(ADD)
+    precision = Precision::WIDEST;
+    AT_FORALL_PROMOTE(ADD)
+#undef ADD
+}
+
+} // namespace anygpu

@@ -1,0 +1,200 @@
+#include "call.h"
+
+#include "fallback.h"
+#include "memory.h"
+
+#include <ATen/MemoryOverlap.h>
+#include <ATen/native/Resize.h>
+
+#include <sstream>
+
+namespace anygpu {
+
+Call::Call(const c10::FunctionSchema &called, c10::ArrayRef<c10::IValue> given,
+           c10::ArrayRef<int> written, const char *name)
+    : schema(called), arguments(given), destinations(written), state(name) {
+    for (size_t result = 0; result < destinations.size(); result++) {
+        const at::Tensor *output = destination(result);
+        for (size_t i = 0; output && i < arguments.size(); i++)
+            if (arguments[i].isTensor() && arguments[i].toTensor().has_storage())
+                at::assert_no_partial_overlap(*output, arguments[i].toTensor());
+    }
+}
+
+const c10::IValue &Call::operator[](std::string_view name) const {
+    static const c10::IValue none;
+    for (size_t i = 0; i < arguments.size(); i++)
+        if (schema.arguments()[i].name() == name)
+            return arguments[i];
+    return none;
+}
+
+bool Call::flag(std::string_view name) const {
+    return (*this)[name].isBool() && (*this)[name].toBool();
+}
+
+ag_dtype Call::dtype(c10::ScalarType type) {
+    std::optional<ag_dtype> known = engine_dtype(type);
+    require(known.has_value());
+    return *known;
+}
+
+layout Call::shape(c10::IntArrayRef sizes) const {
+    require(sizes.size() <= MAX_RANK);
+    layout result{static_cast<int>(sizes.size()), 0, {}, {}};
+    std::copy(sizes.begin(), sizes.end(), result.sizes);
+    return result;
+}
+
+const view *Call::tensor(const c10::IValue &value) {
+    if (value.isNone() || !value.toTensor().defined())
+        return nullptr;
+    const at::Tensor &given = value.toTensor();
+    require(given.device().type() == device_type && given.dim() <= MAX_RANK);
+    const view *result = view_of(state, given, dtype(given.scalar_type()));
+    inputs.push_back(result->storage);
+    return result;
+}
+
+const view *Call::number(const c10::Scalar &value) {
+    static const view blank{VIEW_NUMBER, AG_INT64, nullptr, {}, {}};
+    require(!value.isComplex() && value.type() != c10::kUInt64);
+    view *result = engine->frame_alias(state, &blank);
+    if (value.isFloatingPoint()) {
+        result->dtype = dtype(c10::get_default_dtype_as_scalartype());
+        result->number.real = value.toDouble();
+    } else {
+        result->dtype = value.isBoolean() ? AG_BOOL : AG_INT64;
+        result->number.integer = value.toLong();
+    }
+    return result;
+}
+
+const view *Call::operand(const c10::IValue &value) {
+    if (!value.isTensor())
+        return value.isNone() ? nullptr : number(value.toScalar());
+    const at::Tensor &given = value.toTensor();
+    if (!given.is_cpu() || given.dim() > 0)
+        return tensor(value);
+    const view *scalar = number(given.item());
+    if (given.unsafeGetTensorImpl()->is_wrapped_number())
+        return scalar;
+    // Unlike a Python number it has a dtype, which takes part in promotion.
+    layout no_dimensions{};
+    return engine->op_full(state, open_stream(), dtype(given.scalar_type()), &no_dimensions,
+                           scalar);
+}
+
+const at::Tensor *Call::destination(size_t result) const {
+    return destinations[result] < 0 ? nullptr : &arguments[destinations[result]].toTensor();
+}
+
+const view *Call::target() {
+    return destinations.size() == 1 && destinations[0] == 0 && !schema.arguments()[0].is_out()
+               ? tensor(arguments[0])
+               : nullptr;
+}
+
+void Call::check_status() {
+    require(state.status() != AG_INVALID_ARGUMENT && state.status() != AG_UNAVAILABLE);
+    check(state.status());
+}
+
+at::Tensor Call::new_tensor(const view *result) {
+    if (format == c10::MemoryFormat::ChannelsLast && result->layout.rank == 4) {
+        at::Tensor tensor = empty_tensor(c10::IntArrayRef(result->layout.sizes, 4),
+                                         torch_dtype(result->dtype), format);
+        engine->op_copy_into(state, view_of(state, tensor, result->dtype), result);
+        check(state.status());
+        return tensor;
+    }
+    // An operator with nothing to do hands back its input, but a result must not alias one.
+    if (std::find(inputs.begin(), inputs.end(), result->storage) != inputs.end())
+        result = engine->op_clone(state, result, result->dtype);
+    check(state.status());
+    inputs.push_back(result->storage);
+    return tensor_of(result);
+}
+
+c10::SmallVector<at::Tensor, 3> Call::finish() {
+    check_status();
+    for (size_t i = 0; i < results.size(); i++) {
+        const at::Tensor *output = results[i] ? destination(i) : nullptr;
+        if (!output)
+            continue;
+        c10::IntArrayRef sizes(results[i]->layout.sizes, results[i]->layout.rank);
+        require(output->device().type() == device_type &&
+                output->scalar_type() == torch_dtype(results[i]->dtype) &&
+                (output->sizes() == sizes || schema.arguments()[destinations[i]].is_out()));
+        at::assert_no_internal_overlap(*output);
+    }
+
+    c10::SmallVector<at::Tensor, 3> tensors;
+    for (size_t i = 0; i < results.size(); i++) {
+        const view *result = results[i];
+        const at::Tensor *output = destination(i);
+        if (output && result) {
+            at::native::resize_output(*output,
+                                      c10::IntArrayRef(result->layout.sizes, result->layout.rank));
+            engine->op_copy_into(state, view_of(state, *output, result->dtype), result);
+        }
+        tensors.push_back(output ? *output : result ? new_tensor(result) : at::Tensor());
+    }
+    check(state.status());
+    return tensors;
+}
+
+namespace {
+
+class Kernel final : public c10::OperatorKernel {
+  public:
+    Kernel(const c10::FunctionSchema &schema, Handler serving)
+        : handler(std::move(serving)), name(schema.name().substr(strlen("aten::"))) {
+        for (const c10::Argument &result : schema.returns()) {
+            destinations.push_back(-1);
+            for (size_t i = 0; result.alias_info() && i < schema.arguments().size(); i++) {
+                const c10::AliasInfo *alias = schema.arguments()[i].alias_info();
+                if (alias && alias->beforeSets() == result.alias_info()->beforeSets())
+                    destinations.back() = static_cast<int>(i);
+            }
+        }
+    }
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
+        stream *queue = open_stream();
+        try {
+            size_t count = op.schema().arguments().size();
+            Call call(op.schema(), torch::jit::last(*stack, count), destinations, name.c_str());
+            handler(call);
+            c10::SmallVector<at::Tensor, 3> results = call.finish();
+            torch::jit::drop(*stack, count);
+            for (at::Tensor &result : results)
+                stack->emplace_back(std::move(result));
+        } catch (const Call::Refusal &) {
+            fall_back(op, stack);
+        }
+        check(engine->stream_flush_if_due(queue));
+    }
+
+  private:
+    Handler handler;
+    std::string name;
+    std::vector<int> destinations; // for each result: the argument that it is written to, or -1
+};
+
+} // namespace
+
+void install_rows(torch::Library &library, std::initializer_list<Row> rows) {
+    for (const Row &row : rows) {
+        std::istringstream overloads(row.overloads);
+        for (std::string overload; overloads >> overload;) {
+            std::optional<c10::OperatorHandle> op = find_operator(overload);
+            TORCH_CHECK(op, "anygpu: this version of PyTorch has no operator ", overload);
+            library.impl(overload.c_str(),
+                         torch::CppFunction::makeFromBoxedFunctor(
+                             std::make_unique<Kernel>(op->schema(), row.handler)));
+        }
+    }
+}
+
+} // namespace anygpu

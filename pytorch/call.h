@@ -1,0 +1,74 @@
+// One call of an ATen operator, on its way to the engine.
+//
+// A handler reads the arguments, calls src/ops, and gives the results. The same handler serves the
+// functional, in-place and out= forms: the schema says where results go, and a copy to there fuses
+// away. Whatever the handler or the engine refuses goes to the fallback, which either raises
+// PyTorch's own error or computes the result. So a handler must refuse what PyTorch refuses.
+#pragma once
+
+#include "install.h"
+
+namespace anygpu {
+
+class Call {
+  public:
+    struct Refusal {};
+
+    Call(const c10::FunctionSchema &schema, c10::ArrayRef<c10::IValue> arguments,
+         c10::ArrayRef<int> destinations, const char *name);
+
+    operator frame *() { return state; }
+
+    static void require(bool condition) {
+        if (!condition)
+            throw Refusal{};
+    }
+
+    // None where this overload has no such argument.
+    const c10::IValue &operator[](std::string_view name) const;
+    const c10::IValue &operator[](int position) const { return arguments[position]; }
+    bool flag(std::string_view name) const;
+
+    // A tensor on the device, or nullptr for None.
+    const view *tensor(const c10::IValue &value);
+    const view *tensor(const char *name) { return tensor((*this)[name]); }
+    // Also a Scalar, or a tensor on the CPU with no dimensions.
+    const view *operand(const c10::IValue &value);
+    const view *number(const c10::Scalar &value);
+    layout shape(c10::IntArrayRef sizes) const;
+    static ag_dtype dtype(c10::ScalarType type);
+
+    // The tensor that an in-place operator writes; else nullptr.
+    const view *target();
+    // The next result. nullptr is an undefined tensor, or a target that has been written already.
+    void give(const view *result) { results.push_back(result); }
+    // Makes four-dimensional results channels-last if this tensor is.
+    void follow_format_of(const at::Tensor &model) { format = model.suggest_memory_format(); }
+
+    // Throws Refusal, if at all, before it writes anything.
+    c10::SmallVector<at::Tensor, 3> finish();
+
+  private:
+    const at::Tensor *destination(size_t result) const;
+    void check_status();
+    at::Tensor new_tensor(const view *result);
+
+    const c10::FunctionSchema &schema;
+    c10::ArrayRef<c10::IValue> arguments;
+    c10::ArrayRef<int> destinations;
+    c10::SmallVector<const storage *, 4> inputs;
+    c10::SmallVector<const view *, 3> results;
+    c10::MemoryFormat format = c10::MemoryFormat::Contiguous;
+    Frame state;
+};
+
+using Handler = std::function<void(Call &)>;
+
+struct Row {
+    const char *overloads; // with spaces between
+    Handler handler;
+};
+
+void install_rows(torch::Library &library, std::initializer_list<Row> rows);
+
+} // namespace anygpu

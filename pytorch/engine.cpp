@@ -1,0 +1,61 @@
+#include "engine.h"
+
+#include <pthread.h>
+
+namespace anygpu {
+namespace {
+
+constexpr std::pair<c10::ScalarType, ag_dtype> dtype_pairs[] = {
+    {c10::kFloat, AG_FLOAT32}, {c10::kLong, AG_INT64},        {c10::kBool, AG_BOOL},
+    {c10::kHalf, AG_FLOAT16},  {c10::kBFloat16, AG_BFLOAT16}, {c10::kDouble, AG_FLOAT64},
+    {c10::kInt, AG_INT32},     {c10::kByte, AG_UINT8},        {c10::kChar, AG_INT8},
+    {c10::kShort, AG_INT16}};
+
+bool forked = false;
+
+} // namespace
+
+const bridge *engine = nullptr;
+
+bool is_forked_child() { return forked; }
+
+ag_device *open_device() {
+    static ag_device *const device = [] {
+        ag_device *opened = ag_default_device();
+        TORCH_CHECK(opened, "anygpu: ", ag_error_message());
+        pthread_atfork(nullptr, nullptr, [] { forked = true; });
+        return opened;
+    }();
+    TORCH_CHECK(!forked, "anygpu: a forked process cannot use its parent's device; start it with "
+                         "the 'spawn' method");
+    return device;
+}
+
+stream *open_stream() { return engine->device_stream(open_device()); }
+
+void check(ag_status status) {
+    TORCH_CHECK_WITH(OutOfMemoryError, status != AG_OUT_OF_MEMORY, "anygpu: ", ag_error_message());
+    TORCH_CHECK_INDEX(status != AG_BAD_INDEX, "anygpu: ", ag_error_message());
+    TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
+}
+
+void check_device_index(c10::Device device) {
+    TORCH_CHECK(device.index() <= 0, "anygpu: there is one device in a process, so ", device,
+                " does not exist; ANYGPU_DEVICE chooses which");
+}
+
+std::optional<ag_dtype> engine_dtype(c10::ScalarType type) {
+    for (auto [theirs, ours] : dtype_pairs)
+        if (theirs == type)
+            return ours;
+    return std::nullopt;
+}
+
+c10::ScalarType torch_dtype(ag_dtype dtype) {
+    for (auto [theirs, ours] : dtype_pairs)
+        if (ours == dtype)
+            return theirs;
+    return c10::ScalarType::Undefined;
+}
+
+} // namespace anygpu

@@ -1,0 +1,50 @@
+// The engine, as the shim sees it.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+extern "C" {
+#include "bridge/bridge.h"
+}
+#undef FAIL
+#undef INTEGER
+#undef OP
+#undef REAL
+#undef TRY
+
+namespace anygpu {
+
+constexpr c10::DeviceType device_type = c10::DeviceType::PrivateUse1;
+inline c10::Device the_device() { return {device_type, 0}; }
+
+extern const bridge *engine;
+
+// These open the device on first use, and refuse to work in a forked child.
+ag_device *open_device();
+stream *open_stream();
+bool is_forked_child();
+
+// Throws PyTorch's exception for a status, with the engine's message.
+void check(ag_status status);
+void check_device_index(c10::Device device);
+
+// An engine frame that closes itself.
+class Frame {
+  public:
+    explicit Frame(const char *name) { frame_open(&state, name); }
+    Frame(const Frame &) = delete;
+    Frame &operator=(const Frame &) = delete;
+    ~Frame() { engine->frame_close(&state); }
+    operator frame *() { return &state; }
+    ag_status status() const { return state.status; }
+
+  private:
+    frame state;
+};
+
+// Nothing, for the dtypes that the engine can only hold: complex, float8, wide unsigned.
+std::optional<ag_dtype> engine_dtype(c10::ScalarType type);
+c10::ScalarType torch_dtype(ag_dtype dtype);
+
+} // namespace anygpu

@@ -1,0 +1,61 @@
+// What Python calls, through ctypes. A function that can fail returns its message, or NULL.
+#include "device.h"
+#include "fallback.h"
+#include "install.h"
+#include "memory.h"
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+namespace {
+
+template <typename Work> const char *message_of_failure(Work work) {
+    thread_local std::string message;
+    try {
+        work();
+        return nullptr;
+    } catch (const c10::Error &error) {
+        message = error.what_without_backtrace();
+    } catch (const std::exception &error) {
+        message = error.what();
+    }
+    return message.c_str();
+}
+
+void install_device(const char *version) {
+    using namespace anygpu;
+    engine = ag_private_bridge(version);
+    TORCH_CHECK(engine, "anygpu: the engine is not version ", version, "; reinstall the package");
+    install_fallback();
+    install_allocator();
+    install_hooks();
+    install_guard(device_type);
+    install_autocast();
+    torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
+    for (auto install : {install_factories, install_tensors, install_pointwise, install_reductions,
+                         install_layers, install_indexing, install_random, install_composites})
+        install(library);
+    install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
+}
+
+} // namespace
+
+EXPORTED const char *anygpu_install_device(const char *version) {
+    return message_of_failure([&] { install_device(version); });
+}
+
+EXPORTED const char *anygpu_install_aliases() {
+    return message_of_failure(anygpu::install_aliases);
+}
+
+EXPORTED const char *anygpu_open_device(ag_device **device) {
+    return message_of_failure([&] { *device = anygpu::open_device(); });
+}
+
+EXPORTED bool anygpu_is_forked_child() { return anygpu::is_forked_child(); }
+
+// A line for each operator: its name, a space, and how often it fell back.
+EXPORTED const char *anygpu_fallback_counts() {
+    thread_local std::string lines;
+    lines = anygpu::fallback_counts();
+    return lines.c_str();
+}

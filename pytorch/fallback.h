@@ -1,0 +1,17 @@
+// Runs an operator on PyTorch's CPU, never silently. It is also where a call that the engine
+// refused gets PyTorch's own error, since a call that fails on the CPU too is no fallback.
+#pragma once
+
+#include "engine.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+namespace anygpu {
+
+void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack);
+
+// Counts it, then warns or throws as ANYGPU_FALLBACK says.
+void note_fallback(const std::string &name);
+std::string fallback_counts();
+
+} // namespace anygpu

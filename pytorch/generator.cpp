@@ -1,0 +1,89 @@
+#include "generator.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
+
+#include <random>
+
+namespace anygpu {
+namespace {
+
+class Counter final : public c10::GeneratorImpl {
+  public:
+    Counter() : GeneratorImpl(the_device(), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
+
+    void set_current_seed(uint64_t seed) override { state = {seed, 0}; }
+    uint64_t current_seed() const override { return state.seed; }
+    void set_offset(uint64_t offset) override { state.drawn = offset; }
+    uint64_t get_offset() const override { return state.drawn; }
+
+    uint64_t seed() override {
+        set_current_seed(c10::detail::getNonDeterministicRandom(true));
+        return state.seed;
+    }
+
+    c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+        at::TensorBase bytes = at::detail::empty_cpu({sizeof state}, c10::kByte);
+        memcpy(bytes.mutable_data_ptr(), &state, sizeof state);
+        return bytes.getIntrusivePtr();
+    }
+
+    void set_state(const c10::TensorImpl &bytes) override {
+        at::detail::check_rng_state(bytes);
+        TORCH_CHECK(bytes.numel() == sizeof state, "RNG state is wrong size");
+        memcpy(&state, bytes.data(), sizeof state);
+    }
+
+    static void reserve(void *counter, int64_t count, uint64_t *seed, uint64_t *first) {
+        auto *self = static_cast<Counter *>(counter);
+        std::lock_guard guard(self->mutex_);
+        *seed = self->state.seed;
+        *first = self->state.drawn;
+        self->state.drawn += count;
+    }
+
+  private:
+    Counter *clone_impl() const override {
+        auto *copy = new Counter;
+        copy->state = state;
+        return copy;
+    }
+
+    // Users keep these 16 bytes in checkpoints. They are laid out as CUDA's are.
+    struct {
+        uint64_t seed = c10::default_rng_seed_val, drawn = 0;
+    } state;
+};
+
+} // namespace
+
+at::Generator new_generator() { return at::make_generator<Counter>(); }
+
+const at::Generator &default_generator() {
+    static const auto *const shared = [] {
+        auto *created = new at::Generator(new_generator());
+        created->seed();
+        return created;
+    }();
+    return *shared;
+}
+
+generator engine_generator(const c10::IValue &given) {
+    at::Generator chosen = given.isNone() ? default_generator() : given.toGenerator();
+    TORCH_CHECK(chosen.device().type() == device_type, "Expected a '", device_type,
+                "' device type for generator but found '", chosen.device().type(), "'");
+    return {open_stream(), Counter::reserve, chosen.unsafeGetGeneratorImpl()};
+}
+
+at::Generator cpu_generator(const c10::IValue &given) {
+    generator source = engine_generator(given);
+    uint64_t seed = 0, first = 0;
+    source.reserve(source.state, 1, &seed, &first);
+    // The CPU's generator keeps only 32 bits of its seed, so all 128 are mixed into those.
+    std::seed_seq mixer{seed, seed >> 32, first, first >> 32};
+    uint32_t mixed = 0;
+    mixer.generate(&mixed, &mixed + 1);
+    return at::detail::createCPUGenerator(mixed);
+}
+
+} // namespace anygpu

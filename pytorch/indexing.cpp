@@ -1,0 +1,94 @@
+// Operators that pick, join or count elements.
+#include "call.h"
+
+namespace anygpu {
+namespace {
+
+const view *index_of(Call &call, const char *name) {
+    const view *index = call.tensor(name);
+    Call::require(index->dtype == AG_INT64 || index->dtype == AG_INT32);
+    return index;
+}
+
+Handler pick(decltype(op_gather) *bridge::*op) {
+    return [=](Call &call) {
+        int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+        call.give((engine->*op)(call, call.tensor("self"), dimension, index_of(call, "index")));
+    };
+}
+
+void embedding_backward(Call &call) {
+    Call::require(!call.flag("scale_grad_by_freq"));
+    call.give(engine->op_embedding_gradient(call, call.tensor("grad_output"),
+                                            index_of(call, "indices"), call["num_weights"].toInt(),
+                                            call["padding_idx"].toInt()));
+}
+
+void masked_select(Call &call) {
+    call.give(engine->op_masked_select(call, call.tensor("self"), call.tensor("mask")));
+}
+
+Handler triangle(bool upper) {
+    return [=](Call &call) {
+        call.give(engine->op_contiguous(
+            call, engine->op_triangle(call, call.tensor("self"), call["diagonal"].toInt(), upper)));
+    };
+}
+
+void concatenate(Call &call) {
+    c10::ArrayRef<c10::IValue> tensors = call["tensors"].toListRef();
+    Call::require(!tensors.empty());
+    c10::ScalarType type = tensors[0].toTensor().scalar_type();
+    bool channels_last = true;
+    for (const c10::IValue &part : tensors) {
+        type = c10::promoteTypes(type, part.toTensor().scalar_type());
+        channels_last &= part.toTensor().suggest_memory_format() == c10::MemoryFormat::ChannelsLast;
+    }
+    if (channels_last)
+        call.follow_format_of(tensors[0].toTensor());
+
+    std::vector<const view *> parts;
+    for (const c10::IValue &tensor : tensors) {
+        const view *part = call.tensor(tensor);
+        if (part->layout.rank != 1 ||
+            part->layout.sizes[0] != 0) // PyTorch lets this one join any shape
+            parts.push_back(engine->op_cast(call, part, Call::dtype(type)));
+    }
+    int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+    call.give(
+        engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
+}
+
+void arange(Call &call) {
+    c10::Scalar start = call["start"].toScalar(), end = call["end"].toScalar(),
+                step = call["step"].toScalar();
+    ag_dtype dtype = Call::dtype(call["out"].toTensor().scalar_type());
+    bool whole = start.isIntegral(false) && end.isIntegral(false) && step.isIntegral(false);
+    double steps = (end.toDouble() - start.toDouble()) / step.toDouble();
+    // Past 2^52 the count could not be trusted.
+    Call::require(dtype != AG_BOOL && (whole || c10::isFloatingType(torch_dtype(dtype))) &&
+                  steps >= 0 && steps < 0x1p52 && std::abs(start.toDouble()) < 0x1p52 &&
+                  std::abs(end.toDouble()) < 0x1p52);
+    call.give(engine->op_sequence(call, open_stream(), dtype,
+                                  static_cast<int64_t>(std::ceil(steps)), call.number(start),
+                                  call.number(step)));
+}
+
+} // namespace
+
+void install_indexing(torch::Library &library) {
+    // clang-format off
+    install_rows(library, {
+        {"gather gather.out", pick(&bridge::op_gather)},
+        {"index_select index_select.out", pick(&bridge::op_index_select)},
+        {"embedding_dense_backward", embedding_backward},
+        {"masked_select masked_select.out", masked_select},
+        {"tril tril_ tril.out", triangle(false)},
+        {"triu triu_ triu.out", triangle(true)},
+        {"cat cat.out", concatenate},
+        {"arange.start_out", arange},
+    });
+    // clang-format on
+}
+
+} // namespace anygpu

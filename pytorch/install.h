@@ -1,0 +1,35 @@
+// Each file's registrations with PyTorch's dispatcher. None happens merely by loading the shim.
+#pragma once
+
+#include "engine.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+namespace anygpu {
+
+// It is never destroyed, so its kernels stay for as long as tensors do.
+inline torch::Library &library_for(c10::DispatchKey key, const char *space = "aten") {
+    return *new torch::Library(torch::Library::IMPL, space, key, __FILE__, __LINE__);
+}
+
+// `name` is "add.Tensor", say. Nothing if this version of PyTorch lacks it.
+inline std::optional<c10::OperatorHandle> find_operator(const std::string &name) {
+    size_t dot = name.find('.');
+    return c10::Dispatcher::singleton().findSchema(
+        {"aten::" + name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1)});
+}
+
+void install_tensors(torch::Library &library);
+void install_factories(torch::Library &library);
+void install_pointwise(torch::Library &library);
+void install_reductions(torch::Library &library);
+void install_layers(torch::Library &library);
+void install_indexing(torch::Library &library);
+void install_random(torch::Library &library);
+void install_composites(torch::Library &library);
+void install_fallback();
+void install_autocast();
+void install_aliases();
+
+} // namespace anygpu

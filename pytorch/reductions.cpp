@@ -1,0 +1,117 @@
+#include "call.h"
+
+namespace anygpu {
+namespace {
+
+// The arguments that every reduction names alike.
+struct Reduction {
+    explicit Reduction(Call &given) : call(given), input(call.tensor("self")) {
+        const c10::IValue &dimension = call["dim"];
+        c10::DimVector listed = dimension.isInt()    ? c10::DimVector{dimension.toInt()}
+                                : dimension.isNone() ? c10::DimVector()
+                                                     : dimension.toDimVector();
+        dimensions = engine->dimensions_from_dims(
+            call, {static_cast<int>(listed.size()), listed.data()}, input->layout.rank);
+        if (!call["dtype"].isNone())
+            input = engine->op_cast(call, input, Call::dtype(call["dtype"].toScalarType()));
+    }
+
+    const view *by(reducer reducer) const {
+        return engine->op_reduce(call, reducer, input, dimensions);
+    }
+
+    void give(const view *result) const {
+        call.give(call.flag("keepdim") ? result
+                                       : engine->op_drop_dimensions(call, result, dimensions));
+    }
+
+    Call &call;
+    const view *input;
+    dimension_set dimensions;
+};
+
+Handler reduce(reducer reducer) {
+    return [=](Call &call) {
+        Reduction reduction(call);
+        ag_dtype dtype = reduction.input->dtype;
+        bool logical = reducer == REDUCE_ANY || reducer == REDUCE_ALL;
+        Call::require(dtype != AG_BOOL || (reducer != REDUCE_ARGMAX && reducer != REDUCE_ARGMIN));
+        const view *result = reduction.by(reducer);
+        if (!call["dtype"].isNone() || (logical && dtype == AG_UINT8))
+            result = engine->op_cast(call, result, dtype);
+        reduction.give(result);
+    };
+}
+
+Handler extreme_and_position(reducer extreme, reducer position) {
+    return [=](Call &call) {
+        Reduction reduction(call);
+        reduction.give(reduction.by(extreme));
+        reduction.give(reduction.by(position));
+    };
+}
+
+void unbiased_variance(Call &call) {
+    Call::require(call["correction"].isNone() || call["correction"].toScalar().equal(1));
+    reduce(REDUCE_VARIANCE)(call);
+}
+
+void norm(Call &call) {
+    Reduction reduction(call);
+    double order = call["ord"].toScalar().toDouble();
+    c10::ScalarType own = call["self"].toTensor().scalar_type(),
+                    asked = torch_dtype(reduction.input->dtype);
+    Call::require(c10::isFloatingType(own) && c10::promoteTypes(own, asked) == asked &&
+                  (order >= 0 || view_count(reduction.input) > 0));
+    reduction.give(engine->op_norm(call, reduction.input, order, reduction.dimensions));
+}
+
+int dimension_of(Call &call) { return c10::checked_convert<int>(call["dim"].toInt(), "dim"); }
+
+Handler softmax(bool logarithm) {
+    return [=](Call &call) {
+        const view *input = call.tensor("self");
+        if (call.flag("half_to_float"))
+            input = engine->op_widen(call, input);
+        call.give(engine->op_contiguous(
+            call, engine->op_softmax(call, input, dimension_of(call), logarithm)));
+    };
+}
+
+Handler softmax_backward(bool logarithm) {
+    return [=](Call &call) {
+        const view *gradient = engine->op_softmax_gradient(
+            call, call.tensor("grad_output"), call.tensor("output"), dimension_of(call), logarithm);
+        call.give(engine->op_contiguous(
+            call,
+            engine->op_cast(call, gradient, Call::dtype(call["input_dtype"].toScalarType()))));
+    };
+}
+
+} // namespace
+
+void install_reductions(torch::Library &library) {
+    // clang-format off
+    install_rows(library, {
+        {"sum sum.dim_IntList sum.IntList_out", reduce(REDUCE_SUM)},
+        {"prod prod.dim_int prod.int_out", reduce(REDUCE_PRODUCT)},
+        {"mean mean.dim mean.out", reduce(REDUCE_MEAN)},
+        {"var.correction", unbiased_variance},
+        {"max amax amax.out", reduce(REDUCE_MAXIMUM)},
+        {"min amin amin.out", reduce(REDUCE_MINIMUM)},
+        {"argmax argmax.out", reduce(REDUCE_ARGMAX)},
+        {"argmin argmin.out", reduce(REDUCE_ARGMIN)},
+        {"max.dim max.dim_max", extreme_and_position(REDUCE_MAXIMUM, REDUCE_ARGMAX)},
+        {"min.dim min.dim_min", extreme_and_position(REDUCE_MINIMUM, REDUCE_ARGMIN)},
+        {"any any.all_out any.dim any.out", reduce(REDUCE_ANY)},
+        {"all all.all_out all.dim all.out", reduce(REDUCE_ALL)},
+        {"linalg_vector_norm linalg_vector_norm.out", norm},
+        {"_softmax _softmax.out", softmax(false)},
+        {"_log_softmax _log_softmax.out", softmax(true)},
+        {"_softmax_backward_data _softmax_backward_data.out", softmax_backward(false)},
+        {"_log_softmax_backward_data _log_softmax_backward_data.out", softmax_backward(true)},
+    });
+    // clang-format on
+}
+
+} // namespace anygpu

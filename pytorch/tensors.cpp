@@ -1,0 +1,122 @@
+// Making, viewing, resizing and reading tensors. Views are PyTorch's own code, so they alias
+// exactly as on any other device.
+#include "install.h"
+#include "memory.h"
+#include "transfer.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/is_set_to_native.h>
+#include <ATen/ops/set_native.h>
+#include <ATen/ops/unfold_native.h>
+#include <ATen/ops/view_as_complex_native.h>
+#include <ATen/ops/view_as_real_native.h>
+#include <ATen/ops/view_native.h>
+
+namespace anygpu {
+namespace {
+
+void check_options(std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                   std::optional<bool> pinned) {
+    TORCH_CHECK(layout.value_or(c10::kStrided) == c10::kStrided, "anygpu: tensors must be strided");
+    TORCH_CHECK(!pinned.value_or(false), "Only dense CPU tensors can be pinned");
+    check_device_index(device.value_or(the_device()));
+}
+
+at::Tensor empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
+                 std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                 std::optional<bool> pinned, std::optional<c10::MemoryFormat> format) {
+    check_options(layout, device, pinned);
+    return empty_tensor(sizes, c10::dtype_or_default(type), format);
+}
+
+at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                         std::optional<c10::ScalarType> type, std::optional<c10::Layout> layout,
+                         std::optional<c10::Device> device, std::optional<bool> pinned) {
+    check_options(layout, device, pinned);
+    return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(device_type),
+                                             c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                             c10::dtype_or_default(type));
+}
+
+void grow_storage_to_fit(const at::Tensor &tensor) {
+    size_t bytes = at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(),
+                                                    tensor.element_size(), tensor.storage_offset());
+    if (tensor.numel() > 0 && bytes > tensor.storage().nbytes())
+        resize_storage(tensor.storage(), bytes);
+}
+
+const at::Tensor &resize(const at::Tensor &self, c10::IntArrayRef sizes,
+                         std::optional<c10::MemoryFormat> format) {
+    at::detail::check_size_nonnegative(sizes);
+    TORCH_CHECK(format != c10::MemoryFormat::Preserve, "Unsupported memory format Preserve");
+    if (self.sizes() != sizes) {
+        size_t bytes = at::detail::computeStorageNbytesContiguous(sizes, self.element_size(),
+                                                                  self.storage_offset());
+        if (c10::multiply_integers(sizes) > 0 && bytes > self.storage().nbytes())
+            resize_storage(self.storage(), bytes);
+        self.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
+    }
+    if (format)
+        self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
+    return self;
+}
+
+at::Tensor &set_to_storage(at::Tensor &self, c10::Storage storage, int64_t offset,
+                           c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+    at::native::checkSetStorage(self, std::move(storage), offset, sizes, strides);
+    c10::TensorImpl *tensor = self.unsafeGetTensorImpl();
+    tensor->set_storage_offset(offset);
+    if (strides.data())
+        tensor->set_sizes_and_strides(sizes, strides);
+    else
+        tensor->set_sizes_contiguous(sizes);
+    grow_storage_to_fit(self);
+    return self;
+}
+
+at::Tensor &set_to_nothing(at::Tensor &self) {
+    return set_to_storage(self, empty_tensor({0}, self.scalar_type(), {}).storage(), 0, {0}, {1});
+}
+
+at::Tensor copy_from(const at::Tensor &source, const at::Tensor &target, bool) {
+    copy_tensor(target, source);
+    return target;
+}
+
+at::Scalar item(const at::Tensor &self) {
+    TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
+    return copy_to_cpu(self.numel() == 1 ? self : self.as_strided({}, {})).item();
+}
+
+// Every stream is the same queue.
+void record_stream(at::Tensor &, c10::Stream) {}
+
+} // namespace
+
+void install_factories(torch::Library &library) {
+    library.impl("empty.memory_format", TORCH_FN(empty));
+    library.impl("empty_strided", TORCH_FN(empty_strided));
+}
+
+void install_tensors(torch::Library &library) {
+    library.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
+    library.impl("view", TORCH_FN(at::native::view));
+    library.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
+    library.impl("unfold", TORCH_FN(at::native::unfold));
+    library.impl("view_as_real", TORCH_FN(at::native::view_as_real));
+    library.impl("view_as_complex", TORCH_FN(at::native::view_as_complex));
+    library.impl("is_set_to", TORCH_FN(at::native::is_set_to));
+    library.impl("set_.source_Tensor", TORCH_FN(at::native::set_tensor_));
+    library.impl("set_.source_Storage", TORCH_FN(at::native::set_));
+    library.impl("set_.source_Storage_storage_offset", TORCH_FN(set_to_storage));
+    library.impl("set_", TORCH_FN(set_to_nothing));
+    library.impl("resize_", TORCH_FN(resize));
+    library.impl("_copy_from", TORCH_FN(copy_from));
+    library.impl("_local_scalar_dense", TORCH_FN(item));
+    library.impl("record_stream", TORCH_FN(record_stream));
+}
+
+} // namespace anygpu

@@ -237,7 +237,8 @@ FUNCTION f32 sinusoid(f32 x, i32 quarter_turns, bool known_moderate) {
     r = multiply_add(turns, -4.837512969970703125e-4f, r);
     r = multiply_add(turns, -7.549533620476723e-8f, r);
     r = multiply_add(turns, -2.563344068e-12f, r);
-    return sine_in_quadrant(r, whole_in(rounded) + quarter_turns);
+    f32 result = sine_in_quadrant(r, whole_in(rounded) + quarter_turns);
+    return quarter_turns == 0 && x == 0.0f ? x : result; /* the sums lose a zero's sign */
 }
 
 /* The first two words of Philox 4x32-10 (Salmon and others, 2011). */

@@ -42,10 +42,11 @@ bool call_begin(struct call *call, const char *name, struct call_inputs inputs) 
     return !frame_failed(frame);
 }
 
+/* A stale view may have no node, though the values that it shows do. */
 bool call_needs_gradient(const struct call *call) {
     bool needed = false;
     for (int i = 0; i < call->inputs.count; i++)
-        needed |= call->inputs.tensors[i]->node != NULL;
+        needed |= call->inputs.tensors[i]->node || is_stale(call->inputs.tensors[i]);
     return needed && scope_records_gradients();
 }
 

@@ -46,11 +46,27 @@ static const struct rule rules[FUNCTION_COUNT][MAX_INPUTS] = {
     [FUNCTION_minimum] = {RULE(maximum_gradient, SECOND, FIRST),
                           RULE(maximum_gradient, FIRST, SECOND)},
     [FUNCTION_where] = {[1] = RULE(where_true_gradient, FIRST), RULE(where_false_gradient, FIRST)},
-    [FUNCTION_clamp] = {RULE(equal_gradient, FIRST, RESULT), RULE(less_gradient, FIRST, RESULT),
-                        RULE(less_gradient, RESULT, FIRST)},
+    [FUNCTION_clamp] = {RULE(equal_gradient, FIRST, RESULT)}, /* and see bound_gradient */
 };
 
+static bool is_bound(enum function function, int input) {
+    return function == FUNCTION_clamp && input > 0;
+}
+
+/* Where clamp's bounds cross, the upper one wins. Telling that takes three saved values. */
+static const struct view *bound_gradient(struct frame *frame, bool upper,
+                                         const struct view *gradient,
+                                         const struct view saved[SAVED_COUNT]) {
+    const struct view *input = &saved[FIRST], *low = &saved[SECOND], *result = &saved[RESULT];
+    const struct view *chosen =
+        upper ? OP(frame, logical_or, OP(frame, gt, input, result), OP(frame, gt, low, result))
+              : OP(frame, logical_and, OP(frame, lt, input, result), OP(frame, eq, low, result));
+    return OP(frame, where, chosen, gradient, REAL(0));
+}
+
 bool pointwise_gradient_needs(enum function function, int input, enum saved saved) {
+    if (is_bound(function, input))
+        return true;
     const struct rule *rule = &rules[function][input];
     for (int i = 1; i < functions[rule->function].arity; i++)
         if (rule->arguments[i - 1] == saved)
@@ -61,6 +77,8 @@ bool pointwise_gradient_needs(enum function function, int input, enum saved save
 const struct view *op_pointwise_gradient(struct frame *frame, enum function function, int input,
                                          const struct view *gradient,
                                          const struct view saved[SAVED_COUNT]) {
+    if (is_bound(function, input))
+        return bound_gradient(frame, input == 2, gradient, saved);
     const struct rule *rule = &rules[function][input];
     if (rule->function == FUNCTION_copy)
         return gradient;

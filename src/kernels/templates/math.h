@@ -139,20 +139,42 @@ FUNCTION f32 logarithm_of_one_plus(f32 x) {
     return sum == 1.0f || sum == POSITIVE_INFINITY ? x : result;
 }
 
-/* x^y for a finite, positive x and a finite y. The exponent's share is split so that most of it
- * is an exact product. */
+/* The first 12 bits of x. The product of two such numbers is exact. */
+FUNCTION f32 leading_bits(f32 x) { return float_from_bits(bits_of(x) & 0xfffff000u); }
+
+/* ln m - high, for a significand m and a `high` near ln m. It is logarithm_near_one's series, with
+ * the ratio in two parts. */
+FUNCTION f32 logarithm_less(f32 m, f32 high) {
+    f32 excess = m - 1.0f, divisor_high = leading_bits(m + 1.0f);
+    f32 ratio = quotient(excess, m + 1.0f), ratio_high = leading_bits(ratio);
+    f32 remainder = excess - ratio_high * divisor_high - ratio_high * (m - (divisor_high - 1.0f));
+    f32 ratio_low = remainder / (m + 1.0f);
+    ratio = ratio_high + ratio_low;
+    f32 square = ratio * ratio;
+    f32 sum = multiply_add(square, 2.0f / 11.0f, 2.0f / 9.0f);
+    sum = multiply_add(sum, square, 2.0f / 7.0f);
+    sum = multiply_add(sum, square, 2.0f / 5.0f);
+    sum = multiply_add(sum, square, 2.0f / 3.0f);
+    return multiply_add(sum * square, ratio, 2.0f * ratio_high - high) + 2.0f * ratio_low;
+}
+
+/* x^y for a finite, positive x and a finite y. The result magnifies any error in y ln x, so the
+ * shares of x's exponent and significand are each split, and most of each is an exact product. */
 FUNCTION f32 power_of_positive(f32 x, f32 y) {
     if (y == round_down(y) && y > 0.0f && y <= 4.0f)
         return (y > 1.0f ? x * x : x) * (y > 3.0f ? x * x : y > 2.0f ? x : 1.0f);
-    f32 finite = bounded(y, -1e15f, 1e15f);
-    f32 exponent = exponent_of(x);
-    f32 high = float_from_bits(bits_of(finite) & 0xfffff000u);
+    f32 finite = bounded(y, -1e15f, 1e15f), high = leading_bits(finite), low = finite - high;
+    f32 exponent = exponent_of(x), significand = significand_of(x);
     f32 whole = round_to_even(high * exponent);
-    f32 rest = (high * exponent - whole) + (finite - high) * exponent +
-               finite * (logarithm_near_one(significand_of(x)) * LOG2_E);
-    f32 more = round_to_even(rest);
-    return scaled(1.0f + growth_near_zero((rest - more) * LN_2),
-                  i32(bounded(whole + more, -252.0f, 254.0f)));
+    f32 fraction = (high * exponent - whole) + low * exponent;
+
+    f32 logarithm_high = leading_bits(logarithm_near_one(significand));
+    f32 exact = high * logarithm_high;
+    f32 rest = low * logarithm_high + finite * logarithm_less(significand, logarithm_high) +
+               fraction * LN_2;
+    f32 more = round_to_even((exact + rest) * LOG2_E);
+    f32 reduced = bounded(less_doublings(exact, more) + rest, -0.5f, 0.5f);
+    return scaled(1.0f + growth_near_zero(reduced), i32(bounded(whole + more, -252.0f, 254.0f)));
 }
 
 /* The special cases are those of C's pow, in either precision. */

@@ -42,6 +42,7 @@ FUNCTION f32 multiply_add(f32 a, f32 b, f32 c) {
 }
 
 FUNCTION u32 multiply_high(u32 a, u32 b) { return u32(u64(a) * b >> 32); }
+FUNCTION i64 sign_extended(i64 value) { return value; }
 FUNCTION bool is_nan(f32 value) { return isnan(value); }
 FUNCTION f32 magnitude(f32 value) { return fabsf(value); }
 FUNCTION f32 quotient(f32 dividend, f32 by) { return dividend / by; }

@@ -1,0 +1,69 @@
+# Each suite is one program, which runs on the device that ANYGPU_DEVICE names. CTest runs it once
+# for each route and variant. Labels: `slow` runs are left out of `make test`, and `sanitize` runs
+# are those for a sanitizer build.
+find_path(CMOCKA_INCLUDE cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS engine/support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE})
+target_link_libraries(test_support PUBLIC engine ${CMOCKA_LIBRARY})
+
+file(GLOB suite_sources CONFIGURE_DEPENDS engine/test_*.c)
+foreach(source ${suite_sources})
+  get_filename_component(program ${source} NAME_WE)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE test_support)
+  string(REGEX REPLACE "^test_" "" suite ${program})
+  list(APPEND all_suites ${suite})
+endforeach()
+
+set(scratch ${CMAKE_CURRENT_BINARY_DIR}/scratch)
+file(MAKE_DIRECTORY ${scratch})
+set(cpu_environment ANYGPU_THREADS=3) # shares work unevenly, and alike on every machine
+set(vulkan_environment
+    XDG_RUNTIME_DIR=${scratch}
+    MESA_SHADER_CACHE_DIR=${scratch}/mesa
+    XDG_CACHE_HOME=${scratch}
+    VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+    VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
+
+# add_runs(route [VARIANT name] SUITES ... [QUICK ...] [QUICK_SANITIZED ...])
+# Suites that the list for this kind of build leaves out are `slow`. Variants: support/harness.c.
+function(add_runs route)
+  cmake_parse_arguments(PARSE_ARGV 1 run "" VARIANT "SUITES;QUICK;QUICK_SANITIZED")
+  if(ANYGPU_SANITIZE)
+    set(run_QUICK ${run_QUICK_SANITIZED})
+  endif()
+  set(environment ANYGPU_DEVICE=${route} ANYGPU_TEST_VARIANT=${run_VARIANT} ANYGPU_FUSE=1
+                  ANYGPU_CACHE=${scratch}/anygpu ${${route}_environment})
+  foreach(suite ${run_SUITES})
+    string(JOIN . name ${route} ${suite} ${run_VARIANT})
+    set(labels ${route} sanitize)
+    if(NOT suite IN_LIST run_QUICK)
+      list(APPEND labels slow)
+    endif()
+    add_test(NAME ${name} COMMAND test_${suite})
+    set_tests_properties(${name} PROPERTIES
+      LABELS "${labels}"
+      ENVIRONMENT "${environment}"
+      FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Performance);VUID-;SYNC-;UNASSIGNED-"
+      TIMEOUT 1200)
+  endforeach()
+endfunction()
+
+set(loop_suites pointwise accuracy reductions matmul conv pooling random programs)
+set(cpu_suites ${all_suites})
+list(REMOVE_ITEM cpu_suites disk_cache) # the CPU compiles nothing
+add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${cpu_suites})
+add_runs(cpu VARIANT baseline_loops
+         SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED ${loop_suites})
+
+if(NOT APPLE)
+  add_runs(vulkan SUITES ${all_suites} QUICK ${all_suites}
+           QUICK_SANITIZED views errors failures threads random)
+  add_runs(vulkan VARIANT wide_indices
+           SUITES views reductions matmul conv pooling losses random programs
+           QUICK views losses)
+  add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs)
+endif()

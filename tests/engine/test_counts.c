@@ -1,0 +1,213 @@
+/* What makes the engine fast, shown by counting and never by timing. */
+#include "support/arrays.h"
+
+#include "routes/routes.h"
+
+enum { MEBIBYTE = 1 << 20 };
+
+/* Runs `expression` with its temporaries released, and returns how much a statistic grew. */
+static int64_t growth(ag_statistic which, ag_tensor *(*expression)(ag_tensor *), ag_tensor *x) {
+    int64_t before = statistic(which);
+    ag_scope_begin();
+    ag_tensor *result = ag_keep(expression(x));
+    assert_ok(ag_scope_end());
+    int64_t after = statistic(which);
+    ag_release(result);
+    return after - before;
+}
+
+static ag_tensor *ones(int64_t rows, int64_t columns) {
+    return ag_ones(device, AG_FLOAT32, AG_DIMS(rows, columns));
+}
+
+static ag_tensor *chain(ag_tensor *x) {
+    ag_tensor *y = ag_relu(ag_add(ag_mul(x, ag_number(2)), ag_number(1)));
+    return ag_abs(ag_sub(ag_mul(ag_tanh(ag_neg(y)), x), ag_number(3)));
+}
+
+static ag_tensor *summed_chain(ag_tensor *x) { return ag_sum(chain(x), AG_ALL, false); }
+
+/* The peak only ever rises, so this comes first, with the largest tensor so far. */
+TEST(a_chain_and_its_sum_write_no_temporary) {
+    ag_tensor *x = ones(1024, 1024);
+    assert_in_range(statistic(AG_PEAK_DEVICE_BYTES), 4 * MEBIBYTE, 5 * MEBIBYTE);
+    assert_in_range(growth(AG_PEAK_DEVICE_BYTES, summed_chain, x), 1, MEBIBYTE / 16);
+    assert_in_range(growth(AG_KERNELS, summed_chain, x), 1, 2); /* partial sums take a second */
+    assert_int_equal(growth(AG_KERNELS, chain, x), 1);
+
+    assert_ok(stream_set_fusion(device->stream, false));
+    int64_t peak = growth(AG_PEAK_DEVICE_BYTES, summed_chain, x),
+            kernels = growth(AG_KERNELS, chain, x);
+    assert_ok(stream_set_fusion(device->stream, true));
+    assert_true(peak >= (int64_t)4 * MEBIBYTE);
+    assert_int_equal(kernels, 8);
+}
+
+static ag_tensor *softmax(ag_tensor *x) { return ag_softmax(ag_mul(x, ag_number(0.125)), 1); }
+static ag_tensor *dense(ag_tensor *x) { return ag_relu(ag_linear(x, x, ag_select(x, 0, 0))); }
+
+static ag_tensor *convolved(ag_tensor *x) {
+    ag_tensor *images = ag_view(x, AG_DIMS(4, 4, 8, 8));
+    return ag_relu(ag_conv2d(images, images, ag_slice(ag_select(x, 0, 0), 0, 0, 4, 1),
+                             &(ag_conv2d_options){.padding = {1, 1}}));
+}
+
+TEST(softmax_is_one_kernel) { assert_int_equal(growth(AG_KERNELS, softmax, ones(64, 100)), 1); }
+
+TEST(maps_after_a_product_cost_no_kernel) {
+    assert_int_equal(growth(AG_KERNELS, dense, ones(32, 32)), 1);
+    assert_int_equal(growth(AG_KERNELS, convolved, ones(32, 32)), 1);
+}
+
+static ag_tensor *unread_products(ag_tensor *x) {
+    for (int i = 0; i < 100; i++)
+        ag_matmul(x, x);
+    return NULL;
+}
+
+TEST(an_unread_product_still_runs) {
+    assert_int_equal(growth(AG_KERNELS, unread_products, ones(32, 32)), 100);
+}
+
+static ag_tensor *views(ag_tensor *x) {
+    return ag_select(ag_transpose(ag_reshape(x, AG_DIMS(2, -1)), 0, 1), 0, 1);
+}
+
+TEST(views_cost_nothing) {
+    assert_int_equal(growth(AG_KERNELS, views, ones(4, 4)), 0);
+    assert_int_equal(growth(AG_ALLOCATED_BYTES, views, ones(4, 4)), 0);
+}
+
+static ag_tensor *attend(ag_tensor *x) {
+    return chain(softmax(ag_matmul(ag_transpose(x, 0, 1), x)));
+}
+
+TEST(new_sizes_compile_nothing) {
+    int64_t compiles = 0;
+    for (int64_t length = 5; length < 120; length += 2) {
+        growth(AG_KERNELS, softmax, ones(length + 2, length));
+        growth(AG_KERNELS, attend, ones(length, 7));
+        compiles = length == 5 ? statistic(AG_COMPILES) : compiles;
+    }
+    assert_int_equal(statistic(AG_COMPILES), compiles);
+    assert_true(on_cpu() ? compiles == 0 : compiles > 0);
+}
+
+struct network {
+    ag_model *model;
+    ag_layer *conv1, *conv2, *dense1, *dense2;
+    ag_optimizer *optimizer;
+    struct array images, labels;
+};
+
+static struct network mnist_network(void) {
+    ag_seed(1);
+    restart_draws();
+    struct network network = {ag_model_create(device)};
+    network.conv1 = ag_conv2d_layer(network.model, 1, 10, AG_DIMS(5), NULL);
+    network.conv2 = ag_conv2d_layer(network.model, 10, 20, AG_DIMS(5), NULL);
+    network.dense1 = ag_linear_layer(network.model, 320, 50);
+    network.dense2 = ag_linear_layer(network.model, 50, 10);
+    network.optimizer = ag_sgd(network.model, 0.01, 0.5);
+    network.images = random_reals(SHAPE(64, 1, 28, 28), -1, 1);
+    network.labels = random_integers(SHAPE(64), 0, 9);
+    assert_ok(ag_wait(device));
+    return network;
+}
+
+static void train(const struct network *network, int steps) {
+    for (int step = 0; step < steps; step++) {
+        ag_scope_begin();
+        ag_zero_grad(network->optimizer);
+        ag_tensor *x = ag_forward(network->conv1, upload(network->images));
+        x = ag_relu(ag_max_pool2d(x, AG_DIMS(2), NULL));
+        x = ag_dropout2d(ag_forward(network->conv2, x), 0.5, true);
+        x = ag_view(ag_relu(ag_max_pool2d(x, AG_DIMS(2), NULL)), AG_DIMS(-1, 320));
+        x = ag_dropout(ag_relu(ag_forward(network->dense1, x)), 0.5, true);
+        x = ag_log_softmax(ag_forward(network->dense2, x), 1);
+        ag_backward(ag_nll_loss(x, place(network->labels, AG_INT64, CONTIGUOUS), AG_MEAN));
+        ag_step(network->optimizer);
+        assert_ok(ag_scope_end());
+    }
+    assert_ok(ag_wait(device));
+}
+
+static void free_network(const struct network *network) {
+    ag_optimizer_free(network->optimizer);
+    ag_model_free(network->model);
+}
+
+TEST(training_settles_into_few_kernels_and_nothing_new) {
+    enum { STEPS = 3 };
+    static const ag_statistic steady[] = {AG_PLANS, AG_COMPILES, AG_DRIVER_ALLOCATIONS,
+                                          AG_ALLOCATED_BYTES};
+    struct network network = mnist_network();
+    train(&network, STEPS);
+    train(&network, STEPS);
+    int64_t before[LENGTH(steady)], kernels = statistic(AG_KERNELS);
+    for (int i = 0; i < LENGTH(steady); i++)
+        before[i] = statistic(steady[i]);
+    train(&network, STEPS);
+    for (int i = 0; i < LENGTH(steady); i++)
+        CHECK(statistic(steady[i]) == before[i], "statistic %d went on growing", steady[i]);
+    assert_in_range(statistic(AG_KERNELS) - kernels, STEPS, 30 * STEPS);
+    free_network(&network);
+}
+
+TEST(training_repeats_bit_for_bit) {
+    struct array weights[2];
+    for (int run = 0; run < 2; run++) {
+        struct network network = mnist_network();
+        train(&network, 3);
+        weights[run] = download(ag_model_parameter(network.model, 0));
+        free_network(&network);
+    }
+    assert_memory_equal(weights[0].values, weights[1].values,
+                        (size_t)weights[0].count * sizeof(double));
+}
+
+TEST(freed_memory_is_cached_until_the_cache_is_emptied) {
+    const int64_t bytes = (int64_t)48 * MEBIBYTE;
+    assert_ok(ag_empty_cache(device));
+    assert_int_equal(statistic(AG_RESERVED_BYTES), 0);
+    int64_t allocations = statistic(AG_DRIVER_ALLOCATIONS);
+    for (int repeat = 0; repeat < 2; repeat++) {
+        ag_scope_begin();
+        ones(1, bytes / 4);
+        assert_int_equal(ag_device_statistic(device, AG_ALLOCATED_BYTES), bytes);
+        assert_ok(ag_wait(device));
+        assert_ok(ag_scope_end());
+        assert_int_equal(statistic(AG_ALLOCATED_BYTES), 0);
+        assert_in_range(statistic(AG_RESERVED_BYTES), bytes, 2 * bytes);
+        assert_int_equal(statistic(AG_DRIVER_ALLOCATIONS), allocations + 1);
+    }
+    ag_tensor *live = TENSOR(1, 2);
+    assert_ok(ag_empty_cache(device));
+    assert_in_range(statistic(AG_RESERVED_BYTES), 1, bytes - 1);
+    assert_values(live, 1, 2);
+}
+
+static int64_t plans_for_counting_to(int64_t count) {
+    int64_t before = statistic(AG_PLANS);
+    ag_scope_begin();
+    assert_true(ag_item(ag_select(ag_arange(device, AG_INT32, count), 0, -1)) ==
+                (double)(count - 1));
+    assert_ok(ag_scope_end());
+    return statistic(AG_PLANS) - before;
+}
+
+TEST(old_plans_are_evicted_and_made_again) {
+    assert_true(plans_for_counting_to(3) > 0);
+    assert_int_equal(plans_for_counting_to(3), 0);
+    for (int64_t count = 4; count < 1500; count++)
+        plans_for_counting_to(count);
+    assert_int_equal(plans_for_counting_to(1499), 0);
+    assert_true(plans_for_counting_to(3) > 0);
+}
+
+SUITE(CASE(a_chain_and_its_sum_write_no_temporary), CASE(softmax_is_one_kernel),
+      CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
+      CASE(views_cost_nothing), CASE(new_sizes_compile_nothing),
+      CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
+      CASE(freed_memory_is_cached_until_the_cache_is_emptied),
+      CASE(old_plans_are_evicted_and_made_again))

@@ -10,6 +10,8 @@ const struct view *op_empty(struct frame *frame, struct stream *stream, ag_dtype
                             const struct layout *shape) {
     if ((unsigned)dtype >= DTYPE_COUNT)
         return frame_reject(frame, "%d is not a dtype", (int)dtype);
+    if (!check_countable(frame, shape))
+        return &failed_view;
     struct layout layout;
     layout_copy(&layout, shape);
     layout_make_contiguous(&layout);

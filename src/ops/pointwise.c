@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/views.h"
 #include "stream/primitives.h"
 
 bool broadcast_shape(struct frame *frame, struct layout *shape, const struct layout *other) {
@@ -18,7 +19,7 @@ bool broadcast_shape(struct frame *frame, struct layout *shape, const struct lay
     for (int back = 1; back <= other->rank; back++)
         if (shape->sizes[shape->rank - back] == 1)
             shape->sizes[shape->rank - back] = other->sizes[other->rank - back];
-    return true;
+    return check_countable(frame, shape);
 }
 
 bool check_writable(struct frame *frame, const struct view *target, const struct layout *source) {

@@ -18,6 +18,12 @@ static bool is_countable(const struct layout *shape) {
     return true;
 }
 
+bool check_countable(struct frame *frame, const struct layout *shape) {
+    if (!is_countable(shape))
+        frame_reject(frame, "the shape %s has too many elements", shape_text(shape).text);
+    return !frame_failed(frame);
+}
+
 bool shape_from_dims(struct frame *frame, ag_dims dims, bool inferred, struct layout *shape) {
     shape->rank = 0;
     if (dims.count < 0 || dims.count > MAX_RANK || (dims.count && !dims.values)) {
@@ -29,8 +35,7 @@ bool shape_from_dims(struct frame *frame, ag_dims dims, bool inferred, struct la
         if (size < (inferred ? -1 : 0))
             frame_reject(frame, "%" PRId64 " is not a valid size", size);
     }
-    if (!is_countable(shape))
-        frame_reject(frame, "the shape %s has too many elements", shape_text(shape).text);
+    check_countable(frame, shape);
     if (frame_failed(frame))
         shape->rank = 0;
     layout_make_contiguous(shape);

@@ -4,6 +4,9 @@
 
 #include "ops/frame.h"
 
+/* Rejects a shape whose strides or bytes could overflow. */
+bool check_countable(struct frame *, const struct layout *shape);
+
 /* Reads a shape into a contiguous layout. Sizes of -1 pass if `inferred` is allowed. */
 bool shape_from_dims(struct frame *frame, ag_dims dims, bool inferred, struct layout *shape);
 

@@ -25,6 +25,7 @@ set(vulkan_environment
     XDG_RUNTIME_DIR=${scratch}
     MESA_SHADER_CACHE_DIR=${scratch}/mesa
     XDG_CACHE_HOME=${scratch}
+    LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/engine/support/driver_leaks.txt
     VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
 

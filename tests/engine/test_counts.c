@@ -78,20 +78,27 @@ TEST(views_cost_nothing) {
     assert_int_equal(growth(AG_ALLOCATED_BYTES, views, ones(4, 4)), 0);
 }
 
-static ag_tensor *attend(ag_tensor *x) {
-    return chain(softmax(ag_matmul(ag_transpose(x, 0, 1), x)));
+static ag_tensor *gram(ag_tensor *x) { return chain(ag_matmul(ag_transpose(x, 0, 1), x)); }
+
+/* Kernels that 57 further lengths need, after the first. All are odd, and so aligned alike. */
+static int64_t compiles_for_new_lengths(ag_tensor *(*expression)(ag_tensor *)) {
+    assert_true(growth(AG_COMPILES, expression, ones(5, 3)) > 0 || on_cpu());
+    int64_t compiles = 0;
+    for (int64_t length = 7; length < 120; length += 2)
+        compiles += growth(AG_COMPILES, expression, ones(length, 3));
+    return compiles;
 }
 
+static ag_tensor *softmax_of_columns(ag_tensor *x) { return softmax(ag_transpose(x, 0, 1)); }
+
 TEST(new_sizes_compile_nothing) {
-    int64_t compiles = 0;
-    for (int64_t length = 5; length < 120; length += 2) {
-        growth(AG_KERNELS, softmax, ones(length + 2, length));
-        growth(AG_KERNELS, attend, ones(length, 7));
-        compiles = length == 5 ? statistic(AG_COMPILES) : compiles;
-    }
-    assert_int_equal(statistic(AG_COMPILES), compiles);
-    assert_true(on_cpu() ? compiles == 0 : compiles > 0);
+    assert_int_equal(compiles_for_new_lengths(chain), 0);
+    assert_int_equal(compiles_for_new_lengths(softmax), 0);
+    assert_int_equal(compiles_for_new_lengths(softmax_of_columns), 0);
 }
+
+/* A product's tile is compiled in, and the best one changes as the depth grows. */
+TEST(new_depths_compile_only_new_tiles) { assert_in_range(compiles_for_new_lengths(gram), 0, 2); }
 
 struct network {
     ag_model *model;
@@ -208,6 +215,7 @@ TEST(old_plans_are_evicted_and_made_again) {
 SUITE(CASE(a_chain_and_its_sum_write_no_temporary), CASE(softmax_is_one_kernel),
       CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
       CASE(views_cost_nothing), CASE(new_sizes_compile_nothing),
+      CASE(new_depths_compile_only_new_tiles),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
       CASE(old_plans_are_evicted_and_made_again))

@@ -96,8 +96,8 @@ TEST(huge_and_malformed_shapes) {
     assert_rejected(ag_zeros(device, AG_FLOAT32, (ag_dims){17, (int64_t[17]){0}}), "not 17");
     assert_rejected(ag_zeros(device, AG_FLOAT32, (ag_dims){-1, NULL}), "not -1");
     assert_fails(ZEROS(huge, 1024), AG_OUT_OF_MEMORY, "[1099511627776, 1024]");
-    assert_fails(ag_add(column, row), AG_OUT_OF_MEMORY, "[1099511627776, 1099511627776]");
-    assert_fails(ag_matmul(column, row), AG_OUT_OF_MEMORY, "1099511627776, 1099511627776]");
+    assert_rejected(ag_add(column, row), "1099511627776, 1099511627776] has too many elements");
+    assert_rejected(ag_matmul(column, row), "1099511627776, 1099511627776] has too many elements");
 }
 
 TEST(null_arguments) {

@@ -3,7 +3,7 @@
 #include "routes/routes.h"
 #include "support/arrays.h"
 
-enum { VARIABLES = 8, STATEMENTS = 90, LONGEST_SIDE = 40, ROUNDS = 3, MARGIN = 64 };
+enum { VARIABLES = 8, STATEMENTS = 90, MOST_ELEMENTS = 1 << 17, ROUNDS = 3, MARGIN = 64 };
 
 /* Every variable is a matrix. `structure` decides what runs, and is the same in every round;
  * `offsets` decides where windows lie. Each draw is a statement of its own, since C leaves the
@@ -138,8 +138,8 @@ static void assign(struct program *program) {
         reduction, reduction, reduction, softmax, class_loss, product, convolution};
     ag_tensor *x = any_variable(program);
     x = CHOICE(program, expressions)(program, x);
-    x = ag_slice(ag_slice(x, 0, 0, LONGEST_SIDE, 1), 1, 0, LONGEST_SIDE, 1);
     CHECK(x, "%s", ag_error_message());
+    x = ag_slice(x, 0, 0, divide_up(MOST_ELEMENTS, ag_size(x, 1)), 1);
     program->newest = (int)choose(program, VARIABLES);
     ag_release(program->variables[program->newest]);
     program->variables[program->newest] = ag_keep(x);
@@ -163,20 +163,28 @@ static void write_in_place(struct program *program) {
         CHOICE(program, operators)(target, source);
 }
 
+/* One program in sixteen is large enough to be shared among threads, and to split its sums. */
+static struct shape input_shape(struct program *program, uint64_t seed) {
+    static const int64_t sides[] = {1, 3, 4, 8, 8, 12, 13, 16, 40};
+    static const struct shape large[] = {{2, {3, 20000}}, {2, {9001, 4}}, {2, {132, 260}}};
+    int64_t rows = CHOICE(program, sides), columns = CHOICE(program, sides);
+    return seed % 16 == 1 ? CHOICE(program, large) : SHAPE(rows, columns);
+}
+
 /* The second round moves whole inputs and changes scalars, which must reuse the first's plans.
  * The third moves each window, which changes what overlaps. */
 static void run_round(uint64_t seed, int round, struct array results[VARIABLES]) {
-    static const int64_t sides[] = {1, 3, 4, 8, 8, 12, 13, 16, 40};
     struct program program = {{seed}, {seed + (round == 2 ? 1000003 : 77)}, 0.25 * (round + 1)};
-    int64_t rows = CHOICE(&program, sides), columns = CHOICE(&program, sides);
+    struct shape shape = input_shape(&program, seed);
+    int64_t count = shape.sizes[0] * shape.sizes[1];
     restart_draws();
     ag_seed(seed);
     ag_scope_begin();
     for (int i = 0; i < VARIABLES; i++) {
-        ag_tensor *stored = upload(random_reals(SHAPE(rows * columns + MARGIN), -2, 2));
+        ag_tensor *stored = upload(random_reals(SHAPE(count + MARGIN), -2, 2));
         int64_t start = (int64_t)round * 8 * (i % 4);
-        program.variables[i] = ag_keep(
-            ag_view(ag_slice(stored, 0, start, start + rows * columns, 1), AG_DIMS(rows, columns)));
+        program.variables[i] =
+            ag_keep(ag_view(ag_slice(stored, 0, start, start + count, 1), DIMS_OF(shape)));
     }
     assert_ok(ag_scope_end());
     assert_ok(ag_wait(device));
@@ -235,6 +243,7 @@ TEST(random_programs) {
                 values += fused[round][i].count;
             }
         }
+        free_scratch();
     }
     CHECK(finite > values / 10 * 9, "too many values overflowed for their agreement to mean much");
 }

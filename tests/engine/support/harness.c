@@ -57,6 +57,14 @@ void *scratch(int64_t count, size_t size) {
     return allocation->bytes;
 }
 
+void free_scratch(void) {
+    while (allocations) {
+        struct allocation *older = allocations->older;
+        free(allocations);
+        allocations = older;
+    }
+}
+
 int64_t statistic(ag_statistic which) {
     assert_ok(ag_wait(device));
     return ag_device_statistic(device, which);
@@ -79,11 +87,7 @@ int end_test(void **state) {
         print_error("%s: %s\n", case_name, ag_error_message());
     for (int depth = 0; depth < DEEPEST_SCOPE; depth++) /* a failed check may leave some open */
         ag_scope_end();
-    while (allocations) {
-        struct allocation *older = allocations->older;
-        free(allocations);
-        allocations = older;
-    }
+    free_scratch();
     bool leaked = ag_device_statistic(device, AG_ALLOCATED_BYTES) != bytes_before_test;
     if (leaked)
         print_error("a tensor outlived the test\n");

@@ -31,8 +31,9 @@ _Noreturn void fail_at(const char *file, int line, const char *format, ...) PRIN
 void check_failure(ag_status actual, ag_status expected, const char *words, const char *file,
                    int line);
 
-/* Zeroed memory that lasts until the test ends. */
+/* Zeroed memory that lasts until the test ends, or frees it all sooner. */
 void *scratch(int64_t count, size_t size);
+void free_scratch(void);
 
 /* Waits for the device first. */
 int64_t statistic(ag_statistic which);

@@ -62,9 +62,11 @@ add_runs(cpu VARIANT baseline_loops
 
 if(NOT APPLE)
   add_runs(vulkan SUITES ${all_suites} QUICK ${all_suites}
-           QUICK_SANITIZED views errors failures threads random)
+           QUICK_SANITIZED accuracy autograd disk_cache errors failures losses pooling random
+                           threads views)
   add_runs(vulkan VARIANT wide_indices
            SUITES views reductions matmul conv pooling losses random programs
-           QUICK views losses)
-  add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs)
+           QUICK views pooling random)
+  add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
+           QUICK reductions matmul)
 endif()

@@ -8,8 +8,8 @@ enum { THREADS = 4, STEPS = 200, SIZE = 1000 };
 
 struct job {
     pthread_t thread;
-    int number;
     ag_tensor *shared, *row;
+    int number;
     int mistakes; /* cmocka's checks belong to the main thread */
 };
 

@@ -35,9 +35,10 @@ static void describe_operands(const struct group *group, struct form *form) {
         struct operand_form *described = &form->operands[i];
         described->dtype = operand->dtype;
         described->vector = form->width == 4 && is_vector(group, operand);
-        for (int d = 0; d < group->domain.rank; d++) {
-            described->zero |= (uint32_t)(operand->strides[d] == 0) << d;
-            described->unit |= (uint32_t)(operand->strides[d] == 1) << d;
+        uint32_t bit = 1;
+        for (int d = 0; d < group->domain.rank; d++, bit <<= 1) {
+            described->zero |= operand->strides[d] == 0 ? bit : 0;
+            described->unit |= operand->strides[d] == 1 ? bit : 0;
         }
     }
 }

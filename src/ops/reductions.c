@@ -160,9 +160,9 @@ static const struct view *product_of_others(struct frame *frame, const struct vi
                                             dimension_set dimensions) {
     const struct view *zero = OP(frame, eq, input, REAL(0));
     const struct view *nonzero = OP(frame, where, zero, REAL(1), input);
-    const struct view *other_zeros =
-        OP(frame, sub, total(frame, FUNCTION_add, zero, dimensions), zero);
-    return OP(frame, where, OP(frame, eq, other_zeros, INTEGER(0)),
+    const struct view *no_other_zero =
+        OP(frame, eq, total(frame, FUNCTION_add, zero, dimensions), zero);
+    return OP(frame, where, no_other_zero,
               OP(frame, div, total(frame, FUNCTION_mul, nonzero, dimensions), nonzero), REAL(0));
 }
 

@@ -69,6 +69,7 @@ TEST(dtypes_and_values_that_do_not_fit) {
     assert_rejected(ag_matmul(ZEROS(2), INTEGERS(2)), "float32 and int64");
     assert_rejected(ag_add_(INTEGERS(2), ag_number(0.5)),
                     "float32 result cannot be written to a tensor of int64");
+    assert_rejected(ag_sub(ZEROS(2), TENSOR_OF(AG_BOOL, 1, 0)), "bool");
     assert_rejected(ag_mean(INTEGERS(2), AG_ALL, false), "int64");
     assert_rejected(ag_softmax(INTEGERS(2), 0), "int64");
     assert_rejected(ag_max_pool2d(INTEGERS(1, 1, 2, 2), AG_DIMS(2), NULL), "int64");

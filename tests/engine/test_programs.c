@@ -160,7 +160,7 @@ static void write_in_place(struct program *program) {
     else if (choose(program, 12) == 0)
         ag_fill_(target, program->scalar);
     else
-        CHOICE(program, operators)(target, source);
+        CHOICE(program, operators)(target, as_float(source));
 }
 
 /* One program in sixteen is large enough to be shared among threads, and to split its sums. */

@@ -55,7 +55,7 @@ TEST(every_write_on_every_placement) {
         ag_copy_(x, TENSOR_OF(AG_INT32, 1, -2, 3));
         ag_mul_(x, ag_view(TENSOR(2, -4), AG_DIMS(2, 1)));
         ag_add_(x, ag_integer(3));
-        ag_sub_(x, TENSOR_OF(AG_BOOL, 1, 0, 1));
+        ag_sub_(x, TENSOR_OF(AG_UINT8, 1, 0, 1));
         ag_div_(x, ag_number(2));
         ag_relu_(x);
         assert_values(x, 2, 0, 4, 0, 5.5, 0);

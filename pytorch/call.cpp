@@ -1,12 +1,10 @@
 #include "call.h"
 
-#include "fallback.h"
 #include "memory.h"
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
-
-#include <sstream>
+#include <ATen/ops/_local_scalar_dense_native.h>
 
 namespace anygpu {
 
@@ -76,7 +74,7 @@ const view *Call::operand(const c10::IValue &value) {
     const at::Tensor &given = value.toTensor();
     if (!given.is_cpu() || given.dim() > 0)
         return tensor(value);
-    const view *scalar = number(given.item());
+    const view *scalar = number(at::native::_local_scalar_dense_cpu(given));
     if (given.unsafeGetTensorImpl()->is_wrapped_number())
         return scalar;
     // Unlike a Python number it has a dtype, which takes part in promotion.
@@ -116,7 +114,12 @@ at::Tensor Call::new_tensor(const view *result) {
     return tensor_of(result);
 }
 
-c10::SmallVector<at::Tensor, 3> Call::finish() {
+void Call::give_value(c10::IValue value) {
+    values.emplace_back(results.size(), std::move(value));
+    give(nullptr);
+}
+
+Call::Results Call::finish() {
     check_status();
     for (size_t i = 0; i < results.size(); i++) {
         const at::Tensor *output = results[i] ? destination(i) : nullptr;
@@ -129,7 +132,7 @@ c10::SmallVector<at::Tensor, 3> Call::finish() {
         at::assert_no_internal_overlap(*output);
     }
 
-    c10::SmallVector<at::Tensor, 3> tensors;
+    Results given;
     for (size_t i = 0; i < results.size(); i++) {
         const view *result = results[i];
         const at::Tensor *output = destination(i);
@@ -138,63 +141,12 @@ c10::SmallVector<at::Tensor, 3> Call::finish() {
                                       c10::IntArrayRef(result->layout.sizes, result->layout.rank));
             engine->op_copy_into(state, view_of(state, *output, result->dtype), result);
         }
-        tensors.push_back(output ? *output : result ? new_tensor(result) : at::Tensor());
+        given.emplace_back(output ? *output : result ? new_tensor(result) : at::Tensor());
     }
     check(state.status());
-    return tensors;
-}
-
-namespace {
-
-class Kernel final : public c10::OperatorKernel {
-  public:
-    Kernel(const c10::FunctionSchema &schema, Handler serving)
-        : handler(std::move(serving)), name(schema.name().substr(strlen("aten::"))) {
-        for (const c10::Argument &result : schema.returns()) {
-            destinations.push_back(-1);
-            for (size_t i = 0; result.alias_info() && i < schema.arguments().size(); i++) {
-                const c10::AliasInfo *alias = schema.arguments()[i].alias_info();
-                if (alias && alias->beforeSets() == result.alias_info()->beforeSets())
-                    destinations.back() = static_cast<int>(i);
-            }
-        }
-    }
-
-    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
-        stream *queue = open_stream();
-        try {
-            size_t count = op.schema().arguments().size();
-            Call call(op.schema(), torch::jit::last(*stack, count), destinations, name.c_str());
-            handler(call);
-            c10::SmallVector<at::Tensor, 3> results = call.finish();
-            torch::jit::drop(*stack, count);
-            for (at::Tensor &result : results)
-                stack->emplace_back(std::move(result));
-        } catch (const Call::Refusal &) {
-            fall_back(op, stack);
-        }
-        check(engine->stream_flush_if_due(queue));
-    }
-
-  private:
-    Handler handler;
-    std::string name;
-    std::vector<int> destinations; // for each result: the argument that it is written to, or -1
-};
-
-} // namespace
-
-void install_rows(torch::Library &library, std::initializer_list<Row> rows) {
-    for (const Row &row : rows) {
-        std::istringstream overloads(row.overloads);
-        for (std::string overload; overloads >> overload;) {
-            std::optional<c10::OperatorHandle> op = find_operator(overload);
-            TORCH_CHECK(op, "anygpu: this version of PyTorch has no operator ", overload);
-            library.impl(overload.c_str(),
-                         torch::CppFunction::makeFromBoxedFunctor(
-                             std::make_unique<Kernel>(op->schema(), row.handler)));
-        }
-    }
+    for (auto &[position, value] : values)
+        given[position] = std::move(value);
+    return given;
 }
 
 } // namespace anygpu

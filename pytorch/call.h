@@ -6,13 +6,16 @@
 // PyTorch's own error or computes the result. So a handler must refuse what PyTorch refuses.
 #pragma once
 
-#include "install.h"
+#include "engine.h"
+
+#include <ATen/core/function_schema.h>
 
 namespace anygpu {
 
 class Call {
   public:
     struct Refusal {};
+    using Results = c10::SmallVector<c10::IValue, 3>;
 
     Call(const c10::FunctionSchema &schema, c10::ArrayRef<c10::IValue> arguments,
          c10::ArrayRef<int> destinations, const char *name);
@@ -42,11 +45,13 @@ class Call {
     const view *target();
     // The next result. nullptr is an undefined tensor, or a target that has been written already.
     void give(const view *result) { results.push_back(result); }
+    // The next result, where it is not a tensor on the device.
+    void give_value(c10::IValue value);
     // Makes four-dimensional results channels-last if this tensor is.
     void follow_format_of(const at::Tensor &model) { format = model.suggest_memory_format(); }
 
     // Throws Refusal, if at all, before it writes anything.
-    c10::SmallVector<at::Tensor, 3> finish();
+    Results finish();
 
   private:
     const at::Tensor *destination(size_t result) const;
@@ -58,17 +63,9 @@ class Call {
     c10::ArrayRef<int> destinations;
     c10::SmallVector<const storage *, 4> inputs;
     c10::SmallVector<const view *, 3> results;
+    std::vector<std::pair<size_t, c10::IValue>> values;
     c10::MemoryFormat format = c10::MemoryFormat::Contiguous;
     Frame state;
 };
-
-using Handler = std::function<void(Call &)>;
-
-struct Row {
-    const char *overloads; // with spaces between
-    Handler handler;
-};
-
-void install_rows(torch::Library &library, std::initializer_list<Row> rows);
 
 } // namespace anygpu

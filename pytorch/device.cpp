@@ -4,6 +4,7 @@
 #include "memory.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/AutogradState.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <chrono>
@@ -123,7 +124,12 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 
 } // namespace
 
-void install_hooks() { at::RegisterPrivateUse1HooksInterface(new Hooks); }
+void install_hooks() {
+    at::RegisterPrivateUse1HooksInterface(new Hooks);
+    // With one device, a thread of its own gains backward nothing, and the hand-over was a third of
+    // a small training step. The setting is this thread's; others keep the default.
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
 
 void install_guard(c10::DeviceType type) {
     c10::impl::device_guard_impl_registry[static_cast<size_t>(type)].store(new Guard(type));

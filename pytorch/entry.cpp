@@ -31,8 +31,9 @@ void install_device(const char *version) {
     install_guard(device_type);
     install_autocast();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
-    for (auto install : {install_factories, install_tensors, install_pointwise, install_reductions,
-                         install_layers, install_indexing, install_random, install_composites})
+    for (auto install :
+         {install_factories, install_tensors, install_pointwise, install_reductions, install_layers,
+          install_indexing, install_random, install_attention, install_foreach, install_composites})
         install(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
 }

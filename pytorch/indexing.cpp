@@ -1,5 +1,5 @@
 // Operators that pick, join or count elements.
-#include "call.h"
+#include "kernel.h"
 
 namespace anygpu {
 namespace {
@@ -30,20 +30,26 @@ void masked_select(Call &call) {
 
 Handler triangle(bool upper) {
     return [=](Call &call) {
-        call.give(engine->op_contiguous(
-            call, engine->op_triangle(call, call.tensor("self"), call["diagonal"].toInt(), upper)));
+        call.give(engine->op_contiguous(call, engine->op_triangle(call, call.tensor("self"),
+                                                                  call["diagonal"].toInt(), upper,
+                                                                  call.number(false))));
     };
+}
+
+ag_dtype joined_dtype(c10::ArrayRef<c10::IValue> tensors) {
+    Call::require(!tensors.empty());
+    c10::ScalarType type = tensors[0].toTensor().scalar_type();
+    for (const c10::IValue &part : tensors)
+        type = c10::promoteTypes(type, part.toTensor().scalar_type());
+    return Call::dtype(type);
 }
 
 void concatenate(Call &call) {
     c10::ArrayRef<c10::IValue> tensors = call["tensors"].toListRef();
-    Call::require(!tensors.empty());
-    c10::ScalarType type = tensors[0].toTensor().scalar_type();
+    ag_dtype dtype = joined_dtype(tensors);
     bool channels_last = true;
-    for (const c10::IValue &part : tensors) {
-        type = c10::promoteTypes(type, part.toTensor().scalar_type());
+    for (const c10::IValue &part : tensors)
         channels_last &= part.toTensor().suggest_memory_format() == c10::MemoryFormat::ChannelsLast;
-    }
     if (channels_last)
         call.follow_format_of(tensors[0].toTensor());
 
@@ -52,9 +58,20 @@ void concatenate(Call &call) {
         const view *part = call.tensor(tensor);
         if (part->layout.rank != 1 ||
             part->layout.sizes[0] != 0) // PyTorch lets this one join any shape
-            parts.push_back(engine->op_cast(call, part, Call::dtype(type)));
+            parts.push_back(engine->op_cast(call, part, dtype));
     }
     int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+    call.give(
+        engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
+}
+
+void stack(Call &call) {
+    int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+    std::vector<const view *> parts;
+    ag_dtype dtype = joined_dtype(call["tensors"].toListRef());
+    for (const c10::IValue &tensor : call["tensors"].toListRef())
+        parts.push_back(engine->op_unsqueeze(
+            call, engine->op_cast(call, call.tensor(tensor), dtype), dimension));
     call.give(
         engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
 }
@@ -86,6 +103,7 @@ void install_indexing(torch::Library &library) {
         {"tril tril_ tril.out", triangle(false)},
         {"triu triu_ triu.out", triangle(true)},
         {"cat cat.out", concatenate},
+        {"stack", stack},
         {"arange.start_out", arange},
     });
     // clang-format on

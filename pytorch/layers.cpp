@@ -1,5 +1,5 @@
 // Matrix products, convolution, pooling, layer norm and losses.
-#include "call.h"
+#include "kernel.h"
 
 namespace anygpu {
 namespace {

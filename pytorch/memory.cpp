@@ -246,9 +246,10 @@ view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype) {
         end += (sizes[d] - 1) * strides[d];
     }
     // A storage can be shrunk under its tensors, and kernels do not check.
-    TORCH_CHECK(tensor.numel() == 0 ||
-                    end * element_bytes <= static_cast<int64_t>(storage.nbytes()),
-                "anygpu: this tensor reaches past the end of its storage");
+    TORCH_CHECK(
+        tensor.numel() == 0 ||
+            (storage.data() && end * element_bytes <= static_cast<int64_t>(storage.nbytes())),
+        "anygpu: this tensor reaches past the end of its storage");
     return result;
 }
 

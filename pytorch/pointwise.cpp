@@ -1,4 +1,4 @@
-#include "call.h"
+#include "kernel.h"
 
 namespace anygpu {
 namespace {
@@ -118,6 +118,7 @@ void install_pointwise(torch::Library &library) {
 #define COMPARISON(name) \
     {#name ".Tensor " #name "_.Tensor " #name ".Tensor_out " \
      #name ".Scalar " #name "_.Scalar " #name ".Scalar_out", map(FUNCTION_##name, 2)}
+#define ARITHMETIC(name) #name ".Tensor " #name "_.Tensor " #name ".out " #name ".Scalar " #name "_.Scalar"
 #define BITWISE(name) {#name ".Tensor " #name "_.Tensor " #name ".Tensor_out", map(FUNCTION_##name, 2)}
     install_rows(library, {
         UNARY(abs, NUMBERS), UNARY(neg), UNARY(sign), UNARY(relu, NUMBERS),
@@ -130,11 +131,11 @@ void install_pointwise(torch::Library &library) {
         {"isposinf isposinf.out", map(FUNCTION_isposinf, 1)},
         {"isneginf isneginf.out", map(FUNCTION_isneginf, 1)},
 
-        {"add.Tensor add_.Tensor add.out", [](Call &call) { add_with_alpha(call, false, 0, 1); }},
-        {"sub.Tensor sub_.Tensor sub.out", [](Call &call) { add_with_alpha(call, true, 0, 1); }},
+        {ARITHMETIC(add), [](Call &call) { add_with_alpha(call, false, 0, 1); }},
+        {ARITHMETIC(sub), [](Call &call) { add_with_alpha(call, true, 0, 1); }},
+        {ARITHMETIC(mul), map(FUNCTION_mul, 2)},
+        {ARITHMETIC(div), map(FUNCTION_div, 2)},
         {"rsub.Tensor", [](Call &call) { add_with_alpha(call, true, 1, 0); }},
-        {"mul.Tensor mul_.Tensor mul.out", map(FUNCTION_mul, 2)},
-        {"div.Tensor div_.Tensor div.out", map(FUNCTION_div, 2)},
         {"pow.Tensor_Tensor pow_.Tensor pow.Tensor_Tensor_out", power},
         {"pow.Tensor_Scalar pow_.Scalar pow.Tensor_Scalar_out pow.Scalar pow.Scalar_out", power},
         {"maximum maximum.out", map(FUNCTION_maximum, 2)},

@@ -1,5 +1,5 @@
-#include "call.h"
 #include "generator.h"
+#include "kernel.h"
 
 namespace anygpu {
 namespace {

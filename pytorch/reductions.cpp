@@ -1,4 +1,4 @@
-#include "call.h"
+#include "kernel.h"
 
 namespace anygpu {
 namespace {

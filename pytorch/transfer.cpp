@@ -127,6 +127,10 @@ void copy_tensor(const at::Tensor &target, const at::Tensor &source) {
                from = source.sizes() == target.sizes() ? source : source.expand(target.sizes());
     if (to.numel() == 0)
         return;
+    if (source._is_zerotensor()) { // it has no memory
+        to.zero_();
+        return;
+    }
     at::assert_no_internal_overlap(to);
     at::assert_no_partial_overlap(to, source);
     if (to.dim() >= MAX_RANK)

@@ -5,6 +5,7 @@
 #define ANYGPU_BRIDGE_BRIDGE_H
 
 #include "ops/activations.h"
+#include "ops/attention.h"
 #include "ops/creation.h"
 #include "ops/images.h"
 #include "ops/indexing.h"
@@ -49,7 +50,7 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
     X(op_uniform) X(op_normal) X(op_bernoulli) X(op_random_integers)                               \
     X(op_dropout_mask) X(op_dropout)                                                               \
     X(op_gather) X(op_index_select) X(op_embedding_gradient) X(op_masked_select)                   \
-    X(op_triangle) X(op_concatenate)
+    X(op_triangle) X(op_concatenate) X(op_attention) X(op_attention_gradients)
 /* clang-format on */
 
 #ifdef __cplusplus

@@ -117,7 +117,7 @@ const struct view *op_masked_select(struct frame *frame, const struct view *inpu
 }
 
 const struct view *op_triangle(struct frame *frame, const struct view *input, int64_t diagonal,
-                               bool upper) {
+                               bool upper, const struct view *filler) {
     int rank = input->layout.rank;
     if (rank < 2)
         return frame_reject(frame, "the input must have two dimensions or more");
@@ -131,7 +131,7 @@ const struct view *op_triangle(struct frame *frame, const struct view *input, in
                               (const struct view *[]){columns, rows}),
                 NULL);
     kept = upper ? OP(frame, ge, kept, INTEGER(diagonal)) : OP(frame, le, kept, INTEGER(diagonal));
-    return OP(frame, where, kept, input, &(struct view){.kind = VIEW_NUMBER, .dtype = AG_BOOL});
+    return OP(frame, where, kept, input, filler);
 }
 
 const struct view *op_concatenate(struct frame *frame, const struct view *const *parts, int count,

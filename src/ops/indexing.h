@@ -21,9 +21,9 @@ const struct view *op_embedding_gradient(struct frame *, const struct view *grad
 const struct view *op_masked_select(struct frame *, const struct view *input,
                                     const struct view *mask);
 
-/* Zeroes what is below, or else above, a diagonal of each matrix. */
+/* Puts the number `filler` below, or else above, a diagonal of each matrix. */
 const struct view *op_triangle(struct frame *, const struct view *input, int64_t diagonal,
-                               bool upper);
+                               bool upper, const struct view *filler);
 
 /* The parts are of one dtype. */
 const struct view *op_concatenate(struct frame *, const struct view *const *parts, int count,

@@ -109,10 +109,12 @@ static void choose_strides(struct layout *layout, const struct view *const *inpu
     layout_make_contiguous(layout);
 }
 
+static enum function for_dtype(enum function function, ag_dtype dtype) {
+    return function == FUNCTION_bitwise_not && dtype == AG_BOOL ? FUNCTION_logical_not : function;
+}
+
 const struct view *op_pointwise(struct frame *frame, enum function function,
                                 const struct view *const *inputs) {
-    if (function == FUNCTION_bitwise_not && inputs[0]->dtype == AG_BOOL)
-        function = FUNCTION_logical_not;
     struct signature signature;
     if (!resolve(frame, function, inputs, &signature))
         return &failed_view;
@@ -121,8 +123,10 @@ const struct view *op_pointwise(struct frame *frame, enum function function,
         frame_allocate(frame, signature.stream, signature.result, &signature.shape);
     if (frame_failed(frame))
         return &failed_view;
-    return frame_check(
-        frame, primitive_map(frame->name, function, signature.computed, result, inputs), result);
+    return frame_check(frame,
+                       primitive_map(frame->name, for_dtype(function, signature.computed),
+                                     signature.computed, result, inputs),
+                       result);
 }
 
 void op_pointwise_into(struct frame *frame, const struct view *target, enum function function,
@@ -135,7 +139,9 @@ void op_pointwise_into(struct frame *frame, const struct view *target, enum func
         frame_reject(frame, "a %s result cannot be written to a tensor of %s",
                      dtypes[signature.result].name, dtypes[target->dtype].name);
     else
-        frame_check(frame, primitive_map(frame->name, function, signature.computed, target, inputs),
+        frame_check(frame,
+                    primitive_map(frame->name, for_dtype(function, signature.computed),
+                                  signature.computed, target, inputs),
                     NULL);
 }
 

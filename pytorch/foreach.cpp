@@ -1,0 +1,90 @@
+// The optimizers' operators over lists of tensors: each runs a single tensor's handler in a loop.
+// PyTorch's own loop, which serves the rest, goes through the dispatcher twice for each tensor.
+#include "kernel.h"
+
+namespace anygpu {
+namespace {
+
+class Foreach final : public c10::OperatorKernel {
+  public:
+    Foreach(const c10::FunctionSchema &schema, const Kernel &each) : kernel(each) {
+        const c10::FunctionSchema &single = kernel.op.schema();
+        for (size_t i = 0; i < schema.arguments().size(); i++)
+            places.push_back(
+                single.argumentIndexWithName(schema.arguments()[i].name()).value_or(i));
+        for (const c10::Argument &argument : single.arguments())
+            defaults.push_back(argument.default_value().value_or(c10::IValue()));
+    }
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
+        c10::ArrayRef<c10::IValue> arguments = torch::jit::last(*stack, places.size());
+        size_t count = arguments[0].toListRef().size();
+        for (const c10::IValue &argument : arguments)
+            TORCH_CHECK(!argument.isList() || argument.toListRef().size() == count,
+                        "Tensor lists must have the same number of tensors, got ", count, " and ",
+                        argument.toListRef().size());
+
+        bool in_place = op.schema().returns().empty();
+        c10::List<at::Tensor> results;
+        torch::jit::Stack single;
+        for (size_t item = 0; item < count; item++) {
+            single = defaults;
+            for (size_t i = 0; i < places.size(); i++)
+                single[places[i]] =
+                    arguments[i].isList() ? arguments[i].toListRef()[item] : arguments[i];
+            if (!is_plain(single) || !kernel.try_on_device(single))
+                kernel.op.callBoxed(single);
+            else if (in_place)
+                single[0].toTensor().unsafeGetTensorImpl()->bump_version();
+            if (!in_place)
+                results.push_back(std::move(single[0]).toTensor());
+        }
+        torch::jit::drop(*stack, places.size());
+        if (!in_place)
+            stack->emplace_back(std::move(results));
+    }
+
+  private:
+    // Whether the dispatcher would have come straight to our kernel.
+    static bool is_plain(const torch::jit::Stack &arguments) {
+        return std::all_of(arguments.begin(), arguments.end(), [](const c10::IValue &argument) {
+            return !argument.isTensor() ||
+                   (argument.toTensor().device().type() == device_type &&
+                    !argument.toTensor().is_neg() && !argument.toTensor()._is_zerotensor());
+        });
+    }
+
+    const Kernel &kernel;
+    std::vector<size_t> places; // of each argument among the single operator's
+    torch::jit::Stack defaults;
+};
+
+} // namespace
+
+void install_foreach(torch::Library &library) {
+    auto add = [&](const std::string &name, const std::string &overload,
+                   const std::string &single) {
+        std::string listed = "_foreach_" + name + overload;
+        library.impl(listed.c_str(),
+                     torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Foreach>(
+                         find_operator(listed)->schema(), Kernel::named(single))));
+    };
+    for (std::string form : {"", "_"}) {
+        for (std::string name : {"add" + form, "sub" + form, "mul" + form, "div" + form}) {
+            add(name, ".List", name + ".Tensor");
+            add(name, ".Scalar", name + ".Scalar");
+            add(name, ".ScalarList", name + ".Scalar");
+        }
+        for (std::string name : {"addcmul" + form, "addcdiv" + form}) {
+            add(name, ".Scalar", name);
+            add(name, ".ScalarList", name);
+        }
+        add("mul" + form, ".Tensor", "mul" + form + ".Tensor");
+        add("lerp" + form, ".Scalar", "lerp" + form + ".Scalar");
+        add("sqrt" + form, "", "sqrt" + form);
+    }
+    add("zero_", "", "zero_");
+    add("norm", ".Scalar", "linalg_vector_norm");
+}
+
+} // namespace anygpu

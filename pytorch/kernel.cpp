@@ -1,0 +1,73 @@
+#include "kernel.h"
+
+#include "fallback.h"
+
+#include <sstream>
+#include <unordered_map>
+
+namespace anygpu {
+namespace {
+
+auto &kernels = *new std::unordered_map<std::string, Kernel>;
+
+class Dispatched final : public c10::OperatorKernel {
+  public:
+    explicit Dispatched(const Kernel &serving) : kernel(serving) {}
+
+    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
+        if (!kernel.try_on_device(*stack))
+            fall_back(op, stack);
+    }
+
+  private:
+    const Kernel &kernel;
+};
+
+} // namespace
+
+Kernel::Kernel(c10::OperatorHandle served, Handler serving)
+    : op(std::move(served)), handler(std::move(serving)),
+      name(op.schema().name().substr(strlen("aten::"))) {
+    const std::vector<c10::Argument> &arguments = op.schema().arguments();
+    for (const c10::Argument &result : op.schema().returns()) {
+        destinations.push_back(-1);
+        for (size_t i = 0; result.alias_info() && i < arguments.size(); i++)
+            if (arguments[i].alias_info() &&
+                arguments[i].alias_info()->beforeSets() == result.alias_info()->beforeSets())
+                destinations.back() = static_cast<int>(i);
+    }
+}
+
+const Kernel &Kernel::named(const std::string &overload) { return kernels.at(overload); }
+
+bool Kernel::try_on_device(torch::jit::Stack &stack) const {
+    stream *queue = open_stream();
+    size_t count = op.schema().arguments().size();
+    try {
+        Call call(op.schema(), torch::jit::last(stack, count), destinations, name.c_str());
+        handler(call);
+        Call::Results results = call.finish();
+        torch::jit::drop(stack, count);
+        for (c10::IValue &result : results)
+            stack.push_back(std::move(result));
+    } catch (const Call::Refusal &) {
+        return false;
+    }
+    check(engine->stream_flush_if_due(queue));
+    return true;
+}
+
+void install_rows(torch::Library &library, std::initializer_list<Row> rows) {
+    for (const Row &row : rows) {
+        std::istringstream overloads(row.overloads);
+        for (std::string overload; overloads >> overload;) {
+            std::optional<c10::OperatorHandle> op = find_operator(overload);
+            TORCH_CHECK(op, "anygpu: this version of PyTorch has no operator ", overload);
+            const Kernel &kernel = kernels.try_emplace(overload, *op, row.handler).first->second;
+            library.impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunctor(
+                                               std::make_unique<Dispatched>(kernel)));
+        }
+    }
+}
+
+} // namespace anygpu

@@ -1,0 +1,37 @@
+// Serves ATen operators from tables of handlers.
+#pragma once
+
+#include "call.h"
+#include "install.h"
+
+namespace anygpu {
+
+using Handler = std::function<void(Call &)>;
+
+struct Row {
+    const char *overloads; // with spaces between
+    Handler handler;
+};
+
+void install_rows(torch::Library &library, std::initializer_list<Row> rows);
+
+// One overload's handler, with what it needs of the schema.
+class Kernel {
+  public:
+    Kernel(c10::OperatorHandle served, Handler serving);
+
+    // The kernel of an overload that a row has named.
+    static const Kernel &named(const std::string &overload);
+
+    // Replaces the arguments with the results, or leaves them and returns false.
+    bool try_on_device(torch::jit::Stack &stack) const;
+
+    const c10::OperatorHandle op;
+
+  private:
+    Handler handler;
+    std::string name;
+    std::vector<int> destinations; // for each result: the argument that it is written to, or -1
+};
+
+} // namespace anygpu

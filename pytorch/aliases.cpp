@@ -2,7 +2,9 @@
 // no other call pays for it: a tensor made on either of them is simply ours.
 #include "device.h"
 #include "install.h"
+#include "memory.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/ops/to_native.h>
 
 namespace anygpu {
@@ -51,6 +53,21 @@ bool chooses_backend_by_device(const c10::OperatorHandle &op) {
            name != "aten::is_pinned" && name != "aten::_pin_memory";
 }
 
+// Where there is an NVIDIA card, a factory with pin_memory=True asks CUDA whatever the accelerator
+// is, which would start a CUDA context.
+class PinnedForCuda final : public at::HostAllocator {
+  public:
+    c10::DataPtr allocate(size_t bytes) override { return pinned_allocator()->allocate(bytes); }
+    void copy_data(void *target, const void *source, size_t bytes) const override {
+        default_copy_data(target, source, bytes);
+    }
+    bool record_event(void *, void *, c10::Stream) override { return true; }
+    void empty_cache() override {}
+    at::HostStats get_stats() override { return {}; }
+    void reset_accumulated_stats() override {}
+    void reset_peak_stats() override {}
+};
+
 // On a build with a CUDA or MPS of its own, PyTorch would warn that its kernels are replaced.
 class Unheard final : public c10::WarningHandler {
     void process(const c10::Warning &) override {}
@@ -61,6 +78,7 @@ class Unheard final : public c10::WarningHandler {
 void install_aliases() {
     Unheard unheard;
     c10::WarningUtils::WarningHandlerGuard quiet(&unheard);
+    at::setHostAllocator(c10::kCUDA, new PinnedForCuda, UINT8_MAX);
     c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
     for (c10::DispatchKey key : {c10::DispatchKey::CUDA, c10::DispatchKey::MPS}) {
         install_guard(c10::dispatchKeyToDeviceType(key));

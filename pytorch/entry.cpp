@@ -1,6 +1,7 @@
 // What Python calls, through ctypes. A function that can fail returns its message, or NULL.
 #include "device.h"
 #include "fallback.h"
+#include "generator.h"
 #include "install.h"
 #include "memory.h"
 
@@ -21,6 +22,18 @@ template <typename Work> const char *message_of_failure(Work work) {
     return message.c_str();
 }
 
+void push_default_generator(const c10::OperatorHandle &, torch::jit::Stack *stack) {
+    stack->emplace_back(anygpu::default_generator());
+}
+
+// ctypes cannot make a Python object of a generator, but an operator's result becomes one.
+void export_default_generator() {
+    static auto *const library =
+        new torch::Library(torch::Library::FRAGMENT, "anygpu", std::nullopt, __FILE__, __LINE__);
+    library->def("default_generator() -> Generator",
+                 torch::CppFunction::makeFromBoxedFunction<&push_default_generator>());
+}
+
 void install_device(const char *version) {
     using namespace anygpu;
     engine = ag_private_bridge(version);
@@ -30,6 +43,7 @@ void install_device(const char *version) {
     install_hooks();
     install_guard(device_type);
     install_autocast();
+    export_default_generator();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
     for (auto install :
          {install_factories, install_tensors, install_pointwise, install_reductions, install_layers,
@@ -50,6 +64,10 @@ EXPORTED const char *anygpu_install_aliases() {
 
 EXPORTED const char *anygpu_open_device(ag_device **device) {
     return message_of_failure([&] { *device = anygpu::open_device(); });
+}
+
+EXPORTED int64_t anygpu_memory_bytes(ag_device *device) {
+    return anygpu::engine->device_memory_bytes(device);
 }
 
 EXPORTED bool anygpu_is_forked_child() { return anygpu::is_forked_child(); }

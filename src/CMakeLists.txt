@@ -66,5 +66,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/anygpu base bridge ir ops stream
         DESTINATION anygpu/_engine/include ${python_part}
         FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN planner EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/pytorch DESTINATION anygpu/_engine ${python_part})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/anygpu DESTINATION . ${python_part}
+file(CONFIGURE OUTPUT version.txt CONTENT ${PROJECT_VERSION})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/version.txt DESTINATION anygpu/_engine ${python_part})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/ DESTINATION . ${python_part}
         PATTERN __pycache__ EXCLUDE)

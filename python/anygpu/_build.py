@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -20,11 +21,11 @@ OLDEST_TORCH = "2.11"
 # PyTorch's headers are most of the work and each job reads them again, so more would not help.
 MOST_JOBS = 4
 
-TORCH = Path(torch.__file__).parent
-
 
 def _fingerprint() -> str:
-    digest = hashlib.sha256(f"{torch.__version__} {torch.version.git_version}".encode())
+    build = torch.__version__, torch.version.git_version, torch.compiled_with_cxx11_abi()
+    # Machines of different kinds may share a home folder.
+    digest = hashlib.sha256(f"{build} {sys.platform} {platform.machine()}".encode())
     for source in sorted(ENGINE.glob("*/**/*.*")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
@@ -51,6 +52,9 @@ def _run(command: list[str], log: Path, source: str = "") -> None:
 
 def _build(shim: Path) -> None:
     compiler, log = _compiler(), shim.with_suffix(".log")
+    # It is slow to import, but only it knows where a distribution has put PyTorch's files.
+    from torch.utils import cpp_extension
+
     print(
         f"anygpu: building for PyTorch {torch.__version__}, once; this takes about a minute",
         file=sys.stderr,
@@ -60,7 +64,7 @@ def _build(shim: Path) -> None:
     sources = sorted(path.name for path in (ENGINE / "pytorch").glob("*.cpp"))
     jobs = min(os.cpu_count() or 1, MOST_JOBS)
     flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-w", "-DNDEBUG"]
-    flags += [f"-I{ENGINE / 'include'}", f"-I{TORCH / 'include'}"]
+    flags += [f"-I{folder}" for folder in (ENGINE / "include", *cpp_extension.include_paths())]
     flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
 
     with tempfile.TemporaryDirectory(dir=shim.parent) as scratch:
@@ -74,7 +78,8 @@ def _build(shim: Path) -> None:
         with ThreadPoolExecutor(jobs) as pool:
             objects = list(pool.map(compile_share, range(jobs)))
         # The engine's and PyTorch's symbols are found among the libraries that are loaded by then.
-        link = ["-shared", *objects, "-o", f"{scratch}/shim", f"-L{TORCH / 'lib'}"]
+        link = ["-shared", *objects, "-o", f"{scratch}/shim"]
+        link += [f"-L{folder}" for folder in cpp_extension.library_paths()]
         link += ["-lc10", "-ltorch_cpu"]
         link += ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-s"]
         _run([*compiler, *link], log)

@@ -1,12 +1,41 @@
 """Registers the device with PyTorch."""
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import torch
 
 from anygpu import _native, module
+from anygpu._patching import wrap
+
+OWN_GPUS = ("cuda", "mps", "xpu")
 
 
+def _explain_failure_on_own_gpu(
+    run_backward: Callable[..., Any], outputs: Sequence[Any], /, *arguments: Any, **keywords: Any
+) -> Any:
+    """Autograd serves one accelerator in a process, and fails an internal assert on any other."""
+    try:
+        return run_backward(outputs, *arguments, **keywords)
+    except RuntimeError as error:
+        devices = [output.device for output in outputs if isinstance(output, torch.Tensor)]
+        if "opt_ready_stream" not in str(error) and all(d.type not in OWN_GPUS for d in devices):
+            raise
+        raise RuntimeError(
+            "anygpu: PyTorch cannot run backward on its own GPU device once anygpu is imported, so"
+            ' either remove the import, or use the device "anygpu", or call anygpu.activate() first.'
+        ) from None
+
+
+@functools.cache
 def register() -> None:
     torch.utils.rename_privateuse1_backend("anygpu")
     _native.install_device()
     torch._register_device_module("anygpu", module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    module.default_generators.append(torch.ops.anygpu.default_generator())
+    # torch.accelerator.synchronize does nothing until PyTorch has seen the device named, which it
+    # never does in a script that says "cuda". This counts as naming it, and opens nothing.
+    torch.accelerator.current_device_index()
+    wrap(torch.autograd, "_engine_run_backward", _explain_failure_on_own_gpu)

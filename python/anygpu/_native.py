@@ -4,11 +4,16 @@ import ctypes
 import enum
 from typing import Any
 
+import torch
+
 from anygpu import _build
 from anygpu._paths import LIBRARY, VERSION
 
 _engine = ctypes.CDLL(str(LIBRARY), ctypes.RTLD_GLOBAL)
 _shim = ctypes.CDLL(str(_build.shim_path()))
+
+# The values of ag_status that have an exception of their own.
+_ERRORS: dict[int, type[Exception]] = {2: torch.OutOfMemoryError, 5: IndexError}
 
 
 class Statistic(enum.IntEnum):
@@ -43,6 +48,32 @@ def open_device() -> ctypes.c_void_p:
     device = ctypes.c_void_p()
     _call(_shim.anygpu_open_device, ctypes.byref(device))
     return device
+
+
+def open_device_quietly() -> list[str]:
+    """Open the process's device, and return the engine's notices instead of printing them."""
+    notices: list[bytes] = []
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(notices.append)
+    _engine.ag_set_notice_handler(handler)
+    try:
+        open_device()
+    finally:
+        _engine.ag_set_notice_handler(None)
+    return [notice.decode(errors="replace") for notice in notices]
+
+
+def latest_failure() -> str:
+    return _text(_engine.ag_error_message) or ""
+
+
+def wait() -> None:
+    if status := _engine.ag_wait(open_device()):
+        raise _ERRORS.get(status, RuntimeError)(f"anygpu: {latest_failure()}")
+
+
+def memory_bytes() -> int:
+    _shim.anygpu_memory_bytes.restype = ctypes.c_int64
+    return int(_shim.anygpu_memory_bytes(open_device()))
 
 
 def is_forked_child() -> bool:

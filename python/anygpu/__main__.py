@@ -1,0 +1,6 @@
+"""`python -m anygpu`, which is the `anygpu` command."""
+
+from anygpu_launcher import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,229 @@
+"""Every change to PyTorch's Python that makes "cuda" and "mps" mean this device.
+
+Operators need none: the shim gives a tensor that is made on either device to ours. What is left is
+code that looks at a device's name, or that would call the real driver.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from anygpu import _device, _native, module
+from anygpu._patching import wrap
+from anygpu.module import devices, memory, random, streams
+
+NAME = "anygpu"
+ALIASES = ("cuda", "mps")
+LEGACY_TYPES = [
+    f"{kind}Tensor" for kind in "BFloat16 Bool Byte Char Double Float Half Int Long Short".split()
+]
+
+Function = Callable[..., Any]
+
+
+def _resolved(value: Any) -> Any:
+    """Return our device or its name for an alias of either, and anything else as it is."""
+    if isinstance(value, torch.device) and value.type in ALIASES:
+        return torch.device(NAME, value.index)
+    if isinstance(value, str) and value.partition(":")[0] in ALIASES:
+        return NAME + "".join(value.partition(":")[1:])
+    return value
+
+
+def _with_names_resolved(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    resolved_keywords = {name: _resolved(value) for name, value in keywords.items()}
+    return original(*map(_resolved, arguments), **resolved_keywords)
+
+
+def _is_ours(tensor: torch.Tensor) -> bool:
+    return tensor.device.type == NAME
+
+
+def _alias_modules() -> None:
+    """torch.cuda and torch.mps. PyTorch's seeding, optimizers and fork_rng call these too."""
+    shared = {
+        name: getattr(part, name)
+        for part in (devices, memory, random, streams)
+        for name in part.__all__
+    }
+    only_cuda = {
+        # PyTorch calls this before it makes a tensor on "cuda".
+        "_lazy_init": lambda: None,
+        "get_device_capability": lambda device=None: (0, 0),
+        "ipc_collect": lambda: None,
+        "memory_cached": module.memory_reserved,
+        "max_memory_cached": module.max_memory_reserved,
+        "reset_max_memory_allocated": module.reset_peak_memory_stats,
+        "reset_max_memory_cached": module.reset_peak_memory_stats,
+    }
+    only_mps = {
+        "current_allocated_memory": module.memory_allocated,
+        "driver_allocated_memory": module.memory_reserved,
+        "recommended_max_memory": lambda: module.get_device_properties().total_memory,
+    }
+    cuda, mps = torch.cuda, torch.mps
+    for owner in (cuda, cuda.memory, cuda.random, cuda.streams, mps, mps.event):
+        for name, replacement in (shared | only_cuda | only_mps).items():
+            if hasattr(owner, name):
+                setattr(owner, name, replacement)
+    # ANYGPU_MEMORY_LIMIT is the way to set a budget.
+    cuda.set_per_process_memory_fraction = lambda fraction, device=None: None
+    mps.set_per_process_memory_fraction = lambda fraction: None
+
+    backends = torch.backends
+    backends.cuda.is_built = backends.mps.is_built = backends.mps.is_available = lambda: True
+    backends.mps.is_macos_or_newer = backends.mps.is_macos13_or_newer = lambda *version: True
+    backends.mps.get_name = module.get_device_name
+    # Asking for cuDNN's version loads it, and checks it against the compute capability.
+    backends.cudnn.is_available = lambda: False
+    backends.cudnn.version = lambda: None
+
+    # These refuse a device that is not the accelerator's own.
+    wrap(torch.accelerator, "_get_device_index", _with_names_resolved)
+    wrap(torch.accelerator.memory, "_get_device_index", _with_names_resolved)
+
+
+def _alias_tensors() -> None:
+    def cuda(
+        self: torch.Tensor,
+        device: devices.Device = None,
+        non_blocking: bool = False,
+        memory_format: torch.memory_format = torch.preserve_format,
+    ) -> torch.Tensor:
+        devices.check_device(device)
+        return self.to(NAME, non_blocking=non_blocking, memory_format=memory_format)
+
+    def no_interface(self: torch.Tensor) -> None:
+        raise AttributeError("anygpu: a tensor's memory cannot be shared with CUDA libraries")
+
+    torch.Tensor.is_cuda = torch.Tensor.is_mps = property(_is_ours)
+    # The original refuses `x.cuda(0)` and `x.cuda(y.device)`, which both name our device.
+    torch.Tensor.cuda = cuda
+    # The original believes is_cuda, and would hand out an address that is not one.
+    torch.Tensor.__cuda_array_interface__ = property(no_interface)
+    # Storages are allocated without the dispatcher. torch.load moves them with these two.
+    wrap(torch.storage, "_to", _with_names_resolved)
+    torch.UntypedStorage.mps = lambda self: self.to(device=torch.device(NAME))
+
+
+class _LegacyType(type):
+    """The type of torch.cuda.FloatTensor and its kin."""
+
+    dtype: torch.dtype
+
+    def __call__(cls, *arguments: Any, device: devices.Device = None) -> torch.Tensor:
+        if len(arguments) == 1 and isinstance(arguments[0], torch.Tensor):
+            return arguments[0].to(NAME, cls.dtype)
+        return getattr(torch, cls.__name__)(*arguments).cuda(device)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, torch.Tensor) and _is_ours(value) and value.dtype == cls.dtype
+
+
+def _alias_legacy_types() -> None:
+    """The originals are tied to CUDA's dispatch key, and are unusable in a build without it."""
+    dtypes: dict[object, torch.dtype] = {}
+    for name in LEGACY_TYPES:
+        dtype = getattr(torch, name).dtype
+        members = {"dtype": dtype, "is_cuda": True, "__module__": "torch.cuda"}
+        setattr(torch.cuda, name, _LegacyType(name, (), members))
+        dtypes[getattr(torch.cuda, name)] = dtypes[f"torch.cuda.{name}"] = dtype
+
+    def convert(
+        original: Function, self: torch.Tensor, dtype: Any = None, *rest: Any, **keywords: Any
+    ) -> Any:
+        if dtype in dtypes:
+            return self.to(NAME, dtypes[dtype], *rest, **keywords)
+        return original(self, dtype, *rest, **keywords)
+
+    def set_default(original: Function, kind: Any) -> None:
+        if kind in dtypes:
+            torch.set_default_dtype(dtypes[kind])
+            torch.set_default_device(NAME)
+        else:
+            original(kind)
+            if torch.get_default_device().type == NAME:
+                torch.set_default_device(None)
+
+    wrap(torch.Tensor, "type", convert)
+    wrap(torch, "set_default_tensor_type", set_default)
+
+
+def _alias_autocast() -> None:
+    """Each device type has its own autocast state; unchanged, "cuda" would stay in float32."""
+
+    def is_enabled(original: Function, device_type: str = NAME) -> bool:
+        return original(_resolved(device_type))
+
+    def set_enabled(original: Function, *arguments: Any, **keywords: Any) -> None:
+        if len(arguments) + len(keywords) == 1:
+            arguments = (NAME, *arguments)
+        _with_names_resolved(original, *arguments, **keywords)
+
+    wrap(torch, "is_autocast_enabled", is_enabled)
+    wrap(torch, "set_autocast_enabled", set_enabled)
+    wrap(torch, "get_autocast_dtype", _with_names_resolved)
+    wrap(torch, "set_autocast_dtype", _with_names_resolved)
+    torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype(NAME)
+    # These two compare their device's name with a tensor's; the first does custom_fwd's casts.
+    wrap(
+        torch.amp.autocast_mode,
+        "_cast",
+        lambda original, value, device_type, dtype: original(value, _resolved(device_type), dtype),
+    )
+    wrap(torch.amp.GradScaler, "__init__", _with_names_resolved)
+
+
+def _alias_generator() -> None:
+    """The original asks CUDA's hooks, which cannot be replaced."""
+    original = torch.Generator
+
+    class AnyGenerator(type(original)):  # type: ignore[misc]
+        def __instancecheck__(cls, value: object) -> bool:
+            return type.__instancecheck__(original if cls is Generator else cls, value)
+
+    class Generator(original, metaclass=AnyGenerator):  # type: ignore[misc, valid-type]
+        def __new__(cls, device: devices.Device = "cpu") -> Any:
+            return original.__new__(original if cls is Generator else cls, _resolved(device))
+
+    Generator.__module__, Generator.__qualname__ = "torch", "Generator"
+    torch.Generator = Generator
+
+
+def _alias_data_parallel() -> None:
+    """It wants its module on "cuda:0" by name, and scatters with CUDA even to one device."""
+
+    def scatter(self: object, inputs: Any, keywords: Any, device_ids: object) -> Any:
+        return tree_map_only(torch.Tensor, torch.Tensor.cuda, ((inputs,), (keywords or {},)))
+
+    vars(sys.modules[torch.nn.DataParallel.__module__])["_get_available_device_type"] = lambda: NAME
+    torch.nn.DataParallel.scatter = scatter
+
+
+def _alias_compile() -> None:
+    """Inductor has no backend for this device, whose engine fuses eager code by itself."""
+
+    def compile_nothing(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+        torch.compiler.set_stance("force_eager")
+        return original(*arguments, **keywords)
+
+    wrap(torch, "compile", compile_nothing)
+
+
+@functools.cache
+def install() -> None:
+    if torch.cuda.is_initialized():
+        raise RuntimeError("anygpu: activate() must come before the first use of CUDA")
+    _device.register()
+    _native.install_aliases()
+    _alias_modules()
+    _alias_tensors()
+    _alias_legacy_types()
+    _alias_autocast()
+    _alias_generator()
+    _alias_data_parallel()
+    _alias_compile()

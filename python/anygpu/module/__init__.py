@@ -1,0 +1,21 @@
+"""`torch.anygpu`: what `torch.cuda` is to CUDA. A process has one device."""
+
+import torch
+
+from anygpu import _native
+from anygpu.module.devices import *  # noqa: F403
+from anygpu.module.memory import *  # noqa: F403
+from anygpu.module.random import *  # noqa: F403
+from anygpu.module.statistics import *  # noqa: F403
+from anygpu.module.streams import *  # noqa: F403
+
+# Activation checkpointing keeps the generator's state only for a module that says this.
+_initialized = True
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]
+
+
+def _is_in_bad_fork() -> bool:
+    return _native.is_forked_child()

@@ -1,0 +1,76 @@
+"""Memory statistics, in bytes.
+
+"Allocated" is what live tensors hold, whether or not they have been computed yet. "Reserved" is
+what has been taken from the driver.
+"""
+
+from typing import Any
+
+import torch
+
+from anygpu.module.devices import Device, check_device
+
+__all__ = [
+    "empty_cache",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_peak_memory_stats",
+]
+
+
+def memory_stats(device: Device = None) -> dict[str, Any]:
+    """Return CUDA's table. Only the current and peak bytes of its "all" rows are kept."""
+    check_device(device)
+    return torch.accelerator.memory_stats()
+
+
+def memory_allocated(device: Device = None) -> int:
+    return memory_stats(device)["allocated_bytes.all.current"]
+
+
+def max_memory_allocated(device: Device = None) -> int:
+    return memory_stats(device)["allocated_bytes.all.peak"]
+
+
+def memory_reserved(device: Device = None) -> int:
+    return memory_stats(device)["reserved_bytes.all.current"]
+
+
+def max_memory_reserved(device: Device = None) -> int:
+    return memory_stats(device)["reserved_bytes.all.peak"]
+
+
+def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
+    table = memory_stats(device)
+    return "\n".join(
+        f"{kind.capitalize()}: {table[f'{kind}_bytes.all.current']:,} bytes,"
+        f" peak {table[f'{kind}_bytes.all.peak']:,}"
+        for kind in ("allocated", "reserved")
+    )
+
+
+def mem_get_info(device: Device = None) -> tuple[int, int]:
+    """Return the free and the total memory. What other processes use counts as free."""
+    check_device(device)
+    return torch.accelerator.get_memory_info()
+
+
+def reset_peak_memory_stats(device: Device = None) -> None:
+    check_device(device)
+    torch.accelerator.reset_peak_memory_stats()
+
+
+def reset_accumulated_memory_stats(device: Device = None) -> None:
+    check_device(device)
+    torch.accelerator.reset_accumulated_memory_stats()
+
+
+def empty_cache() -> None:
+    """Wait for the device, and return all unused memory to the driver."""
+    torch.accelerator.empty_cache()

@@ -1,0 +1,73 @@
+"""The `anygpu` command.
+
+It lives outside the package `anygpu`, since importing that loads PyTorch and may build the shim,
+which help and mistakes should not wait for.
+"""
+
+import argparse
+import importlib.util
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from anygpu_launcher import program
+
+USAGE = "anygpu run [--default-device] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"anygpu: {message}\n")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="anygpu", usage=USAGE, description="PyTorch on whatever GPU is here.")
+    purpose = 'run a Python program in which "cuda" and "mps" mean this machine\'s GPU'
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    run = commands.add_parser(
+        "run", usage=USAGE, help=purpose, description=purpose, allow_abbrev=False
+    )
+    run.add_argument(
+        "--default-device", action="store_true", help="put new tensors on the GPU without .to()"
+    )
+    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, by its name")
+    run.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its arguments"
+    )
+    return parser
+
+
+def _check(parser: _Parser, name: str, is_module: bool) -> None:
+    if is_module:
+        # Looking further than the top package would import it, before the aliases are there.
+        top = name.partition(".")[0]
+        if not top or importlib.util.find_spec(top) is None:
+            parser.exit(1, f"anygpu: there is no module named {name}\n")
+    elif not Path(name).exists():
+        parser.error(f"cannot open {name}: there is no such file")
+    if importlib.util.find_spec("torch") is None:
+        parser.exit(1, "anygpu: PyTorch is not installed; install it with `pip install torch`\n")
+
+
+def _start(default_device: bool) -> None:
+    try:
+        import anygpu
+
+        anygpu.activate(default_device)
+        from anygpu_launcher import report
+
+        report.begin()
+    except (ImportError, RuntimeError) as error:
+        sys.exit(str(error))
+
+
+def main() -> None:
+    parser = _parser()
+    options = parser.parse_args()
+    words = options.words[1:] if options.words[:1] == ["--"] else options.words
+    if not words:
+        parser.error(f"there is nothing to run; usage: {USAGE}")
+    program.set_path_and_arguments(words, options.is_module)
+    _check(parser, words[0], options.is_module)
+    _start(options.default_device)
+    program.run(words[0], options.is_module)

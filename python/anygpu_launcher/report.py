@@ -1,0 +1,63 @@
+"""The launcher's first and last lines."""
+
+import atexit
+import contextlib
+import os
+import sys
+
+from anygpu import _native, module
+
+MOST_FALLBACKS_NAMED = 5
+
+
+def _say(line: str) -> None:
+    # The program may have replaced or closed either stream.
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+    with contextlib.suppress(OSError, ValueError):
+        print(line, file=sys.__stderr__, flush=True)
+
+
+def _choice() -> str:
+    notices = _native.open_device_quietly()
+    # The search for a GPU ends with the failure that says why there are no more.
+    end_of_search = _native.latest_failure()
+    route = _native.route()
+    hardware = f"the CPU ({_native.description()})" if route == "cpu" else _native.description()
+    choice = f"running on {hardware} by the {route} route"
+    if os.environ.get("ANYGPU_DEVICE"):
+        choice += ", as ANYGPU_DEVICE asks"
+    elif route == "cpu":
+        return f"{choice}, since no GPU is usable: {'; '.join(notices) or end_of_search}"
+    return "; ".join([choice, *notices])
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _summary() -> str:
+    stats = module.stats()
+    counts = stats["cpu_fallbacks"]
+    fallbacks = _counted(sum(counts.values()), "CPU fallback")
+    if counts:
+        names = sorted(counts, key=lambda name: -counts[name])
+        named = [f"{name} {counts[name]:,}" for name in names[:MOST_FALLBACKS_NAMED]]
+        fallbacks += f" ({', '.join(named)}{', ...' if len(names) > len(named) else ''})"
+    peak = stats["peak_device_bytes"] / 2**20
+    return f"{_counted(stats['kernels'], 'kernel')}, {fallbacks}, peak memory {peak:,.1f} MiB"
+
+
+def _end() -> None:
+    if _native.is_forked_child():
+        return
+    try:
+        _say(f"anygpu: {_summary()}")
+    except (IndexError, RuntimeError) as error:
+        _say(f"{error} (in work that the program queued and never read)")
+
+
+def begin() -> None:
+    """Open the device and say which it is. The summary follows the program's exit handlers."""
+    _say(f"anygpu: {_choice()}")
+    atexit.register(_end)

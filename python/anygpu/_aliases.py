@@ -13,7 +13,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from anygpu import _device, _native, module
-from anygpu._patching import wrap
+from anygpu._patching import constructor_for, replace, wrap
 from anygpu.module import devices, memory, random, streams
 
 NAME = "anygpu"
@@ -69,15 +69,16 @@ def _alias_modules() -> None:
     for owner in (cuda, cuda.memory, cuda.random, cuda.streams, mps, mps.event):
         for name, replacement in (shared | only_cuda | only_mps).items():
             if hasattr(owner, name):
-                setattr(owner, name, replacement)
+                replace(owner, name, replacement)
     # ANYGPU_MEMORY_LIMIT is the way to set a budget.
     cuda.set_per_process_memory_fraction = lambda fraction, device=None: None
     mps.set_per_process_memory_fraction = lambda fraction: None
 
     backends = torch.backends
-    backends.cuda.is_built = backends.mps.is_built = backends.mps.is_available = lambda: True
-    backends.mps.is_macos_or_newer = backends.mps.is_macos13_or_newer = lambda *version: True
-    backends.mps.get_name = module.get_device_name
+    backends.cuda.is_built = lambda: True
+    for name in ("is_built", "is_available", "is_macos_or_newer", "is_macos13_or_newer"):
+        replace(backends.mps, name, lambda *version, **parts: True)
+    replace(backends.mps, "get_name", module.get_device_name)
     # Asking for cuDNN's version loads it, and checks it against the compute capability.
     backends.cudnn.is_available = lambda: False
     backends.cudnn.version = lambda: None
@@ -164,6 +165,11 @@ def _alias_autocast() -> None:
             arguments = (NAME, *arguments)
         _with_names_resolved(original, *arguments, **keywords)
 
+    def start_scaler(
+        original: Function, self: object, device: str = NAME, *rest: Any, **keywords: Any
+    ) -> None:
+        original(self, _resolved(device), *rest, **keywords)
+
     wrap(torch, "is_autocast_enabled", is_enabled)
     wrap(torch, "set_autocast_enabled", set_enabled)
     wrap(torch, "get_autocast_dtype", _with_names_resolved)
@@ -175,23 +181,15 @@ def _alias_autocast() -> None:
         "_cast",
         lambda original, value, device_type, dtype: original(value, _resolved(device_type), dtype),
     )
-    wrap(torch.amp.GradScaler, "__init__", _with_names_resolved)
+    wrap(torch.amp.GradScaler, "__init__", start_scaler)
 
 
 def _alias_generator() -> None:
     """The original asks CUDA's hooks, which cannot be replaced."""
     original = torch.Generator
-
-    class AnyGenerator(type(original)):  # type: ignore[misc]
-        def __instancecheck__(cls, value: object) -> bool:
-            return type.__instancecheck__(original if cls is Generator else cls, value)
-
-    class Generator(original, metaclass=AnyGenerator):  # type: ignore[misc, valid-type]
-        def __new__(cls, device: devices.Device = "cpu") -> Any:
-            return original.__new__(original if cls is Generator else cls, _resolved(device))
-
-    Generator.__module__, Generator.__qualname__ = "torch", "Generator"
-    torch.Generator = Generator
+    torch.Generator = constructor_for(
+        original, lambda cls, device="cpu": original.__new__(cls, _resolved(device))
+    )
 
 
 def _alias_data_parallel() -> None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import logging
 import os
 import platform
 import shlex
@@ -40,6 +41,18 @@ def _compiler() -> list[str]:
     raise ImportError(f"anygpu needs a C++ compiler on first use; install one with `{remedy}`.")
 
 
+def _torch_folders() -> tuple[list[str], list[str]]:
+    """Return where this distribution of PyTorch has put its headers and its libraries."""
+    # The import is slow, and warns of a CUDA toolkit that has no card.
+    logger = logging.getLogger("torch.utils.cpp_extension")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        from torch.utils import cpp_extension
+    finally:
+        logger.disabled = was_disabled
+    return cpp_extension.include_paths(), cpp_extension.library_paths()
+
+
 def _run(command: list[str], log: Path, source: str = "") -> None:
     result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     if result.returncode != 0:
@@ -52,9 +65,7 @@ def _run(command: list[str], log: Path, source: str = "") -> None:
 
 def _build(shim: Path) -> None:
     compiler, log = _compiler(), shim.with_suffix(".log")
-    # It is slow to import, but only it knows where a distribution has put PyTorch's files.
-    from torch.utils import cpp_extension
-
+    include_folders, library_folders = _torch_folders()
     print(
         f"anygpu: building for PyTorch {torch.__version__}, once; this takes about a minute",
         file=sys.stderr,
@@ -64,7 +75,7 @@ def _build(shim: Path) -> None:
     sources = sorted(path.name for path in (ENGINE / "pytorch").glob("*.cpp"))
     jobs = min(os.cpu_count() or 1, MOST_JOBS)
     flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-w", "-DNDEBUG"]
-    flags += [f"-I{folder}" for folder in (ENGINE / "include", *cpp_extension.include_paths())]
+    flags += [f"-I{folder}" for folder in (ENGINE / "include", *include_folders)]
     flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
 
     with tempfile.TemporaryDirectory(dir=shim.parent) as scratch:
@@ -79,7 +90,7 @@ def _build(shim: Path) -> None:
             objects = list(pool.map(compile_share, range(jobs)))
         # The engine's and PyTorch's symbols are found among the libraries that are loaded by then.
         link = ["-shared", *objects, "-o", f"{scratch}/shim"]
-        link += [f"-L{folder}" for folder in cpp_extension.library_paths()]
+        link += [f"-L{folder}" for folder in library_folders]
         link += ["-lc10", "-ltorch_cpu"]
         link += ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-s"]
         _run([*compiler, *link], log)

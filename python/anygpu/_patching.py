@@ -1,10 +1,36 @@
-"""How one of PyTorch's functions is changed."""
+"""How PyTorch's functions and classes are stood in for."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from torch.jit import _builtins
+
+
+def replace(owner: object, name: str, value: Any) -> None:
+    """Dynamo, which optimizers import, fails if two of PyTorch's names have the same function."""
+    if inspect.isfunction(value):
+        function = value
+        value = functools.wraps(function)(lambda *given, **named: function(*given, **named))
+    setattr(owner, name, value)
+
+
+def constructor_for(original: type, make: Callable[..., object]) -> Any:
+    """Return a class that stands for `original`, but whose instances `make` returns.
+
+    They are of the original class, as PyTorch's own are. `make` gets the class to instantiate.
+    """
+
+    class AnyInstance(type(original)):  # type: ignore[misc]
+        def __instancecheck__(cls, value: object) -> bool:
+            return type.__instancecheck__(original if cls is stand_in else cls, value)
+
+    def new(cls: type, *arguments: Any, **keywords: Any) -> object:
+        return make(original if cls is stand_in else cls, *arguments, **keywords)
+
+    stand_in = AnyInstance(original.__name__, (original,), {"__new__": new, "__module__": "torch"})
+    return stand_in
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:

@@ -17,5 +17,9 @@ def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.float16, torch.bfloat16]
 
 
+def _lazy_init() -> None:
+    """Without this to call, PyTorch never counts the device as started, and skips waits for it."""
+
+
 def _is_in_bad_fork() -> bool:
     return _native.is_forked_child()

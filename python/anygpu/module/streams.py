@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from anygpu._patching import constructor_for
 from anygpu.module.devices import Device, check_device
 
 __all__ = [
@@ -25,15 +26,16 @@ class Stream(torch.Stream):
         return super().__new__(cls, **(identity or {"device": "anygpu", "priority": priority}))
 
 
-class Event(torch.Event):
-    """With `enable_timing`, recording waits for the device and reads the host's clock."""
+def _new_event(
+    cls: type, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+) -> torch.Event:
+    return torch.Event.__new__(
+        cls, "anygpu", enable_timing=enable_timing, blocking=blocking, interprocess=interprocess
+    )
 
-    def __new__(
-        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> "Event":
-        return super().__new__(
-            cls, "anygpu", enable_timing=enable_timing, blocking=blocking, interprocess=interprocess
-        )
+
+# Not a plain subclass, whose instances `elapsed_time` would refuse.
+Event: type[torch.Event] = constructor_for(torch.Event, _new_event)
 
 
 def _numbered(number: int) -> Stream:

@@ -26,6 +26,10 @@ if(ANYGPU_SANITIZE)
 endif()
 
 add_subdirectory(src)
+# A wheel carries no programs, so pip's build needs nothing that only they do.
+if(SKBUILD)
+  return()
+endif()
 
 find_package(ZLIB REQUIRED)
 file(GLOB example_support CONFIGURE_DEPENDS examples/support/*.c)

@@ -1,11 +1,5 @@
 # Defines the target `glslang`. Its own CMake package is incomplete in Debian 12, where it comes as
 # static archives; newer versions are shared libraries that contain the smaller ones.
-find_path(GLSLANG_INCLUDE glslang/Include/glslang_c_interface.h)
-find_library(GLSLANG_LIBRARY glslang)
-if(NOT GLSLANG_INCLUDE OR NOT GLSLANG_LIBRARY)
-  message(FATAL_ERROR "glslang was not found. Install glslang-dev (Debian) or glslang (Homebrew).")
-endif()
-
 add_library(glslang INTERFACE)
 target_include_directories(glslang SYSTEM INTERFACE ${GLSLANG_INCLUDE})
 target_link_libraries(glslang INTERFACE ${GLSLANG_LIBRARY})

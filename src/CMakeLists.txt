@@ -1,6 +1,5 @@
 find_package(Threads REQUIRED)
-find_path(VULKAN_INCLUDE vulkan/vulkan_core.h REQUIRED)
-find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/dependencies.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/glslang.cmake)
 include_directories(. ${PROJECT_SOURCE_DIR}/include)
 

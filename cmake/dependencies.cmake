@@ -1,0 +1,27 @@
+# Finds what the engine is built from. One message names all that is missing, since under pip
+# nothing installs it first.
+find_path(VULKAN_INCLUDE vulkan/vulkan_core.h)
+find_path(XXHASH_INCLUDE xxhash.h)
+find_path(GLSLANG_INCLUDE glslang/Include/glslang_c_interface.h)
+find_library(GLSLANG_LIBRARY glslang)
+
+if(APPLE)
+  set(installer "brew install")
+  set(packages vulkan-headers xxhash glslang glslang)
+else()
+  set(installer "sudo apt install")
+  set(packages libvulkan-dev libxxhash-dev "glslang-dev spirv-tools" "glslang-dev spirv-tools")
+endif()
+set(results VULKAN_INCLUDE XXHASH_INCLUDE GLSLANG_INCLUDE GLSLANG_LIBRARY)
+set(missing "")
+foreach(result package IN ZIP_LISTS results packages)
+  if(NOT ${result})
+    list(APPEND missing ${package})
+  endif()
+endforeach()
+if(missing)
+  list(REMOVE_DUPLICATES missing)
+  list(JOIN missing " " missing)
+  message(FATAL_ERROR "anygpu needs system packages to be built. Install them with:\n"
+                      "  ${installer} ${missing}")
+endif()

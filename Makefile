@@ -3,7 +3,8 @@
 #   make            build into build/
 #   make mnist      train the example   [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
 #   make bench      time it beside PyTorch, if PYTHON has that; takes the same settings but SEED
-#   make test       the tests that need no GPU and no PyTorch
+#   make package    stage the Python package in build/python, for PYTHONPATH
+#   make test       the tests that need no GPU
 #   make test-all   the slow ones too
 #   make lint       formatting, static analysis and warnings
 #   make clean      remove build/
@@ -11,6 +12,7 @@
 PYTHON ?= python3
 TOOLS := build/venv/bin
 CTEST := ctest -j2 --output-on-failure --no-tests=error
+STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
 
 # Settings reach the recipes through the environment, so that neither make nor the shell expands
 # what the user typed.
@@ -19,7 +21,7 @@ $(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name))))
 export $(SETTINGS)
 MAKEOVERRIDES :=
 
-.PHONY: all mnist bench test test-all lint clean
+.PHONY: all mnist bench package test test-all lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -39,29 +41,36 @@ bench:
 	data=$$(scripts/find_mnist.sh) && exec $(PYTHON) bench/compare.py --bin build/bin \
 	    --data "$$data" $${EPOCHS:+--epochs "$$EPOCHS"}
 
-# $(call run_tests,Python requirements,ctest options,pytest options)
+package: all
+	scripts/stage_package.sh build
+
+# $(call run_tests,ctest options,pytest options)
 define run_tests
 	scripts/install_packages.sh build drivers download python test
-	scripts/install_python_tools.sh $(1)
+	scripts/install_python_tools.sh tools pytorch
 	scripts/build.sh build -DANYGPU_TESTS=ON
-	$(CTEST) --test-dir build $(2)
+	$(CTEST) --test-dir build $(1)
 	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
 	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
-	$(CTEST) --test-dir build/sanitize -L sanitize $(2)
-	$(TOOLS)/python -m pytest $(3)
+	$(CTEST) --test-dir build/sanitize -L sanitize $(1)
+	$(TOOLS)/python -m pytest tests/programs $(2)
+	scripts/stage_package.sh build
+	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
+	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
 endef
 
 test:
-	$(call run_tests,tools,-LE slow,-m "not slow")
+	$(call run_tests,-LE slow,-m "not slow")
 
 test-all:
-	$(call run_tests,tools pytorch)
+	$(call run_tests)
 
 lint:
 	scripts/install_packages.sh build python test lint
-	scripts/install_python_tools.sh tools
+	scripts/install_python_tools.sh tools pytorch
 	scripts/build.sh build/lint -DANYGPU_TESTS=ON -DANYGPU_WERROR=ON
 	scripts/lint_c.sh build/lint
+	scripts/lint_shim.sh build/lint $(TOOLS)/python
 	shellcheck scripts/*.sh .ci/run
 	$(TOOLS)/python -m ruff check
 	$(TOOLS)/python -m ruff format --check

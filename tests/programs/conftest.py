@@ -6,13 +6,6 @@ from library import Library
 from machine import Machine
 
 
-def pytest_ignore_collect(collection_path, config):
-    # Collecting imports a file, and `make test` does not install PyTorch.
-    if collection_path.name == "test_against_pytorch.py" and config.option.markexpr == "not slow":
-        return True
-    return None
-
-
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
     """Keep the user's settings out of the tests, and the tests out of the user's cache."""

@@ -1,0 +1,90 @@
+"""pip's ways to install the package, outside the checkout and without PyTorch at build time."""
+
+import importlib.util
+import re
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+VERSION = re.search(r"project\(anygpu VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+
+TRAINS = """
+import torch
+torch.manual_seed(0)
+model = torch.nn.Linear(4, 1).cuda()
+optimizer = torch.optim.AdamW(model.parameters(), lr=0.1)
+x = torch.randn(32, 4, device="mps")
+for _ in range(100):
+    optimizer.zero_grad()
+    loss = torch.nn.functional.mse_loss(model(x), x[:, :1])
+    loss.backward()
+    optimizer.step()
+print(loss.device, loss.item() < 0.01)
+"""
+
+UNAFFECTED = """
+import sys, torch
+print([name for name in sys.modules if "anygpu" in name], torch._C._get_privateuse1_backend_name())
+"""
+
+
+@pytest.fixture
+def succeed(run):
+    def succeed(*command, **changes):
+        result = run(*command, timeout=1200, **{"PYTHONPATH": None} | changes)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return succeed
+
+
+@pytest.fixture
+def programs(succeed, tmp_path):
+    """The programs of a new environment."""
+    succeed(sys.executable, "-m", "venv", "environment")
+    return tmp_path / "environment/bin"
+
+
+@pytest.fixture
+def check_installation(run, succeed, programs, tmp_path):
+    def check():
+        (tmp_path / "train.py").write_text(TRAINS)
+        without_torch = run(programs / "anygpu", "run", "train.py", PYTHONPATH=None)
+        assert "pip install torch" in without_torch.stderr
+        borrowed = Path(importlib.util.find_spec("torch").origin).parents[1]
+        trained = succeed(programs / "anygpu", "run", "train.py", PYTHONPATH=borrowed)
+        assert trained == "anygpu:0 True\n"
+        plain = succeed(programs / "python", "-c", UNAFFECTED, PYTHONPATH=borrowed)
+        assert plain == "[] privateuseone\n"
+
+    return check
+
+
+@pytest.mark.slow
+def test_a_wheel(succeed, programs, check_installation, tmp_path):
+    without_zlib = "-DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON"
+    succeed(programs / "pip", "wheel", "--no-deps", ROOT, CMAKE_ARGS=without_zlib)
+    (wheel,) = tmp_path.glob(f"anygpu-{VERSION}-py3-none-*.whl")
+    assert not wheel.name.endswith("-any.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    folders = {name.partition("/")[0] for name in names}
+    assert folders == {"anygpu", "anygpu_launcher", f"anygpu-{VERSION}.dist-info"}
+    assert "anygpu/py.typed" in names
+    succeed(programs / "pip", "install", wheel)
+    check_installation()
+
+
+@pytest.mark.slow
+def test_a_git_address(succeed, programs, check_installation):
+    succeed(programs / "pip", "install", f"git+{ROOT.as_uri()}")
+    check_installation()
+
+
+def test_one_message_names_all_missing_system_packages(run, tmp_path):
+    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    result = run("cmake", "-S", ROOT, "-B", "build", "-DSKBUILD=2", *nowhere)
+    assert result.stderr.count("CMake Error") == 1
+    assert re.search(r"install \S*vulkan\S* \S*xxhash\S* glslang", result.stderr)

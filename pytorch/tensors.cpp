@@ -81,9 +81,10 @@ at::Tensor &set_to_nothing(at::Tensor &self) {
     return set_to_storage(self, empty_tensor({0}, self.scalar_type(), {}).storage(), 0, {0}, {1});
 }
 
-at::Tensor copy_from(const at::Tensor &source, const at::Tensor &target, bool) {
-    copy_tensor(target, source);
-    return target;
+// Not _copy_from, which PyTorch calls only after resolving a conjugate, by a copy.
+at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool) {
+    copy_tensor(self, source);
+    return self;
 }
 
 at::Scalar item(const at::Tensor &self) {
@@ -114,7 +115,7 @@ void install_tensors(torch::Library &library) {
     library.impl("set_.source_Storage_storage_offset", TORCH_FN(set_to_storage));
     library.impl("set_", TORCH_FN(set_to_nothing));
     library.impl("resize_", TORCH_FN(resize));
-    library.impl("_copy_from", TORCH_FN(copy_from));
+    library.impl("copy_", TORCH_FN(copy));
     library.impl("_local_scalar_dense", TORCH_FN(item));
     library.impl("record_stream", TORCH_FN(record_stream));
 }

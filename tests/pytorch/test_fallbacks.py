@@ -1,0 +1,106 @@
+"""What runs on PyTorch's CPU says so, and bad calls raise what PyTorch raises."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from oracle import DEVICE, agrees, values
+
+
+def test_a_fallback_is_counted_and_announced_once(fallbacks, monkeypatch, capfd):
+    monkeypatch.setenv("ANYGPU_FALLBACK", "warn")
+    agrees(lambda x: (x.i0(), x.i0()), values(4))
+    assert fallbacks() == {"aten::i0": 2}
+    assert capfd.readouterr().err == "anygpu: aten::i0 runs on the CPU, which is slower\n"
+
+
+def test_a_forbidden_fallback_changes_nothing():
+    x = torch.ones(3, device=DEVICE)
+    with pytest.raises(NotImplementedError, match=r"aten::lgamma.*ANYGPU_FALLBACK=error"):
+        x.lgamma_()
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_fallbacks_write_through_views_and_resize_outputs(fallbacks):
+    def write(x, index):
+        x[1:, ::2].lgamma_()
+        x[index.cpu()] += 1
+        return x, torch.cumsum(x, 0, out=x.new_empty(0)), tuple(x.sort(1)), x[index]
+
+    agrees(write, values(3, 4), torch.tensor([2, 0]))
+    assert "aten::lgamma" in fallbacks()
+
+
+def test_other_convolutions_fall_back(fallbacks):
+    def convolve(x, weight):
+        return F.conv3d(x, weight), F.conv2d(x[:, :, 0].double(), weight[:, :, 0].double())
+
+    agrees(convolve, values(1, 2, 3, 3, 3), values(1, 2, 2, 2, 2))
+    agrees(F.conv_transpose2d, values(1, 2, 3, 3), values(2, 3, 2, 2), values(3), gradients=True)
+    assert set(fallbacks()) == {"aten::convolution", "aten::convolution_backward"}
+
+
+def test_random_fallbacks_follow_the_device_generator(fallbacks):
+    def draw(seed):
+        torch.anygpu.manual_seed(seed)
+        return [torch.randperm(50, device=DEVICE).tolist() for _ in range(2)]
+
+    host_state = torch.get_rng_state()
+    first, second = draw(1)
+    assert draw(1) == [first, second]
+    assert first != second
+    assert draw(2)[0] != first
+    assert torch.equal(torch.get_rng_state(), host_state)
+    assert fallbacks() == {"aten::randperm": 6}
+
+
+BAD_CALLS = {
+    "broadcast": lambda x: x + x[:, :2],
+    "in_place_broadcast": lambda x: x[0].clone().add_(x),
+    "matmul": lambda x: x @ x,
+    "matmul_dtypes": lambda x: x @ x.t().double(),
+    "linear": lambda x: F.linear(x, x, x[0]),
+    "cat": lambda x: torch.cat([x, x.t()]),
+    "dimension": lambda x: x.sum(2),
+    "view": lambda x: x.t().view(-1),
+    "cast": lambda x: x.long().mul_(0.5),
+    "bool_subtraction": lambda x: (x > 0) - (x > 0),
+    "overlap": lambda x: x.view(-1)[1:].add_(x.view(-1)[:-1]),
+    "repeated_target": lambda x: x[0].expand(2, 3).add_(1),
+    "loss": lambda x: F.nll_loss(x, x[0].long()),
+    "channels": lambda x: F.conv2d(x[None, None], x[None, None].expand(1, 2, 2, 3)),
+    "window": lambda x: F.max_pool2d(x[None], 5),
+    "layer_norm": lambda x: F.layer_norm(x, (2,)),
+    "empty_maximum": lambda x: x[:0].amax(0),
+}
+
+
+@pytest.mark.parametrize("call", BAD_CALLS.values(), ids=BAD_CALLS)
+def test_bad_calls_raise_what_the_cpu_raises(call):
+    counted = torch.anygpu.stats()["cpu_fallbacks"]
+    errors = []
+    for device in ("cpu", DEVICE):
+        with pytest.raises((RuntimeError, IndexError, ValueError)) as caught:
+            call(torch.ones(2, 3, device=device))
+        errors.append((caught.type, str(caught.value)))
+    assert errors[0] == errors[1]
+    assert torch.anygpu.stats()["cpu_fallbacks"] == counted
+
+
+@pytest.mark.parametrize("call", [torch.add, torch.mm, torch.atan2, lambda *two: torch.cat(two)])
+def test_mixed_devices(call):
+    here, there = torch.ones(2, 2, device=DEVICE), torch.ones(2, 2)
+    for operands in ((here, there), (there, here)):
+        with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
+            call(*operands)
+
+
+def test_a_bad_index_is_reported_and_the_device_goes_on():
+    table = torch.ones(4, 2, device=DEVICE)
+    with pytest.raises(IndexError, match="index_select: an index is outside the range 0 to 3"):
+        F.embedding(torch.tensor([4], device=DEVICE), table).cpu()
+    assert table.sum().item() == 8
+
+
+def test_what_cannot_fit_fails_at_the_call():
+    with pytest.raises(torch.OutOfMemoryError, match="exceeds"):
+        torch.empty(2**50, device=DEVICE)

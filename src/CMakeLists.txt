@@ -9,15 +9,16 @@ list(REMOVE_ITEM sources ${loop_sources})
 
 # The CPU's loops, once for each instruction set. Integers wrap, as in PyTorch, and floats are
 # fused only where the source says so.
-function(add_loops name)
-  add_library(${name} OBJECT ${loop_sources})
+function(add_loops name files)
+  add_library(${name} OBJECT ${files})
   target_compile_options(${name} PRIVATE -fwrapv -ffp-contract=off -fno-math-errno
                                          -fno-trapping-math -fopenmp-simd ${ARGN})
   set(loops ${loops} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
-add_loops(loops_baseline)
+add_loops(loops_baseline "${loop_sources}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  add_loops(loops_avx2 -mavx2 -mfma -DANYGPU_AVX2)
+  add_loops(loops_avx2 "${loop_sources}" -mavx2 -mfma -DANYGPU_AVX2)
+  add_loops(loops_avx512 kernels/cpu/product.c -mavx512f -DANYGPU_AVX512)
 endif()
 
 # Kernel templates are compiled at run time, so the library carries their text.

@@ -151,7 +151,7 @@ static const struct backend_functions backend_functions = {
 static const struct cpu_loops *best_loops(void) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return &loops_avx2;
+        return __builtin_cpu_supports("avx512f") ? &loops_avx512 : &loops_avx2;
 #endif
     return &loops_baseline;
 }

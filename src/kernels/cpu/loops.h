@@ -20,7 +20,7 @@ struct matrix {
 };
 
 /* A product's `pitch` is a multiple of this, and what lies past its columns may be overwritten. */
-enum { PITCH_MULTIPLE = 8 };
+enum { PITCH_MULTIPLE = 16 };
 
 struct product {
     int64_t rows, columns, depth;
@@ -72,6 +72,6 @@ struct cpu_loops {
 };
 
 /* The baseline is NEON on 64-bit Arm, and portable C elsewhere. */
-extern const struct cpu_loops loops_baseline, loops_avx2;
+extern const struct cpu_loops loops_baseline, loops_avx2, loops_avx512;
 
 #endif

@@ -3,9 +3,14 @@
 
 #include "base/arithmetic.h"
 
-/* Twelve sums and their operands fill AVX2's sixteen registers. A panel of the right operand stays
- * in the first-level cache while the left operand's rows go by. */
-enum { MAX_SUMS = 12, MAX_ROWS = 6, MAX_VECTORS = 3, PANEL_DEPTH = 256, ROWS_WORTH_PACKING = 48 };
+/* A block's sums and their operands fill the registers. A panel of the right operand stays in the
+ * first-level cache while the left operand's rows go by. */
+#ifdef ANYGPU_AVX512
+enum { MAX_SUMS = 24, MAX_VECTORS = 4, USUAL_VECTORS = 4, PANEL_DEPTH = 128 };
+#else
+enum { MAX_SUMS = 12, MAX_VECTORS = 3, USUAL_VECTORS = 2, PANEL_DEPTH = 256 };
+#endif
+enum { MAX_ROWS = 6, ROWS_WORTH_PACKING = 48 };
 
 struct panel {
     const float *data;
@@ -64,7 +69,12 @@ static void multiply_rows(int rows, const struct matrix *left, const struct pane
     switch (SHAPE(rows, panel->vectors)) {
         CASES_TO_SIX(1)
         CASES_TO_SIX(2)
+#ifdef ANYGPU_AVX512
+        CASES_TO_SIX(3)
+        CASES_TO_SIX(4)
+#else
         CASES_TO_FOUR(3)
+#endif
     default:
         break;
     }
@@ -109,12 +119,12 @@ void VARIANT(multiply)(const struct product *product) {
         left.data += term * left.column_stride;
         for (int64_t column = 0, columns; column < product->columns; column += columns) {
             int64_t remaining = divide_up(product->columns - column, LANES);
-            struct panel panel = {.data = right->data + term * right->row_stride +
-                                          column * right->column_stride,
-                                  .stride = right->row_stride,
-                                  .depth = smaller(product->depth - term, PANEL_DEPTH),
-                                  .vectors = remaining <= MAX_VECTORS ? (int)remaining : 2,
-                                  .accumulate = product->accumulate || term > 0};
+            struct panel panel = {
+                .data = right->data + term * right->row_stride + column * right->column_stride,
+                .stride = right->row_stride,
+                .depth = smaller(product->depth - term, PANEL_DEPTH),
+                .vectors = remaining <= MAX_VECTORS ? (int)remaining : USUAL_VECTORS,
+                .accumulate = product->accumulate || term > 0};
             columns = smaller(product->columns - column, (int64_t)panel.vectors * LANES);
             if (right->column_stride != 1 || columns % LANES != 0 ||
                 (product->rows >= ROWS_WORTH_PACKING && panel.depth >= ROWS_WORTH_PACKING))

@@ -8,7 +8,9 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #define VECTORIZE _Pragma("omp simd")
 
-#ifdef ANYGPU_AVX2
+#if defined(ANYGPU_AVX512)
+#define VARIANT(name) name##_avx512
+#elif defined(ANYGPU_AVX2)
 #define VARIANT(name) name##_avx2
 #else
 #define VARIANT(name) name##_baseline
@@ -18,7 +20,20 @@ extern const struct pointwise_loops VARIANT(pointwise_loops);
 extern const struct window_loops VARIANT(window_loops);
 void VARIANT(multiply)(const struct product *product);
 
-#if defined(ANYGPU_AVX2)
+#if defined(ANYGPU_AVX512)
+
+#include <immintrin.h>
+enum { LANES = 16 };
+typedef __m512 vector;
+ALWAYS_INLINE vector vector_load(const float *from) { return _mm512_loadu_ps(from); }
+ALWAYS_INLINE void vector_store(float *to, vector value) { _mm512_storeu_ps(to, value); }
+ALWAYS_INLINE vector vector_splat(float value) { return _mm512_set1_ps(value); }
+ALWAYS_INLINE vector vector_add(vector a, vector b) { return _mm512_add_ps(a, b); }
+ALWAYS_INLINE vector vector_multiply_add(vector a, vector b, vector c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+#elif defined(ANYGPU_AVX2)
 
 #include <immintrin.h>
 #define SIMD_NAME "AVX2"

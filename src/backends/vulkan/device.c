@@ -73,6 +73,9 @@ static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_re
             }
         }
     }
+    if (number == 0)
+        return FAIL(AG_UNAVAILABLE, "Vulkan finds only a software renderer; install your GPU's "
+                                    "driver");
     return FAIL(AG_UNAVAILABLE, "Vulkan has %d device%s here", number, number == 1 ? "" : "s");
 }
 

@@ -18,9 +18,7 @@ from anygpu.module import devices, memory, random, streams
 
 NAME = "anygpu"
 ALIASES = ("cuda", "mps")
-LEGACY_TYPES = [
-    f"{kind}Tensor" for kind in "BFloat16 Bool Byte Char Double Float Half Int Long Short".split()
-]
+LEGACY_KINDS = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
 
 Function = Callable[..., Any]
 
@@ -128,7 +126,7 @@ class _LegacyType(type):
 def _alias_legacy_types() -> None:
     """The originals are tied to CUDA's dispatch key, and are unusable in a build without it."""
     dtypes: dict[object, torch.dtype] = {}
-    for name in LEGACY_TYPES:
+    for name in [f"{kind}Tensor" for kind in LEGACY_KINDS.split()]:
         dtype = getattr(torch, name).dtype
         members = {"dtype": dtype, "is_cuda": True, "__module__": "torch.cuda"}
         setattr(torch.cuda, name, _LegacyType(name, (), members))

@@ -24,7 +24,7 @@ def _explain_failure_on_own_gpu(
             raise
         raise RuntimeError(
             "anygpu: PyTorch cannot run backward on its own GPU device once anygpu is imported, so"
-            ' either remove the import, or use the device "anygpu", or call anygpu.activate() first.'
+            ' remove the import, or use the device "anygpu", or call anygpu.activate() first.'
         ) from None
 
 

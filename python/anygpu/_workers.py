@@ -23,7 +23,7 @@ def _with_additions(original: Callable[[str], dict[str, Any]], name: str) -> dic
 
 
 def call_first_in_each(function: Callable[..., None], *arguments: object) -> None:
-    """Have each worker make this call, in place of any earlier one, before it imports `__main__`."""
+    """Have each worker make this call, and no earlier one, before it imports `__main__`."""
     if not _additions:
         # A worker unpickles this dictionary before all else, and ignores the keys it does not know.
         wrap(multiprocessing.spawn, "get_preparation_data", _with_additions)

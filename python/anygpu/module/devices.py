@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from typing import TypeAlias
 
 import torch
 
@@ -22,7 +23,7 @@ __all__ = [
     "synchronize",
 ]
 
-Device = torch.device | str | int | None
+Device: TypeAlias = torch.device | str | int | None
 
 
 @dataclasses.dataclass(frozen=True)

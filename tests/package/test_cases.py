@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 CASES = Path(__file__).parent / "cases"
-PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
+PYTEST = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 
 
 def assert_passed(result):

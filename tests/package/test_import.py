@@ -35,7 +35,7 @@ else:
     torch.cuda._lazy_init = lambda: None
     x = StandIn("cuda:0")
 x.requires_grad_()
-for loss in (x * 2, (x * 2).cpu()):
+for loss in (x * 2, torch.ops.aten._to_copy(x * 2, device=torch.device("cpu"))):
     try:
         loss.backward()
     except RuntimeError as error:
@@ -56,3 +56,8 @@ def test_backward_on_pytorchs_own_gpu_is_refused_in_one_sentence(python):
     refusals = [line.partition(" once ")[0] for line in result.stdout.splitlines()]
     expected = "anygpu: PyTorch cannot run backward on its own GPU device"
     assert refusals == [expected] * 2, result.stdout + result.stderr
+
+
+def test_activating_after_cuda_has_started_is_refused(python):
+    result = python("-c", "import anygpu, torch; torch.cuda._initialized = True; anygpu.activate()")
+    assert result.stderr.endswith("activate() must come before the first use of CUDA\n")

@@ -1,4 +1,4 @@
-"""pip's ways to install the package, outside the checkout and without PyTorch at build time."""
+"""Installing with pip, outside the checkout and without PyTorch at build time."""
 
 import importlib.util
 import re
@@ -81,6 +81,15 @@ def test_a_wheel(succeed, programs, check_installation, tmp_path):
 def test_a_git_address(succeed, programs, check_installation):
     succeed(programs / "pip", "install", f"git+{ROOT.as_uri()}")
     check_installation()
+
+
+@pytest.mark.slow
+def test_the_newest_pytorch(succeed, programs, settings):
+    requirements = ROOT / "scripts/requirements"
+    newest, tools = requirements / "newest_pytorch.txt", requirements / "tools.txt"
+    succeed(programs / "pip", "install", "-r", newest, "-r", tools)
+    tests = [Path(__file__).with_name(name) for name in ("test_cases.py", "test_import.py")]
+    succeed(programs / "python", "-m", "pytest", *tests, PYTHONPATH=settings["PYTHONPATH"])
 
 
 def test_one_message_names_all_missing_system_packages(run, tmp_path):

@@ -75,6 +75,12 @@ def test_moving_a_tensor_to_where_it_is_copies_nothing(alias, requires_grad):
     assert x.to(alias, copy=True).data_ptr() != x.data_ptr()
 
 
+def test_gradients_cross_the_move(alias):
+    x = torch.ones(2, requires_grad=True)
+    (x.to(alias) * 2 + x.cuda() + x.to(device=alias, dtype=torch.float16)).sum().backward()
+    assert (x.grad.is_cpu, x.grad.tolist()) == (True, [4, 4])
+
+
 def test_moving_a_model_keeps_ties_and_an_earlier_optimizer(alias):
     model = nn.Sequential(nn.Embedding(5, 3), nn.Linear(3, 5, bias=False))
     model[1].weight = model[0].weight
@@ -182,7 +188,7 @@ def test_the_gradient_scaler(make):
 @pytest.mark.parametrize("zipped", [True, False])
 def test_loading(alias, zipped, monkeypatch):
     def load(saved, **options):
-        return torch.load(io.BytesIO(saved.getvalue()), **options)
+        return torch.load(io.BytesIO(saved.getvalue()), weights_only=zipped, **options)
 
     x, plain, tagged = torch.arange(4.0), io.BytesIO(), io.BytesIO()
     torch.save(x, plain, _use_new_zipfile_serialization=zipped)
@@ -274,7 +280,7 @@ def test_the_legacy_types():
     assert torch.ones(1).is_cpu
 
 
-@pytest.mark.parametrize("convert", [nn.DataParallel, torch.compile, torch.jit.script])
+@pytest.mark.parametrize("convert", [nn.DataParallel, torch.compile, torch.jit._script.script])
 def test_wrapped_models(convert):
     reference = nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0)
     model, x = convert(copy.deepcopy(reference).cuda()), torch.randn(3, 2, 4)

@@ -1,9 +1,8 @@
 """`torch.anygpu` after `import anygpu`, without the aliases."""
 
+import anygpu
 import pytest
 import torch
-
-import anygpu
 
 MEBIBYTE = 2**20
 

@@ -70,12 +70,12 @@ void install_foreach(torch::Library &library) {
                          find_operator(listed)->schema(), Kernel::named(single))));
     };
     for (std::string form : {"", "_"}) {
-        for (std::string name : {"add" + form, "sub" + form, "mul" + form, "div" + form}) {
+        for (const std::string &name : {"add" + form, "sub" + form, "mul" + form, "div" + form}) {
             add(name, ".List", name + ".Tensor");
             add(name, ".Scalar", name + ".Scalar");
             add(name, ".ScalarList", name + ".Scalar");
         }
-        for (std::string name : {"addcmul" + form, "addcdiv" + form}) {
+        for (const std::string &name : {"addcmul" + form, "addcdiv" + form}) {
             add(name, ".Scalar", name);
             add(name, ".ScalarList", name);
         }

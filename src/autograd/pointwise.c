@@ -98,13 +98,6 @@ static void write_in_place(struct frame *frame, enum function function, const st
                           (const struct view *[MAX_INPUTS]){target, source});
 }
 
-/* The old values have no say in the new ones. */
-static const struct view *overwrite_gradient(struct frame *frame, const struct node *node,
-                                             int input, const struct view *gradient) {
-    (void)node;
-    return input == 0 ? OP(frame, zero_gradient, gradient) : gradient;
-}
-
 /* The gradient may need values that the write destroys, so the operator works on copies. Those
  * that the tape does not save are fused away. */
 static void write_and_record(struct call *call, enum function function, ag_tensor *target,
@@ -117,8 +110,12 @@ static void write_and_record(struct call *call, enum function function, ag_tenso
         return;
     }
     if (function == FUNCTION_copy) {
-        call_record(call, view, overwrite_gradient);
+        struct node *node = call_record(call, view, pass_gradient);
         op_copy_into(frame, view, source);
+        if (node) { /* the old values have no say in the new ones */
+            node_release(node->inputs[0].node);
+            node->inputs[0].node = NULL;
+        }
     } else {
         const struct view *inputs[MAX_INPUTS] = {op_clone(frame, view, view->dtype), source};
         if (source && source->storage == view->storage)

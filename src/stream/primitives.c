@@ -21,19 +21,19 @@ ag_status primitive_upload(const char *name, const struct view *output, const vo
     if (count == 0)
         return AG_OK;
     size_t bytes = (size_t)count * (size_t)dtypes[output->dtype].size;
-    struct view snapshot = {.kind = VIEW_NUMBER, .number.host = malloc(bytes)};
-    if (!snapshot.number.host)
+    uint8_t *copy = malloc(bytes);
+    if (!copy)
         return FAIL_HOST_MEMORY();
-    memcpy(snapshot.number.host, source, bytes);
-    if (output->dtype == AG_BOOL)
-        for (uint8_t *byte = snapshot.number.host; bytes--; byte++)
-            *byte = *byte != 0;
+    memcpy(copy, source, bytes);
+    for (size_t i = 0; output->dtype == AG_BOOL && i < bytes; i++)
+        copy[i] = copy[i] != 0;
 
+    struct view snapshot = {.kind = VIEW_NUMBER, .number.host = copy};
     struct record record = {name, plain_operation(PRIMITIVE_UPLOAD, 1, 1), {&snapshot, output}};
     ag_status status = stream_append(view_stream(output), &record, count);
     if (status != AG_OK)
-        free(snapshot.number.host); /* else the executor frees it */
-    return status;
+        free(copy);
+    return status; /* NOLINT(clang-analyzer-unix.Malloc): else the executor frees it */
 }
 
 ag_status primitive_download(const char *name, void *destination, const struct view *input) {
@@ -94,49 +94,57 @@ static void copy_as_integers(struct record *record, struct view retyped[2]) {
     record->operation.dtype = AG_INT64;
 }
 
-static ag_status append_map(const char *name, enum function function, ag_dtype dtype,
-                            const struct view *output, const struct view *const *inputs) {
-    int arity = functions[function].arity;
-    struct record record = {name, plain_operation(PRIMITIVE_MAP, arity, 1), {0}};
-    record.operation.function = function;
-    record.operation.dtype = dtype;
-    for (int i = 0; i < arity; i++)
-        record.operands[i] = inputs[i];
-    record.operands[arity] = output;
-    struct view narrowed[MAX_RECORD_OPERANDS];
+static ag_status append_map(struct record record) {
+    struct view narrowed[MAX_RECORD_OPERANDS], retyped[2];
+    const struct view *first = record.operands[0],
+                      *output = record.operands[record.operation.input_count];
     if (layout_repeats(&output->layout))
         keep_last_repeats(&record, narrowed);
-    struct view retyped[2];
-    if (function == FUNCTION_copy && output->dtype == AG_FLOAT64 && inputs[0]->storage &&
-        inputs[0]->dtype == AG_FLOAT64 && !stream_backend(view_stream(output))->has_float64)
+    if (record.operation.function == FUNCTION_copy && output->dtype == AG_FLOAT64 &&
+        first->storage && first->dtype == AG_FLOAT64 &&
+        !stream_backend(view_stream(output))->has_float64)
         copy_as_integers(&record, retyped);
     return append(&record, view_count(output));
+}
+
+static struct record map_record(const char *name, enum function function, ag_dtype dtype) {
+    struct record record = {
+        name, plain_operation(PRIMITIVE_MAP, functions[function].arity, 1), {0}};
+    record.operation.function = function;
+    record.operation.dtype = dtype;
+    return record;
+}
+
+/* The caller releases the copy's storage, which may be NULL, also on failure. */
+static ag_status copy_aside(const char *name, struct view *copy, const struct view *input) {
+    view_copy(copy, input);
+    layout_make_contiguous(&copy->layout);
+    copy->storage = NULL;
+    TRY(view_allocate(copy, view_stream(input)));
+    struct record record = map_record(name, FUNCTION_copy, copy->dtype);
+    record.operands[0] = input;
+    record.operands[1] = copy;
+    return append_map(record);
 }
 
 ag_status primitive_map(const char *name, enum function function, ag_dtype dtype,
                         const struct view *output, const struct view *const *inputs) {
     if (view_count(output) == 0)
         return AG_OK;
-    const struct view *safe[MAX_INPUTS] = {0};
+    struct record record = map_record(name, function, dtype);
     struct view copies[MAX_INPUTS];
     int copy_count = 0;
     ag_status status = AG_OK;
-    for (int i = 0; i < functions[function].arity && status == AG_OK; i++) {
-        safe[i] = inputs[i];
-        if (!overlaps_unevenly(output, inputs[i]))
-            continue;
-        struct view *copy = &copies[copy_count];
-        view_copy(copy, inputs[i]);
-        layout_make_contiguous(&copy->layout);
-        status = view_allocate(copy, view_stream(output));
-        if (status == AG_OK) {
-            copy_count++;
-            safe[i] = copy;
-            status = append_map(name, FUNCTION_copy, copy->dtype, copy, &inputs[i]);
+    for (int i = 0; i < record.operation.input_count && status == AG_OK; i++) {
+        record.operands[i] = inputs[i];
+        if (overlaps_unevenly(output, inputs[i])) {
+            record.operands[i] = &copies[copy_count];
+            status = copy_aside(name, &copies[copy_count++], inputs[i]);
         }
     }
+    record.operands[record.operation.input_count] = output;
     if (status == AG_OK)
-        status = append_map(name, function, dtype, output, safe);
+        status = append_map(record);
     for (int i = 0; i < copy_count; i++)
         storage_release(copies[i].storage);
     return status;

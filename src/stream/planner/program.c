@@ -69,24 +69,28 @@ static int append(struct writer *writer, struct instruction instruction) {
     return writer->instruction_count++;
 }
 
+static uint16_t spread(struct writer *writer, uint16_t value) {
+    const struct instruction *row = &writer->instructions[value];
+    if (row->level != LEVEL_ROW)
+        return value;
+    return (uint16_t)append(writer, (struct instruction){.opcode = OPCODE_SPREAD,
+                                                         .type = row->type,
+                                                         .level = LEVEL_ELEMENT,
+                                                         .stage = row->stage,
+                                                         .argument_count = 1,
+                                                         .arguments = {value}});
+}
+
 /* Raises the instruction to the level and stage of its arguments, and them to its level. */
 static int emit(struct writer *writer, struct instruction instruction) {
     for (int i = 0; i < instruction.argument_count; i++) {
         const struct instruction *argument = &writer->instructions[instruction.arguments[i]];
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): arguments have been appended */
         instruction.level = (uint8_t)larger(instruction.level, argument->level);
         instruction.stage = (uint8_t)larger(instruction.stage, argument->stage);
     }
-    for (int i = 0; i < instruction.argument_count && instruction.level == LEVEL_ELEMENT; i++) {
-        const struct instruction *argument = &writer->instructions[instruction.arguments[i]];
-        if (argument->level == LEVEL_ROW)
-            instruction.arguments[i] = (uint16_t)append(
-                writer, (struct instruction){.opcode = OPCODE_SPREAD,
-                                             .type = argument->type,
-                                             .level = LEVEL_ELEMENT,
-                                             .stage = argument->stage,
-                                             .argument_count = 1,
-                                             .arguments = {instruction.arguments[i]}});
-    }
+    for (int i = 0; i < instruction.argument_count && instruction.level == LEVEL_ELEMENT; i++)
+        instruction.arguments[i] = spread(writer, instruction.arguments[i]);
     if (instruction.opcode == OPCODE_REDUCE) {
         instruction.level = LEVEL_ROW;
         instruction.stage++;

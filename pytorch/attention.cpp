@@ -19,6 +19,11 @@ int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const a
     bool suits =
         at::globalContext().userEnabledOverrideableSDP() && dropout >= 0 && dropout <= 1 &&
         (query.scalar_type() == c10::kFloat || c10::isReducedFloatingType(query.scalar_type()));
+    // vmap and grad have no rules for them either.
+    suits =
+        suits &&
+        !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode) &&
+        !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerFrontMode);
     for (const at::Tensor *tensor : {&query, &key, &value})
         suits = suits && !tensor->is_nested() && tensor->dim() == 4 && tensor->numel() > 0 &&
                 tensor->sizes().slice(0, 2) == query.sizes().slice(0, 2) &&

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "fallback.h"
 #include "memory.h"
 
 #include <ATen/MemoryOverlap.h>
@@ -14,7 +15,8 @@ Call::Call(const c10::FunctionSchema &called, c10::ArrayRef<c10::IValue> given,
     for (size_t result = 0; result < destinations.size(); result++) {
         const at::Tensor *output = destination(result);
         for (size_t i = 0; output && i < arguments.size(); i++)
-            if (arguments[i].isTensor() && arguments[i].toTensor().has_storage())
+            if (arguments[i].isTensor() && arguments[i].toTensor().has_storage() &&
+                !is_read_first(schema.arguments()[i]))
                 at::assert_no_partial_overlap(*output, arguments[i].toTensor());
     }
 }

@@ -48,7 +48,10 @@ class Call {
     // The next result, where it is not a tensor on the device.
     void give_value(c10::IValue value);
     // Makes four-dimensional results channels-last if this tensor is.
-    void follow_format_of(const at::Tensor &model) { format = model.suggest_memory_format(); }
+    void follow_format_of(const at::Tensor &model) {
+        if (model.suggest_memory_format() == c10::MemoryFormat::ChannelsLast)
+            format = c10::MemoryFormat::ChannelsLast;
+    }
 
     // Throws Refusal, if at all, before it writes anything.
     Results finish();

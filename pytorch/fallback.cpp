@@ -91,7 +91,8 @@ class Mirror {
                 continue;
             at::assert_no_internal_overlap(written.on_device);
             for (const Pair &other : pairs)
-                at::assert_no_partial_overlap(written.on_device, other.on_device);
+                if (!other.is_read_first)
+                    at::assert_no_partial_overlap(written.on_device, other.on_device);
         }
     }
 
@@ -110,9 +111,9 @@ class Mirror {
             for (const Pair &pair : pairs)
                 if (is_written(result) && pair.on_cpu.is_same(tensor))
                     return pair.on_device;
-            TORCH_CHECK_NOT_IMPLEMENTED(tensor.layout() == c10::kStrided && !result.alias_info(),
-                                        "anygpu: ", schema.name(),
-                                        " is not supported; move its input to the CPU");
+            TORCH_CHECK_NOT_IMPLEMENTED(
+                !tensor.is_nested() && tensor.layout() == c10::kStrided && !result.alias_info(),
+                "anygpu: ", schema.name(), " is not supported; move its input to the CPU");
             return copy_to_device(tensor);
         });
     }
@@ -120,7 +121,7 @@ class Mirror {
   private:
     struct Pair {
         at::Tensor on_device, on_cpu;
-        bool is_written;
+        bool is_written, is_read_first;
     };
 
     at::Tensor copy_of(const at::Tensor &tensor, const c10::Argument &argument) {
@@ -130,7 +131,9 @@ class Mirror {
                 return pair.on_cpu;
             }
         }
-        return pairs.emplace_back(Pair{tensor, copy_to_cpu(tensor), may_be_written(argument)})
+        return pairs
+            .emplace_back(Pair{tensor, copy_to_cpu(tensor), may_be_written(argument),
+                               anygpu::is_read_first(argument)})
             .on_cpu;
     }
 

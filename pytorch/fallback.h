@@ -10,6 +10,11 @@ namespace anygpu {
 
 void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack);
 
+// A value to be filled in may be an element of the target: x.fill_(x[0]).
+inline bool is_read_first(const c10::Argument &argument) {
+    return argument.name() == "value" || argument.name() == "values";
+}
+
 // Counts it, then warns or throws as ANYGPU_FALLBACK says.
 void note_fallback(const std::string &name);
 std::string fallback_counts();

@@ -80,6 +80,7 @@ void convolution(Call &call) {
     require_one_dtype({input, weight, bias});
     image_settings settings = settings_of(call);
     call.follow_format_of(call["input"].toTensor());
+    call.follow_format_of(call["weight"].toTensor());
     call.give(engine->op_conv(call, input, weight, bias, &settings));
 }
 

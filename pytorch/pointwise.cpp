@@ -1,5 +1,7 @@
 #include "kernel.h"
 
+#include <cfloat>
+
 namespace anygpu {
 namespace {
 
@@ -9,6 +11,26 @@ using Operands = std::array<const view *, MAX_INPUTS>;
 enum Takes { ANYTHING, NUMBERS, FLOATS };
 
 bool holds_floats(const view *operand) { return c10::isFloatingType(torch_dtype(operand->dtype)); }
+
+// PyTorch refuses to store a number that overflows the tensor's dtype.
+const view *fitting(const view *number, const view *tensor) {
+    if (!number || number->kind != VIEW_NUMBER ||
+        (holds_floats(number) && !std::isfinite(number->number.real)))
+        return number;
+    double value =
+        holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
+    constexpr struct {
+        ag_dtype dtype;
+        double lowest, highest;
+    } ranges[] = {{AG_UINT8, 0, UINT8_MAX},         {AG_INT8, INT8_MIN, INT8_MAX},
+                  {AG_INT16, INT16_MIN, INT16_MAX}, {AG_INT32, INT32_MIN, INT32_MAX},
+                  {AG_FLOAT16, -65504, 65504},      {AG_BFLOAT16, -0x1.fep127, 0x1.fep127},
+                  {AG_FLOAT32, -FLT_MAX, FLT_MAX}};
+    for (const auto &range : ranges)
+        Call::require(range.dtype != tensor->dtype ||
+                      (value >= range.lowest && value <= range.highest));
+    return number;
+}
 
 void give_pointwise(Call &call, function function, const Operands &operands) {
     if (const view *target = call.target()) {
@@ -47,6 +69,7 @@ void add_with_alpha(Call &call, bool subtracts, int first, int second) {
     }
     Call::require(left->dtype != AG_BOOL && right->dtype != AG_BOOL && !alpha.isBoolean() &&
                   (alpha.isIntegral(false) || holds_floats(left) || holds_floats(right)));
+    fitting(call.number(alpha), left);
     give_pointwise(call, FUNCTION_add_scaled,
                    {left, right, call.number(subtracts ? -alpha : alpha)});
 }
@@ -65,12 +88,20 @@ void power(Call &call) {
     Call::require(base->dtype != AG_BOOL && exponent->dtype != AG_BOOL);
     if (exponent->kind == VIEW_NUMBER && !holds_floats(exponent) && !holds_floats(base))
         Call::require(exponent->number.integer >= 0);
-    give_pointwise(call, FUNCTION_pow, {base, exponent});
+    // PyTorch takes these for roots, which differ from powers at -0 and at -infinity.
+    bool is_root = exponent->kind == VIEW_NUMBER && holds_floats(exponent) &&
+                   std::abs(exponent->number.real) == 0.5;
+    give_pointwise(call,
+                   !is_root                    ? FUNCTION_pow
+                   : exponent->number.real > 0 ? FUNCTION_sqrt
+                                               : FUNCTION_rsqrt,
+                   {base, exponent});
 }
 
 void clamp(Call &call) {
     const view *input = call.tensor(call[0]);
-    const view *low = call.operand(call["min"]), *high = call.operand(call["max"]);
+    const view *low = fitting(call.operand(call["min"]), input),
+               *high = fitting(call.operand(call["max"]), input);
     Call::require((low || high) && input->dtype != AG_BOOL);
     give_pointwise(call,
                    !low    ? FUNCTION_minimum
@@ -96,7 +127,8 @@ const view *value_for(Call &call, const view *target) {
     c10::Scalar scalar = value.isTensor() ? value.toTensor().item()
                          : value.isNone() ? 0
                                           : value.toScalar();
-    return call.number(target->dtype == AG_BOOL ? c10::Scalar(scalar.toBool()) : scalar);
+    return fitting(call.number(target->dtype == AG_BOOL ? c10::Scalar(scalar.toBool()) : scalar),
+                   target);
 }
 
 void fill(Call &call) {

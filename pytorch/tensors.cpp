@@ -92,6 +92,9 @@ at::Scalar item(const at::Tensor &self) {
     return copy_to_cpu(self.numel() == 1 ? self : self.as_strided({}, {})).item();
 }
 
+// Copy-on-write would go unnoticed, since nothing asks for a pointer to write through.
+at::Tensor lazy_clone(const at::Tensor &self) { return self.clone(); }
+
 // Every stream is the same queue.
 void record_stream(at::Tensor &, c10::Stream) {}
 
@@ -117,6 +120,7 @@ void install_tensors(torch::Library &library) {
     library.impl("resize_", TORCH_FN(resize));
     library.impl("copy_", TORCH_FN(copy));
     library.impl("_local_scalar_dense", TORCH_FN(item));
+    library.impl("_lazy_clone", TORCH_FN(lazy_clone));
     library.impl("record_stream", TORCH_FN(record_stream));
 }
 

@@ -38,4 +38,6 @@ def register() -> None:
     # torch.accelerator.synchronize does nothing until PyTorch has seen the device named, which it
     # never does in a script that says "cuda". This counts as naming it, and opens nothing.
     torch.accelerator.current_device_index()
+    # The transformer layers' fast path takes this device for CUDA, and needs nested tensors.
+    torch.backends.mha.set_fastpath_enabled(False)
     wrap(torch.autograd, "_engine_run_backward", _explain_failure_on_own_gpu)

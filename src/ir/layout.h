@@ -41,7 +41,7 @@ static inline void layout_copy(struct layout *copy, const struct layout *layout)
 
 /* Gives the layout row-major strides and no offset. */
 void layout_make_contiguous(struct layout *layout);
-/* The same, but with dimensions nested as they are in `model`, which has the same sizes. */
+/* The same, but with dimensions nested as they are in `model`, which has the same rank. */
 void layout_make_dense_like(struct layout *layout, const struct layout *model);
 
 void layout_insert_dimension(struct layout *layout, int dimension, int64_t size, int64_t stride);

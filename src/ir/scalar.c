@@ -4,9 +4,12 @@
 #include <string.h>
 
 const struct function_row functions[FUNCTION_COUNT] = {
-#define REAL(name, arity, result, real) {#name, arity, RESULT_##result, #real, NULL},
-#define INTEGER(name, arity, result, integer) {#name, arity, RESULT_##result, NULL, #integer},
-#define EITHER(name, arity, result, real, integer) {#name, arity, RESULT_##result, #real, #integer},
+#define REAL(name, arity, result, real) {#name, arity, RESULT_##result, false, #real, NULL},
+#define INTEGER(name, arity, result, integer)                                                      \
+    {#name, arity, RESULT_##result, false, NULL, #integer},
+#define EITHER(name, arity, result, real, integer)                                                 \
+    {#name, arity, RESULT_##result, false, #real, #integer},
+#define PERIODIC(name, arity, result, real) {#name, arity, RESULT_##result, true, #real, NULL},
 #include "ir/functions.def"
 };
 

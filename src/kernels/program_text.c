@@ -16,9 +16,14 @@ static enum type argument_type(const struct form *form, const struct instruction
     return form->instructions[instruction->arguments[0]].type;
 }
 
+/* A value of the elements is an array, with an item for each of the thread's columns. */
+static void write_name(struct text *text, const struct form *form, int number) {
+    text_append(text, form->instructions[number].level == LEVEL_ELEMENT ? "v%d[item]" : "v%d",
+                number);
+}
+
 void write_scalar_functions(struct text *text, const struct form *form) {
     bool written[FUNCTION_COUNT][TYPE_COUNT] = {0};
-    text_append(text, "#define moderate false\n");
     FOR_EACH_INSTRUCTION (number, form) {
         const struct instruction *instruction = &form->instructions[number];
         if (instruction->opcode != OPCODE_APPLY && instruction->opcode != OPCODE_REDUCE)
@@ -32,8 +37,8 @@ void write_scalar_functions(struct text *text, const struct form *form) {
         text_append(text, "FUNCTION %s %s_of_%s(", result, row->name, type_names[type]);
         for (int i = 0; i < row->arity; i++)
             text_append(text, "%s%s %c", i ? ", " : "", type_names[type], 'a' + i);
-        text_append(text, ") { return %s(%s); }\n", result,
-                    type_is_float(type) ? row->real : row->integer);
+        text_append(text, "%s) { return %s(%s); }\n", row->periodic ? ", bool moderate" : "",
+                    result, type_is_float(type) ? row->real : row->integer);
     }
 }
 
@@ -80,28 +85,47 @@ static void open_access(struct text *text, const struct form *form, const char *
 static void write_store(struct text *text, const struct form *form,
                         const struct instruction *store) {
     if (form->operands[store->source].vector) {
-        text_append(text, "stored%d[item] = v%d;\n", store->source, store->arguments[0]);
+        text_append(text, "stored%d[item] = (", store->source);
     } else {
         open_access(text, form, "store", store->source);
-        text_append(text, ", v%d);\n", store->arguments[0]);
+        text_append(text, ", ");
     }
+    write_name(text, form, store->arguments[0]);
+    text_append(text, ");\n");
 }
 
 static void write_gather(struct text *text, const struct form *form,
                          const struct instruction *gather) {
-    int source = gather->source, position = gather->arguments[0];
-    text_append(text, "check_index(v%d, p.stride[%d][RANK], v%d, %s) ? ", position, source,
-                gather->arguments[1], gather->level == LEVEL_ROW ? "in_range" : "true");
-    open_access(text, form, "load", source);
-    text_append(text, " + index(v%d) * p.stride[%d][RANK + 1]) : %s(0)", position, source,
+    text_append(text, "check_index(");
+    write_name(text, form, gather->arguments[0]);
+    text_append(text, ", p.stride[%d][RANK], v%d, %s) ? ", gather->source, gather->arguments[1],
+                gather->level == LEVEL_ROW ? "in_range" : "true");
+    open_access(text, form, "load", gather->source);
+    text_append(text, " + index(");
+    write_name(text, form, gather->arguments[0]);
+    text_append(text, ") * p.stride[%d][RANK + 1]) : %s(0)", gather->source,
                 type_names[gather->type]);
 }
 
-static void write_value(struct text *text, const struct form *form, int number) {
+static void write_call(struct text *text, const struct form *form, int number, bool moderate) {
     const struct instruction *instruction = &form->instructions[number];
-    const char *type = type_names[instruction->type];
+    const struct function_row *row = &functions[instruction->function];
+    text_append(text, "%s_of_%s(", row->name, type_names[argument_type(form, instruction)]);
+    if (instruction->opcode == OPCODE_REDUCE)
+        text_append(text, "v%d, ", number);
+    for (int i = 0; i < instruction->argument_count; i++) {
+        text_append(text, "%s", i ? ", " : "");
+        write_name(text, form, instruction->arguments[i]);
+    }
+    text_append(text, "%s)", !row->periodic ? "" : moderate ? ", true" : ", false");
+}
+
+static void write_assignment(struct text *text, const struct form *form, int number,
+                             bool moderate) {
+    const struct instruction *instruction = &form->instructions[number];
     int source = instruction->source;
-    text_append(text, "%s v%d = ", type, number);
+    write_name(text, form, number);
+    text_append(text, " = ");
     switch (instruction->opcode) {
     case OPCODE_LOAD:
         if (form->operands[source].vector) {
@@ -112,7 +136,7 @@ static void write_value(struct text *text, const struct form *form, int number) 
         }
         break;
     case OPCODE_RAMP:
-        text_append(text, "%s(", type);
+        text_append(text, "%s(", type_names[instruction->type]);
         write_offset(text, form, source, true);
         text_append(text, ")");
         break;
@@ -126,16 +150,45 @@ static void write_value(struct text *text, const struct form *form, int number) 
         write_gather(text, form, instruction);
         break;
     case OPCODE_SPREAD:
-        text_append(text, "v%d", instruction->arguments[0]);
+        write_name(text, form, instruction->arguments[0]);
         break;
     default:
-        text_append(text, "%s_of_%s(", functions[instruction->function].name,
-                    type_names[argument_type(form, instruction)]);
-        for (int i = 0; i < instruction->argument_count; i++)
-            text_append(text, "%sv%d", i ? ", " : "", instruction->arguments[i]);
-        text_append(text, ")");
+        write_call(text, form, number, moderate);
     }
     text_append(text, ";\n");
+}
+
+/* A value of the launch or of the row. */
+static void write_value(struct text *text, const struct form *form, int number) {
+    text_append(text, "%s ", type_names[form->instructions[number].type]);
+    write_assignment(text, form, number, false);
+}
+
+/* One test of the angles serves all of the thread's columns, which then run without a branch. */
+static void write_moderate_case(struct text *text, const struct form *form, int number) {
+    const struct instruction *instruction = &form->instructions[number];
+    text_append(text,
+                "bool moderate%d = true;\nFOR_EACH_ITEM moderate%d = all_of(moderate%d, magnitude(",
+                number, number, number);
+    write_name(text, form, instruction->arguments[instruction->argument_count - 1]);
+    text_append(text, ") < MODERATE_ANGLE, true);\nif (moderate%d) { FOR_EACH_ITEM ", number);
+    write_assignment(text, form, number, true);
+    text_append(text, "} else ");
+}
+
+static void write_items(struct text *text, const struct form *form, int number) {
+    const struct instruction *instruction = &form->instructions[number];
+    if (instruction->opcode != OPCODE_STORE && instruction->opcode != OPCODE_REDUCE)
+        text_append(text, "%s v%d[WIDTH];\n", type_names[instruction->type], number);
+    if (instruction->opcode == OPCODE_APPLY && functions[instruction->function].periodic &&
+        form->width > 1 && instruction->type == TYPE_F32)
+        write_moderate_case(text, form, number);
+    text_append(text, "{ FOR_EACH_ITEM ");
+    if (instruction->opcode == OPCODE_STORE)
+        write_store(text, form, instruction);
+    else
+        write_assignment(text, form, number, false);
+    text_append(text, "}\n");
 }
 
 static bool is_in_pass(const struct instruction *instruction, int pass) {
@@ -163,21 +216,9 @@ static void write_columns(struct text *text, const struct form *form, int pass) 
                         instruction->source);
         }
     }
-    text_append(text, "UNROLL for (i32 item = 0; item < WIDTH; item++) {\n");
-    FOR_EACH_INSTRUCTION (number, form) {
-        const struct instruction *instruction = &form->instructions[number];
-        if (!is_in_pass(instruction, pass))
-            continue;
-        if (instruction->opcode == OPCODE_STORE)
-            write_store(text, form, instruction);
-        else if (instruction->opcode == OPCODE_REDUCE)
-            text_append(text, "v%d = %s_of_%s(v%d, v%d);\n", number,
-                        functions[instruction->function].name, type_names[instruction->type],
-                        number, instruction->arguments[0]);
-        else
-            write_value(text, form, number);
-    }
-    text_append(text, "}\n");
+    FOR_EACH_INSTRUCTION (number, form)
+        if (is_in_pass(&form->instructions[number], pass))
+            write_items(text, form, number);
     FOR_EACH_INSTRUCTION (number, form) {
         if (moves_vector(form, number, OPCODE_STORE, pass)) {
             open_access(text, form, "store", form->instructions[number].source);

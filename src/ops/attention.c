@@ -7,6 +7,7 @@
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/storage.h"
 
 #include <math.h>
 
@@ -52,7 +53,18 @@ static const struct view *dropped(struct frame *frame, const struct attention *a
 const struct view *op_attention(struct frame *frame, const struct attention *attention) {
     const struct view *weights = weights_of(frame, attention);
     weights = dropped(frame, attention, weights, mask_for(frame, attention, weights));
-    return op_cast(frame, product(frame, weights, attention->value), attention->query->dtype);
+    const struct view *mixed = product(frame, weights, attention->value);
+    if (frame_failed(frame))
+        return &failed_view;
+    /* Laid out like the query, so that the heads can be joined again without a copy. */
+    struct layout layout = mixed->layout;
+    layout_make_dense_like(&layout, layout_repeats(&attention->query->layout)
+                                        ? &mixed->layout
+                                        : &attention->query->layout);
+    const struct view *result =
+        frame_allocate(frame, view_stream(mixed), attention->query->dtype, &layout);
+    op_copy_into(frame, result, mixed);
+    return result;
 }
 
 void op_attention_gradients(struct frame *frame, const struct attention *attention,

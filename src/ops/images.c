@@ -12,14 +12,14 @@
 /* Keeps a window's arithmetic within the 32 bits that kernels give it. */
 enum { MAX_WINDOW_REACH = 1 << 24 };
 
-static bool check_image(struct frame *frame, const struct view *image) {
-    const int64_t *sizes = image->layout.sizes;
-    if (image->layout.rank != IMAGE_RANK || sizes[IMAGE_Y] == 0 || sizes[IMAGE_X] == 0)
+static bool check_image(struct frame *frame, const struct layout *image) {
+    const int64_t *sizes = image->sizes;
+    if (image->rank != IMAGE_RANK || sizes[IMAGE_Y] == 0 || sizes[IMAGE_X] == 0)
         frame_reject(frame, "the input must be [batch, channels, height, width], not %s",
-                     shape_text(&image->layout).text);
+                     shape_text(image).text);
     else if (sizes[IMAGE_Y] * sizes[IMAGE_X] > INT32_MAX)
         frame_reject(frame, "a plane of the input may have 2^31 - 1 elements at most");
-    return frame_require_float(frame, image, "input");
+    return !frame_failed(frame);
 }
 
 static bool check_window(struct frame *frame, const struct window *window, int axis) {
@@ -88,34 +88,49 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
 static struct image_settings sized_by(const struct layout *weight,
                                       const struct image_settings *settings) {
     struct image_settings sized = *settings;
-    for (int axis = 0; axis < 2; axis++)
+    for (int axis = 0; axis < 2 && weight->rank == IMAGE_RANK; axis++)
         sized.window.size[axis] = (int32_t)smaller(weight->sizes[IMAGE_Y + axis], INT32_MAX);
     return sized;
 }
 
+static bool convolved_shape(struct frame *frame, const struct layout *input,
+                            const struct layout *weight, const struct image_settings *sized,
+                            struct layout *shape) {
+    int groups = sized->groups;
+    if (check_image(frame, input) &&
+        (weight->rank != IMAGE_RANK || groups < 1 || weight->sizes[0] % groups != 0 ||
+         input->sizes[IMAGE_CHANNEL] % groups != 0 ||
+         input->sizes[IMAGE_CHANNEL] / groups != weight->sizes[1]))
+        frame_reject(frame, "an input of shape %s does not fit a weight of shape %s in %d group%s",
+                     shape_text(input).text, shape_text(weight).text, groups,
+                     groups == 1 ? "" : "s");
+    *shape = *input;
+    if (frame_failed(frame) || !slide_window(frame, shape, sized))
+        return false;
+    shape->sizes[IMAGE_CHANNEL] = weight->sizes[0];
+    return true;
+}
+
+/* Kernels trust that what comes back from the output has the output's shape. */
+static void check_returning(struct frame *frame, const struct view *returning,
+                            const struct layout *output) {
+    if (returning && !layout_same_shape(&returning->layout, output))
+        frame_reject(frame, "a gradient of shape %s does not fit an output of shape %s",
+                     shape_text(&returning->layout).text, shape_text(output).text);
+}
+
 const struct view *op_conv(struct frame *frame, const struct view *input, const struct view *weight,
                            const struct view *bias, const struct image_settings *settings) {
+    struct image_settings sized = sized_by(&weight->layout, settings);
+    struct layout shape;
     if (!frame_common_stream(frame, (const struct view *[]){input, weight, bias}, 3) ||
-        !check_image(frame, input) || !frame_require_float(frame, weight, "weight"))
+        !frame_require_float(frame, input, "input") ||
+        !frame_require_float(frame, weight, "weight") ||
+        !convolved_shape(frame, &input->layout, &weight->layout, &sized, &shape))
         return &failed_view;
-    const int64_t *sizes = weight->layout.sizes;
-    int groups = settings->groups;
-    if (weight->layout.rank != IMAGE_RANK || groups < 1 || sizes[0] % groups != 0 ||
-        input->layout.sizes[IMAGE_CHANNEL] % groups != 0 ||
-        input->layout.sizes[IMAGE_CHANNEL] / groups != sizes[1])
-        return frame_reject(frame,
-                            "an input of shape %s does not fit a weight of shape %s in %d group%s",
-                            shape_text(&input->layout).text, shape_text(&weight->layout).text,
-                            groups, groups == 1 ? "" : "s");
-    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != sizes[0]))
+    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
                             shape_text(&bias->layout).text, shape_text(&weight->layout).text);
-
-    struct image_settings sized = sized_by(&weight->layout, settings);
-    struct layout shape = input->layout;
-    if (!slide_window(frame, &shape, &sized))
-        return &failed_view;
-    shape.sizes[IMAGE_CHANNEL] = sizes[0];
     const struct view *result = run(frame, PRIMITIVE_CONV, &sized, weight, input, &shape, NULL);
     if (bias)
         result = OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
@@ -126,6 +141,9 @@ const struct view *op_conv_input_gradient(struct frame *frame, const struct view
                                           const struct view *weight, const struct layout *input,
                                           const struct image_settings *settings) {
     struct image_settings sized = sized_by(&weight->layout, settings);
+    struct layout output;
+    if (convolved_shape(frame, input, &weight->layout, &sized, &output))
+        check_returning(frame, gradient, &output);
     return op_cast(frame,
                    run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL),
                    gradient->dtype);
@@ -135,6 +153,9 @@ const struct view *op_conv_weight_gradient(struct frame *frame, const struct vie
                                            const struct view *input, const struct layout *weight,
                                            const struct image_settings *settings) {
     struct image_settings sized = sized_by(weight, settings);
+    struct layout output;
+    if (convolved_shape(frame, &input->layout, weight, &sized, &output))
+        check_returning(frame, gradient, &output);
     return op_cast(
         frame, run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, weight, NULL),
         gradient->dtype);
@@ -145,10 +166,10 @@ const struct view *op_conv_bias_gradient(struct frame *frame, const struct view 
     return op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, gradient, others), others);
 }
 
-static bool pooled_shape(struct frame *frame, const struct view *input,
+static bool pooled_shape(struct frame *frame, const struct layout *input,
                          const struct image_settings *settings, struct layout *shape) {
     const struct window *window = &settings->window;
-    *shape = input->layout;
+    *shape = *input;
     if (!check_image(frame, input) || !slide_window(frame, shape, settings))
         return false;
     if (window->padding[0] > window->size[0] / 2 || window->padding[1] > window->size[1] / 2)
@@ -160,7 +181,8 @@ const struct view *op_max_pool(struct frame *frame, const struct view *input,
                                const struct image_settings *settings,
                                const struct view **positions) {
     struct layout shape;
-    if (!pooled_shape(frame, input, settings, &shape))
+    if (!frame_require_float(frame, input, "input") ||
+        !pooled_shape(frame, &input->layout, settings, &shape))
         return &failed_view;
     if (positions)
         *positions = op_empty(frame, view_stream(input), AG_INT32, &shape);
@@ -175,7 +197,8 @@ const struct view *op_average_pool(struct frame *frame, const struct view *input
     struct layout shape;
     if (settings->window.dilation[0] != 1 || settings->window.dilation[1] != 1)
         return frame_reject(frame, "an average has no dilation");
-    if (!pooled_shape(frame, input, settings, &shape))
+    if (!frame_require_float(frame, input, "input") ||
+        !pooled_shape(frame, &input->layout, settings, &shape))
         return &failed_view;
     return op_cast(frame, run(frame, PRIMITIVE_AVERAGE_POOL, settings, input, NULL, &shape, NULL),
                    input->dtype);
@@ -184,6 +207,11 @@ const struct view *op_average_pool(struct frame *frame, const struct view *input
 const struct view *op_pool_gradient(struct frame *frame, const struct view *gradient,
                                     const struct view *positions, const struct layout *input,
                                     const struct image_settings *settings) {
+    struct layout output;
+    if (pooled_shape(frame, input, settings, &output)) {
+        check_returning(frame, gradient, &output);
+        check_returning(frame, positions, &output);
+    }
     return op_cast(frame,
                    run(frame,
                        positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,

@@ -80,6 +80,12 @@ static const struct view *weighed(struct frame *frame, const struct weighted_tar
               target->weights ? OP(frame, mul, values, target->weights) : values, REAL(0));
 }
 
+static const struct view *total_weight_of(struct frame *frame, const struct weighted_target *target,
+                                          ag_dtype dtype) {
+    return reduce_losses(frame, weighed(frame, target, op_cast(frame, target->counted, dtype)),
+                         AG_SUM);
+}
+
 const struct view *op_weighted_nll_loss(struct frame *frame, const struct view *input,
                                         const struct view *target,
                                         const struct class_weighting *weighting,
@@ -88,8 +94,7 @@ const struct view *op_weighted_nll_loss(struct frame *frame, const struct view *
     const struct view *losses =
         weighed(frame, &weighted,
                 op_widen(frame, op_nll_loss(frame, input, weighted.classes, AG_NO_REDUCTION)));
-    const struct view *total = reduce_losses(
-        frame, weighed(frame, &weighted, op_cast(frame, weighted.counted, losses->dtype)), AG_SUM);
+    const struct view *total = total_weight_of(frame, &weighted, losses->dtype);
     *total_weight = op_cast(frame, total, input->dtype);
     if (reduction != AG_NO_REDUCTION)
         losses = reduce_losses(frame, losses, AG_SUM);
@@ -105,8 +110,11 @@ const struct view *op_weighted_nll_loss_gradient(struct frame *frame, const stru
                                                  const struct view *total_weight) {
     struct weighted_target weighted = weigh(frame, weighting, target);
     gradient = op_expand(frame, gradient, &target->layout);
+    ag_dtype dtype = gradient->dtype;
+    if (reduction == AG_MEAN && dtype == AG_FLOAT16) /* the saved total may have overflowed */
+        total_weight = total_weight_of(frame, &weighted, AG_FLOAT32);
     if (reduction == AG_MEAN)
-        gradient = OP(frame, div, gradient, total_weight);
+        gradient = op_cast(frame, OP(frame, div, gradient, total_weight), dtype);
     return op_nll_loss_gradient(frame, weighed(frame, &weighted, gradient), input, target,
                                 AG_NO_REDUCTION);
 }

@@ -91,22 +91,62 @@ static bool resolve(struct frame *frame, enum function function, const struct vi
             broadcast_shape(frame, &signature->shape, &inputs[i]->layout);
         if (is_wide_integer(inputs[i]) && !dtype_is_float(dtype))
             signature->computed = AG_INT64;
+        /* A scale may be far outside the range of the narrow floats that it scales. */
+        if ((function == FUNCTION_mul || function == FUNCTION_div) && inputs[i]->storage &&
+            inputs[i]->dtype != dtype && inputs[i]->layout.rank == 0 &&
+            dtypes[dtype].type == TYPE_F32)
+            signature->computed = AG_FLOAT32;
     }
     return !frame_failed(frame);
 }
 
-/* A result is laid out like its first whole input, so that both are walked in memory's order. */
-static void choose_strides(struct layout *layout, const struct view *const *inputs, int count) {
+/* Positive if dimension `first` of the result belongs outside `second`, as told by the first input
+ * that moves along both. */
+static int compare_nesting(const struct layout *result, const struct view *const *inputs, int count,
+                           int first, int second) {
     for (int i = 0; i < count; i++) {
-        const struct layout *model = &inputs[i]->layout;
-        if (!layout_same_shape(model, layout) || layout_repeats(model))
+        const struct layout *input = &inputs[i]->layout;
+        int a = first - (result->rank - input->rank), b = second - (result->rank - input->rank);
+        if (a < 0 || b < 0 || input->sizes[a] != result->sizes[first] ||
+            input->sizes[b] != result->sizes[second] || !input->strides[a] || !input->strides[b])
             continue;
-        if (layout_is_contiguous(model))
-            break;
-        layout_make_dense_like(layout, model);
-        return;
+        if (input->strides[a] != input->strides[b])
+            return input->strides[a] > input->strides[b] ? 1 : -1;
+        if (input->sizes[a] > input->sizes[b])
+            return 1;
     }
+    return 0;
+}
+
+/* PyTorch's layout for a result, on which a later view may depend. */
+static void choose_strides(struct layout *layout, const struct view *const *inputs, int count) {
+    bool contiguous = true;
+    for (int i = 0; i < count; i++)
+        contiguous &= layout_is_contiguous(&inputs[i]->layout);
     layout_make_contiguous(layout);
+    if (contiguous)
+        return;
+
+    int order[MAX_RANK]; /* innermost first */
+    for (int placed = 0; placed < layout->rank; placed++) {
+        order[placed] = layout->rank - 1 - placed;
+        for (int place = placed, inner = placed - 1; inner >= 0; inner--) {
+            int nesting = compare_nesting(layout, inputs, count, order[inner], order[place]);
+            if (nesting < 0)
+                break;
+            if (nesting > 0) {
+                int outer = order[inner];
+                order[inner] = order[place];
+                order[place] = outer;
+                place = inner;
+            }
+        }
+    }
+    int64_t stride = 1;
+    for (int place = 0; place < layout->rank; place++) {
+        layout->strides[order[place]] = stride;
+        stride *= larger(layout->sizes[order[place]], 1);
+    }
 }
 
 static enum function for_dtype(enum function function, ag_dtype dtype) {

@@ -22,6 +22,12 @@ static void drop_memory(struct executor *executor, struct storage *storage) {
     }
 }
 
+static void clear_poison(struct storage *storage) {
+    if (storage->poison != &unexplained)
+        free(storage->poison);
+    storage->poison = NULL;
+}
+
 static void throw_away(struct batch *batch, void *memory) {
     if (!ARRAY_PUSH(&batch->garbage, memory))
         free(memory);
@@ -35,8 +41,8 @@ void batch_free_garbage(struct batch *batch) {
 static void destroy_storage(struct executor *executor, struct batch *batch,
                             struct storage *storage) {
     drop_memory(executor, storage);
-    if (storage->poison != &unexplained)
-        free(storage->poison);
+    if (storage->poison)
+        clear_poison(storage);
     throw_away(batch, storage);
 }
 
@@ -138,6 +144,14 @@ static ag_status launch(struct executor *executor, const struct queue *queue,
     return AG_OK;
 }
 
+static bool overwrites_storage(const struct group *group, const struct operand *operand,
+                               const struct storage *storage) {
+    int64_t bytes = dtypes[operand->dtype].size;
+    for (int d = 0; d < group->domain.rank; d++)
+        bytes *= operand->strides[d] ? group->domain.sizes[d] : 1;
+    return bytes == storage->bytes;
+}
+
 static void run_step(struct executor *executor, struct batch *batch, const struct step *step,
                      const struct failure *unprepared) {
     const struct queue *queue = &batch->queue;
@@ -158,6 +172,9 @@ static void run_step(struct executor *executor, struct batch *batch, const struc
         struct storage *storage = storage_of(queue, &group->operands[i]);
         if (group->operands[i].written && !storage->first_written)
             storage->first_written = queue->serial;
+        if (group->operands[i].written && storage->poison && status == AG_OK &&
+            overwrites_storage(group, &group->operands[i], storage))
+            clear_poison(storage);
     }
     if (group->operation.primitive != PRIMITIVE_UPLOAD)
         return;

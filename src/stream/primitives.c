@@ -56,9 +56,9 @@ static bool overlaps_unevenly(const struct view *output, const struct view *inpu
 }
 
 /* Narrows every operand to the last position of each dimension in which the output repeats. */
-static void keep_last_repeats(struct record *record, struct view narrowed[MAX_RECORD_OPERANDS]) {
-    const struct layout *output = &record->operands[record->operation.input_count]->layout;
-    for (int i = 0; i <= record->operation.input_count; i++) {
+static void keep_last_repeats(struct record *record, const struct layout *output,
+                              struct view narrowed[MAX_RECORD_OPERANDS]) {
+    for (int i = 0; i < MAX_RECORD_OPERANDS && record->operands[i]; i++) {
         view_copy(&narrowed[i], record->operands[i]);
         struct layout *layout = &narrowed[i].layout;
         for (int d = 0; d < layout->rank; d++) {
@@ -71,12 +71,10 @@ static void keep_last_repeats(struct record *record, struct view narrowed[MAX_RE
     }
 }
 
-static ag_status append(const struct record *record, int64_t work) {
-    const struct operation *operation = &record->operation;
-    struct stream *stream = view_stream(record->operands[operation->input_count]);
+static ag_status append(struct stream *stream, const struct record *record, int64_t work) {
     if (!stream_backend(stream)->has_float64) {
-        bool needed = operation->dtype == AG_FLOAT64;
-        for (int i = 0; i < operation->input_count + operation->output_count; i++)
+        bool needed = record->operation.dtype == AG_FLOAT64;
+        for (int i = 0; i < MAX_RECORD_OPERANDS && record->operands[i]; i++)
             needed |= record->operands[i]->storage && record->operands[i]->dtype == AG_FLOAT64;
         if (needed)
             return FAIL(AG_UNAVAILABLE, "%s has no float64 arithmetic", stream_name(stream));
@@ -84,27 +82,30 @@ static ag_status append(const struct record *record, int64_t work) {
     return stream_append(stream, record, work);
 }
 
-/* Every device can hold and rearrange float64. */
-static void copy_as_integers(struct record *record, struct view retyped[2]) {
+/* Every device can hold and rearrange float64, as integers. */
+static void retype_plain_copy(struct record *record, struct view retyped[2]) {
+    const struct view *source = record->operands[0], *target = record->operands[1];
+    if (!source || !target || !source->storage || source->dtype != AG_FLOAT64 ||
+        target->dtype != AG_FLOAT64)
+        return;
+    view_copy(&retyped[0], source);
+    view_copy(&retyped[1], target);
     for (int i = 0; i < 2; i++) {
-        view_copy(&retyped[i], record->operands[i]);
         retyped[i].dtype = AG_INT64;
         record->operands[i] = &retyped[i];
     }
     record->operation.dtype = AG_INT64;
 }
 
-static ag_status append_map(struct record record) {
+static ag_status append_map(struct record record, const struct view *output) {
+    struct stream *stream = view_stream(output);
     struct view narrowed[MAX_RECORD_OPERANDS], retyped[2];
-    const struct view *first = record.operands[0],
-                      *output = record.operands[record.operation.input_count];
+    record.operands[record.operation.input_count] = output;
     if (layout_repeats(&output->layout))
-        keep_last_repeats(&record, narrowed);
-    if (record.operation.function == FUNCTION_copy && output->dtype == AG_FLOAT64 &&
-        first->storage && first->dtype == AG_FLOAT64 &&
-        !stream_backend(view_stream(output))->has_float64)
-        copy_as_integers(&record, retyped);
-    return append(&record, view_count(output));
+        keep_last_repeats(&record, &output->layout, narrowed);
+    if (record.operation.function == FUNCTION_copy && !stream_backend(stream)->has_float64)
+        retype_plain_copy(&record, retyped);
+    return append(stream, &record, view_count(output));
 }
 
 static struct record map_record(const char *name, enum function function, ag_dtype dtype) {
@@ -123,28 +124,28 @@ static ag_status copy_aside(const char *name, struct view *copy, const struct vi
     TRY(view_allocate(copy, view_stream(input)));
     struct record record = map_record(name, FUNCTION_copy, copy->dtype);
     record.operands[0] = input;
-    record.operands[1] = copy;
-    return append_map(record);
+    return append_map(record, copy);
 }
 
 ag_status primitive_map(const char *name, enum function function, ag_dtype dtype,
                         const struct view *output, const struct view *const *inputs) {
     if (view_count(output) == 0)
         return AG_OK;
+    int arity = functions[function].arity;
     struct record record = map_record(name, function, dtype);
     struct view copies[MAX_INPUTS];
     int copy_count = 0;
     ag_status status = AG_OK;
-    for (int i = 0; i < record.operation.input_count && status == AG_OK; i++) {
+    for (int i = 0; i < arity && status == AG_OK; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): there are `arity` inputs */
         record.operands[i] = inputs[i];
         if (overlaps_unevenly(output, inputs[i])) {
             record.operands[i] = &copies[copy_count];
             status = copy_aside(name, &copies[copy_count++], inputs[i]);
         }
     }
-    record.operands[record.operation.input_count] = output;
     if (status == AG_OK)
-        status = append_map(record);
+        status = append_map(record, output);
     for (int i = 0; i < copy_count; i++)
         storage_release(copies[i].storage);
     return status;
@@ -169,7 +170,7 @@ ag_status primitive_gather(const char *name, const struct view *output, const st
         name, plain_operation(PRIMITIVE_GATHER, 3, 1), {source, index, &code, output}};
     record.operation.dtype = AG_INT64;
     record.operation.dimensions = (uint16_t)(1 << dimension);
-    return append(&record, view_count(output));
+    return append(stream, &record, view_count(output));
 }
 
 /* Appends a reduction or a contraction. If the back end splits it, its partial results go to a
@@ -184,7 +185,7 @@ static ag_status append_summation(struct record record, const struct summation *
         backend->functions->splits(backend, record.operation.primitive, summation, down_columns);
     record.operation.splits = splits;
     if (splits == 1)
-        return append(&record, work);
+        return append(stream, &record, work);
 
     struct view partial;
     view_copy(&partial, output);
@@ -192,7 +193,7 @@ static ag_status append_summation(struct record record, const struct summation *
     layout_make_contiguous(&partial.layout);
     TRY(view_allocate(&partial, stream));
     *output_operand = &partial;
-    ag_status status = append(&record, work);
+    ag_status status = append(stream, &record, work);
     if (status == AG_OK) {
         struct record combine = {
             record.name, plain_operation(PRIMITIVE_REDUCE, 1, 1), {&partial, output}};

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from conformance import compare, load_cases
 from oracle import DEVICE, agrees, values
 
@@ -44,6 +45,30 @@ def test_results_are_laid_out_as_on_the_cpu():
         lambda x: x.mT.clone(),
     ):
         assert make(x.to(DEVICE)).stride() == make(x).stride()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x[0, 0].t().contiguous() + x.mT,
+        lambda x: torch.where(x[0, 0].t().contiguous() > 0, x.mT, 0),
+        lambda x: x.permute(3, 1, 0, 2)[:, :1] * x[0, 0, 0, 0],
+        lambda x: F.scaled_dot_product_attention(*[x.transpose(1, 2)] * 3),
+        lambda x: F.conv2d(x, x.contiguous(memory_format=torch.channels_last), padding=1),
+    ],
+)
+def test_mixed_layouts_give_the_cpus(make):
+    x = values(2, 3, 4, 5)
+    assert make(x.to(DEVICE)).stride() == make(x).stride()
+
+
+def test_a_value_may_come_from_the_target(fallbacks):
+    def write(x):
+        x[x > 0] = x[0, 0]
+        x[1].fill_(x[1, 1])
+        return x, torch._lazy_clone(x).add_(1)
+
+    agrees(write, values(3, 4))
 
 
 def test_resizing_keeps_the_contents():

@@ -108,3 +108,19 @@ def test_autocast_chooses_as_cuda_does(dtype):
     loss.backward()
     margin = 4 * torch.finfo(dtype).eps
     torch.testing.assert_close(layer.weight.grad.cpu(), exact.cpu(), rtol=margin, atol=margin)
+
+
+def test_a_float32_scale_is_not_narrowed():
+    x, scale = torch.tensor([1e-3, 2e-3]).half(), torch.tensor(65536.0)
+    agrees(lambda x, moved: (x * scale, x * 1e6 / moved), x, scale, **EXACT)
+
+
+def test_a_float16_mean_over_many_targets_keeps_its_gradient():
+    count = 70_000
+    x = torch.zeros(count, 2, dtype=torch.float16, device=DEVICE, requires_grad=True)
+    (F.nll_loss(x, torch.zeros(count, dtype=torch.long, device=DEVICE)) * 1024).backward()
+    assert x.grad[0].tolist() == pytest.approx([-1024 / count, 0], rel=1e-3)
+
+
+def test_numbers_wrap_in_comparisons():
+    agrees(lambda x: (x == -1, x < 300), torch.tensor([255, 44, 3], dtype=torch.uint8))

@@ -68,6 +68,11 @@ BAD_CALLS = {
     "repeated_target": lambda x: x[0].expand(2, 3).add_(1),
     "loss": lambda x: F.nll_loss(x, x[0].long()),
     "channels": lambda x: F.conv2d(x[None, None], x[None, None].expand(1, 2, 2, 3)),
+    "gradient_shape": lambda x: torch.nn.grad.conv2d_weight(
+        x[None, None], (1, 1, 2, 2), x.repeat(5, 1, 1, 1)
+    ),
+    "overflowing_fill": lambda x: x.half().masked_fill(x > 0, -1e9),
+    "overflowing_alpha": lambda x: x.byte().add(x.byte(), alpha=300),
     "window": lambda x: F.max_pool2d(x[None], 5),
     "layer_norm": lambda x: F.layer_norm(x, (2,)),
     "empty_maximum": lambda x: x[:0].amax(0),

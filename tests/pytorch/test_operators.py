@@ -209,3 +209,22 @@ def test_a_chain_is_one_kernel():
     result = torch.sigmoid(x * x + 1).t().relu().sum(0)
     assert torch.anygpu.stats()["kernels"] - before == 1
     assert result.shape == (64,)
+
+
+def test_roots_at_the_edges():
+    agrees(lambda x: (x**0.5, x**-0.5), torch.tensor([-math.inf, -0.0, 4.0]))
+
+
+def test_attention_under_vmap():
+    agrees(torch.vmap(lambda x: F.scaled_dot_product_attention(x, x, x)), values(3, 1, 2, 4, 8))
+
+
+def test_an_encoder_evaluates_with_a_padding_mask():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 1).eval()
+
+    @torch.no_grad()
+    def encode(x, padding):
+        return encoder.to(x.device)(x, src_key_padding_mask=padding)
+
+    agrees(encode, values(2, 3, 8), torch.tensor([[False, False, True], [False] * 3]), **SUMS)

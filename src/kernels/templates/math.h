@@ -63,14 +63,16 @@ FUNCTION f32 scaled(f32 x, i32 n) {
            float_from_bits(u32(n - first + 127) << 23);
 }
 
-/* e^r - 1, for |r| <= ln 2 / 2 */
-FUNCTION f32 growth_near_zero(f32 r) {
+/* (e^r - 1 - r) / r^2, for |r| <= ln 2 / 2 */
+FUNCTION f32 curvature_near_zero(f32 r) {
     f32 sum = multiply_add(r, 0.00138825155f, 0.00836659875f);
     sum = multiply_add(sum, r, 0.0416672006f);
     sum = multiply_add(sum, r, 0.166665435f);
-    sum = multiply_add(sum, r, 0.49999997f);
-    return multiply_add(sum, r * r, r);
+    return multiply_add(sum, r, 0.49999997f);
 }
+
+/* e^r - 1 */
+FUNCTION f32 growth_near_zero(f32 r) { return multiply_add(curvature_near_zero(r), r * r, r); }
 
 FUNCTION f32 less_doublings(f32 x, f32 doublings) {
     return multiply_add(doublings, -LN_2_LOW, multiply_add(doublings, -LN_2_HIGH, x));
@@ -87,8 +89,9 @@ FUNCTION f32 exponential(f32 x) {
 FUNCTION f32 logistic(f32 x) {
     f32 finite = bounded(-x, -87.0f, 89.0f);
     f32 rounded = multiply_add(finite, LOG2_E, ROUNDER + 127.0f);
-    f32 growth = growth_near_zero(less_doublings(finite, rounded - (ROUNDER + 127.0f)));
-    return 1.0f / multiply_add(1.0f + growth, float_from_bits(bits_of(rounded) << 23), 1.0f);
+    f32 r = less_doublings(finite, rounded - (ROUNDER + 127.0f));
+    f32 near = multiply_add(multiply_add(curvature_near_zero(r), r, 1.0f), r, 1.0f);
+    return 1.0f / multiply_add(near, float_from_bits(bits_of(rounded) << 23), 1.0f);
 }
 
 FUNCTION f32 hyperbolic_tangent(f32 x) {

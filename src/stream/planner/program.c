@@ -182,7 +182,7 @@ static void write_map(struct writer *writer, const struct node *node) {
         arguments[i] = fetch(writer, &node->accesses[i], operation->dtype);
         /* Arithmetic keeps a number's full precision, but a float16 equals the 0.1 it was made
          * from. */
-        if (node->accesses[i].kind == VIEW_NUMBER && dtype_is_float(operation->dtype) &&
+        if (node->accesses[i].kind == VIEW_NUMBER &&
             functions[operation->function].result == RESULT_BOOL)
             arguments[i] =
                 apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &arguments[i]);

@@ -64,6 +64,8 @@ TEST(exhausted_memory_poisons_what_depends_on_it) {
     assert_fails(ag_item(dependent), AG_OUT_OF_MEMORY, "out of device memory");
     assert_fails(ag_item(ag_neg(lost)), AG_OUT_OF_MEMORY, "out of device memory");
     assert_values(needing_memory(), 0);
+    ag_fill_(dependent, 5);
+    assert_values(dependent, 5);
 }
 
 static void take_step(ag_optimizer *optimizer, ag_tensor *weight) {

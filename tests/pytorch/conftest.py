@@ -1,9 +1,8 @@
 """These tests run on the route that ANYGPU_DEVICE names, with PyTorch's CPU as the oracle."""
 
+import anygpu  # noqa: F401
 import pytest
 import torch
-
-import anygpu  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

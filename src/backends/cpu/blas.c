@@ -34,10 +34,11 @@ static void load_blas(void) {
 }
 
 /* The library is loaded on the first product that needs it, since loading starts its threads. */
-static bool suits_blas(const struct product *product) {
+static bool suits_blas(const struct cpu *cpu, const struct product *product) {
     enum { SHORTEST_SIDE = 48, FEWEST_MULTIPLICATIONS = 1 << 22 };
     static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-    if (smaller(smaller(product->rows, product->columns), product->depth) < SHORTEST_SIDE ||
+    if (cpu->loops->outruns_blas ||
+        smaller(smaller(product->rows, product->columns), product->depth) < SHORTEST_SIDE ||
         product->rows * product->columns * product->depth < FEWEST_MULTIPLICATIONS ||
         product->depth > INT_MAX)
         return false;
@@ -49,7 +50,7 @@ ag_status job_run_products(const struct job *job, const struct product *largest,
                            int64_t scratch_bytes, pool_task *task, void *context) {
     /* Two pools would fight over the cores. The setting is the whole process's, so it is put back.
      */
-    int threads = suits_blas(largest) && blas.set_threads ? blas.get_threads() : 1;
+    int threads = suits_blas(job->cpu, largest) && blas.set_threads ? blas.get_threads() : 1;
     if (threads > 1)
         blas.set_threads(1);
     ag_status status = job_run(job, tasks, scratch_bytes, task, context);
@@ -70,7 +71,7 @@ static bool describe(const struct matrix *matrix, int64_t rows, int64_t columns,
 
 void multiply(const struct cpu *cpu, const struct product *product) {
     int left_form, left_pitch, right_form, right_pitch;
-    if (suits_blas(product) &&
+    if (suits_blas(cpu, product) &&
         describe(&product->left, product->rows, product->depth, &left_form, &left_pitch) &&
         describe(&product->right, product->depth, product->columns, &right_form, &right_pitch))
         blas.sgemm(ROW_MAJOR, left_form, right_form, (int)product->rows, (int)product->columns,

@@ -69,6 +69,7 @@ struct cpu_loops {
     const struct pointwise_loops *pointwise;
     const struct window_loops *windows;
     void (*multiply)(const struct product *);
+    bool outruns_blas; /* as measured, on large products */
 };
 
 /* The baseline is NEON on 64-bit Arm, and portable C elsewhere. */

@@ -57,6 +57,8 @@ define run_tests
 	scripts/stage_package.sh build
 	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
 	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
+	[ "$$(uname)" = Darwin ] || $(STAGED) ANYGPU_DEVICE=vulkan XDG_RUNTIME_DIR="$$PWD/build" \
+	    $(TOOLS)/python -m pytest tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
 endef
 
 test:

@@ -27,8 +27,7 @@ static struct layout with_matrix(struct layout batch, int64_t rows, int64_t colu
 static const struct view *as_matrix(struct frame *frame, const struct view *input) {
     if (frame_failed(frame))
         return &failed_view;
-    struct layout leading;
-    layout_copy(&leading, &input->layout);
+    struct layout leading = input->layout;
     leading.rank--;
     return op_reshape(
         frame, input,

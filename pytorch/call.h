@@ -31,6 +31,10 @@ class Call {
     const c10::IValue &operator[](std::string_view name) const;
     const c10::IValue &operator[](int position) const { return arguments[position]; }
     bool flag(std::string_view name) const;
+    // Throws if the value does not fit.
+    int integer(const char *name) const {
+        return c10::checked_convert<int>((*this)[name].toInt(), name);
+    }
 
     // A tensor on the device, or nullptr for None.
     const view *tensor(const c10::IValue &value);

@@ -12,7 +12,7 @@ const view *index_of(Call &call, const char *name) {
 
 Handler pick(decltype(op_gather) *bridge::*op) {
     return [=](Call &call) {
-        int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+        int dimension = call.integer("dim");
         call.give((engine->*op)(call, call.tensor("self"), dimension, index_of(call, "index")));
     };
 }
@@ -60,13 +60,13 @@ void concatenate(Call &call) {
             part->layout.sizes[0] != 0) // PyTorch lets this one join any shape
             parts.push_back(engine->op_cast(call, part, dtype));
     }
-    int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+    int dimension = call.integer("dim");
     call.give(
         engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
 }
 
 void stack(Call &call) {
-    int dimension = c10::checked_convert<int>(call["dim"].toInt(), "dim");
+    int dimension = call.integer("dim");
     std::vector<const view *> parts;
     ag_dtype dtype = joined_dtype(call["tensors"].toListRef());
     for (const c10::IValue &tensor : call["tensors"].toListRef())

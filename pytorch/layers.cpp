@@ -65,8 +65,7 @@ image_settings settings_of(Call &call) {
     read_pair(call["stride"], settings.window.stride, settings.window.size);
     read_pair(call["padding"], settings.window.padding, zeros);
     read_pair(call["dilation"], settings.window.dilation, ones);
-    settings.groups =
-        call["groups"].isNone() ? 0 : c10::checked_convert<int>(call["groups"].toInt(), "groups");
+    settings.groups = call["groups"].isNone() ? 0 : call.integer("groups");
     settings.ceil_mode = call.flag("ceil_mode");
     settings.exclude_padding =
         call["count_include_pad"].isBool() && !call.flag("count_include_pad");

@@ -66,22 +66,21 @@ void norm(Call &call) {
     reduction.give(engine->op_norm(call, reduction.input, order, reduction.dimensions));
 }
 
-int dimension_of(Call &call) { return c10::checked_convert<int>(call["dim"].toInt(), "dim"); }
-
 Handler softmax(bool logarithm) {
     return [=](Call &call) {
         const view *input = call.tensor("self");
         if (call.flag("half_to_float"))
             input = engine->op_widen(call, input);
         call.give(engine->op_contiguous(
-            call, engine->op_softmax(call, input, dimension_of(call), logarithm)));
+            call, engine->op_softmax(call, input, call.integer("dim"), logarithm)));
     };
 }
 
 Handler softmax_backward(bool logarithm) {
     return [=](Call &call) {
-        const view *gradient = engine->op_softmax_gradient(
-            call, call.tensor("grad_output"), call.tensor("output"), dimension_of(call), logarithm);
+        const view *gradient =
+            engine->op_softmax_gradient(call, call.tensor("grad_output"), call.tensor("output"),
+                                        call.integer("dim"), logarithm);
         call.give(engine->op_contiguous(
             call,
             engine->op_cast(call, gradient, Call::dtype(call["input_dtype"].toScalarType()))));

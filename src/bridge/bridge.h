@@ -36,10 +36,10 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
 #define BRIDGE_FUNCTIONS(X)                                                                        \
     X(device_stream) X(device_memory_bytes) X(stream_flush_if_due)                                 \
     X(storage_create) X(storage_share) X(storage_release)                                          \
-    X(frame_alias) X(frame_close) X(layout_is_contiguous) X(dimensions_from_dims)                  \
+    X(frame_alias) X(frame_close) X(dimensions_from_dims)                                          \
     X(op_upload_into) X(op_to_host) X(op_copy_into) X(op_empty) X(op_full) X(op_sequence)          \
     X(op_cast) X(op_clone) X(op_contiguous) X(op_widen)                                            \
-    X(op_expand) X(op_reshape) X(op_squeeze) X(op_unsqueeze)                                       \
+    X(op_squeeze) X(op_unsqueeze)                                                                  \
     X(op_pointwise) X(op_pointwise_into) X(op_add_combined)                                        \
     X(op_reduce) X(op_norm) X(op_drop_dimensions) X(op_softmax) X(op_softmax_gradient)             \
     X(op_matmul) X(op_add_product) X(op_layer_norm) X(op_layer_norm_gradients)                     \

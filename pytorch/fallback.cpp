@@ -6,24 +6,8 @@
 
 #include <ATen/MemoryOverlap.h>
 
-#include <map>
-
 namespace anygpu {
 namespace {
-
-struct Tally {
-    std::mutex lock;
-    std::map<std::string, int64_t> counts;
-};
-Tally &tally = *new Tally;
-
-std::string fallback_policy() {
-    const char *value = getenv("ANYGPU_FALLBACK");
-    std::string policy = value && *value ? value : "warn";
-    TORCH_CHECK(policy == "warn" || policy == "error" || policy == "quiet",
-                "anygpu: ANYGPU_FALLBACK must be warn, error or quiet, not '", policy, "'");
-    return policy;
-}
 
 bool is_written(const c10::Argument &argument) {
     return argument.alias_info() && argument.alias_info()->isWrite();
@@ -144,19 +128,16 @@ class Mirror {
 } // namespace
 
 void note_fallback(const std::string &name) {
-    std::string policy = fallback_policy();
-    TORCH_CHECK_NOT_IMPLEMENTED(policy != "error", "anygpu: ", name,
-                                " would run on the CPU, and ANYGPU_FALLBACK=error forbids that");
-    std::lock_guard guard(tally.lock);
-    if (tally.counts[name]++ == 0 && policy == "warn")
-        fprintf(stderr, "anygpu: %s runs on the CPU, which is slower\n", name.c_str());
+    ag_status status = engine->fallbacks_note(name.c_str(), {nullptr, FALLBACK_NEW});
+    TORCH_CHECK_NOT_IMPLEMENTED(status != AG_UNAVAILABLE, "anygpu: ", ag_error_message());
+    check(status);
 }
 
 std::string fallback_counts() {
-    std::lock_guard guard(tally.lock);
     std::string lines;
-    for (const auto &[name, count] : tally.counts)
-        lines += name + " " + std::to_string(count) + "\n";
+    int64_t count = 0;
+    for (int position = 0; const char *name = engine->fallbacks_entry(position, &count); position++)
+        lines += std::string(name) + " " + std::to_string(count) + "\n";
     return lines;
 }
 
@@ -182,7 +163,7 @@ void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
 }
 
 void install_fallback() {
-    fallback_policy(); // a bad setting fails now, not at the first fallback
+    check(engine->fallbacks_check_setting()); // a bad setting fails now, not at the first fallback
     library_for(c10::DispatchKey::PrivateUse1, "_")
         .fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back>());
 }

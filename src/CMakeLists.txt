@@ -36,6 +36,7 @@ foreach(template ${templates})
   get_filename_component(name ${template} NAME_WE)
   embed(embedded_${name} ${template})
 endforeach()
+embed(embedded_cuda_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/prelude.kernel)
 embed(embedded_vulkan_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/vulkan/prelude.kernel)
 
 add_library(engine_objects OBJECT ${sources})

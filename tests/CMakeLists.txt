@@ -18,6 +18,9 @@ foreach(source ${suite_sources})
   list(APPEND all_suites ${suite})
 endforeach()
 
+set(quick_suites ${all_suites})
+list(REMOVE_ITEM quick_suites large_products) # too much for a GPU that is emulated
+
 set(scratch ${CMAKE_CURRENT_BINARY_DIR}/scratch)
 file(MAKE_DIRECTORY ${scratch})
 set(cpu_environment ANYGPU_THREADS=3) # shares work unevenly, and alike on every machine
@@ -30,7 +33,7 @@ set(vulkan_environment
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
 
 # add_runs(route [VARIANT name] SUITES ... [QUICK ...] [QUICK_SANITIZED ...])
-# Suites that the list for this kind of build leaves out are `slow`. Variants: support/harness.c.
+# Suites that the list for this kind of build leaves out are `slow`. Variants: support/variants.c.
 function(add_runs route)
   cmake_parse_arguments(PARSE_ARGV 1 run "" VARIANT "SUITES;QUICK;QUICK_SANITIZED")
   if(ANYGPU_SANITIZE)
@@ -49,6 +52,7 @@ function(add_runs route)
       LABELS "${labels}"
       ENVIRONMENT "${environment}"
       FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Performance);VUID-;SYNC-;UNASSIGNED-"
+      SKIP_RETURN_CODE 77
       TIMEOUT 1200)
   endforeach()
 endfunction()
@@ -61,7 +65,7 @@ add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED ${loop_suites})
 
 if(NOT APPLE)
-  add_runs(vulkan SUITES ${all_suites} QUICK ${all_suites}
+  add_runs(vulkan SUITES ${all_suites} QUICK ${quick_suites}
            QUICK_SANITIZED accuracy autograd disk_cache errors failures losses pooling random
                            threads views)
   add_runs(vulkan VARIANT wide_indices
@@ -69,4 +73,11 @@ if(NOT APPLE)
            QUICK views pooling random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
            QUICK reductions matmul)
+  add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
+
+  set(value_suites ${loop_suites} views losses gradients)
+  add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
+           QUICK_SANITIZED matmul conv losses views)
+  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK losses pooling random)
+  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy matmul conv QUICK matmul)
 endif()

@@ -9,7 +9,8 @@
 /* A device stays open until the process ends, and is never released. */
 typedef struct ag_device ag_device;
 
-/* Returns the device named "cpu", "vulkan" or "vulkan:N", or NULL if it cannot be used. */
+/* Returns the device named "metal", "cuda", "vulkan" or "cpu", or NULL if it cannot be used.
+ * "vulkan:1" is the second device of that route. */
 AG_API ag_device *ag_device_open(const char *name);
 
 /* Returns the device given to ag_set_default_device, else the one that ANYGPU_DEVICE names, else
@@ -41,6 +42,7 @@ typedef enum ag_statistic {
     AG_COMPILES = 5,           /* kernels built for the device */
     AG_DISK_CACHE_HITS = 6,    /* those of the compiles that were found on disk */
     AG_PLANS = 7,              /* times that queued work had no cached plan */
+    AG_CPU_FALLBACKS = 8,      /* kernels that a GPU could not run, and the CPU did */
 } ag_statistic;
 
 /* Counts work that has been launched, so call ag_wait first. Returns -1 on failure. */

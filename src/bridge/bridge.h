@@ -16,6 +16,7 @@
 #include "ops/random.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/fallbacks.h"
 
 struct stream *device_stream(ag_device *device);
 int64_t device_memory_bytes(ag_device *device);
@@ -35,6 +36,7 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
 /* clang-format off */
 #define BRIDGE_FUNCTIONS(X)                                                                        \
     X(device_stream) X(device_memory_bytes) X(stream_flush_if_due)                                 \
+    X(fallbacks_check_setting) X(fallbacks_note) X(fallbacks_entry)                                \
     X(storage_create) X(storage_share) X(storage_release)                                          \
     X(frame_alias) X(frame_close) X(dimensions_from_dims)                                          \
     X(op_upload_into) X(op_to_host) X(op_copy_into) X(op_empty) X(op_full) X(op_sequence)          \

@@ -1,9 +1,11 @@
 /* What the stream asks of a back end: memory, kernels and ordering. One thread at a time calls it,
- * except for `splits`. */
+ * except for `splits` and `claims`. */
 #ifndef ANYGPU_IR_BACKEND_H
 #define ANYGPU_IR_BACKEND_H
 
 #include "base/error.h"
+#include "ir/capabilities.h"
+#include "ir/fallback.h"
 #include "ir/group.h"
 
 #include <stdatomic.h>
@@ -12,7 +14,7 @@ enum { MEMORY_ALIGNMENT = 256 };
 
 /* One allocation from the driver. A back end extends it with what else it needs. */
 struct memory {
-    uint64_t address; /* as kernels see it; a multiple of MEMORY_ALIGNMENT */
+    uint64_t address; /* as kernels see it, or 0; a multiple of MEMORY_ALIGNMENT */
 };
 
 struct binding {
@@ -20,26 +22,44 @@ struct binding {
     int64_t offset;        /* bytes to the operand's first element */
 };
 
+static inline uint64_t binding_address(struct binding binding) {
+    return binding.memory ? binding.memory->address + (uint64_t)binding.offset : 0;
+}
+
 /* A group on its way to being launched. */
 struct preparation {
     const struct group *group;
-    void *launcher; /* the back end's own; NULL until prepared */
+    void *launcher;           /* the back end's own; NULL until prepared */
+    struct fallback fallback; /* has a reason if a GPU's launcher will use the CPU */
+};
+
+/* Seconds, on a clock of the device's own. */
+struct interval {
+    double start, end;
 };
 
 struct backend {
     const struct backend_functions *functions;
     char description[256];
+    char notes[256];   /* what would make it faster, if anything */
     bool runs_on_host; /* the CPU, or a software driver */
-    bool has_float64;
+    capability_set capabilities;
+    int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;
+
+    bool on_trial; /* the self-test is running, so a kernel that does not compile is a failure */
+    bool timed;    /* submissions may be asked for their timing */
     _Atomic int64_t compiles, disk_cache_hits;
 };
 
 struct backend_functions {
     /* Into how many parts a reduction or contraction is cut. It fixes the order of summation, so it
      * may depend on nothing but its arguments and the device. */
-    int (*splits)(const struct backend *, enum primitive, const struct summation *,
+    int (*splits)(const struct backend *, const struct operation *, const struct summation *,
                   bool down_columns);
+    /* Whether a vendor's library is to do this matmul. It too may depend on nothing else. */
+    bool (*claims)(const struct backend *, const struct summation *, const struct layout *left,
+                   const struct layout *right);
 
     ag_status (*allocate)(struct backend *, int64_t bytes, struct memory **);
     /* The device is idle when this is called. */
@@ -58,8 +78,9 @@ struct backend_functions {
     ag_status (*download)(struct backend *, void *target, struct binding source, int64_t bytes);
     void (*barrier)(struct backend *);
 
-    /* Starts the commands so far. Blocks only if much is already in flight. */
-    ag_status (*submit)(struct backend *);
+    /* Starts the commands so far. Blocks only if much is already in flight. A GPU has filled
+     * `timing`, unless that is NULL, when the next wait returns. */
+    ag_status (*submit)(struct backend *, struct interval *timing);
     ag_status (*wait)(struct backend *);
     /* After a wait: the code of a gather that met a bad index since the last call, or 0. */
     uint32_t (*take_fault)(struct backend *);

@@ -8,6 +8,18 @@ int64_t domain_count(const struct domain *domain, enum axis axis) {
     return count;
 }
 
+int64_t operand_span(const struct group *group, int operand) {
+    if (operand < anchor_input_count(&group->operation))
+        return layout_span(&group->anchor_inputs[operand]);
+    const struct operand *strided = &group->operands[operand];
+    int64_t span = 1;
+    if (strided->gather_extent)
+        span += (strided->gather_extent - 1) * strided->gather_stride;
+    for (int d = 0; d < group->domain.rank; d++)
+        span += (group->domain.sizes[d] - 1) * strided->strides[d];
+    return span;
+}
+
 void domain_simplify(struct domain *domain, int64_t *const *strides, int stride_lists) {
     int last = -1;
     for (int d = 0; d < domain->rank; d++) {

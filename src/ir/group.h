@@ -95,6 +95,9 @@ struct group {
 
 int64_t domain_count(const struct domain *domain, enum axis axis);
 
+/* Elements from an operand's first to its last, gaps included. */
+int64_t operand_span(const struct group *group, int operand);
+
 /* Merges neighbouring dimensions of an axis wherever each of the lists of strides allows. */
 void domain_simplify(struct domain *domain, int64_t *const *strides, int stride_lists);
 

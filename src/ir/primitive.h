@@ -16,7 +16,8 @@ enum primitive {
     PRIMITIVE_REDUCE, /* input -> `function` over `dimensions`, which the output lacks */
 
     /* Anchors read their inputs in patterns of their own, so only maps of their results
-     * can be fused with them. Their operands have four dimensions, and their values are float32.
+     * can be fused with them. Their operands have four dimensions. Their values are of the
+     * operation's dtype, float32 or narrower, and are summed in float32.
      * The first four are contractions: sums of products. */
     PRIMITIVE_MATMUL,               /* [a, b, rows, depth], [a, b, depth, columns] */
     PRIMITIVE_CONV,                 /* weight, input -> output */
@@ -61,13 +62,27 @@ struct operation {
     uint8_t function;
     uint8_t dtype; /* inputs are converted to this before a map or a reduction */
     uint8_t input_count, output_count;
-    uint8_t exclude_padding;
+    union {
+        uint8_t exclude_padding;
+        /* A matmul for a vendor's library. Nothing fuses with it, but it may have a third input:
+         * a row to add to each of the result's. */
+        uint8_t claimed;
+    };
     uint16_t dimensions;
     int32_t splits;
     int32_t groups;
     int64_t run;
     struct window window;
 };
+
+static inline bool is_claimed(const struct operation *operation) {
+    return operation->primitive == PRIMITIVE_MATMUL && operation->claimed;
+}
+
+/* The inputs that an anchor reads in its own pattern. */
+static inline int anchor_input_count(const struct operation *operation) {
+    return !is_anchor(operation->primitive) ? 0 : operation->input_count > 1 ? 2 : 1;
+}
 
 /* Any reduction or contraction: `depth` terms for each of batches x rows x columns results. */
 struct summation {

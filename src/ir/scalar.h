@@ -56,6 +56,10 @@ static inline bool dtype_is_float(ag_dtype dtype) {
     return dtypes[dtype].category == CATEGORY_FLOAT;
 }
 
+static inline bool is_narrow_float(ag_dtype dtype) {
+    return dtype == AG_FLOAT16 || dtype == AG_BFLOAT16;
+}
+
 /* The narrowest dtype that stands for both. */
 ag_dtype dtype_promote(ag_dtype first, ag_dtype second);
 

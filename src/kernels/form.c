@@ -4,17 +4,17 @@
 
 #include <string.h>
 
-static bool is_aligned_run(int64_t offset, const int64_t *strides, int rank, int run) {
-    bool aligned = strides[run] == 1 && offset % 4 == 0;
+static bool is_aligned_run(int64_t offset, const int64_t *strides, int rank, int along, int run) {
+    bool aligned = strides[along] == 1 && offset % run == 0;
     for (int d = 0; d < rank; d++)
-        aligned &= d == run || strides[d] % 4 == 0;
+        aligned &= d == along || strides[d] % run == 0;
     return aligned;
 }
 
 static bool is_vector(const struct group *group, const struct operand *operand) {
     int rank = group->domain.rank;
     return operand->slot != NO_SLOT && !operand->gather_extent &&
-           is_aligned_run(operand->offset, operand->strides, rank, rank - 1);
+           is_aligned_run(operand->offset, operand->strides, rank, rank - 1, 4);
 }
 
 static int choose_width(const struct group *group) {
@@ -43,32 +43,43 @@ static void describe_operands(const struct group *group, struct form *form) {
     }
 }
 
-static struct fetch_form describe_matrix(const struct layout *matrix, int depth_dimension) {
+/* Matrix units take octets, however they are loaded. */
+static struct fetch_form fetch_of(const struct form *form, bool vector, bool along_depth) {
+    return (struct fetch_form){form->capabilities & MATRIX_UNITS ? 8
+                               : vector                          ? 4
+                                                                 : 1,
+                               vector, along_depth};
+}
+
+static struct fetch_form describe_matrix(const struct form *form, const struct layout *matrix,
+                                         int depth_dimension) {
     int other = depth_dimension == 2 ? 3 : 2;
     int64_t strides[IMAGE_RANK];
     for (int d = 0; d < IMAGE_RANK; d++)
         strides[d] = matrix->sizes[d] == 1 ? 0 : matrix->strides[d];
     bool along_depth = strides[other] == 0 || (strides[depth_dimension] != 0 &&
                                                strides[depth_dimension] <= strides[other]);
-    int run = along_depth ? depth_dimension : other;
-    bool vector =
-        matrix->sizes[run] % 4 == 0 && is_aligned_run(matrix->offset, strides, IMAGE_RANK, run);
-    return (struct fetch_form){vector ? 4 : 1, along_depth};
+    int along = along_depth ? depth_dimension : other, run = fetch_of(form, true, true).run;
+    return fetch_of(form,
+                    matrix->sizes[along] % run == 0 &&
+                        is_aligned_run(matrix->offset, strides, IMAGE_RANK, along, run),
+                    along_depth);
 }
 
 static void lay_out_contraction(const struct group *group, const struct gpu_limits *limits,
-                                struct form *form, struct grid *grid) {
+                                capability_set allowed, struct form *form, struct grid *grid) {
     const struct operation *operation = &group->operation;
     struct summation summation =
         contraction_summation(operation, &group->anchor_inputs[0], group->anchor_result);
-    form->tile = tile_for(limits, operation->primitive, &summation, operation->splits);
+    form->capabilities |= matrix_units_for(allowed, operation, &summation);
+    form->tile = tile_for(limits, allowed, operation, &summation);
     if (operation->primitive == PRIMITIVE_MATMUL) {
-        form->fetches[0] = describe_matrix(&group->anchor_inputs[0], 3);
-        form->fetches[1] = describe_matrix(&group->anchor_inputs[1], 2);
+        form->fetches[0] = describe_matrix(form, &group->anchor_inputs[0], 3);
+        form->fetches[1] = describe_matrix(form, &group->anchor_inputs[1], 2);
     } else {
-        form->fetches[0] = (struct fetch_form){1, true};
+        form->fetches[0] = fetch_of(form, false, true);
         form->fetches[1] =
-            (struct fetch_form){1, operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT};
+            fetch_of(form, false, operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT);
     }
     grid->batches = summation.batches;
     grid->depth = summation.depth;
@@ -89,25 +100,39 @@ static void lay_out_reduction(const struct group *group, const struct gpu_limits
 static int64_t largest_index(const struct group *group, const struct grid *grid) {
     int64_t largest = larger(grid->rows * grid->columns * grid->batches * group->operation.splits,
                              grid->chunk * group->operation.splits);
-    for (int i = 0; i < group->operand_count; i++) {
-        const struct operand *operand = &group->operands[i];
-        int64_t reach = operand->gather_extent * larger(operand->gather_stride, 1);
-        for (int d = 0; d < group->domain.rank; d++)
-            reach += (group->domain.sizes[d] - 1) * operand->strides[d];
-        largest = larger(largest, reach);
-    }
-    for (int i = 0; group->anchor_inputs && i < group->operation.input_count; i++)
-        largest = larger(largest, layout_span(&group->anchor_inputs[i]));
+    for (int i = 0; i < group->operand_count; i++)
+        largest = larger(largest, larger(operand_span(group, i), group->operands[i].gather_extent));
     return largest;
 }
 
-void form_choose(const struct group *group, const struct gpu_limits *limits, struct form *form,
-                 struct grid *grid) {
+/* Those that the program and the loads call for. */
+static capability_set choose_capabilities(const struct group *group, capability_set allowed) {
+    capability_set wanted = CAN(INT64);
+    if (group->operation.primitive == PRIMITIVE_REDUCE)
+        wanted |= CAN(SUBGROUPS);
+    if (is_anchor(group->operation.primitive) && group->operation.dtype == AG_FLOAT16)
+        wanted |= CAN(FLOAT16);
+    for (int number = 0; number < group->instruction_count; number++) {
+        const struct instruction *instruction = &group->instructions[number];
+        enum function function = instruction->function;
+        if (instruction->type == TYPE_F64)
+            wanted |= CAN(FLOAT64);
+        if (function == FUNCTION_round_float16 || function == FUNCTION_encode_float16 ||
+            function == FUNCTION_decode_float16)
+            wanted |= CAN(FLOAT16);
+    }
+    return wanted & (allowed | CAN(FLOAT64));
+}
+
+void form_choose(const struct group *group, const struct gpu_limits *limits, capability_set allowed,
+                 struct form *form, struct grid *grid) {
     memset(form, 0, offsetof(struct form, instructions)); /* padding is part of the key */
     form->primitive = group->operation.primitive;
+    form->dtype = group->operation.dtype;
+    form->capabilities = choose_capabilities(group, allowed);
     form->width = (uint8_t)choose_width(group);
     form->down_columns = group->down_columns;
-    form->exclude_padding = group->operation.exclude_padding;
+    form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
     form->window = group->operation.window;
     form->rank = group->domain.rank;
     memcpy(form->axes, group->domain.axes, (size_t)form->rank);
@@ -126,7 +151,7 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, str
                           .row_tiles = 1,
                           .column_tiles = 1};
     if (is_contraction(form->primitive))
-        lay_out_contraction(group, limits, form, grid);
+        lay_out_contraction(group, limits, allowed, form, grid);
     else if (form->primitive == PRIMITIVE_REDUCE)
         lay_out_reduction(group, limits, grid);
     else

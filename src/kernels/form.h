@@ -15,7 +15,8 @@ struct operand_form {
 
 /* How a contraction fetches one of its inputs. */
 struct fetch_form {
-    uint8_t width;    /* 1 or 4 */
+    uint8_t run;      /* neighbouring elements that a thread takes at once */
+    bool vector;      /* they are one aligned load */
     bool along_depth; /* neighbouring terms are nearer in memory than neighbouring results */
 };
 
@@ -23,8 +24,10 @@ struct fetch_form {
  * hold no size but those of a window. */
 struct form {
     uint8_t primitive;
-    bool wide;     /* indices have 64 bits */
-    uint8_t width; /* neighbouring columns that a thread takes at once: 1 or 4 */
+    uint8_t dtype;               /* of an anchor's inputs */
+    capability_set capabilities; /* that it uses */
+    bool wide;                   /* indices have 64 bits */
+    uint8_t width;               /* neighbouring columns that a thread takes at once: 1 or 4 */
     bool down_columns, exclude_padding;
     struct window window;
     struct tile tile;
@@ -48,7 +51,8 @@ struct grid {
     int64_t batches, rows, columns, row_tiles, column_tiles;
 };
 
-void form_choose(const struct group *group, const struct gpu_limits *limits, struct form *form,
-                 struct grid *grid);
+/* The form keeps to the `allowed` capabilities, except that it uses float64 if the group does. */
+void form_choose(const struct group *group, const struct gpu_limits *limits, capability_set allowed,
+                 struct form *form, struct grid *grid);
 
 #endif

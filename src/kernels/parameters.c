@@ -20,7 +20,8 @@ size_t parameters_bytes(const struct form *form) {
     int words = GRID_WORDS + (form->rank + 1) * DIVISOR_WORDS +
                 form->operand_count * (form->rank + 2) +
                 (is_anchor(form->primitive) ? 3 * SHAPE_WORDS : 0);
-    return head_bytes(form) + (size_t)words * (form->wide ? 8 : 4);
+    /* C++ targets pad the block to the alignment of an address. */
+    return head_bytes(form) + (size_t)round_up(words * (form->wide ? 8 : 4), sizeof(uint64_t));
 }
 
 static void put(struct cursor *cursor, int64_t value) {
@@ -47,7 +48,7 @@ static void put_shape(struct cursor *cursor, const struct layout *layout) {
 
 void parameters_write_sizes(void *block, const struct group *group, const struct form *form,
                             const struct grid *grid) {
-    memset(block, 0, head_bytes(form));
+    memset(block, 0, parameters_bytes(form));
     struct cursor cursor = {(char *)block + head_bytes(form), form->wide};
     put(&cursor, grid->workgroups);
     put(&cursor, grid->depth);
@@ -70,17 +71,16 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
     }
     if (is_anchor(form->primitive)) {
         put_shape(&cursor, &group->anchor_inputs[0]);
-        put_shape(&cursor, &group->anchor_inputs[group->operation.input_count - 1]);
+        put_shape(&cursor, &group->anchor_inputs[anchor_input_count(&group->operation) - 1]);
         put_shape(&cursor, group->anchor_result);
     }
 }
 
-void parameters_write_head(void *block, const struct group *group, uint64_t fault_address,
+void parameters_write_head(void *block, const struct group *group, struct binding fault,
                            const struct binding *operands, const union scalar *scalars) {
     uint64_t *word = block;
-    *word++ = fault_address;
+    *word++ = binding_address(fault);
     for (int i = 0; i < group->operand_count; i++)
-        *word++ =
-            operands[i].memory ? operands[i].memory->address + (uint64_t)operands[i].offset : 0;
+        *word++ = binding_address(operands[i]);
     memcpy(word, scalars, (size_t)group->scalar_count * sizeof *scalars);
 }

@@ -6,14 +6,12 @@
 #include "ir/backend.h"
 #include "kernels/form.h"
 
-enum { MAX_PARAMETER_BYTES = 16 << 10 }; /* the least that Vulkan allows a uniform buffer */
-
 size_t parameters_bytes(const struct form *form);
 
 void parameters_write_sizes(void *block, const struct group *group, const struct form *form,
                             const struct grid *grid);
 
-void parameters_write_head(void *block, const struct group *group, uint64_t fault_address,
+void parameters_write_head(void *block, const struct group *group, struct binding fault,
                            const struct binding *operands, const union scalar *scalars);
 
 #endif

@@ -6,12 +6,6 @@
     for (int number = 0; (number) < (form)->instruction_count; /* NOLINT(bugprone-macro-*) */      \
          (number)++)
 
-/* Each opens a conversion from the bits of a union scalar, as a u64, and one more parenthesis. */
-static const char *const from_bits[TYPE_COUNT] = {[TYPE_I32] = "i32(u32",
-                                                  [TYPE_I64] = "i64(u64",
-                                                  [TYPE_F32] = "float_from_bits(u32",
-                                                  [TYPE_F64] = "double_from_bits(u64"};
-
 static enum type argument_type(const struct form *form, const struct instruction *instruction) {
     return form->instructions[instruction->arguments[0]].type;
 }
@@ -77,7 +71,7 @@ static void write_offset(struct text *text, const struct form *form, int operand
 /* Writes a call such as load4_float32(address, offset, up to its last argument. */
 static void open_access(struct text *text, const struct form *form, const char *verb, int operand) {
     bool vector = form->operands[operand].vector;
-    text_append(text, "%s%s_%s(p.address[%d], ", verb, vector ? "4" : "",
+    text_append(text, "%s%s_%s(OPERAND(%d), ", verb, vector ? "4" : "",
                 dtypes[form->operands[operand].dtype].name, operand);
     write_offset(text, form, operand, !vector);
 }
@@ -141,7 +135,8 @@ static void write_assignment(struct text *text, const struct form *form, int num
         text_append(text, ")");
         break;
     case OPCODE_SCALAR:
-        text_append(text, "%s(p.scalar[%d]))", from_bits[instruction->type], source);
+        text_append(text, "%s_from_words(p.scalar[%d][0], p.scalar[%d][1])",
+                    type_names[instruction->type], source, source);
         break;
     case OPCODE_ANCHOR:
         text_append(text, form->width > 1 ? "result%d[item]" : "result%d", source);
@@ -247,18 +242,11 @@ void write_finish(struct text *text, const struct form *form) {
     text_append(text, "}\n");
 }
 
-void write_scratch_arrays(struct text *text, const struct form *form) {
-    FOR_EACH_INSTRUCTION (number, form)
-        if (form->instructions[number].opcode == OPCODE_REDUCE)
-            text_append(text, "SHARED %s scratch%d[THREADS];\n",
-                        type_names[form->instructions[number].type], number);
-}
-
 static void write_identity(struct text *text, int number, const struct instruction *reduce) {
     uint64_t bits = (uint64_t)reduction_identity(reduce->function, reduce->type).i64;
-    text_append(text, "%s v%d = %s(u64(%" PRIu32 "u) << 32 | u64(%" PRIu32 "u)));\n",
-                type_names[reduce->type], number, from_bits[reduce->type], (uint32_t)(bits >> 32),
-                (uint32_t)bits);
+    const char *type = type_names[reduce->type];
+    text_append(text, "%s v%d = %s_from_words(%" PRIu32 "u, %" PRIu32 "u);\n", type, number, type,
+                (uint32_t)bits, (uint32_t)(bits >> 32));
 }
 
 /* The values of the row that are known after `stage` passes. */
@@ -271,9 +259,9 @@ static void write_row_values(struct text *text, const struct form *form, int sta
             if (instruction->stage == stage)
                 write_value(text, form, number);
         } else if (instruction->stage == stage) {
-            text_append(text, "COMBINE_LANES(v%d, %s_of_%s, scratch%d)\n", number,
-                        functions[instruction->function].name, type_names[instruction->type],
-                        number);
+            const char *type = type_names[instruction->type];
+            text_append(text, "COMBINE_LANES(%s, v%d, %s_of_%s, exchanged_%s)\n", type, number,
+                        functions[instruction->function].name, type, type);
         } else if (instruction->stage == stage + 1) {
             write_identity(text, number, instruction);
         }

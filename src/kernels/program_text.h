@@ -12,8 +12,7 @@ void write_scalar_functions(struct text *text, const struct form *form);
  * columns of a map or an anchor. */
 void write_finish(struct text *text, const struct form *form);
 
-/* A reduction's shared memory, and the body of its kernel. */
-void write_scratch_arrays(struct text *text, const struct form *form);
+/* The body of a reduction's kernel. */
 void write_passes(struct text *text, const struct form *form);
 
 #endif

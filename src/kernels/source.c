@@ -5,9 +5,9 @@
 #include <string.h>
 
 /* The files of templates/, which the build embeds. */
-extern const char embedded_math[], embedded_math64[], embedded_sorted[], embedded_parameters[],
-    embedded_map[], embedded_reduce[], embedded_contraction[], embedded_matmul[], embedded_window[],
-    embedded_conv[], embedded_pool[];
+extern const char embedded_anchor[], embedded_blocks[], embedded_contraction[], embedded_conv[],
+    embedded_map[], embedded_math[], embedded_math64[], embedded_matmul[], embedded_matrix_units[],
+    embedded_parameters[], embedded_pool[], embedded_reduce[], embedded_sorted[], embedded_window[];
 
 static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
@@ -15,6 +15,15 @@ static void define(struct text *source, const char *name, int value) {
 
 static void define_pair(struct text *source, const char *name, const int32_t pair[2]) {
     text_append(source, "#define %s_Y %d\n#define %s_X %d\n", name, pair[0], name, pair[1]);
+}
+
+/* Writes a template, with what `write` writes in place of its `marker`. */
+static void splice(struct text *source, const char *template, const char *marker,
+                   void (*write)(struct text *, const struct form *), const struct form *form) {
+    const char *place = strstr(template, marker);
+    text_append(source, "%.*s\n", (int)(place - template), template);
+    write(source, form);
+    text_append(source, "%s", place + strlen(marker));
 }
 
 static void write_window(struct text *source, const struct form *form) {
@@ -33,58 +42,28 @@ static void write_window(struct text *source, const struct form *form) {
                 is_pool(form->primitive) ? embedded_pool : embedded_conv);
 }
 
+static void define_fetch(struct text *source, const char *side, const struct fetch_form *fetch) {
+    text_append(source, "#define %s_RUN %d\n#define %s_IS_VECTOR %d\n#define %s_ALONG_DEPTH %d\n",
+                side, fetch->run, side, fetch->vector, side, fetch->along_depth);
+}
+
 static void write_contraction(struct text *source, const struct form *form) {
     define(source, "TILE_ROWS", form->tile.rows);
     define(source, "TILE_COLUMNS", form->tile.columns);
     define(source, "TILE_DEPTH", form->tile.depth);
     define(source, "ROW_BLOCKS", form->tile.row_blocks);
     define(source, "COLUMN_BLOCKS", form->tile.column_blocks);
-    define(source, "STAGES", form->tile.stages);
-    define(source, "LEFT_WIDTH", form->fetches[0].width);
-    define(source, "LEFT_ALONG_DEPTH", form->fetches[0].along_depth);
-    define(source, "RIGHT_WIDTH", form->fetches[1].width);
-    define(source, "RIGHT_ALONG_DEPTH", form->fetches[1].along_depth);
-    text_append(source, "%s", embedded_contraction);
+    define_fetch(source, "LEFT", &form->fetches[0]);
+    define_fetch(source, "RIGHT", &form->fetches[1]);
+    text_append(source, "%s%s", embedded_contraction,
+                form->capabilities & MATRIX_UNITS ? embedded_matrix_units : embedded_blocks);
 }
 
-static void write_reduction(struct text *source, const struct form *form) {
-    static const char marker[] = "SPLICE_PASSES";
-    const char *splice = strstr(embedded_reduce, marker);
-    define(source, "DOWN_COLUMNS", form->down_columns);
-    write_scratch_arrays(source, form);
-    text_append(source, "%.*s", (int)(splice - embedded_reduce), embedded_reduce);
-    write_passes(source, form);
-    text_append(source, "%s", splice + strlen(marker));
-}
-
-static bool uses_float64(const struct form *form) {
-    for (int number = 0; number < form->instruction_count; number++)
-        if (form->instructions[number].type == TYPE_F64)
-            return true;
-    return false;
-}
-
-void source_write(struct text *source, const char *prelude, const struct form *form) {
-    text_append(source, "%s#define index %s\n", prelude, form->wide ? "u64" : "u32");
-    define(source, "WIDE", form->wide);
-    define(source, "THREADS", WORKGROUP_THREADS);
-    define(source, "WIDTH", form->width);
-    define(source, "RANK", form->rank);
-    define(source, "OPERAND_COUNT", form->operand_count);
-    define(source, "SCALAR_COUNT", form->scalar_count);
-    define(source, "ANCHORED", is_anchor(form->primitive));
-    text_append(source, "%s%s%s", embedded_math, uses_float64(form) ? embedded_math64 : "",
-                embedded_parameters);
-    write_scalar_functions(source, form);
-
-    if (form->primitive == PRIMITIVE_REDUCE) {
-        write_reduction(source, form);
-        return;
-    }
-    write_finish(source, form);
-    if (form->primitive == PRIMITIVE_MAP)
-        text_append(source, "%s", embedded_map);
-    else if (form->primitive == PRIMITIVE_MATMUL)
+static void write_anchor(struct text *source, const struct form *form) {
+    define(source, "INPUTS_ARE_NARROW", is_narrow_float(form->dtype));
+    define(source, "INPUTS_ARE_BFLOAT16", form->dtype == AG_BFLOAT16);
+    text_append(source, "%s", embedded_anchor);
+    if (form->primitive == PRIMITIVE_MATMUL)
         text_append(source, "%s", embedded_matmul);
     else if (is_on_keys(form->primitive))
         text_append(source, "#define MERGING %d\n%s", form->primitive == PRIMITIVE_MERGE,
@@ -93,4 +72,52 @@ void source_write(struct text *source, const char *prelude, const struct form *f
         write_window(source, form);
     if (is_contraction(form->primitive))
         write_contraction(source, form);
+}
+
+static void write_kernel(struct text *source, const struct form *form) {
+    text_append(source, "%s%s%s", embedded_math,
+                form->capabilities & CAN(FLOAT64) ? embedded_math64 : "", embedded_parameters);
+    write_scalar_functions(source, form);
+    if (form->primitive == PRIMITIVE_REDUCE) {
+        define(source, "DOWN_COLUMNS", form->down_columns);
+        splice(source, embedded_reduce, "SPLICE_PASSES", write_passes, form);
+        return;
+    }
+    write_finish(source, form);
+    if (form->primitive == PRIMITIVE_MAP)
+        text_append(source, "%s", embedded_map);
+    else
+        write_anchor(source, form);
+}
+
+/* What a prelude may rely on. */
+static void write_settings(struct text *source, const struct gpu_limits *limits,
+                           const struct form *form) {
+#define CAPABILITY(constant, name)                                                                 \
+    define(source, "USES_" #constant, (form->capabilities & CAN(constant)) != 0);
+#include "ir/capabilities.def"
+    if (form->capabilities & (CAN(SUBGROUPS) | MATRIX_UNITS))
+        define(source, "SUBGROUP", limits->subgroup);
+    if (form->capabilities & MATRIX_UNITS)
+        define(source, "MATRIX_SIDE", limits->matrix_side);
+    text_append(source, "#define index %s\n#define FOR_EACH_OPERAND(X)",
+                form->wide ? "u64" : "u32");
+    for (int i = 0; i < form->operand_count; i++)
+        text_append(source, " X(%d)", i);
+    text_append(source, "\n");
+    define(source, "WIDE", form->wide);
+    define(source, "THREADS", WORKGROUP_THREADS);
+    define(source, "WIDTH", form->width);
+    define(source, "RANK", form->rank);
+    define(source, "OPERAND_COUNT", form->operand_count);
+    define(source, "SCALAR_COUNT", form->scalar_count);
+    define(source, "ANCHORED", is_anchor(form->primitive));
+    define(source, "SHARES_MEMORY",
+           form->primitive == PRIMITIVE_REDUCE || is_contraction(form->primitive));
+}
+
+void source_write(struct text *source, const char *prelude, const struct gpu_limits *limits,
+                  const struct form *form) {
+    write_settings(source, limits, form);
+    splice(source, prelude, "SPLICE_KERNEL", write_kernel, form);
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "kernels/form.h"
 
-void source_write(struct text *source, const char *prelude, const struct form *form);
+void source_write(struct text *source, const char *prelude, const struct gpu_limits *limits,
+                  const struct form *form);
 
 #endif

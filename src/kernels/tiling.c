@@ -36,10 +36,15 @@ static int reduction_splits(const struct gpu_limits *limits, int64_t rows, int64
 
 /* ---- Contractions */
 
-static const struct tile tiles[] = {
-    {128, 128, 8, 2, 2, 2}, {64, 128, 16, 2, 2, 2}, {64, 64, 16, 1, 1, 2},
-    {32, 64, 32, 1, 1, 2},  {32, 32, 32, 1, 1, 2},  {16, 64, 32, 1, 1, 2},
-    {64, 16, 32, 1, 1, 2},  {16, 32, 64, 1, 1, 2},  {16, 16, 64, 1, 1, 2},
+static const struct tile baseline_tiles[] = {
+    {128, 128, 8, 2, 2}, {64, 128, 16, 2, 2}, {64, 64, 16, 1, 1},
+    {32, 64, 32, 1, 1},  {32, 32, 32, 1, 1},  {16, 64, 32, 1, 1},
+    {64, 16, 32, 1, 1},  {16, 32, 64, 1, 1},  {16, 16, 64, 1, 1},
+};
+
+/* Their blocks depend on the device. */
+static const struct tile matrix_unit_tiles[] = {
+    {128, 128, 32}, {64, 128, 32}, {128, 64, 32}, {64, 64, 64}, {64, 64, 32}, {32, 64, 64},
 };
 
 /* A rough count of a core's cycles. It only has to rank the choices. */
@@ -50,41 +55,88 @@ enum {
     SECOND_PASS_CYCLES = 7000,
 };
 
-static int shared_bytes(const struct tile *tile) {
-    return tile->stages * tile->depth * (tile->rows + tile->columns + 8) * (int)sizeof(float);
+struct contraction {
+    const struct gpu_limits *limits;
+    const struct summation *summation;
+    bool is_matmul, on_matrix_units;
+};
+
+capability_set matrix_units_for(capability_set allowed, const struct operation *operation,
+                                const struct summation *summation) {
+    enum { SHORTEST_SIDE = 16 };
+    if (!is_narrow_float(operation->dtype) ||
+        smaller(summation->rows, summation->columns) < SHORTEST_SIDE)
+        return 0;
+    return allowed & (operation->dtype == AG_FLOAT16 ? CAN(FLOAT16_TILES) : CAN(BFLOAT16_TILES));
 }
 
-static double cycles(const struct gpu_limits *limits, enum primitive primitive,
-                     const struct summation *summation, const struct tile *tile, int64_t splits) {
-    double fetch_cost = primitive == PRIMITIVE_MATMUL ? 5 : 24; /* in products */
-    double shared_load_cost = tile->row_blocks == 1 ? 1.7 : 1.15;
-    double round = (tile->rows * tile->columns * shared_load_cost +
-                    (tile->rows + tile->columns) * fetch_cost) *
-                       tile->depth / PRODUCTS_PER_CYCLE +
-                   60;
+static struct contraction contraction_of(const struct gpu_limits *limits, capability_set allowed,
+                                         const struct operation *operation,
+                                         const struct summation *summation) {
+    return (struct contraction){limits, summation, operation->primitive == PRIMITIVE_MATMUL,
+                                matrix_units_for(allowed, operation, summation) != 0};
+}
+
+/* Shares the tile among the subgroups, as squarely as it can be. */
+static struct tile with_subgroup_blocks(const struct gpu_limits *limits, struct tile tile) {
+    tile.row_blocks = (int16_t)(tile.rows / limits->matrix_side);
+    tile.column_blocks = (int16_t)(tile.columns / limits->matrix_side);
+    for (int subgroups = WORKGROUP_THREADS / limits->subgroup; subgroups > 1; subgroups /= 2)
+        *(tile.row_blocks > tile.column_blocks ? &tile.row_blocks : &tile.column_blocks) /= 2;
+    return tile;
+}
+
+static bool fits(const struct contraction *contraction, const struct tile *tile) {
+    int sides = tile->rows + tile->columns, bytes = 2 * tile->depth * (sides + 8) * 4;
+    if (tile->row_blocks == 0 || tile->column_blocks == 0)
+        return false;
+    if (contraction->on_matrix_units)
+        bytes = (int)larger(2 * (sides * tile->depth + 8 * larger(sides, 2 * tile->depth)) * 2,
+                            tile->rows / tile->row_blocks * (tile->columns + 4) * 4);
+    return bytes <= contraction->limits->shared_bytes;
+}
+
+/* Of bringing in and multiplying one tile's depth of terms. Costs are counted in products. */
+static double round_cycles(const struct contraction *contraction, const struct tile *tile) {
+    double fetch_cost = contraction->is_matmul ? 5 : 24;
+    double product_cost = tile->row_blocks == 1 ? 1.7 : 1.15;
+    if (contraction->on_matrix_units) {
+        product_cost = 0.05 + 0.1 / tile->row_blocks + 0.1 / tile->column_blocks;
+        fetch_cost = contraction->is_matmul ? 3 : 24;
+    }
+    return (tile->rows * tile->columns * product_cost + (tile->rows + tile->columns) * fetch_cost) *
+               tile->depth / PRODUCTS_PER_CYCLE +
+           60;
+}
+
+static double cycles(const struct contraction *contraction, const struct tile *tile,
+                     int64_t splits) {
+    const struct summation *summation = contraction->summation;
     int64_t rounds = divide_up(divide_up(summation->depth, splits), tile->depth);
     int64_t workgroups = splits * summation->batches * divide_up(summation->rows, tile->rows) *
                          divide_up(summation->columns, tile->columns);
-    double turns = (double)divide_up(workgroups, limits->cores);
+    double turns = (double)divide_up(workgroups, contraction->limits->cores);
 
     /* A core's workgroups hide each other's waits for memory; one alone cannot. */
-    double per_round = turns * round > MEMORY_LATENCY ? turns * round : MEMORY_LATENCY;
-    double total =
-        (double)rounds * per_round + turns * FINISH_CYCLES * tile->row_blocks * tile->column_blocks;
+    double busy = turns * round_cycles(contraction, tile);
+    double total = (double)rounds * (busy > MEMORY_LATENCY ? busy : MEMORY_LATENCY) +
+                   turns * FINISH_CYCLES * (double)larger(tile->rows * tile->columns / 4096, 1);
     if (splits > 1)
         total += SECOND_PASS_CYCLES + turns * tile->rows * tile->columns / 2;
     return total;
 }
 
-static const struct tile *fastest_tile(const struct gpu_limits *limits, enum primitive primitive,
-                                       const struct summation *summation, int64_t splits,
-                                       double *least) {
-    const struct tile *fastest = NULL;
-    for (const struct tile *tile = tiles; tile < tiles + LENGTH(tiles); tile++) {
-        if (shared_bytes(tile) > limits->shared_bytes)
+static struct tile fastest_tile(const struct contraction *contraction, int64_t splits,
+                                double *least) {
+    bool units = contraction->on_matrix_units;
+    struct tile fastest = {0};
+    for (int i = 0; i < (units ? LENGTH(matrix_unit_tiles) : LENGTH(baseline_tiles)); i++) {
+        struct tile tile = units ? with_subgroup_blocks(contraction->limits, matrix_unit_tiles[i])
+                                 : baseline_tiles[i];
+        if (!fits(contraction, &tile))
             continue;
-        double estimate = cycles(limits, primitive, summation, tile, splits);
-        if (!fastest || estimate < *least) {
+        double estimate = cycles(contraction, &tile, splits);
+        if (!fastest.rows || estimate < *least) {
             fastest = tile;
             *least = estimate;
         }
@@ -92,22 +144,23 @@ static const struct tile *fastest_tile(const struct gpu_limits *limits, enum pri
     return fastest;
 }
 
-struct tile tile_for(const struct gpu_limits *limits, enum primitive primitive,
-                     const struct summation *summation, int splits) {
+struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
+                     const struct operation *operation, const struct summation *summation) {
+    struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     double estimate = 0;
-    return *fastest_tile(limits, primitive, summation, splits, &estimate);
+    return fastest_tile(&contraction, operation->splits, &estimate);
 }
 
-static int contraction_splits(const struct gpu_limits *limits, enum primitive primitive,
-                              const struct summation *summation) {
+static int contraction_splits(const struct contraction *contraction) {
     enum { SHALLOWEST_TILE = 8, SHORTEST_SPLIT = 128, WORTH_SPLITTING = 768 };
-    int64_t best = divide_up(summation->depth, (int64_t)SHALLOWEST_TILE * MAX_ROUNDS);
-    if (summation->depth < WORTH_SPLITTING)
+    int64_t depth = contraction->summation->depth;
+    int64_t best = divide_up(depth, (int64_t)SHALLOWEST_TILE * MAX_ROUNDS);
+    if (depth < WORTH_SPLITTING)
         return 1;
     double least = 0, estimate = 0;
-    fastest_tile(limits, primitive, summation, best, &least);
-    for (int64_t splits = best * 2; splits * SHORTEST_SPLIT <= summation->depth; splits *= 2) {
-        fastest_tile(limits, primitive, summation, splits, &estimate);
+    fastest_tile(contraction, best, &least);
+    for (int64_t splits = best * 2; splits * SHORTEST_SPLIT <= depth; splits *= 2) {
+        fastest_tile(contraction, splits, &estimate);
         if (estimate < least) {
             least = estimate;
             best = splits;
@@ -116,9 +169,11 @@ static int contraction_splits(const struct gpu_limits *limits, enum primitive pr
     return (int)best;
 }
 
-int splits_for(const struct gpu_limits *limits, enum primitive primitive,
-               const struct summation *summation, bool down_columns) {
-    return primitive == PRIMITIVE_REDUCE
-               ? reduction_splits(limits, summation->rows, summation->depth, down_columns)
-               : contraction_splits(limits, primitive, summation);
+int splits_for(const struct gpu_limits *limits, capability_set allowed,
+               const struct operation *operation, const struct summation *summation,
+               bool down_columns) {
+    if (operation->primitive == PRIMITIVE_REDUCE)
+        return reduction_splits(limits, summation->rows, summation->depth, down_columns);
+    struct contraction contraction = contraction_of(limits, allowed, operation, summation);
+    return contraction_splits(&contraction);
 }

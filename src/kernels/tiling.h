@@ -3,34 +3,45 @@
 #ifndef ANYGPU_KERNELS_TILING_H
 #define ANYGPU_KERNELS_TILING_H
 
+#include "ir/capabilities.h"
 #include "ir/primitive.h"
+
+#include <stddef.h>
 
 enum {
     WORKGROUP_THREADS = 256,
     REQUIRED_SHARED_BYTES = 32 << 10,
     /* Short of 2^31 by enough for the threads that overhang an edge. */
     NARROW_INDEX_LIMIT = INT32_MAX - (1 << 25),
+    MATRIX_UNITS = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES),
 };
 
 struct gpu_limits {
     int cores; /* multiprocessors or compute units */
     int shared_bytes;
+    int subgroup;    /* threads in one, where subgroups or matrix units are used */
+    int matrix_side; /* of the matrix units' square tiles: 8 or 16 */
+    size_t parameter_bytes;
     int64_t narrow_index_limit;
     int64_t longest_loop; /* rounds after which the driver silently ends a thread's loops, or 0 */
 };
 
-/* See templates/contraction.kernel. */
+/* See templates/contraction.kernel. The blocks are a thread's, or on matrix units a subgroup's. */
 struct tile {
     int16_t rows, columns, depth;
     int16_t row_blocks, column_blocks;
-    int16_t stages;
 };
 
-int splits_for(const struct gpu_limits *limits, enum primitive primitive,
-               const struct summation *summation, bool down_columns);
+int splits_for(const struct gpu_limits *limits, capability_set allowed,
+               const struct operation *operation, const struct summation *summation,
+               bool down_columns);
 
-struct tile tile_for(const struct gpu_limits *limits, enum primitive primitive,
-                     const struct summation *summation, int splits);
+/* The capability by which a contraction uses matrix units, or 0. */
+capability_set matrix_units_for(capability_set allowed, const struct operation *operation,
+                                const struct summation *summation);
+
+struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
+                     const struct operation *operation, const struct summation *summation);
 
 /* The logarithm of the threads that share each row of a reduction. */
 int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms, bool down_columns);

@@ -15,7 +15,9 @@ enum { KEY_DIMENSION = 3 };
 
 static const struct view *product(struct frame *frame, const struct view *left,
                                   const struct view *right) {
-    return op_matmul(frame, op_widen(frame, left), op_widen(frame, right));
+    return left->dtype == right->dtype
+               ? op_wide_matmul(frame, left, right)
+               : op_matmul(frame, op_widen(frame, left), op_widen(frame, right));
 }
 
 static const struct view *flipped(struct frame *frame, const struct view *matrices) {

@@ -59,9 +59,9 @@ const struct view *op_from_host(struct frame *frame, struct stream *stream, ag_d
 
 const struct view *op_sequence(struct frame *frame, struct stream *stream, ag_dtype dtype,
                                int64_t count, const struct view *start, const struct view *step) {
-    ag_dtype exact = !dtype_is_float(dtype)                ? AG_INT64
-                     : stream_backend(stream)->has_float64 ? AG_FLOAT64
-                                                           : AG_FLOAT32;
+    ag_dtype exact = !dtype_is_float(dtype)                                ? AG_INT64
+                     : stream_backend(stream)->capabilities & CAN(FLOAT64) ? AG_FLOAT64
+                                                                           : AG_FLOAT32;
     const struct view *steps =
         op_arange(frame, stream, exact, &(struct layout){1, 0, {count}, {1}});
     return op_cast(frame, OP(frame, add_scaled, start, steps, step), dtype);

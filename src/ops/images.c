@@ -67,13 +67,16 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
                               const struct view *extra_output) {
     if (first->dtype == AG_FLOAT64 || (second && second->dtype == AG_FLOAT64))
         return frame_reject(frame, "images cannot be float64");
-    first = op_widen(frame, first);
-    second = op_widen(frame, second);
+    if (second && dtype_is_float(second->dtype) && second->dtype != first->dtype) {
+        first = op_widen(frame, first);
+        second = op_widen(frame, second);
+    }
     const struct view *result = op_empty(frame, view_stream(first), AG_FLOAT32, shape);
     if (frame_failed(frame))
         return &failed_view;
     struct record record = {frame->name,
                             {.primitive = primitive,
+                             .dtype = first->dtype,
                              .input_count = second ? 2 : 1,
                              .output_count = extra_output ? 2 : 1,
                              .exclude_padding = settings->exclude_padding,

@@ -55,8 +55,45 @@ static const struct view *summed_product(struct frame *frame, const struct view 
                    left->dtype);
 }
 
+/* What is to become of a product, should a vendor's library do it and leave nothing to fuse. */
+struct ending {
+    const struct view *row; /* to be added, or NULL; cleared if it was */
+    ag_dtype dtype;
+    bool is_last; /* nothing but the row's addition precedes the rounding to `dtype` */
+};
+
+static bool is_plain_row(const struct view *row, ag_dtype dtype, int64_t columns) {
+    return row->kind == VIEW_MEMORY && row->dtype == dtype && row->layout.rank == 1 &&
+           row->layout.sizes[0] == columns && row->layout.strides[0] == 1;
+}
+
+static const struct view *anchored_product(struct frame *frame, const struct view *left,
+                                           const struct view *right, struct ending *ending) {
+    const int64_t *sizes = left->layout.sizes;
+    struct layout shape = {4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
+    struct record record = {
+        frame->name,
+        {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
+        {left, right}};
+    const struct backend *backend = stream_backend(view_stream(left));
+    struct summation summation = contraction_summation(&record.operation, &left->layout, &shape);
+    record.operation.claimed =
+        backend->functions->claims(backend, &summation, &left->layout, &right->layout);
+
+    bool finishes = record.operation.claimed && ending->is_last &&
+                    (!ending->row || is_plain_row(ending->row, ending->dtype, shape.sizes[3]));
+    if (finishes && ending->row) {
+        record.operands[record.operation.input_count++] = op_expand(frame, ending->row, &shape);
+        ending->row = NULL;
+    }
+    const struct view *result =
+        op_empty(frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
+    record.operands[record.operation.input_count] = result;
+    return frame_failed(frame) ? result : frame_check(frame, primitive_anchor(&record), result);
+}
+
 static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
-                                            const struct view *right) {
+                                            const struct view *right, struct ending *ending) {
     struct layout batch = batch_shape(left), other = batch_shape(right);
     if (!broadcast_shape(frame, &batch, &other))
         return &failed_view;
@@ -69,24 +106,16 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
         return &failed_view;
     left = as_batches(frame, left, batch);
     right = as_batches(frame, right, batch);
-    if (left->dtype != AG_FLOAT32)
-        return op_reshape(frame, summed_product(frame, left, right), &shape);
-
-    const int64_t *sizes = left->layout.sizes;
-    const struct view *result = op_empty(
-        frame, view_stream(left), left->dtype,
-        &(struct layout){4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}});
     if (frame_failed(frame))
         return &failed_view;
-    struct record record = {frame->name,
-                            {.primitive = PRIMITIVE_MATMUL, .input_count = 2, .output_count = 1},
-                            {left, right, result}};
-    return op_view(frame, frame_check(frame, primitive_anchor(&record), result), &shape);
+    if (dtypes[left->dtype].type != TYPE_F32)
+        return op_reshape(frame, summed_product(frame, left, right), &shape);
+    return op_view(frame, anchored_product(frame, left, right, ending), &shape);
 }
 
-/* Narrow floats give a float32 result. */
+/* Narrow floats give a float32 result, unless the ending has been seen to. */
 static const struct view *wide_product(struct frame *frame, const struct view *left,
-                                       const struct view *right) {
+                                       const struct view *right, struct ending *ending) {
     int left_rank = left->layout.rank, right_rank = right->layout.rank;
     if (!frame_common_stream(frame, (const struct view *[]){left, right}, 2))
         return &failed_view;
@@ -98,20 +127,32 @@ static const struct view *wide_product(struct frame *frame, const struct view *l
         return frame_reject(frame, "the operands must be numbers of one dtype, not %s and %s",
                             dtypes[left->dtype].name, dtypes[right->dtype].name);
 
-    left = op_widen(frame, left);
-    right = op_widen(frame, right);
     left = left_rank == 1 ? op_unsqueeze(frame, left, 0) : left;
     right = right_rank == 1 ? op_unsqueeze(frame, right, 1) : right;
     if (frame_failed(frame))
         return &failed_view;
-    const struct view *result = multiply_matrices(frame, left, right);
+    const struct view *result = multiply_matrices(frame, left, right, ending);
     result = left_rank == 1 ? op_squeeze(frame, result, -2) : result;
     return right_rank == 1 ? op_squeeze(frame, result, -1) : result;
 }
 
+static const struct view *product_plus(struct frame *frame, const struct view *left,
+                                       const struct view *right, const struct view *addend) {
+    struct ending ending = {addend, left->dtype, true};
+    const struct view *result = wide_product(frame, left, right, &ending);
+    if (ending.row && check_writable(frame, result, &addend->layout))
+        result = OP(frame, add, result, addend);
+    return op_cast(frame, result, left->dtype);
+}
+
+const struct view *op_wide_matmul(struct frame *frame, const struct view *left,
+                                  const struct view *right) {
+    return wide_product(frame, left, right, &(struct ending){0});
+}
+
 const struct view *op_matmul(struct frame *frame, const struct view *left,
                              const struct view *right) {
-    return op_cast(frame, wide_product(frame, left, right), left->dtype);
+    return product_plus(frame, left, right, NULL);
 }
 
 static bool is_number(const struct view *number, int value) {
@@ -123,7 +164,9 @@ const struct view *op_add_product(struct frame *frame, const struct view *addend
                                   const struct view *left, const struct view *right,
                                   const struct view *addend_scale,
                                   const struct view *product_scale) {
-    const struct view *result = wide_product(frame, left, right);
+    if (is_number(addend_scale, 1) && is_number(product_scale, 1))
+        return product_plus(frame, left, right, addend);
+    const struct view *result = op_wide_matmul(frame, left, right);
     check_writable(frame, result, &addend->layout);
     if (!is_number(product_scale, 1))
         result = OP(frame, mul, result, product_scale);
@@ -167,8 +210,7 @@ const struct view *op_linear(struct frame *frame, const struct view *input,
     if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
                             shape_text(&bias->layout).text, shape_text(&weight->layout).text);
-    const struct view *product = wide_product(frame, input, transposed(frame, weight));
-    return op_cast(frame, bias ? OP(frame, add, product, bias) : product, input->dtype);
+    return product_plus(frame, input, transposed(frame, weight), bias);
 }
 
 const struct view *op_linear_weight_gradient(struct frame *frame, const struct view *gradient,

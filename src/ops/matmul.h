@@ -5,6 +5,9 @@
 #include "ops/frame.h"
 
 const struct view *op_matmul(struct frame *, const struct view *left, const struct view *right);
+/* Narrow floats give a float32 result. */
+const struct view *op_wide_matmul(struct frame *, const struct view *left,
+                                  const struct view *right);
 
 /* The scales are numbers. An addend whose scale is 0 is not read, so its NaNs do not spread. */
 const struct view *op_add_product(struct frame *, const struct view *addend,

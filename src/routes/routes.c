@@ -17,6 +17,7 @@ struct route {
 
 /* In order of preference. */
 static const struct route routes[] = {
+    {"cuda", cuda_open, true},
     {"vulkan", vulkan_open, true},
     {"cpu", cpu_open, false},
 };
@@ -41,7 +42,7 @@ static ag_status start_device(const struct route *route, struct backend_request 
     TRY(route->open(request, &backend));
     TRY(stream_create(backend, device->name, device, &device->stream));
     struct failure failure;
-    failure_capture(&failure, route->is_gpu ? self_test(device->stream) : AG_OK);
+    failure_capture(&failure, route->is_gpu ? self_test(device->stream, &device->failed) : AG_OK);
     if (failure.status != AG_OK) {
         stream_destroy(device->stream);
         return failure_raise(&failure);
@@ -91,8 +92,10 @@ static ag_status open_named(const char *name, ag_device **device) {
     struct backend_request request = {0};
     const struct route *route = parse_name(name, &request.number);
     if (!route)
-        return FAIL(AG_INVALID_ARGUMENT, "'%.40s' is not a device; use cpu, vulkan or vulkan:N",
-                    name);
+        return FAIL(
+            AG_INVALID_ARGUMENT,
+            "'%.40s' is not a device; use metal, cuda, vulkan or cpu, with :N for another of them",
+            name);
     ag_status status = open_device(route, &request, device);
     return status == AG_OK ? AG_OK : FAIL(status, "cannot use %s: %s", name, ag_error_message());
 }

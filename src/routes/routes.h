@@ -9,7 +9,8 @@ struct ag_device {
     const char *route;
     int number;
     char name[32];
-    ag_device *older; /* the open devices form a list that only grows */
+    capability_set failed; /* claimed by the driver, and switched off by the self-test */
+    ag_device *older;      /* the open devices form a list that only grows */
 };
 
 ag_status routes_open(const char *name, ag_device **device);
@@ -20,7 +21,8 @@ void routes_seed(uint64_t seed);
 /* stream_flush_if_due, on every open device. */
 ag_status routes_flush_if_due(void);
 
-/* self_test.c: runs a few kernels whose results drivers have been known to get wrong. */
-ag_status self_test(struct stream *stream);
+/* self_test.c: runs kernels whose results drivers have been known to get wrong. It switches off
+ * the capabilities that fail, and fails if the baseline does. */
+ag_status self_test(struct stream *stream, capability_set *failed);
 
 #endif

@@ -1,30 +1,164 @@
+/* It runs at every start. With kernels on disk that takes milliseconds, and a verdict kept from an
+ * earlier run could outlive a change of driver that its version does not show. */
 #include "routes/routes.h"
 
+#include "base/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/matmul.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
+#include "ops/views.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* Counts the elements for which x - x is 0, in units of 2^40. That takes infinity and NaN, bytes,
- * 64-bit integers, shared memory, and copies both ways. */
-ag_status self_test(struct stream *stream) {
-    enum { COUNT = 1001 };
-    const int64_t unit = (int64_t)1 << 40;
-    float values[COUNT] = {INFINITY, -INFINITY, NAN, 1.5f};
-    int64_t total = 0;
+enum { COUNT = 1000 };
 
+#define VECTOR(count) (&(struct layout){1, 0, {count}, {1}})
+#define UPLOADED(dtype, array) op_from_host(frame, stream, dtype, VECTOR(LENGTH(array)), array)
+
+/* Whether the result's bytes are these. */
+static bool equals(struct frame *frame, const struct view *result, const void *expected,
+                   size_t bytes) {
+    void *actual = calloc(1, bytes);
+    frame_check(frame, actual ? AG_OK : FAIL_HOST_MEMORY(), NULL);
+    op_to_host(frame, actual, result);
+    bool equal = actual && memcmp(actual, expected, bytes) == 0;
+    free(actual);
+    return equal;
+}
+#define EQUALS(result, array) equals(frame, result, array, sizeof(array))
+
+static bool check_nan(struct frame *frame, struct stream *stream) {
+    const float values[] = {INFINITY, -INFINITY, NAN, 1.5f}, expected[] = {1, 1, 2, 0};
+    const struct view *x = UPLOADED(AG_FLOAT32, values);
+    const struct view *spoiled = OP(frame, isnan, OP(frame, sub, x, x));
+    const struct view *passed_on = OP(frame, isnan, OP(frame, maximum, x, REAL(0)));
+    return EQUALS(OP(frame, add, op_cast(frame, spoiled, AG_FLOAT32), passed_on), expected);
+}
+
+/* Neighbouring threads write bytes of one word, and leave the bytes between them alone. */
+static bool check_sub_word_stores(struct frame *frame, struct stream *stream) {
+    uint8_t bytes[COUNT], expected[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        bytes[i] = (uint8_t)i;
+        expected[i] = (uint8_t)(i % 2 ? i + 3 : i);
+    }
+    const struct view *all = UPLOADED(AG_UINT8, bytes);
+    const struct view *odd = op_slice(frame, all, (struct slice){0, 1, COUNT, 2});
+    OP_INTO(frame, odd, add, odd, INTEGER(3));
+    return EQUALS(all, expected);
+}
+
+/* Each term is different, so that a lane that is lost or counted twice shows. */
+static bool check_sums(struct frame *frame, struct stream *stream) {
+    float terms[COUNT], expected[1] = {0};
+    for (int i = 0; i < COUNT; i++)
+        expected[0] += terms[i] = (float)(i * i % 4099);
+    return EQUALS(op_reduce(frame, REDUCE_SUM, UPLOADED(AG_FLOAT32, terms), 1), expected);
+}
+
+/* Ties, overflow and a subnormal. There and back in one kernel, which compilers like to drop. */
+static bool check_half_rounding(struct frame *frame, struct stream *stream) {
+    const float values[] = {0x1.002p0f, 0x1.006p0f, 0x1.0021p0f, -65520, 65519, 0x1.8p-24f};
+    const float expected[] = {1, 0x1.008p0f, 0x1.004p0f, -INFINITY, 65504, 0x1p-23f};
+    const struct view *narrow = op_cast(frame, UPLOADED(AG_FLOAT32, values), AG_FLOAT16);
+    return EQUALS(op_cast(frame, narrow, AG_FLOAT32), expected);
+}
+
+static bool check_int64(struct frame *frame, struct stream *stream) {
+    const int64_t factor = 0x10000003, floor = -((int64_t)1 << 40);
+    const int64_t values[] = {0xffffffff, -0x123456789, 7, -1};
+    int64_t expected[LENGTH(values)];
+    for (int i = 0; i < LENGTH(values); i++)
+        expected[i] = larger(values[i] + factor * values[i], floor);
+    const struct view *x = UPLOADED(AG_INT64, values);
+    return EQUALS(OP(frame, maximum, OP(frame, add_scaled, x, x, INTEGER(factor)), INTEGER(floor)),
+                  expected);
+}
+
+static bool check_float64(struct frame *frame, struct stream *stream) {
+    const double values[] = {1 + 0x1p-26, 0x1p400}, expected[] = {1 + 0x1p-25 + 0x1p-52, 0x1p800};
+    const struct view *x = UPLOADED(AG_FLOAT64, values);
+    return EQUALS(OP(frame, mul, x, x), expected);
+}
+
+/* x times its transpose, for x[i][k] = 1 if k <= i, else 0. The result is min(i, j) + 1. */
+static bool check_product(struct frame *frame, struct stream *stream, ag_dtype dtype, int side) {
+    float *values = malloc(2 * (size_t)side * side * sizeof *values);
+    if (!values) {
+        frame_check(frame, FAIL_HOST_MEMORY(), NULL);
+        return false;
+    }
+    float *expected = values + side * side;
+    for (int i = 0; i < side * side; i++) {
+        values[i] = (float)(i % side <= i / side);
+        expected[i] = (float)(smaller(i % side, i / side) + 1);
+    }
+    const struct view *x = op_cast(
+        frame,
+        op_from_host(frame, stream, AG_FLOAT32, &(struct layout){2, 0, {side, side}, {0}}, values),
+        dtype);
+    bool right = equals(frame, op_wide_matmul(frame, x, op_transpose(frame, x, 0, 1)), expected,
+                        (size_t)side * side * sizeof *values);
+    free(values);
+    return right;
+}
+
+static bool check_float16_tiles(struct frame *frame, struct stream *stream) {
+    return check_product(frame, stream, AG_FLOAT16, 72);
+}
+
+static bool check_bfloat16_tiles(struct frame *frame, struct stream *stream) {
+    return check_product(frame, stream, AG_BFLOAT16, 72);
+}
+
+static bool check_library(struct frame *frame, struct stream *stream) {
+    return check_product(frame, stream, AG_FLOAT32, 768);
+}
+
+struct check {
+    const char *subject;
+    bool (*passes)(struct frame *, struct stream *);
+    capability_set capability; /* that it tries first, where claimed */
+    bool required;             /* it must pass, if only without the capability */
+};
+
+/* Every kernel may use 64-bit integers, so they come first. */
+static const struct check checks[] = {
+    {"64-bit integers", check_int64, CAN(INT64), true},
+    {"NaN and infinity", check_nan, 0, true},
+    {"stores of single bytes", check_sub_word_stores, 0, true},
+    {"sums", check_sums, CAN(SUBGROUPS), true},
+    {"rounding to float16", check_half_rounding, CAN(FLOAT16), true},
+    {"float64", check_float64, CAN(FLOAT64), false},
+    {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
+    {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},
+    {"the vendor's matmul", check_library, CAN(LIBRARY), false},
+};
+
+static ag_status try_check(struct stream *stream, const struct check *check,
+                           capability_set capabilities) {
+    TRY(stream_set_capabilities(stream, capabilities, true));
     struct frame frame;
     frame_open(&frame, "self-test");
-    const struct view *x =
-        op_from_host(&frame, stream, AG_FLOAT32, &(struct layout){1, 0, {COUNT}, {1}}, values);
-    const struct view *finite = OP(&frame, eq, OP(&frame, sub, x, x), REAL(0));
-    op_to_host(
-        &frame, &total,
-        op_reduce(&frame, REDUCE_SUM, OP(&frame, mul, finite, INTEGER(unit)), EVERY_DIMENSION));
+    bool passed = check->passes(&frame, stream);
     TRY(frame_close(&frame));
-    if (total != (COUNT - 3) * unit)
-        return FAIL(AG_DEVICE_FAILURE, "%s gave a wrong result in its self-test; update its driver",
-                    stream_backend(stream)->description);
-    return AG_OK;
+    return passed ? AG_OK
+                  : FAIL(AG_DEVICE_FAILURE, "%s gets %s wrong in the self-test; update its driver",
+                         stream_backend(stream)->description, check->subject);
+}
+
+ag_status self_test(struct stream *stream, capability_set *failed) {
+    capability_set claimed = stream_backend(stream)->capabilities, proven = 0;
+    for (const struct check *check = checks; check < checks + LENGTH(checks); check++) {
+        if (claimed & check->capability &&
+            try_check(stream, check, proven | check->capability) == AG_OK)
+            proven |= check->capability;
+        else if (check->required)
+            TRY(try_check(stream, check, proven));
+    }
+    *failed = claimed & (capability_set)~proven;
+    return stream_set_capabilities(stream, proven, false);
 }

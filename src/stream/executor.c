@@ -1,5 +1,7 @@
 #include "stream/executor.h"
 
+#include "stream/fallbacks.h"
+
 #include <stdlib.h>
 
 /* A long plan is submitted in parts, so that the device starts before the host has finished. */
@@ -139,8 +141,11 @@ static ag_status launch(struct executor *executor, const struct queue *queue,
     }
     for (int i = 0; i < group->scalar_count; i++)
         scalars[i] = queue->scalars.items[step->scalars[i]];
-    TRY(backend->functions->launch(backend, step->preparation.launcher, bindings, scalars));
-    executor->kernels++;
+    const struct preparation *preparation = &step->preparation;
+    if (preparation->fallback.reason)
+        TRY(fallbacks_note(queue->names.items[step->record], preparation->fallback));
+    TRY(backend->functions->launch(backend, preparation->launcher, bindings, scalars));
+    *(preparation->fallback.reason ? &executor->fallbacks : &executor->kernels) += 1;
     return AG_OK;
 }
 
@@ -214,7 +219,7 @@ void executor_run(struct executor *executor, struct batch *batch) {
         for (int i = first; i < end; i++)
             drop_finished_memory(executor, batch, &plan->steps[i]);
         if (end - submitted >= STEPS_PER_SUBMISSION || end == plan->step_count) {
-            note_failure(executor, backend->functions->submit(backend));
+            note_failure(executor, backend->functions->submit(backend, NULL));
             submitted = end;
         }
     }

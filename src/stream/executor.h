@@ -27,7 +27,7 @@ struct executor {
     alignas(CACHE_LINE) struct backend *backend;
     struct allocator allocator;
     struct failure unreported; /* the first failure since the last wait */
-    _Atomic int64_t kernels;
+    _Atomic int64_t kernels, fallbacks;
 };
 
 void executor_run(struct executor *executor, struct batch *batch);

@@ -37,6 +37,7 @@ struct plan {
 struct plan_options {
     bool fuse;
     bool everything; /* keep nothing queued */
+    int max_operands;
 };
 
 /* The queue is sealed, with a key of `key_bytes`. */

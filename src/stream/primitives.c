@@ -71,41 +71,13 @@ static void keep_last_repeats(struct record *record, const struct layout *output
     }
 }
 
-static ag_status append(struct stream *stream, const struct record *record, int64_t work) {
-    if (!stream_backend(stream)->has_float64) {
-        bool needed = record->operation.dtype == AG_FLOAT64;
-        for (int i = 0; i < MAX_RECORD_OPERANDS && record->operands[i]; i++)
-            needed |= record->operands[i]->storage && record->operands[i]->dtype == AG_FLOAT64;
-        if (needed)
-            return FAIL(AG_UNAVAILABLE, "%s has no float64 arithmetic", stream_name(stream));
-    }
-    return stream_append(stream, record, work);
-}
-
-/* Every device can hold and rearrange float64, as integers. */
-static void retype_plain_copy(struct record *record, struct view retyped[2]) {
-    const struct view *source = record->operands[0], *target = record->operands[1];
-    if (!source || !target || !source->storage || source->dtype != AG_FLOAT64 ||
-        target->dtype != AG_FLOAT64)
-        return;
-    view_copy(&retyped[0], source);
-    view_copy(&retyped[1], target);
-    for (int i = 0; i < 2; i++) {
-        retyped[i].dtype = AG_INT64;
-        record->operands[i] = &retyped[i];
-    }
-    record->operation.dtype = AG_INT64;
-}
-
 static ag_status append_map(struct record record, const struct view *output) {
     struct stream *stream = view_stream(output);
-    struct view narrowed[MAX_RECORD_OPERANDS], retyped[2];
+    struct view narrowed[MAX_RECORD_OPERANDS];
     record.operands[record.operation.input_count] = output;
     if (layout_repeats(&output->layout))
         keep_last_repeats(&record, &output->layout, narrowed);
-    if (record.operation.function == FUNCTION_copy && !stream_backend(stream)->has_float64)
-        retype_plain_copy(&record, retyped);
-    return append(stream, &record, view_count(output));
+    return stream_append(stream, &record, view_count(output));
 }
 
 static struct record map_record(const char *name, enum function function, ag_dtype dtype) {
@@ -170,7 +142,7 @@ ag_status primitive_gather(const char *name, const struct view *output, const st
         name, plain_operation(PRIMITIVE_GATHER, 3, 1), {source, index, &code, output}};
     record.operation.dtype = AG_INT64;
     record.operation.dimensions = (uint16_t)(1 << dimension);
-    return append(stream, &record, view_count(output));
+    return stream_append(stream, &record, view_count(output));
 }
 
 /* Appends a reduction or a contraction. If the back end splits it, its partial results go to a
@@ -182,10 +154,12 @@ static ag_status append_summation(struct record record, const struct summation *
     struct stream *stream = view_stream(output);
     const struct backend *backend = stream_backend(stream);
     int splits =
-        backend->functions->splits(backend, record.operation.primitive, summation, down_columns);
+        is_claimed(&record.operation)
+            ? 1
+            : backend->functions->splits(backend, &record.operation, summation, down_columns);
     record.operation.splits = splits;
     if (splits == 1)
-        return append(stream, &record, work);
+        return stream_append(stream, &record, work);
 
     struct view partial;
     view_copy(&partial, output);
@@ -193,7 +167,7 @@ static ag_status append_summation(struct record record, const struct summation *
     layout_make_contiguous(&partial.layout);
     TRY(view_allocate(&partial, stream));
     *output_operand = &partial;
-    ag_status status = append(stream, &record, work);
+    ag_status status = stream_append(stream, &record, work);
     if (status == AG_OK) {
         struct record combine = {
             record.name, plain_operation(PRIMITIVE_REDUCE, 1, 1), {&partial, output}};

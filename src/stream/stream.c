@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/system.h"
+#include "stream/fallbacks.h"
 #include "stream/worker.h"
 
 #include <inttypes.h>
@@ -53,6 +54,8 @@ ag_status stream_create(struct backend *backend, const char *name, void *owner,
     ag_status status =
         stream ? environment_integer("ANYGPU_FUSE", 0, 1, &fuse) : FAIL_HOST_MEMORY();
     if (status == AG_OK)
+        status = fallbacks_check_setting();
+    if (status == AG_OK)
         status = worker_start(&stream->worker, backend);
     if (status != AG_OK) {
         backend->functions->close(backend);
@@ -84,6 +87,7 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic) {
         [AG_COMPILES] = &stream->backend->compiles,
         [AG_DISK_CACHE_HITS] = &stream->backend->disk_cache_hits,
         [AG_PLANS] = &stream->plans_made,
+        [AG_CPU_FALLBACKS] = &executor->fallbacks,
     };
     return (unsigned)statistic < (unsigned)LENGTH(counters) ? *counters[statistic] : -1;
 }
@@ -154,8 +158,8 @@ static ag_status find_plan(struct stream *stream, struct batch *batch, bool ever
     if (batch->plan)
         return AG_OK;
 
-    TRY(plan_create(&batch->queue, key_bytes, (struct plan_options){stream->fuse, everything},
-                    &batch->plan));
+    struct plan_options options = {stream->fuse, everything, stream->backend->max_operands};
+    TRY(plan_create(&batch->queue, key_bytes, options, &batch->plan));
     stream->plans_made++;
     while (stream->plans.count >= MAX_PLANS || stream->plans.key_bytes > MAX_PLAN_KEY_BYTES)
         evict_oldest_plan(stream, batch);
@@ -265,12 +269,27 @@ ag_status stream_empty_cache(struct stream *stream) {
     return status;
 }
 
-ag_status stream_set_fusion(struct stream *stream, bool fuse) {
-    pthread_mutex_lock(&stream->lock);
+static ag_status forget_plans(struct stream *stream) {
     ag_status status = flush_and_wait(stream);
-    stream->fuse = fuse;
     while (stream->plans.count)
         evict_oldest_plan(stream, worker_open_batch(&stream->worker));
+    return status;
+}
+
+ag_status stream_set_fusion(struct stream *stream, bool fuse) {
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = forget_plans(stream);
+    stream->fuse = fuse;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
+ag_status stream_set_capabilities(struct stream *stream, capability_set capabilities,
+                                  bool on_trial) {
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = forget_plans(stream);
+    stream->backend->capabilities = capabilities;
+    stream->backend->on_trial = on_trial;
     pthread_mutex_unlock(&stream->lock);
     return status;
 }

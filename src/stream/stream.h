@@ -21,6 +21,10 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic);
 /* Unfused, each primitive runs alone, which is the oracle for the planner. Waits. */
 ag_status stream_set_fusion(struct stream *stream, bool fuse);
 
+/* For the self-test, before the stream is shared. Waits. */
+ag_status stream_set_capabilities(struct stream *stream, capability_set capabilities,
+                                  bool on_trial);
+
 /* `work` is roughly the elements moved, or the multiplications over 64. */
 ag_status stream_append(struct stream *stream, const struct record *record, int64_t work);
 /* Appends a download and waits, so that the destination cannot outlive the call in the queue. */

@@ -6,35 +6,6 @@ struct product {
     enum placement left_placement, right_placement;
 };
 
-static struct shape batch_of(struct shape shape) {
-    shape.rank = (int)larger(shape.rank - 2, 0);
-    return shape;
-}
-
-static struct array reference_product(struct array left, struct array right) {
-    int left_rank = left.shape.rank, right_rank = right.shape.rank;
-    int64_t rows = left_rank > 1 ? left.shape.sizes[left_rank - 2] : 1;
-    int64_t columns = right_rank > 1 ? right.shape.sizes[right_rank - 1] : 1;
-    int64_t depth = left.shape.sizes[left_rank - 1];
-    struct shape batch = broadcast_of(batch_of(left.shape), batch_of(right.shape)), shape = batch;
-    if (left_rank > 1)
-        shape.sizes[shape.rank++] = rows;
-    if (right_rank > 1)
-        shape.sizes[shape.rank++] = columns;
-
-    struct array result = zeros(shape);
-    for (int64_t line = 0; line * columns < result.count; line++) {
-        int64_t left_matrix = broadcast_position(batch_of(left.shape), batch, line / rows);
-        int64_t right_matrix = broadcast_position(batch_of(right.shape), batch, line / rows);
-        for (int64_t k = 0; k < depth; k++)
-            for (int64_t column = 0; column < columns; column++)
-                result.values[line * columns + column] +=
-                    left.values[(left_matrix * rows + line % rows) * depth + k] *
-                    right.values[(right_matrix * depth + k) * columns + column];
-    }
-    return result;
-}
-
 static void check_products(const struct product *products, int count, ag_dtype dtype) {
     for (int i = 0; i < count; i++) {
         name_case("product %d", i);
@@ -42,7 +13,7 @@ static void check_products(const struct product *products, int count, ag_dtype d
         struct array right = random_integers(products[i].right, -4, 4);
         ag_tensor *result = ag_matmul(place(left, dtype, products[i].left_placement),
                                       place(right, dtype, products[i].right_placement));
-        assert_exact(result, reference_product(left, right));
+        assert_exact(result, rounded_to(dtype, reference_product(left, right)));
         assert_int_equal(ag_dtype_of(result), dtype);
     }
 }
@@ -107,6 +78,19 @@ TEST(large_products) {
     check_products(products, LENGTH(products), AG_FLOAT32);
 }
 
+/* These reach matrix units, with and without vector loads. The last is split. */
+TEST(narrow_floats) {
+    static const struct product products[] = {
+        {{2, {72, 40}}, {2, {40, 136}}},
+        {{2, {72, 40}}, {2, {40, 136}}, TRANSPOSED, TRANSPOSED},
+        {{3, {3, 67, 35}}, {3, {3, 35, 19}}, OFFSET, TRANSPOSED},
+        {{2, {1, 64}}, {2, {64, 200}}},
+        {{2, {16, 2048}}, {2, {2048, 24}}, CONTIGUOUS, STRIDED},
+    };
+    check_products(products, LENGTH(products), AG_FLOAT16);
+    check_products(products + 1, 2, AG_BFLOAT16);
+}
+
 TEST(factors_keep_all_their_digits) {
     struct array left = random_reals(SHAPE(20, 36), -1, 1),
                  right = random_reals(SHAPE(36, 24), -1, 1);
@@ -130,5 +114,6 @@ TEST(linear_adds_its_bias) {
 }
 
 SUITE(CASE(vectors_batches_and_empty_operands), CASE(integers), CASE(placements_and_odd_sizes),
-      CASE(depths_that_are_split), CASE(large_products), CASE(factors_keep_all_their_digits),
-      CASE(infinity_and_nan_stay_in_their_lines), CASE(linear_adds_its_bias))
+      CASE(depths_that_are_split), CASE(large_products), CASE(narrow_floats),
+      CASE(factors_keep_all_their_digits), CASE(infinity_and_nan_stay_in_their_lines),
+      CASE(linear_adds_its_bias))

@@ -12,15 +12,25 @@ struct host_memory {
     char *bytes;
 };
 
+char *cpu_memory_bytes(struct memory *memory) { return ((struct host_memory *)memory)->bytes; }
+
 static char *pointer_of(struct binding binding) {
-    return binding.memory ? ((struct host_memory *)binding.memory)->bytes + binding.offset : NULL;
+    return binding.memory ? cpu_memory_bytes(binding.memory) + binding.offset : NULL;
 }
 
-static int splits(const struct backend *backend, enum primitive primitive,
+static int splits(const struct backend *backend, const struct operation *operation,
                   const struct summation *summation, bool down_columns) {
+    enum primitive primitive = operation->primitive;
     if (primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
         return conv_splits((const struct cpu *)backend, summation);
     return primitive == PRIMITIVE_REDUCE ? reduction_splits(summation, down_columns) : 1;
+}
+
+/* BLAS works a block at a time here, so it needs no product to itself. */
+static bool claims(const struct backend *backend, const struct summation *summation,
+                   const struct layout *left, const struct layout *right) {
+    (void)backend, (void)summation, (void)left, (void)right;
+    return false;
 }
 
 static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {
@@ -59,20 +69,22 @@ static void discard(struct backend *backend, void *launcher) {
     free(launcher);
 }
 
+ag_status workspace_reserve(struct workspace *workspace, int64_t bytes) {
+    if (workspace->capacity >= bytes)
+        return AG_OK;
+    bytes = round_up(bytes, MEMORY_ALIGNMENT);
+    free(workspace->bytes);
+    workspace->bytes = aligned_alloc(MEMORY_ALIGNMENT, (size_t)bytes);
+    workspace->capacity = workspace->bytes ? bytes : 0;
+    return workspace->bytes ? AG_OK : FAIL_HOST_MEMORY();
+}
+
 ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, pool_task *task,
                   void *context) {
     struct cpu *cpu = job->cpu;
-    int64_t bytes = round_up(job->launcher->machine_bytes + scratch_bytes, MEMORY_ALIGNMENT);
-    for (int thread = 0; thread < (tasks == 1 ? 1 : cpu->threads); thread++) {
-        struct workspace *workspace = &cpu->workspaces[thread];
-        if (workspace->capacity >= bytes)
-            continue;
-        free(workspace->bytes);
-        workspace->bytes = aligned_alloc(MEMORY_ALIGNMENT, (size_t)bytes);
-        workspace->capacity = workspace->bytes ? bytes : 0;
-        if (!workspace->bytes)
-            return FAIL_HOST_MEMORY();
-    }
+    for (int thread = 0; thread < (tasks == 1 ? 1 : cpu->threads); thread++)
+        TRY(workspace_reserve(&cpu->workspaces[thread],
+                              job->launcher->machine_bytes + scratch_bytes));
     pool_run(cpu->pool, tasks, task, context);
     return AG_OK;
 }
@@ -84,6 +96,8 @@ static ag_status launch(struct backend *backend, void *prepared, const struct bi
     for (int i = 0; i < job.group->operand_count; i++)
         job.addresses[i] = pointer_of(operands[i]);
     enum primitive primitive = job.group->operation.primitive;
+    if (is_anchor(primitive))
+        TRY(widen_inputs(&job));
     switch (primitive) {
     case PRIMITIVE_MAP:
         return run_map(&job);
@@ -120,6 +134,11 @@ static ag_status already_done(struct backend *backend) {
     return AG_OK;
 }
 
+static ag_status submit(struct backend *backend, struct interval *timing) {
+    (void)timing;
+    return already_done(backend);
+}
+
 static uint32_t take_fault(struct backend *backend) {
     return atomic_exchange(&((struct cpu *)backend)->fault, 0);
 }
@@ -129,11 +148,13 @@ static void close_backend(struct backend *backend) {
     pool_destroy(cpu->pool);
     for (int thread = 0; thread < cpu->threads; thread++)
         free(cpu->workspaces[thread].bytes);
+    free(cpu->widened.bytes);
     free(cpu);
 }
 
 static const struct backend_functions backend_functions = {
     .splits = splits,
+    .claims = claims,
     .allocate = allocate,
     .free = free_memory,
     .prepare = prepare,
@@ -142,7 +163,7 @@ static const struct backend_functions backend_functions = {
     .upload = upload,
     .download = download,
     .barrier = barrier,
-    .submit = already_done,
+    .submit = submit,
     .wait = already_done,
     .take_fault = take_fault,
     .close = close_backend,
@@ -171,7 +192,9 @@ ag_status cpu_open(struct backend_request *request, struct backend **opened) {
     cpu->threads = threads;
     cpu->loops = best_loops();
     cpu->backend.functions = &backend_functions;
-    cpu->backend.runs_on_host = cpu->backend.has_float64 = true;
+    cpu->backend.runs_on_host = true;
+    cpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64);
+    cpu->backend.max_operands = MAX_GROUP_OPERANDS;
     cpu->backend.memory_bytes = cpu->backend.largest_allocation = host_memory_bytes();
     snprintf(cpu->backend.description, sizeof cpu->backend.description, "%d thread%s, %s", threads,
              threads == 1 ? "" : "s", cpu->loops->name);

@@ -22,7 +22,7 @@ struct cpu {
     const struct cpu_loops *loops;
     int threads;
     struct pool *pool;
-    struct workspace workspaces[POOL_MAX_THREADS];
+    struct workspace workspaces[POOL_MAX_THREADS], widened;
     _Atomic uint32_t fault;
 };
 
@@ -55,9 +55,15 @@ struct job {
     char *addresses[MAX_GROUP_OPERANDS];
 };
 
+/* Its contents are lost if it grows. */
+ag_status workspace_reserve(struct workspace *workspace, int64_t bytes);
+
 /* Runs the tasks, each with a machine and `scratch_bytes` more of its thread's own. */
 ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, pool_task *task,
                   void *context);
+
+/* widening.c: points the job at float32 copies of its anchor's narrower inputs. */
+ag_status widen_inputs(struct job *job);
 
 /* rows.c */
 ag_status run_map(const struct job *job);

@@ -4,7 +4,8 @@
 
 extern const char embedded_vulkan_prelude[];
 
-static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spirv, void **program) {
+static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spirv,
+                                 capability_set used, void **program) {
     VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                      .codeSize = spirv->bytes,
                                      .pCode = spirv->words};
@@ -14,6 +15,13 @@ static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spir
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                   .pName = "main"},
         .layout = vulkan->pipeline_layout};
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT size = {
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+        .requiredSubgroupSize = (uint32_t)vulkan->gpu.limits.subgroup};
+    if (vulkan->chooses_subgroup && used & (CAN(SUBGROUPS) | MATRIX_UNITS)) {
+        info.stage.pNext = &size;
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    }
     TRY(VULKAN_CALL(vulkan, CreateShaderModule, vulkan->device, &code, NULL, &info.stage.module));
     VkPipeline pipeline;
     ag_status status = VULKAN_CALL(vulkan, CreateComputePipelines, vulkan->device, VK_NULL_HANDLE,
@@ -25,11 +33,12 @@ static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spir
 }
 
 /* Drivers keep their own caches of the step from SPIR-V to machine code. */
-static ag_status compile(struct gpu *gpu, const char *source, void **program) {
+static ag_status compile(struct gpu *gpu, const char *source, capability_set used, struct text *log,
+                         void **program) {
     struct spirv spirv;
-    TRY(spirv_from_source(source, &spirv));
+    TRY(spirv_from_source(source, log, &spirv));
     gpu->backend.disk_cache_hits += spirv.from_disk;
-    ag_status status = create_pipeline((struct vulkan *)gpu, &spirv, program);
+    ag_status status = create_pipeline((struct vulkan *)gpu, &spirv, used, program);
     free(spirv.words);
     return status;
 }
@@ -39,28 +48,30 @@ static void destroy_pipeline(struct gpu *gpu, void *program) {
     vulkan->DestroyPipeline(vulkan->device, program, NULL);
 }
 
-static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {
+static ag_status allocate(struct gpu *gpu, int64_t bytes, char **mapped, struct memory **memory) {
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return FAIL_HOST_MEMORY();
-    ag_status status =
-        vulkan_create_buffer((struct vulkan *)backend, bytes, BUFFER_FOR_TENSORS, buffer);
-    if (status == AG_OK)
-        *memory = &buffer->memory;
-    else
+    ag_status status = vulkan_create_buffer(
+        (struct vulkan *)gpu, bytes, mapped ? BUFFER_FOR_STAGING : BUFFER_FOR_TENSORS, buffer);
+    if (status != AG_OK) {
         free(buffer);
-    return status;
+        return status;
+    }
+    if (mapped)
+        *mapped = buffer->mapped;
+    *memory = &buffer->memory;
+    return AG_OK;
 }
 
-static void free_memory(struct backend *backend, struct memory *memory) {
-    vulkan_destroy_buffer((struct vulkan *)backend, (struct buffer *)memory);
+static void free_memory(struct gpu *gpu, struct memory *memory) {
+    vulkan_destroy_buffer((struct vulkan *)gpu, (struct buffer *)memory);
     free(memory);
 }
 
-static void close_backend(struct backend *backend) {
-    struct vulkan *vulkan = (struct vulkan *)backend;
+static void close_device(struct gpu *gpu) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
     if (vulkan->device) {
-        gpu_destroy_kernels(&vulkan->gpu);
         vulkan_destroy_commands(vulkan);
         vulkan->DestroyDevice(vulkan->device, NULL);
     }
@@ -69,37 +80,28 @@ static void close_backend(struct backend *backend) {
     free(vulkan);
 }
 
-static const struct backend_functions backend_functions = {
-    .splits = gpu_splits,
+static const struct gpu_functions gpu_functions = {
     .allocate = allocate,
     .free = free_memory,
-    .prepare = gpu_prepare,
-    .discard = gpu_discard,
-    .launch = gpu_launch,
-    .upload = vulkan_upload,
-    .download = vulkan_download,
+    .compile = compile,
+    .destroy = destroy_pipeline,
+    .begin = vulkan_begin,
+    .dispatch = vulkan_dispatch,
+    .copy = vulkan_copy,
     .barrier = vulkan_barrier,
-    .submit = vulkan_submit,
-    .wait = vulkan_wait,
-    .take_fault = vulkan_take_fault,
-    .close = close_backend,
+    .commit = vulkan_commit,
+    .await = vulkan_await,
+    .close = close_device,
 };
-
-static const struct gpu_functions gpu_functions = {compile, destroy_pipeline, vulkan_dispatch};
 
 ag_status vulkan_open(struct backend_request *request, struct backend **opened) {
     struct vulkan *vulkan = calloc(1, sizeof *vulkan);
     if (!vulkan)
         return FAIL_HOST_MEMORY();
-    vulkan->gpu.backend.functions = &backend_functions;
     vulkan->gpu.functions = &gpu_functions;
     vulkan->gpu.prelude = embedded_vulkan_prelude;
     ag_status status = vulkan_open_device(vulkan, request);
     if (status == AG_OK)
         status = vulkan_create_commands(vulkan);
-    if (status == AG_OK)
-        *opened = &vulkan->gpu.backend;
-    else
-        close_backend(&vulkan->gpu.backend);
-    return status;
+    return gpu_open(&vulkan->gpu, status, opened);
 }

@@ -1,17 +1,6 @@
 #include "backends/vulkan/vulkan.h"
 
-#include "base/arithmetic.h"
-#include "kernels/parameters.h"
-
-#include <stdlib.h>
 #include <string.h>
-
-/* Each submission's shares. The fault word follows the last share of staging. */
-enum {
-    STAGING_SHARE = 4 << 20,
-    PARAMETER_SHARE = 128 << 10,
-    FAULT_OFFSET = SUBMISSION_COUNT * STAGING_SHARE,
-};
 
 static const VkPipelineStageFlags stages[COMMAND_KINDS] = {
     [COMMAND_KERNEL] = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
@@ -55,12 +44,8 @@ static ag_status create_parameter_binding(struct vulkan *vulkan) {
 }
 
 ag_status vulkan_create_commands(struct vulkan *vulkan) {
-    TRY(vulkan_create_buffer(vulkan, FAULT_OFFSET + MEMORY_ALIGNMENT, BUFFER_FOR_STAGING,
-                             &vulkan->staging));
     TRY(vulkan_create_buffer(vulkan, SUBMISSION_COUNT * PARAMETER_SHARE + MAX_PARAMETER_BYTES,
                              BUFFER_FOR_PARAMETERS, &vulkan->parameters));
-    vulkan->gpu.fault_address = vulkan->staging.memory.address + FAULT_OFFSET;
-    memset(vulkan->staging.mapped + FAULT_OFFSET, 0, sizeof(uint32_t));
     TRY(create_parameter_binding(vulkan));
 
     VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
@@ -72,61 +57,36 @@ ag_status vulkan_create_commands(struct vulkan *vulkan) {
                                           .commandBufferCount = 1};
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     for (int i = 0; i < SUBMISSION_COUNT; i++) {
-        struct submission *submission = &vulkan->submissions[i];
         TRY(VULKAN_CALL(vulkan, AllocateCommandBuffers, vulkan->device, &buffer,
-                        &submission->commands));
-        TRY(VULKAN_CALL(vulkan, CreateFence, vulkan->device, &fence, NULL, &submission->fence));
+                        &vulkan->commands[i]));
+        TRY(VULKAN_CALL(vulkan, CreateFence, vulkan->device, &fence, NULL, &vulkan->fences[i]));
     }
-    return AG_OK;
+    VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                     .queryCount = 2 * SUBMISSION_COUNT};
+    return VULKAN_CALL(vulkan, CreateQueryPool, vulkan->device, &queries, NULL,
+                       &vulkan->timestamps);
 }
 
 void vulkan_destroy_commands(struct vulkan *vulkan) {
-    for (int i = 0; i < SUBMISSION_COUNT; i++) {
-        vulkan->DestroyFence(vulkan->device, vulkan->submissions[i].fence, NULL);
-        free(vulkan->submissions[i].downloads.items);
-    }
+    for (int i = 0; i < SUBMISSION_COUNT; i++)
+        vulkan->DestroyFence(vulkan->device, vulkan->fences[i], NULL);
+    vulkan->DestroyQueryPool(vulkan->device, vulkan->timestamps, NULL);
     vulkan->DestroyCommandPool(vulkan->device, vulkan->command_pool, NULL);
     vulkan->DestroyDescriptorPool(vulkan->device, vulkan->descriptor_pool, NULL);
     vulkan->DestroyPipelineLayout(vulkan->device, vulkan->pipeline_layout, NULL);
     vulkan->DestroyDescriptorSetLayout(vulkan->device, vulkan->set_layout, NULL);
     vulkan_destroy_buffer(vulkan, &vulkan->parameters);
-    vulkan_destroy_buffer(vulkan, &vulkan->staging);
 }
 
-/* ---- The ring of submissions */
+/* ---- Recording */
 
-static ag_status check_unbroken(struct vulkan *vulkan) {
-    return vulkan->broken.status == AG_OK ? AG_OK : failure_raise(&vulkan->broken);
+static VkCommandBuffer recording(const struct vulkan *vulkan) {
+    return vulkan->commands[vulkan->gpu.current];
 }
 
-static ag_status break_on_failure(struct vulkan *vulkan, ag_status status) {
-    if (status != AG_OK)
-        failure_capture(&vulkan->broken, status);
-    return status;
-}
-
-static ag_status retire(struct vulkan *vulkan, struct submission *submission) {
-    if (!submission->in_flight)
-        return AG_OK;
-    TRY(VULKAN_CALL(vulkan, WaitForFences, vulkan->device, 1, &submission->fence, VK_TRUE,
-                    UINT64_MAX));
-    submission->in_flight = false;
-    for (int i = 0; i < submission->downloads.count; i++) {
-        const struct download *download = &submission->downloads.items[i];
-        memcpy(download->target, download->staged, download->bytes);
-    }
-    submission->downloads.count = 0;
-    return AG_OK;
-}
-
-static ag_status begin(struct vulkan *vulkan, struct submission *submission) {
-    TRY(retire(vulkan, submission));
-    TRY(VULKAN_CALL(vulkan, ResetFences, vulkan->device, 1, &submission->fence));
-    VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                     .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-    TRY(VULKAN_CALL(vulkan, BeginCommandBuffer, submission->commands, &info));
-    submission->recording = true;
-    return AG_OK;
+static bool is_timed(const struct vulkan *vulkan) {
+    return vulkan->gpu.backend.timed && vulkan->seconds_per_tick > 0;
 }
 
 static VkAccessFlags accesses_of(VkPipelineStageFlags stage, bool with_reads) {
@@ -144,131 +104,91 @@ static void record_barrier(struct vulkan *vulkan, VkPipelineStageFlags before,
                            VkPipelineStageFlags after) {
     VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, accesses_of(before, false),
                                accesses_of(after, true)};
-    vulkan->CmdPipelineBarrier(vulkan->submissions[vulkan->current].commands, before, after, 0, 1,
-                               &barrier, 0, NULL, 0, NULL);
+    vulkan->CmdPipelineBarrier(recording(vulkan), before, after, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
-static ag_status end_and_submit(struct vulkan *vulkan, struct submission *submission) {
-    record_barrier(vulkan, stages[COMMAND_KERNEL] | stages[COMMAND_COPY],
-                   VK_PIPELINE_STAGE_HOST_BIT);
-    submission->recording = false;
-    submission->staging_used = submission->parameters_used = 0;
-    TRY(VULKAN_CALL(vulkan, EndCommandBuffer, submission->commands));
-    VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                         .commandBufferCount = 1,
-                         .pCommandBuffers = &submission->commands};
-    TRY(VULKAN_CALL(vulkan, QueueSubmit, vulkan->queue, 1, &info, submission->fence));
-    submission->in_flight = true;
-    vulkan->current = (vulkan->current + 1) % SUBMISSION_COUNT;
-    return AG_OK;
-}
-
-ag_status vulkan_submit(struct backend *backend) {
-    struct vulkan *vulkan = (struct vulkan *)backend;
-    struct submission *submission = &vulkan->submissions[vulkan->current];
-    TRY(check_unbroken(vulkan));
-    return submission->recording ? break_on_failure(vulkan, end_and_submit(vulkan, submission))
-                                 : AG_OK;
-}
-
-ag_status vulkan_wait(struct backend *backend) {
-    struct vulkan *vulkan = (struct vulkan *)backend;
-    TRY(vulkan_submit(backend));
-    for (int age = 0; age < SUBMISSION_COUNT; age++) {
-        struct submission *oldest =
-            &vulkan->submissions[(vulkan->current + age) % SUBMISSION_COUNT];
-        TRY(break_on_failure(vulkan, retire(vulkan, oldest)));
+ag_status vulkan_begin(struct gpu *gpu) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
+    TRY(VULKAN_CALL(vulkan, ResetFences, vulkan->device, 1, &vulkan->fences[gpu->current]));
+    VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                     .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    TRY(VULKAN_CALL(vulkan, BeginCommandBuffer, recording(vulkan), &info));
+    if (is_timed(vulkan)) {
+        uint32_t first = 2 * (uint32_t)gpu->current;
+        vulkan->CmdResetQueryPool(recording(vulkan), vulkan->timestamps, first, 2);
+        vulkan->CmdWriteTimestamp(recording(vulkan), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                  vulkan->timestamps, first);
     }
     return AG_OK;
 }
 
-uint32_t vulkan_take_fault(struct backend *backend) {
-    char *word = ((struct vulkan *)backend)->staging.mapped + FAULT_OFFSET;
-    uint32_t code;
-    memcpy(&code, word, sizeof code);
-    memset(word, 0, sizeof code);
-    return code;
-}
-
-/* ---- Commands */
-
 /* The barrier itself is recorded before the next command, when its stage is known. */
-void vulkan_barrier(struct backend *backend) {
-    struct vulkan *vulkan = (struct vulkan *)backend;
+void vulkan_barrier(struct gpu *gpu) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
     for (int kind = 0; kind < COMMAND_KINDS; kind++)
         vulkan->awaited[kind] |= vulkan->since_barrier;
     vulkan->since_barrier = 0;
 }
 
-/* Readies a submission for a command that takes `bytes` of staging or of parameters. */
-static ag_status start_command(struct vulkan *vulkan, enum command_kind kind, int64_t bytes,
-                               struct submission **ready) {
-    struct submission *submission = &vulkan->submissions[vulkan->current];
-    if (kind == COMMAND_COPY ? submission->staging_used + bytes > STAGING_SHARE
-                             : submission->parameters_used + bytes > PARAMETER_SHARE)
-        TRY(vulkan_submit(&vulkan->gpu.backend));
-    TRY(check_unbroken(vulkan));
-    *ready = submission = &vulkan->submissions[vulkan->current];
-    if (!submission->recording)
-        TRY(break_on_failure(vulkan, begin(vulkan, submission)));
+static VkCommandBuffer start_command(struct vulkan *vulkan, enum command_kind kind) {
     if (vulkan->awaited[kind])
         record_barrier(vulkan, vulkan->awaited[kind], stages[kind]);
     vulkan->awaited[kind] = 0;
     vulkan->since_barrier |= stages[kind];
-    return AG_OK;
+    return recording(vulkan);
 }
 
-ag_status vulkan_dispatch(struct gpu *gpu, void *program, const void *parameters, size_t bytes,
-                          const uint32_t grid[2]) {
+ag_status vulkan_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     struct vulkan *vulkan = (struct vulkan *)gpu;
-    struct submission *submission;
-    TRY(start_command(vulkan, COMMAND_KERNEL, (int64_t)bytes, &submission));
-    uint32_t offset =
-        (uint32_t)vulkan->current * PARAMETER_SHARE + (uint32_t)submission->parameters_used;
-    submission->parameters_used += round_up((int64_t)bytes, vulkan->parameter_alignment);
-    memcpy(vulkan->parameters.mapped + offset, parameters, bytes);
-
-    vulkan->CmdBindPipeline(submission->commands, VK_PIPELINE_BIND_POINT_COMPUTE, program);
-    vulkan->CmdBindDescriptorSets(submission->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                                  vulkan->pipeline_layout, 0, 1, &vulkan->parameter_set, 1,
-                                  &offset);
-    vulkan->CmdDispatch(submission->commands, grid[0], grid[1], 1);
+    VkCommandBuffer commands = start_command(vulkan, COMMAND_KERNEL);
+    uint32_t offset = (uint32_t)dispatch->parameter_place;
+    memcpy(vulkan->parameters.mapped + offset, dispatch->parameters, dispatch->parameter_bytes);
+    vulkan->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch->program);
+    vulkan->CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, vulkan->pipeline_layout,
+                                  0, 1, &vulkan->parameter_set, 1, &offset);
+    vulkan->CmdDispatch(commands, dispatch->grid[0], dispatch->grid[1], 1);
     return AG_OK;
 }
 
-/* Copies through staging, a share at a time. Exactly one of `source` and `target` is given. */
-static ag_status transfer(struct vulkan *vulkan, struct binding device, const char *source,
-                          char *target, int64_t bytes) {
-    VkBuffer tensors = ((struct buffer *)device.memory)->handle, staging = vulkan->staging.handle;
-    for (int64_t done = 0; done < bytes; done += STAGING_SHARE) {
-        size_t part = (size_t)smaller(bytes - done, STAGING_SHARE);
-        struct submission *submission;
-        TRY(start_command(vulkan, COMMAND_COPY, (int64_t)part, &submission));
-        VkDeviceSize staged =
-            (VkDeviceSize)vulkan->current * STAGING_SHARE + submission->staging_used;
-        VkDeviceSize stored = (VkDeviceSize)(device.offset + done);
-        submission->staging_used += round_up((int64_t)part, MEMORY_ALIGNMENT);
-        if (source) {
-            memcpy(vulkan->staging.mapped + staged, source + done, part);
-            vulkan->CmdCopyBuffer(submission->commands, staging, tensors, 1,
-                                  &(VkBufferCopy){staged, stored, part});
-        } else {
-            struct download download = {target + done, vulkan->staging.mapped + staged, part};
-            if (!ARRAY_PUSH(&submission->downloads, download))
-                return FAIL_HOST_MEMORY();
-            vulkan->CmdCopyBuffer(submission->commands, tensors, staging, 1,
-                                  &(VkBufferCopy){stored, staged, part});
-        }
-    }
+ag_status vulkan_copy(struct gpu *gpu, struct binding target, struct binding source,
+                      int64_t bytes) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
+    VkBufferCopy region = {(VkDeviceSize)source.offset, (VkDeviceSize)target.offset,
+                           (VkDeviceSize)bytes};
+    vulkan->CmdCopyBuffer(start_command(vulkan, COMMAND_COPY),
+                          ((struct buffer *)source.memory)->handle,
+                          ((struct buffer *)target.memory)->handle, 1, &region);
     return AG_OK;
 }
 
-ag_status vulkan_upload(struct backend *backend, struct binding target, const void *source,
-                        int64_t bytes) {
-    return transfer((struct vulkan *)backend, target, source, NULL, bytes);
+ag_status vulkan_commit(struct gpu *gpu) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
+    VkCommandBuffer commands = recording(vulkan);
+    if (is_timed(vulkan))
+        vulkan->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                  vulkan->timestamps, 2 * (uint32_t)gpu->current + 1);
+    record_barrier(vulkan, stages[COMMAND_KERNEL] | stages[COMMAND_COPY],
+                   VK_PIPELINE_STAGE_HOST_BIT);
+    TRY(VULKAN_CALL(vulkan, EndCommandBuffer, commands));
+    VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                         .commandBufferCount = 1,
+                         .pCommandBuffers = &commands};
+    return VULKAN_CALL(vulkan, QueueSubmit, vulkan->queue, 1, &info, vulkan->fences[gpu->current]);
 }
 
-ag_status vulkan_download(struct backend *backend, void *target, struct binding source,
-                          int64_t bytes) {
-    return transfer((struct vulkan *)backend, source, NULL, target, bytes);
+ag_status vulkan_await(struct gpu *gpu, int submission, struct interval *timing) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
+    TRY(VULKAN_CALL(vulkan, WaitForFences, vulkan->device, 1, &vulkan->fences[submission], VK_TRUE,
+                    UINT64_MAX));
+    if (!timing || !is_timed(vulkan))
+        return AG_OK;
+    uint64_t ticks[2];
+    TRY(VULKAN_CALL(vulkan, GetQueryPoolResults, vulkan->device, vulkan->timestamps,
+                    2 * (uint32_t)submission, 2, sizeof ticks, ticks, sizeof *ticks,
+                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT));
+    if (!vulkan->first_tick) /* a double cannot hold the nanoseconds since 1970 */
+        vulkan->first_tick = ticks[0];
+    timing->start = (double)(ticks[0] - vulkan->first_tick) * vulkan->seconds_per_tick;
+    timing->end = (double)(ticks[1] - vulkan->first_tick) * vulkan->seconds_per_tick;
+    return AG_OK;
 }

@@ -45,6 +45,7 @@ static ag_status create_instance(struct vulkan *vulkan) {
         VK_SUCCESS)
         return no_driver();
     vulkan->instance = instance;
+    vulkan->find_function = find;
 #define LOAD(name) vulkan->name = (PFN_vk##name)find(instance, "vk" #name);
     VULKAN_INSTANCE_FUNCTIONS(LOAD)
 #undef LOAD
@@ -79,7 +80,7 @@ static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_re
     return FAIL(AG_UNAVAILABLE, "Vulkan has %d device%s here", number, number == 1 ? "" : "s");
 }
 
-static bool has_extension(struct vulkan *vulkan, const char *name) {
+bool vulkan_has_extension(struct vulkan *vulkan, const char *name) {
     uint32_t count = 0;
     vulkan->EnumerateDeviceExtensionProperties(vulkan->physical, NULL, &count, NULL);
     VkExtensionProperties *extensions = calloc(count + 1, sizeof *extensions);
@@ -92,7 +93,7 @@ static bool has_extension(struct vulkan *vulkan, const char *name) {
     return found;
 }
 
-static void query_properties(struct vulkan *vulkan, void *extension) {
+void vulkan_query_properties(struct vulkan *vulkan, void *extension) {
     VkPhysicalDeviceProperties2 properties = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = extension};
     vulkan->GetPhysicalDeviceProperties2(vulkan->physical, &properties);
@@ -100,16 +101,16 @@ static void query_properties(struct vulkan *vulkan, void *extension) {
 
 /* Core Vulkan does not tell. The guess for other vendors costs speed at worst. */
 static int count_cores(struct vulkan *vulkan, VkPhysicalDeviceType type) {
-    if (has_extension(vulkan, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+    if (vulkan_has_extension(vulkan, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
         VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
-        query_properties(vulkan, &nvidia);
+        vulkan_query_properties(vulkan, &nvidia);
         return (int)nvidia.shaderSMCount;
     }
-    if (has_extension(vulkan, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) {
+    if (vulkan_has_extension(vulkan, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) {
         VkPhysicalDeviceShaderCorePropertiesAMD amd = {
             .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
-        query_properties(vulkan, &amd);
+        vulkan_query_properties(vulkan, &amd);
         return (int)(amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
                      amd.computeUnitsPerShaderArray);
     }
@@ -124,7 +125,7 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
     VkPhysicalDeviceVulkan11Properties older = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &newer};
-    query_properties(vulkan, &older);
+    vulkan_query_properties(vulkan, &older);
     const VkPhysicalDeviceLimits *limits = &properties->limits;
     const char *lacking =
         !newer.shaderSignedZeroInfNanPreserveFloat32                 ? "reliable NaN and infinity"
@@ -147,32 +148,16 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
     if (older.maxMemoryAllocationSize < (uint64_t)heap)
         heap = (int64_t)older.maxMemoryAllocationSize;
     backend->largest_allocation = heap - heap % MEMORY_ALIGNMENT;
-    vulkan->parameter_alignment = (int64_t)limits->minUniformBufferOffsetAlignment;
+    backend->max_operands = MAX_GROUP_OPERANDS;
+    vulkan->seconds_per_tick =
+        limits->timestampComputeAndGraphics ? limits->timestampPeriod * 1e-9 : 0;
     vulkan->gpu.limits = (struct gpu_limits){
         .cores = (int)larger(count_cores(vulkan, properties->deviceType), 1),
         .shared_bytes = (int)limits->maxComputeSharedMemorySize,
+        .parameter_bytes = MAX_PARAMETER_BYTES,
         .narrow_index_limit = NARROW_INDEX_LIMIT,
         .longest_loop = newer.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? LAVAPIPE_LONGEST_LOOP : 0};
     return AG_OK;
-}
-
-static ag_status check_features(struct vulkan *vulkan) {
-    VkPhysicalDeviceVulkan12Features newer = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
-    VkPhysicalDeviceVulkan11Features older = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &newer};
-    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-                                     .pNext = &older};
-    vulkan->GetPhysicalDeviceFeatures2(vulkan->physical, &all);
-    vulkan->gpu.backend.has_float64 = all.features.shaderFloat64;
-    const char *lacking = !newer.bufferDeviceAddress        ? "buffer device addresses"
-                          : !newer.storageBuffer8BitAccess  ? "8-bit storage"
-                          : !older.storageBuffer16BitAccess ? "16-bit storage"
-                          : !all.features.shaderInt64       ? "64-bit integers"
-                                                            : NULL;
-    return lacking ? FAIL(AG_UNAVAILABLE, "%s lacks %s; a newer driver may have them",
-                          vulkan->gpu.backend.description, lacking)
-                   : AG_OK;
 }
 
 static ag_status choose_queue_family(struct vulkan *vulkan) {
@@ -186,26 +171,15 @@ static ag_status choose_queue_family(struct vulkan *vulkan) {
 }
 
 static ag_status create_device(struct vulkan *vulkan) {
-    VkPhysicalDeviceVulkan12Features newer = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-        .bufferDeviceAddress = VK_TRUE,
-        .storageBuffer8BitAccess = VK_TRUE,
-        .uniformBufferStandardLayout = VK_TRUE};
-    VkPhysicalDeviceVulkan11Features older = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
-        .pNext = &newer,
-        .storageBuffer16BitAccess = VK_TRUE};
-    VkPhysicalDeviceFeatures oldest = {.shaderInt64 = VK_TRUE,
-                                       .shaderFloat64 = vulkan->gpu.backend.has_float64};
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueFamilyIndex = vulkan->queue_family,
                                      .queueCount = 1,
                                      .pQueuePriorities = (float[]){0.5f}};
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                               .pNext = &older,
                                .queueCreateInfoCount = 1,
-                               .pQueueCreateInfos = &queue,
-                               .pEnabledFeatures = &oldest};
+                               .pQueueCreateInfos = &queue};
+    struct wishes wishes;
+    TRY(vulkan_choose_capabilities(vulkan, &wishes, &info));
     VkDevice device;
     TRY(VULKAN_CALL(vulkan, CreateDevice, vulkan->physical, &info, NULL, &device));
     vulkan->device = device;
@@ -221,7 +195,6 @@ ag_status vulkan_open_device(struct vulkan *vulkan, struct backend_request *requ
     TRY(create_instance(vulkan));
     TRY(choose_physical_device(vulkan, request, &properties));
     TRY(describe(vulkan, &properties));
-    TRY(check_features(vulkan));
     TRY(choose_queue_family(vulkan));
     return create_device(vulkan);
 }

@@ -59,20 +59,19 @@ static ag_status copy_without_contraction(const uint32_t *words, size_t count,
     return AG_OK;
 }
 
-static ag_status report_rejection(const char *log, const char *source) {
-    struct text report = {0};
-    text_append(&report, "%s\n%s", log, source);
-    char path[PATH_CAPACITY];
-    bool kept = !report.failed && disk_cache_store_log(report.characters.items, path);
-    text_free(&report);
-    if (kept)
-        return FAIL(AG_DEVICE_FAILURE, "a kernel did not compile; the log is in %s", path);
-    return FAIL(AG_DEVICE_FAILURE, "a kernel did not compile: %.*s", (int)strcspn(log, "\n"), log);
+static ag_status reject(struct text *log, const char *complaints) {
+    text_append(log, "%s", complaints);
+    return FAIL(AG_DEVICE_FAILURE, "glslang: %.*s", (int)strcspn(complaints, "\n"), complaints);
+}
+
+capability_set spirv_matrix_units(void) {
+    enum { VERSION = GLSLANG_VERSION_MAJOR * 100 + GLSLANG_VERSION_MINOR };
+    return VERSION >= 1503 ? MATRIX_UNITS : VERSION >= 1300 ? CAN(FLOAT16_TILES) : 0;
 }
 
 static void start_glslang(void) { glslang_initialize_process(); }
 
-static ag_status compile(const char *source, struct spirv *spirv) {
+static ag_status compile(const char *source, struct text *log, struct spirv *spirv) {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
     pthread_once(&started, start_glslang);
 
@@ -99,9 +98,9 @@ static ag_status compile(const char *source, struct spirv *spirv) {
 
     ag_status status;
     if (!glslang_shader_preprocess(shader, &input) || !glslang_shader_parse(shader, &input)) {
-        status = report_rejection(glslang_shader_get_info_log(shader), source);
+        status = reject(log, glslang_shader_get_info_log(shader));
     } else if (!glslang_program_link(program, GLSLANG_MSG_DEFAULT_BIT)) {
-        status = report_rejection(glslang_program_get_info_log(program), source);
+        status = reject(log, glslang_program_get_info_log(program));
     } else {
         glslang_program_SPIRV_generate(program, GLSLANG_STAGE_COMPUTE);
         status = copy_without_contraction(glslang_program_SPIRV_get_ptr(program),
@@ -112,7 +111,7 @@ static ag_status compile(const char *source, struct spirv *spirv) {
     return status;
 }
 
-ag_status spirv_from_source(const char *source, struct spirv *spirv) {
+ag_status spirv_from_source(const char *source, struct text *log, struct spirv *spirv) {
     struct text key = {0};
     text_append(&key, "SPIR-V %d, glslang %d.%d.%d\n%s", CACHE_VERSION, GLSLANG_VERSION_MAJOR,
                 GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH, source);
@@ -120,7 +119,7 @@ ag_status spirv_from_source(const char *source, struct spirv *spirv) {
         return FAIL_HOST_MEMORY();
     spirv->words = disk_cache_load(key.characters.items, &spirv->bytes);
     spirv->from_disk = spirv->words != NULL;
-    ag_status status = spirv->from_disk ? AG_OK : compile(source, spirv);
+    ag_status status = spirv->from_disk ? AG_OK : compile(source, log, spirv);
     if (status == AG_OK && !spirv->from_disk)
         disk_cache_store(key.characters.items, spirv->words, spirv->bytes);
     text_free(&key);

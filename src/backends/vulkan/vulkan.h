@@ -3,8 +3,7 @@
 #define ANYGPU_BACKENDS_VULKAN_VULKAN_H
 
 #include "backends/backends.h"
-#include "backends/gpu.h"
-#include "base/array.h"
+#include "backends/gpu/gpu.h"
 
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
@@ -32,6 +31,11 @@
     X(CmdCopyBuffer)                                                                               \
     X(CmdDispatch)                                                                                 \
     X(CmdPipelineBarrier)                                                                          \
+    X(CmdResetQueryPool)                                                                           \
+    X(CmdWriteTimestamp)                                                                           \
+    X(CreateQueryPool)                                                                             \
+    X(DestroyQueryPool)                                                                            \
+    X(GetQueryPoolResults)                                                                         \
     X(CreateBuffer)                                                                                \
     X(CreateCommandPool)                                                                           \
     X(CreateComputePipelines)                                                                      \
@@ -69,23 +73,7 @@ struct buffer {
 
 enum buffer_use { BUFFER_FOR_TENSORS, BUFFER_FOR_PARAMETERS, BUFFER_FOR_STAGING };
 
-struct download {
-    void *target;
-    const void *staged;
-    size_t bytes;
-};
-
-/* A command buffer, with its own shares of the staging and parameter buffers. They are used in
- * turn, so the host waits only when all of them are in flight. */
-struct submission {
-    VkCommandBuffer commands;
-    VkFence fence;
-    bool recording, in_flight;
-    int64_t staging_used, parameters_used;
-    ARRAY(struct download) downloads;
-};
-
-enum { SUBMISSION_COUNT = 4 };
+enum { MAX_PARAMETER_BYTES = 16 << 10 }; /* the least that Vulkan allows a uniform buffer */
 enum command_kind { COMMAND_KERNEL, COMMAND_COPY, COMMAND_KINDS };
 
 struct vulkan {
@@ -98,7 +86,9 @@ struct vulkan {
     VkInstance instance;
     VkPhysicalDevice physical;
     VkPhysicalDeviceMemoryProperties memory;
-    int64_t parameter_alignment;
+    double seconds_per_tick; /* of timestamps, or 0 if there are none */
+    bool chooses_subgroup;   /* a pipeline can be told the size of its subgroups */
+    PFN_vkGetInstanceProcAddr find_function;
     VkDevice device;
     uint32_t queue_family;
     VkQueue queue;
@@ -108,13 +98,14 @@ struct vulkan {
     VkDescriptorPool descriptor_pool;
     VkDescriptorSet parameter_set;
     VkCommandPool command_pool;
-    struct buffer staging, parameters;
+    VkQueryPool timestamps;
+    uint64_t first_tick;
+    struct buffer parameters;
 
-    struct submission submissions[SUBMISSION_COUNT];
-    int current;
+    VkCommandBuffer commands[SUBMISSION_COUNT];
+    VkFence fences[SUBMISSION_COUNT];
     VkPipelineStageFlags since_barrier;          /* stages of the commands since the last barrier */
     VkPipelineStageFlags awaited[COMMAND_KINDS]; /* what the next command of each kind follows */
-    struct failure broken; /* once commands have been lost, no result can be trusted */
 };
 
 /* Turns a VkResult into a status, with a message that names the call. */
@@ -129,19 +120,34 @@ ag_status vulkan_create_buffer(struct vulkan *vulkan, int64_t bytes, enum buffer
                                struct buffer *buffer);
 void vulkan_destroy_buffer(struct vulkan *vulkan, struct buffer *buffer);
 
-/* commands.c: the functions of ir/backend.h and backends/gpu.h that queue work. */
+/* capabilities.c: claims what the device has, and links what that needs into `request`. */
+struct wishes {
+    const char *extensions[4];
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes;
+#ifdef VK_KHR_cooperative_matrix
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
+#endif
+#ifdef VK_KHR_shader_bfloat16
+    VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
+#endif
+    VkPhysicalDeviceFeatures oldest;
+    VkPhysicalDeviceVulkan11Features older;
+    VkPhysicalDeviceVulkan12Features newer;
+};
+ag_status vulkan_choose_capabilities(struct vulkan *vulkan, struct wishes *wishes,
+                                     VkDeviceCreateInfo *request);
+bool vulkan_has_extension(struct vulkan *vulkan, const char *name);
+void vulkan_query_properties(struct vulkan *vulkan, void *extension);
+
+/* commands.c: the functions of backends/gpu/gpu.h that queue work. */
 ag_status vulkan_create_commands(struct vulkan *vulkan);
 void vulkan_destroy_commands(struct vulkan *vulkan);
-ag_status vulkan_dispatch(struct gpu *gpu, void *program, const void *parameters, size_t bytes,
-                          const uint32_t grid[2]);
-ag_status vulkan_upload(struct backend *backend, struct binding target, const void *source,
-                        int64_t bytes);
-ag_status vulkan_download(struct backend *backend, void *target, struct binding source,
-                          int64_t bytes);
-void vulkan_barrier(struct backend *backend);
-ag_status vulkan_submit(struct backend *backend);
-ag_status vulkan_wait(struct backend *backend);
-uint32_t vulkan_take_fault(struct backend *backend);
+ag_status vulkan_begin(struct gpu *gpu);
+ag_status vulkan_dispatch(struct gpu *gpu, const struct dispatch *dispatch);
+ag_status vulkan_copy(struct gpu *gpu, struct binding target, struct binding source, int64_t bytes);
+void vulkan_barrier(struct gpu *gpu);
+ag_status vulkan_commit(struct gpu *gpu);
+ag_status vulkan_await(struct gpu *gpu, int submission, struct interval *timing);
 
 /* spirv.c: compiles GLSL, or finds it on disk. The caller frees `words`. */
 struct spirv {
@@ -149,6 +155,8 @@ struct spirv {
     size_t bytes;
     bool from_disk;
 };
-ag_status spirv_from_source(const char *source, struct spirv *spirv);
+ag_status spirv_from_source(const char *source, struct text *log, struct spirv *spirv);
+/* The kinds of matrix unit that this build's glslang knows. */
+capability_set spirv_matrix_units(void);
 
 #endif

@@ -25,6 +25,14 @@ FUNCTION f32 with_sign_of(f32 size, f32 x) {
     return float_from_bits(bits_of(size) | (bits_of(x) & 0x80000000u));
 }
 
+#if USES_FLOAT16
+
+FUNCTION u32 float16_bits(f32 x) { return converted_to_float16(x); }
+FUNCTION f32 float16_value(u32 bits) { return converted_from_float16(bits); }
+FUNCTION f32 nearest_float16(f32 x) { return float16_value(float16_bits(x)); }
+
+#else
+
 /* Adding a power of two that is 2^13 times larger drops the 13 bits that a float16 lacks. */
 FUNCTION f32 nearest_float16(f32 x) {
     f32 size = magnitude(x);
@@ -49,6 +57,8 @@ FUNCTION f32 float16_value(u32 bits) {
     f32 value = size < 0x0400u ? f32(i32(size)) * (1.0f / 16777216.0f) : normal;
     return with_sign_of(value, float_from_bits(bits << 16));
 }
+
+#endif
 
 FUNCTION f32 nearest_bfloat16(f32 x) {
     u32 bits = bits_of(x);

@@ -72,7 +72,8 @@ static void add_output_dimension(struct dimension_list *list, const struct queue
                                  enum axis axis, int d, int64_t size, int64_t step) {
     const struct operation *operation = &record->operation;
     struct dimension dimension = {axis, size, 0, {0}};
-    for (int i = operation->input_count; i < operation->input_count + operation->output_count; i++)
+    for (int i = anchor_input_count(operation);
+         i < operation->input_count + operation->output_count; i++)
         dimension.strides[i] = record->operands[i].layout.strides[d] * step;
     insert(list, &dimension);
 }

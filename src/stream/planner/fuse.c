@@ -7,7 +7,7 @@ static bool is_map(const struct cluster *cluster) {
 }
 
 static bool kinds_allow(const struct cluster *host, const struct cluster *guest) {
-    if (is_transfer(cluster_primitive(host)))
+    if (is_transfer(cluster_primitive(host)) || is_claimed(&host->leader->operation))
         return false;
     if (is_map(guest))
         return true;
@@ -16,9 +16,17 @@ static bool kinds_allow(const struct cluster *host, const struct cluster *guest)
            guest->leader->operation.splits == 1;
 }
 
+/* The write and the read become one operand, or none if they were a temporary's whole life. */
+static int operands_after_fusion(const struct graph *graph, const struct access *write,
+                                 const struct access *read) {
+    bool vanishes = write->later == read && !read->later &&
+                    graph->queue->slots.items[write->number].storage->released;
+    return write->node->cluster->operand_count + read->node->cluster->operand_count - 1 - vanishes;
+}
+
 static bool limits_allow(const struct cluster *host, const struct cluster *guest) {
     return host->member_count + guest->member_count <= MAX_GROUP_RECORDS &&
-           host->operand_count + guest->operand_count - 1 <= MAX_GROUP_OPERANDS &&
+           host->location_count + guest->location_count - 1 <= MAX_GROUP_OPERANDS &&
            host->reduction_count + guest->reduction_count <= MAX_GROUP_REDUCTIONS;
 }
 
@@ -113,7 +121,7 @@ static void absorb(struct cluster *host, struct cluster *guest) {
         link = &member->next_member;
     }
     host->member_count += guest->member_count;
-    host->operand_count += guest->operand_count - 1;
+    host->location_count += guest->location_count - 1;
     host->reduction_count += guest->reduction_count;
 }
 
@@ -126,17 +134,20 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     struct cluster *host = reader_hosts ? reader : writer, *guest = reader_hosts ? writer : reader;
 
     struct alignment alignment;
-    if (kinds_allow(host, guest) && limits_allow(host, guest) &&
+    int operands = operands_after_fusion(graph, write, read);
+    if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
         alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
         (is_map(guest) || keeps_reduction_order(&alignment, host, guest)) &&
         is_free_of_hazards(&alignment, host, guest) &&
         !reaches_through_another(graph, writer, reader)) {
         alignment_apply(&alignment, host, guest);
         absorb(host, guest);
+        host->operand_count = operands;
     }
 }
 
-void graph_fuse(struct graph *graph) {
+void graph_fuse(struct graph *graph, int max_operands) {
+    graph->max_operands = max_operands;
     for (graph->fusing = 0; graph->fusing < graph->node_count; graph->fusing++) {
         const struct node *node = &graph->nodes[graph->fusing];
 

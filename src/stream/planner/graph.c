@@ -5,7 +5,7 @@ static bool is_opaque(const struct queued_record *record, int position) {
     if (position >= operation->input_count)
         return (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
                layout_may_overlap_itself(&record->operands[position].layout);
-    return is_anchor(operation->primitive) ||
+    return position < anchor_input_count(operation) ||
            (operation->primitive == PRIMITIVE_GATHER && position == 0);
 }
 
@@ -94,6 +94,7 @@ static bool add_node(struct graph *graph, struct node *node, const struct queued
         if (access->kind == VIEW_MEMORY && !add_hazards(graph, access, &latest[access->number]))
             return false;
     }
+    cluster->location_count = cluster->operand_count;
     graph_set_domain(node, record);
     return !is_anchor(node->operation.primitive) || keep_anchor_layouts(graph, node, record);
 }

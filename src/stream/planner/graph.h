@@ -42,7 +42,7 @@ struct cluster {
     struct node *leader; /* the anchor or the first reduction, if there is one */
     struct node *first_member, *last_member;
     int member_count, reduction_count;
-    int operand_count; /* an upper bound */
+    int location_count, operand_count; /* upper bounds, with temporaries and without */
     bool down_columns;
     struct domain domain;
 
@@ -58,6 +58,7 @@ struct graph {
     int node_count;
     struct node *nodes;
     int fusing; /* the record that fusion has reached */
+    int max_operands;
     int visit;
     struct cluster **stack; /* room for every cluster */
     int cluster_count;
@@ -90,7 +91,7 @@ ag_status graph_build(struct graph *graph, const struct queue *queue);
 void graph_set_domain(struct node *node, const struct queued_record *record);
 
 /* fuse.c: merges clusters. */
-void graph_fuse(struct graph *graph);
+void graph_fuse(struct graph *graph, int max_operands);
 
 /* schedule.c: orders clusters, gives them levels, and marks those that stay open. */
 void graph_schedule(struct graph *graph, bool everything);

@@ -30,7 +30,7 @@ static ag_status fill_plan(struct plan *plan, struct graph *graph, const struct 
                            struct plan_options options) {
     TRY(graph_build(graph, queue));
     if (options.fuse)
-        graph_fuse(graph);
+        graph_fuse(graph, options.max_operands);
     graph_schedule(graph, options.everything);
     qsort(graph->schedule, (size_t)graph->cluster_count, sizeof(struct cluster *), by_level);
 

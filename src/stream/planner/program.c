@@ -228,6 +228,9 @@ static void write_anchor(struct writer *writer, const struct node *node) {
                                                         .type = dtypes[dtype].type,
                                                         .level = LEVEL_ELEMENT,
                                                         .source = (uint16_t)result});
+        if (node->operation.input_count > anchor_input_count(&node->operation))
+            value = apply(writer, FUNCTION_add, dtype,
+                          (int[]){value, fetch(writer, &node->accesses[2], dtype), 0});
         assign(writer, &node->accesses[node->operation.input_count + result], value, dtype);
     }
 }
@@ -254,9 +257,8 @@ static void write_stores(struct writer *writer) {
 
 static void write_records(struct writer *writer) {
     const struct node *leader = writer->cluster->leader;
-    if (is_anchor(leader->operation.primitive))
-        for (int i = 0; i < leader->operation.input_count; i++)
-            operand_of(writer, location_of(writer, &leader->accesses[i]), false);
+    for (int i = 0; i < anchor_input_count(&leader->operation); i++)
+        operand_of(writer, location_of(writer, &leader->accesses[i]), false);
 
     FOR_EACH_MEMBER (member, writer->cluster) {
         enum primitive primitive = member->operation.primitive;

@@ -64,7 +64,10 @@ static size_t size_of(ag_dtype dtype) {
     return dtype == AG_INT64 ? 8 : dtype == AG_INT32 || dtype == AG_FLOAT32 ? 4 : 1;
 }
 
-static ag_tensor *upload_as(struct array array, ag_dtype dtype) {
+static bool is_narrow(ag_dtype dtype) { return dtype == AG_FLOAT16 || dtype == AG_BFLOAT16; }
+
+static ag_tensor *upload_as(struct array array, ag_dtype wanted) {
+    ag_dtype dtype = is_narrow(wanted) ? AG_FLOAT32 : wanted;
     void *data = scratch(array.count, size_of(dtype));
     for (int64_t i = 0; i < array.count; i++) {
         if (dtype == AG_FLOAT32)
@@ -76,7 +79,8 @@ static ag_tensor *upload_as(struct array array, ag_dtype dtype) {
         else
             ((uint8_t *)data)[i] = (uint8_t)array.values[i];
     }
-    return ag_from_data(device, dtype, DIMS_OF(array.shape), data);
+    ag_tensor *uploaded = ag_from_data(device, dtype, DIMS_OF(array.shape), data);
+    return dtype == wanted ? uploaded : ag_cast(uploaded, wanted);
 }
 
 ag_tensor *upload(struct array array) { return upload_as(array, AG_FLOAT32); }
@@ -143,6 +147,8 @@ static struct array download_for(ag_tensor *tensor, const char *file, int line) 
     memcpy(shape.sizes, dims.values, (size_t)dims.count * sizeof *dims.values);
     struct array array = zeros(shape);
 
+    if (is_narrow(ag_dtype_of(tensor)))
+        tensor = ag_cast(tensor, AG_FLOAT32);
     ag_dtype dtype = ag_dtype_of(tensor);
     void *data = scratch(array.count, size_of(dtype));
     if (ag_read(tensor, data, (size_t)array.count * size_of(dtype)) != AG_OK)
@@ -178,4 +184,45 @@ void check_close(ag_tensor *tensor, struct array expected, double tolerance, con
         if (!is_close(actual.values[i], expected.values[i], tolerance))
             fail_at(file, line, "element %" PRId64 " of %" PRId64 " is %.9g, not %.9g", i,
                     actual.count, actual.values[i], expected.values[i]);
+}
+
+static struct shape batch_of(struct shape shape) {
+    shape.rank = (int)larger(shape.rank - 2, 0);
+    return shape;
+}
+
+struct array reference_product(struct array left, struct array right) {
+    int left_rank = left.shape.rank, right_rank = right.shape.rank;
+    int64_t rows = left_rank > 1 ? left.shape.sizes[left_rank - 2] : 1;
+    int64_t columns = right_rank > 1 ? right.shape.sizes[right_rank - 1] : 1;
+    int64_t depth = left.shape.sizes[left_rank - 1];
+    struct shape batch = broadcast_of(batch_of(left.shape), batch_of(right.shape)), shape = batch;
+    if (left_rank > 1)
+        shape.sizes[shape.rank++] = rows;
+    if (right_rank > 1)
+        shape.sizes[shape.rank++] = columns;
+
+    struct array result = zeros(shape);
+    for (int64_t line = 0; line * columns < result.count; line++) {
+        int64_t left_matrix = broadcast_position(batch_of(left.shape), batch, line / rows);
+        int64_t right_matrix = broadcast_position(batch_of(right.shape), batch, line / rows);
+        for (int64_t k = 0; k < depth; k++)
+            for (int64_t column = 0; column < columns; column++)
+                result.values[line * columns + column] +=
+                    left.values[(left_matrix * rows + line % rows) * depth + k] *
+                    right.values[(right_matrix * depth + k) * columns + column];
+    }
+    return result;
+}
+
+struct array rounded_to(ag_dtype dtype, struct array array) {
+    if (!is_narrow(dtype))
+        return array;
+    int digits = dtype == AG_FLOAT16 ? 11 : 8, exponent;
+    struct array rounded = zeros(array.shape);
+    for (int64_t i = 0; i < array.count; i++) {
+        double significand = nearbyint(ldexp(frexp(array.values[i], &exponent), digits));
+        rounded.values[i] = ldexp(significand, exponent - digits);
+    }
+    return rounded;
 }

@@ -40,6 +40,10 @@ int64_t broadcast_position(struct shape part, struct shape whole, int64_t positi
 /* An element of an array of four dimensions. */
 double *element(struct array array, int64_t first, int64_t second, int64_t third, int64_t fourth);
 
+struct array reference_product(struct array left, struct array right);
+/* To the digits of a 16-bit float, within its normal range. Other dtypes change nothing. */
+struct array rounded_to(ag_dtype dtype, struct array array);
+
 /* How an operand lies in its storage. Gaps are filled with a value that spoils any result. */
 enum placement { CONTIGUOUS, OFFSET, STRIDED, TRANSPOSED, BROADCAST, PLACEMENT_COUNT };
 extern const char *const placement_names[PLACEMENT_COUNT];

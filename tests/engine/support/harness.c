@@ -1,9 +1,8 @@
 #include "harness.h"
 
-#include "backends/cpu/cpu.h"
-#include "backends/gpu.h"
 #include "random.h"
 #include "routes/routes.h"
+#include "variants.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -92,19 +91,6 @@ int end_test(void **state) {
     if (leaked)
         print_error("a tensor outlived the test\n");
     return failed || leaked ? -1 : 0;
-}
-
-/* Variants reach code that this machine, or tensors of a test's size, would not. */
-static void apply_variant(const char *variant) {
-    struct backend *backend = (struct backend *)stream_backend(device->stream);
-    if (on_cpu() && strcmp(variant, "baseline_loops") == 0)
-        ((struct cpu *)backend)->loops = &loops_baseline;
-    else if (!on_cpu() && strcmp(variant, "wide_indices") == 0)
-        ((struct gpu *)backend)->limits.narrow_index_limit = 0;
-    else if (!on_cpu() && strcmp(variant, "large_gpu") == 0)
-        ((struct gpu *)backend)->limits.cores = 132;
-    else
-        CHECK(!*variant, "%s has no variant '%s'", ag_device_name(device), variant);
 }
 
 /* The loader passes over a layer that is not installed, whose silence would prove nothing. */

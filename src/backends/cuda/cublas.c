@@ -1,0 +1,242 @@
+/* Large matrix products, in cuBLASLt. Its matrices are column-major, so it is asked for the
+ * transposed result: the transposed right operand times the transposed left. */
+#include "backends/cuda/cuda.h"
+
+#include "base/arithmetic.h"
+#include "base/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* From the library's interface. */
+enum {
+    TYPE_FLOAT32 = 0,
+    TYPE_FLOAT16 = 2,
+    TYPE_BFLOAT16 = 14,
+    COMPUTE_FLOAT32 = 68, /* without TF32 */
+    LAYOUT_BATCHES = 5,
+    LAYOUT_BATCH_STRIDE = 6,
+    PRODUCT_TRANSPOSE_FIRST = 3,
+    PRODUCT_EPILOGUE = 7,
+    PRODUCT_BIAS = 8,
+    EPILOGUE_BIAS = 4,
+    PREFER_WORKSPACE_BYTES = 1,
+    PREFER_REDUCTIONS = 3,
+    PREFER_FIRST_ALIGNMENT = 5,
+    REDUCTION_IN_FLOAT32 = 2, /* by a second pass, and so in a fixed order */
+};
+
+struct choice {
+    uint64_t algorithm[8];
+    size_t workspace_bytes;
+    int status, unused[5];
+};
+
+#define CUBLAS_FUNCTIONS(X)                                                                        \
+    X(cublasLtCreate, "", void **handle)                                                           \
+    X(cublasLtDestroy, "", void *handle)                                                           \
+    X(cublasLtMatmul, "", void *handle, void *description, const float *scale, uint64_t first,     \
+      void *first_layout, uint64_t second, void *second_layout, const float *kept,                 \
+      uint64_t addend, void *addend_layout, uint64_t result, void *result_layout,                  \
+      const void *algorithm, uint64_t workspace, size_t workspace_bytes, void *stream)             \
+    X(cublasLtMatmulAlgoGetHeuristic, "", void *handle, void *description, void *first,            \
+      void *second, void *addend, void *result, void *preference, int wanted,                      \
+      struct choice *choices, int *found)                                                          \
+    X(cublasLtMatmulDescCreate, "", void **description, int computation, int scale_type)           \
+    X(cublasLtMatmulDescDestroy, "", void *description)                                            \
+    X(cublasLtMatmulDescSetAttribute, "", void *, int attribute, const void *value, size_t bytes)  \
+    X(cublasLtMatmulPreferenceCreate, "", void **preference)                                       \
+    X(cublasLtMatmulPreferenceDestroy, "", void *preference)                                       \
+    X(cublasLtMatmulPreferenceSetAttribute, "", void *, int, const void *value, size_t bytes)      \
+    X(cublasLtMatrixLayoutCreate, "", void **layout, int type, uint64_t rows, uint64_t columns,    \
+      int64_t pitch)                                                                               \
+    X(cublasLtMatrixLayoutDestroy, "", void *layout)                                               \
+    X(cublasLtMatrixLayoutSetAttribute, "", void *, int attribute, const void *value, size_t bytes)
+
+/* Each yields true on success. */
+#define SET(kind, object, attribute, type, value)                                                  \
+    (cublas->cublasLt##kind##SetAttribute(object, attribute, &(type){value}, sizeof(type)) == 0)
+
+enum { WORKSPACE_BYTES = 8 << 20 };
+enum { FIRST, SECOND, RESULT, MATRIX_COUNT };
+
+struct cublas {
+    CUBLAS_FUNCTIONS(DECLARE_CUDA_FUNCTION)
+    void *handle;
+    uint64_t workspace;
+};
+
+struct product {
+    void *description, *layouts[MATRIX_COUNT];
+    bool adds_row;
+    struct choice choice;
+};
+
+/* ---- Which products */
+
+static bool is_by_rows(const struct layout *matrices) { return matrices->strides[3] == 1; }
+
+static int64_t pitch_of(const struct layout *matrices) {
+    return matrices->strides[is_by_rows(matrices) ? 2 : 3];
+}
+
+static bool can_describe(const struct layout *matrices) {
+    const int64_t *sizes = matrices->sizes, *strides = matrices->strides;
+    return (is_by_rows(matrices) || strides[2] == 1) &&
+           pitch_of(matrices) >= sizes[is_by_rows(matrices) ? 3 : 2] &&
+           (sizes[0] == 1 || sizes[1] == 1 || strides[0] == strides[1] * sizes[1]);
+}
+
+/* A smaller product gains more from fusing with what follows it. */
+static bool claims(const struct summation *summation, const struct layout *left,
+                   const struct layout *right) {
+    enum { FEWEST_MULTIPLICATIONS = 1 << 28, SHORTEST_SIDE = 32 };
+    int64_t results = summation->batches * summation->rows * summation->columns;
+    return smaller(smaller(summation->rows, summation->columns), summation->depth) >=
+               SHORTEST_SIDE &&
+           results >= FEWEST_MULTIPLICATIONS / summation->depth &&
+           summation->batches <= INT16_MAX && can_describe(left) && can_describe(right);
+}
+
+/* ---- Preparing and launching */
+
+static bool describe_matrices(const struct cublas *cublas, const struct layout *matrices,
+                              ag_dtype dtype, void **layout) {
+    const int64_t *sizes = matrices->sizes;
+    int along = is_by_rows(matrices) ? 3 : 2, across = is_by_rows(matrices) ? 2 : 3;
+    int type = dtype == AG_FLOAT16    ? TYPE_FLOAT16
+               : dtype == AG_BFLOAT16 ? TYPE_BFLOAT16
+                                      : TYPE_FLOAT32;
+    return cublas->cublasLtMatrixLayoutCreate(layout, type, (uint64_t)sizes[along],
+                                              (uint64_t)sizes[across], pitch_of(matrices)) == 0 &&
+           SET(MatrixLayout, *layout, LAYOUT_BATCHES, int32_t, (int32_t)(sizes[0] * sizes[1])) &&
+           SET(MatrixLayout, *layout, LAYOUT_BATCH_STRIDE, int64_t,
+               matrices->strides[sizes[1] > 1]);
+}
+
+static bool describe(const struct cublas *cublas, const struct group *group,
+                     struct product *product) {
+    ag_dtype dtype = group->operation.dtype;
+    bool widens = group->operands[group->operand_count - 1].dtype == AG_FLOAT32;
+    bool described = cublas->cublasLtMatmulDescCreate(&product->description, COMPUTE_FLOAT32,
+                                                      TYPE_FLOAT32) == 0 &&
+                     describe_matrices(cublas, group->anchor_result, widens ? AG_FLOAT32 : dtype,
+                                       &product->layouts[RESULT]);
+    for (int side = FIRST; side <= SECOND && described; side++) {
+        const struct layout *matrices = &group->anchor_inputs[SECOND - side];
+        described = describe_matrices(cublas, matrices, dtype, &product->layouts[side]) &&
+                    SET(MatmulDesc, product->description, PRODUCT_TRANSPOSE_FIRST + side, int32_t,
+                        !is_by_rows(matrices));
+    }
+    product->adds_row = group->operation.input_count == 3;
+    return described && (!product->adds_row || SET(MatmulDesc, product->description,
+                                                   PRODUCT_EPILOGUE, uint32_t, EPILOGUE_BIAS));
+}
+
+/* The largest power of two that every launch's address is a multiple of. */
+static uint32_t alignment_of(const struct operand *operand) {
+    uint32_t bytes = (uint32_t)(operand->offset * dtypes[operand->dtype].size) | SLOT_ALIGNMENT;
+    return bytes & -bytes;
+}
+
+static bool choose(const struct cublas *cublas, const struct group *group,
+                   struct product *product) {
+    void *preference, **layouts = product->layouts;
+    if (cublas->cublasLtMatmulPreferenceCreate(&preference) != 0)
+        return false;
+    const struct operand *operands = group->operands;
+    /* The row's own alignment cannot be told, but must be as good as the result's. */
+    uint32_t of_result = alignment_of(&operands[2]);
+    uint32_t alignments[] = {alignment_of(&operands[1]), alignment_of(&operands[0]), of_result,
+                             of_result};
+    bool chosen =
+        SET(MatmulPreference, preference, PREFER_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) &&
+        SET(MatmulPreference, preference, PREFER_REDUCTIONS, uint32_t, REDUCTION_IN_FLOAT32);
+    for (int i = 0; i < LENGTH(alignments); i++)
+        chosen &=
+            SET(MatmulPreference, preference, PREFER_FIRST_ALIGNMENT + i, uint32_t, alignments[i]);
+    int found = 0;
+    chosen &= cublas->cublasLtMatmulAlgoGetHeuristic(
+                  cublas->handle, product->description, layouts[FIRST], layouts[SECOND],
+                  layouts[RESULT], layouts[RESULT], preference, 1, &product->choice, &found) == 0;
+    cublas->cublasLtMatmulPreferenceDestroy(preference);
+    return chosen && found;
+}
+
+static void discard(struct gpu *gpu, void *prepared) {
+    const struct cublas *cublas = ((struct cuda *)gpu)->cublas;
+    struct product *product = prepared;
+    if (product->description)
+        cublas->cublasLtMatmulDescDestroy(product->description);
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        if (product->layouts[i])
+            cublas->cublasLtMatrixLayoutDestroy(product->layouts[i]);
+    free(product);
+}
+
+static void *prepare(struct gpu *gpu, const struct group *group) {
+    struct cuda *cuda = (struct cuda *)gpu;
+    struct product *product = calloc(1, sizeof *product);
+    if (!product)
+        return NULL;
+    if (describe(cuda->cublas, group, product) &&
+        IN_CONTEXT(cuda, choose(cuda->cublas, group, product)))
+        return product;
+    discard(gpu, product);
+    return NULL;
+}
+
+static ag_status launch(struct gpu *gpu, void *prepared, const struct binding *operands) {
+    struct cuda *cuda = (struct cuda *)gpu;
+    const struct cublas *cublas = cuda->cublas;
+    struct product *product = prepared;
+    void **layouts = product->layouts;
+    uint64_t result = binding_address(operands[2 + product->adds_row]);
+    if (product->adds_row && !SET(MatmulDesc, product->description, PRODUCT_BIAS, uint64_t,
+                                  binding_address(operands[2])))
+        return FAIL(AG_DEVICE_FAILURE, "cuBLASLt refused a bias");
+    int error =
+        IN_CONTEXT(cuda, cublas->cublasLtMatmul(cublas->handle, product->description, &(float){1},
+                                                binding_address(operands[1]), layouts[FIRST],
+                                                binding_address(operands[0]), layouts[SECOND],
+                                                &(float){0}, result, layouts[RESULT], result,
+                                                layouts[RESULT], product->choice.algorithm,
+                                                cublas->workspace, WORKSPACE_BYTES, cuda->stream));
+    return error ? FAIL(AG_DEVICE_FAILURE, "cublasLtMatmul failed with error %d", error) : AG_OK;
+}
+
+/* ---- Opening */
+
+static bool take_library(void *library, void *context) {
+    struct cuda *cuda = context;
+    struct cublas *table = cuda->cublas;
+    bool complete = true;
+    CUBLAS_FUNCTIONS(LOAD_CUDA_FUNCTION)
+    void *handle = NULL;
+    table->handle =
+        complete && IN_CONTEXT(cuda, table->cublasLtCreate(&handle)) == 0 ? handle : NULL;
+    return table->handle != NULL;
+}
+
+void cublas_open(struct cuda *cuda) {
+    static const struct gpu_library library = {claims, prepare, discard, launch};
+    struct backend *backend = &cuda->gpu.backend;
+    cuda->cublas = calloc(1, sizeof *cuda->cublas);
+    /* A newer one than the compiler may have dropped this GPU too. */
+    if (cuda->cublas && cuda_find_library("cublasLt", cuda->nvrtc.major, take_library, cuda) &&
+        CUDA_CALL(cuda, cuMemAlloc, &cuda->cublas->workspace, WORKSPACE_BYTES) == AG_OK) {
+        cuda->gpu.library = &library;
+        backend->capabilities |= CAN(LIBRARY);
+    } else {
+        snprintf(backend->notes, sizeof backend->notes,
+                 "large products are faster with cuBLASLt, which PyTorch's CUDA builds bring");
+    }
+}
+
+void cublas_close(struct cuda *cuda) {
+    if (cuda->cublas && cuda->cublas->workspace)
+        CUDA_CLEAN_UP(cuda, cuMemFree, cuda->cublas->workspace);
+    if (cuda->cublas && cuda->cublas->handle)
+        cuda->cublas->cublasLtDestroy(cuda->cublas->handle);
+    free(cuda->cublas);
+}

@@ -1,0 +1,115 @@
+#include "backends/cuda/cuda.h"
+
+#include "base/arithmetic.h"
+#include "base/disk_cache.h"
+#include "base/system.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_ARCHITECTURES = 64, LAST_DROPPED_BY_13 = 72 };
+
+/* NVRTC opens its other half by name alone, which the loader cannot find in pip's folders. */
+static void load_builtins(const struct nvrtc *nvrtc, void *library) {
+    Dl_info found;
+    const char *slash =
+        dladdr(dlsym(library, "nvrtcVersion"), &found) ? strrchr(found.dli_fname, '/') : NULL;
+    char path[PATH_CAPACITY];
+    if (slash && snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d",
+                          (int)(slash - found.dli_fname), found.dli_fname, nvrtc->major,
+                          nvrtc->minor) < PATH_CAPACITY)
+        library_open((const char *[]){path, NULL});
+}
+
+/* Takes a compiler that knows the architecture, or an older one. Machine code runs on later GPUs
+ * of the same generation. */
+static bool take_compiler(void *library, void *context) {
+    struct nvrtc *table = context;
+    bool complete = true;
+    NVRTC_FUNCTIONS(LOAD_CUDA_FUNCTION)
+    int count = 0, known[MAX_ARCHITECTURES], best = 0;
+    if (!complete || table->nvrtcVersion(&table->major, &table->minor) != 0 ||
+        table->nvrtcGetNumSupportedArchs(&count) != 0 || count < 1 || count > MAX_ARCHITECTURES ||
+        table->nvrtcGetSupportedArchs(known) != 0)
+        return false;
+    int wanted = table->architecture ? table->architecture : known[0];
+    for (int i = 0; i < count; i++)
+        if (known[i] <= wanted && known[i] > best)
+            best = known[i];
+    if (!best)
+        return false;
+    table->emits_ptx = best / 10 != wanted / 10;
+    table->architecture = best;
+    load_builtins(table, library);
+    return true;
+}
+
+ag_status nvrtc_open(struct nvrtc *nvrtc, int driver_major, int architecture) {
+    nvrtc->architecture = architecture;
+    if (cuda_find_library("nvrtc", driver_major, take_compiler, nvrtc))
+        return AG_OK;
+    bool newest = driver_major >= 13 && architecture > LAST_DROPPED_BY_13;
+    return FAIL(AG_UNAVAILABLE, "no NVRTC for this GPU and driver was found; pip install %s",
+                newest               ? "nvidia-cuda-nvrtc"
+                : driver_major >= 12 ? "nvidia-cuda-nvrtc-cu12"
+                                     : "nvidia-cuda-nvrtc-cu11");
+}
+
+/* Asks for the size, then the bytes. NULL if either fails. */
+static char *take_output(void *program, int (*measure)(void *, size_t *),
+                         int (*get)(void *, char *), size_t *bytes) {
+    char *output = measure(program, bytes) == 0 && *bytes ? malloc(*bytes) : NULL;
+    if (output && get(program, output) == 0)
+        return output;
+    free(output);
+    return NULL;
+}
+
+static ag_status compile(const struct nvrtc *nvrtc, const char *source, const char *const *options,
+                         int option_count, struct text *log, void **image, size_t *bytes) {
+    void *program;
+    if (nvrtc->nvrtcCreateProgram(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
+        return FAIL_HOST_MEMORY();
+    int result = nvrtc->nvrtcCompileProgram(program, option_count, options);
+    ag_status status = AG_OK;
+    if (result == 0) {
+        *image = nvrtc->emits_ptx
+                     ? take_output(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, bytes)
+                     : take_output(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, bytes);
+        status = *image ? AG_OK : FAIL_HOST_MEMORY();
+    } else {
+        char *complaints =
+            take_output(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, bytes);
+        text_append(log, "%s", complaints ? complaints : "");
+        free(complaints);
+        status = FAIL(AG_DEVICE_FAILURE, "NVRTC failed with error %d", result);
+    }
+    nvrtc->nvrtcDestroyProgram(&program);
+    return status;
+}
+
+ag_status nvrtc_compile(const struct nvrtc *nvrtc, const char *source, struct text *log,
+                        void **image, bool *from_disk) {
+    char target[48];
+    snprintf(target, sizeof target, "--gpu-architecture=%s_%d", nvrtc->emits_ptx ? "compute" : "sm",
+             nvrtc->architecture);
+    /* Fusion changes no value, so nothing is contracted. `quotient` is the exact division. */
+    const char *options[] = {target, "--fmad=false", "--prec-div=false", "--std=c++14", "-w"};
+
+    struct text key = {0};
+    text_append(&key, "NVRTC %d.%d", nvrtc->major, nvrtc->minor);
+    for (int i = 0; i < LENGTH(options); i++)
+        text_append(&key, " %s", options[i]);
+    text_append(&key, "\n%s", source);
+    size_t bytes;
+    *image = key.failed ? NULL : disk_cache_load(key.characters.items, &bytes);
+    *from_disk = *image != NULL;
+    ag_status status =
+        *from_disk ? AG_OK : compile(nvrtc, source, options, LENGTH(options), log, image, &bytes);
+    if (status == AG_OK && !*from_disk && !key.failed)
+        disk_cache_store(key.characters.items, *image, bytes);
+    text_free(&key);
+    return status;
+}

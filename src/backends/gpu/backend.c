@@ -1,0 +1,60 @@
+#include "backends/gpu/parts.h"
+
+static int splits(const struct backend *backend, const struct operation *operation,
+                  const struct summation *summation, bool down_columns) {
+    return splits_for(&((const struct gpu *)backend)->limits, backend->capabilities, operation,
+                      summation, down_columns);
+}
+
+static bool claims(const struct backend *backend, const struct summation *summation,
+                   const struct layout *left, const struct layout *right) {
+    return backend->capabilities & CAN(LIBRARY) &&
+           ((const struct gpu *)backend)->library->claims(summation, left, right);
+}
+
+static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {
+    struct gpu *gpu = (struct gpu *)backend;
+    return gpu->functions->allocate(gpu, bytes, NULL, memory);
+}
+
+static void free_memory(struct backend *backend, struct memory *memory) {
+    struct gpu *gpu = (struct gpu *)backend;
+    gpu->functions->free(gpu, memory);
+}
+
+static void close_backend(struct backend *backend) {
+    struct gpu *gpu = (struct gpu *)backend;
+    kernels_evict(gpu, 0);
+    commands_destroy(gpu);
+    if (gpu->host)
+        gpu->host->functions->close(gpu->host);
+    gpu->functions->close(gpu);
+}
+
+static const struct backend_functions backend_functions = {
+    .splits = splits,
+    .claims = claims,
+    .allocate = allocate,
+    .free = free_memory,
+    .prepare = gpu_prepare,
+    .discard = gpu_discard,
+    .launch = gpu_launch,
+    .upload = gpu_upload,
+    .download = gpu_download,
+    .barrier = gpu_barrier,
+    .submit = gpu_submit,
+    .wait = gpu_wait,
+    .take_fault = gpu_take_fault,
+    .close = close_backend,
+};
+
+ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened) {
+    gpu->backend.functions = &backend_functions;
+    if (status == AG_OK)
+        status = commands_create(gpu);
+    if (status == AG_OK)
+        *opened = &gpu->backend;
+    else
+        close_backend(&gpu->backend);
+    return status;
+}

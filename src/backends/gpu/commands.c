@@ -1,0 +1,143 @@
+#include "backends/gpu/parts.h"
+
+#include "base/arithmetic.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { FAULT_OFFSET = SUBMISSION_COUNT * STAGING_SHARE };
+
+ag_status commands_create(struct gpu *gpu) {
+    TRY(gpu->functions->allocate(gpu, FAULT_OFFSET + MEMORY_ALIGNMENT, &gpu->staged,
+                                 &gpu->staging));
+    gpu->fault = (struct binding){gpu->staging, FAULT_OFFSET};
+    memset(gpu->staged + FAULT_OFFSET, 0, sizeof(uint32_t));
+    return AG_OK;
+}
+
+void commands_destroy(struct gpu *gpu) {
+    for (int i = 0; i < SUBMISSION_COUNT; i++)
+        free(gpu->submissions[i].downloads.items);
+    if (gpu->staging)
+        gpu->functions->free(gpu, gpu->staging);
+}
+
+static ag_status check_unbroken(struct gpu *gpu) {
+    return gpu->broken.status == AG_OK ? AG_OK : failure_raise(&gpu->broken);
+}
+
+static ag_status break_on_failure(struct gpu *gpu, ag_status status) {
+    if (status != AG_OK)
+        failure_capture(&gpu->broken, status);
+    return status;
+}
+
+static ag_status retire(struct gpu *gpu, int number) {
+    struct submission *submission = &gpu->submissions[number];
+    if (!submission->in_flight)
+        return AG_OK;
+    submission->in_flight = false;
+    TRY(break_on_failure(gpu, gpu->functions->await(gpu, number, submission->timing)));
+    for (int i = 0; i < submission->downloads.count; i++) {
+        const struct download *download = &submission->downloads.items[i];
+        memcpy(download->target, download->staged, download->bytes);
+    }
+    submission->downloads.count = 0;
+    return AG_OK;
+}
+
+ag_status gpu_submit(struct backend *backend, struct interval *timing) {
+    struct gpu *gpu = (struct gpu *)backend;
+    struct submission *submission = &gpu->submissions[gpu->current];
+    TRY(check_unbroken(gpu));
+    if (!submission->recording)
+        return AG_OK;
+    submission->recording = false;
+    submission->staging_used = submission->parameters_used = 0;
+    TRY(break_on_failure(gpu, gpu->functions->commit(gpu)));
+    submission->in_flight = true;
+    submission->timing = timing;
+    gpu->current = (gpu->current + 1) % SUBMISSION_COUNT;
+    return AG_OK;
+}
+
+ag_status gpu_wait(struct backend *backend) {
+    struct gpu *gpu = (struct gpu *)backend;
+    TRY(gpu_submit(backend, NULL));
+    for (int age = 0; age < SUBMISSION_COUNT; age++)
+        TRY(retire(gpu, (gpu->current + age) % SUBMISSION_COUNT));
+    return AG_OK;
+}
+
+uint32_t gpu_take_fault(struct backend *backend) {
+    struct gpu *gpu = (struct gpu *)backend;
+    uint32_t code, on_host = gpu->host ? gpu->host->functions->take_fault(gpu->host) : 0;
+    memcpy(&code, gpu->staged + FAULT_OFFSET, sizeof code);
+    memset(gpu->staged + FAULT_OFFSET, 0, sizeof code);
+    return code ? code : on_host;
+}
+
+/* It is recorded before the next command, so that barriers in a row are one. */
+void gpu_barrier(struct backend *backend) { ((struct gpu *)backend)->barrier_due = true; }
+
+static ag_status start_command(struct gpu *gpu, int64_t staging_bytes, int64_t parameter_bytes,
+                               struct submission **ready) {
+    struct submission *submission = &gpu->submissions[gpu->current];
+    if (submission->staging_used + staging_bytes > STAGING_SHARE ||
+        submission->parameters_used + parameter_bytes > PARAMETER_SHARE)
+        TRY(gpu_submit(&gpu->backend, NULL));
+    TRY(check_unbroken(gpu));
+    *ready = submission = &gpu->submissions[gpu->current];
+    if (!submission->recording) {
+        TRY(retire(gpu, gpu->current));
+        TRY(break_on_failure(gpu, gpu->functions->begin(gpu)));
+        submission->recording = true;
+    }
+    if (gpu->barrier_due)
+        gpu->functions->barrier(gpu);
+    gpu->barrier_due = false;
+    return AG_OK;
+}
+
+ag_status commands_start_kernel(struct gpu *gpu, size_t parameter_bytes, int64_t *place) {
+    int64_t bytes = round_up(larger((int64_t)parameter_bytes, 1), MEMORY_ALIGNMENT);
+    struct submission *submission;
+    TRY(start_command(gpu, 0, bytes, &submission));
+    *place = (int64_t)gpu->current * PARAMETER_SHARE + submission->parameters_used;
+    submission->parameters_used += bytes;
+    return AG_OK;
+}
+
+/* Copies through staging, a share at a time. Exactly one of `source` and `target` is given. */
+static ag_status transfer(struct gpu *gpu, struct binding device, const char *source, char *target,
+                          int64_t bytes) {
+    for (int64_t done = 0; done < bytes; done += STAGING_SHARE) {
+        int64_t part = smaller(bytes - done, STAGING_SHARE);
+        struct submission *submission;
+        TRY(start_command(gpu, part, 0, &submission));
+        struct binding stored = {device.memory, device.offset + done};
+        struct binding staged = {gpu->staging,
+                                 (int64_t)gpu->current * STAGING_SHARE + submission->staging_used};
+        submission->staging_used += round_up(part, MEMORY_ALIGNMENT);
+        if (source) {
+            memcpy(gpu->staged + staged.offset, source + done, (size_t)part);
+            TRY(gpu->functions->copy(gpu, stored, staged, part));
+        } else {
+            struct download download = {target + done, gpu->staged + staged.offset, (size_t)part};
+            if (!ARRAY_PUSH(&submission->downloads, download))
+                return FAIL_HOST_MEMORY();
+            TRY(gpu->functions->copy(gpu, staged, stored, part));
+        }
+    }
+    return AG_OK;
+}
+
+ag_status gpu_upload(struct backend *backend, struct binding target, const void *source,
+                     int64_t bytes) {
+    return transfer((struct gpu *)backend, target, source, NULL, bytes);
+}
+
+ag_status gpu_download(struct backend *backend, void *target, struct binding source,
+                       int64_t bytes) {
+    return transfer((struct gpu *)backend, source, NULL, target, bytes);
+}

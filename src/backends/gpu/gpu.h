@@ -1,0 +1,107 @@
+/* The half of a GPU back end that no driver differs in: choosing, generating and caching kernels,
+ * staging transfers, and bounding the work in flight. A back end embeds `struct gpu` first, and
+ * supplies the functions below. docs/backends.md has the whole recipe. */
+#ifndef ANYGPU_BACKENDS_GPU_GPU_H
+#define ANYGPU_BACKENDS_GPU_GPU_H
+
+#include "base/table.h"
+#include "base/text.h"
+#include "ir/backend.h"
+#include "kernels/tiling.h"
+
+enum {
+    /* Submissions are used in turn, so the host waits only when all of them are in flight. */
+    SUBMISSION_COUNT = 4,
+    /* Each has these shares, which also bound it to 512 kernels. */
+    STAGING_SHARE = 4 << 20,
+    PARAMETER_SHARE = 128 << 10,
+};
+
+struct download {
+    void *target;
+    const void *staged;
+    size_t bytes;
+};
+
+struct submission {
+    bool recording, in_flight;
+    int64_t staging_used, parameters_used;
+    ARRAY(struct download) downloads;
+    struct interval *timing;
+};
+
+struct gpu {
+    /* The back end sets these, and all of `backend` but its functions. */
+    struct backend backend;
+    const struct gpu_functions *functions;
+    const struct gpu_library *library; /* NULL unless it claims CAN(LIBRARY) */
+    const char *prelude;
+    struct gpu_limits limits;
+
+    /* It may read these. */
+    int current;          /* the submission that commands go to */
+    struct binding fault; /* a 32-bit word that kernels write and the host reads */
+
+    struct submission submissions[SUBMISSION_COUNT];
+    struct memory *staging;
+    char *staged;
+    bool barrier_due;
+    struct failure broken; /* once commands have been lost, no result can be trusted */
+    struct table kernels;
+    int untried_kernels;
+    bool told_of_baseline, told_of_refusal;
+    struct backend *host; /* the CPU back end, once a group has needed it */
+};
+
+struct dispatch {
+    void *program;
+    uint32_t grid[2]; /* of workgroups; WORKGROUP counts along the first, then the second */
+    const void *parameters;
+    size_t parameter_bytes;
+    /* For drivers that keep parameters in a buffer: a place in SUBMISSION_COUNT shares that is
+     * this dispatch's own while it is in flight. */
+    int64_t parameter_place;
+    /* For drivers that bind buffers. The parameters hold the addresses too. */
+    const struct binding *operands;
+    int operand_count;
+};
+
+struct gpu_functions {
+    /* Memory for tensors or, if `mapped` is given, memory that the host can also address. */
+    ag_status (*allocate)(struct gpu *, int64_t bytes, char **mapped, struct memory **);
+    void (*free)(struct gpu *, struct memory *);
+
+    /* Several threads may call it at once. A compiler's complaints go to `log`. */
+    ag_status (*compile)(struct gpu *, const char *source, capability_set used, struct text *log,
+                         void **program);
+    void (*destroy)(struct gpu *, void *program);
+
+    /* These record the current submission, from `begin` to `commit`. A barrier orders commands of
+     * earlier submissions too. */
+    ag_status (*begin)(struct gpu *);
+    ag_status (*dispatch)(struct gpu *, const struct dispatch *);
+    ag_status (*copy)(struct gpu *, struct binding target, struct binding source, int64_t bytes);
+    void (*barrier)(struct gpu *);
+    ag_status (*commit)(struct gpu *);
+    /* Waits for a committed submission, after which the host sees what it wrote to mapped memory.
+     * `timing` is given only if backend.timed was set before `begin`. */
+    ag_status (*await)(struct gpu *, int submission, struct interval *timing);
+
+    /* Frees the back end, however little of it was opened. Everything else has been freed. */
+    void (*close)(struct gpu *);
+};
+
+/* A vendor's matrix products. A claimed group is the product alone: its operands are the two
+ * matrices, perhaps a row to add, and the result. */
+struct gpu_library {
+    bool (*claims)(const struct summation *, const struct layout *left, const struct layout *right);
+    /* NULL if the library declines after all, and then our own kernel runs. */
+    void *(*prepare)(struct gpu *, const struct group *);
+    void (*discard)(struct gpu *, void *product);
+    ag_status (*launch)(struct gpu *, void *product, const struct binding *operands);
+};
+
+/* Ends a back end's open function. `status` says how that went; on failure, this closes it. */
+ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened);
+
+#endif

@@ -1,0 +1,177 @@
+/* A group runs in the first of these ways that works: in the vendor's library, if that claimed it;
+ * as its fastest kernel; as its baseline kernel; on the CPU. */
+#include "backends/gpu/parts.h"
+
+#include "base/arithmetic.h"
+#include "kernels/parameters.h"
+
+#include <stdlib.h>
+
+enum { MAX_KERNELS = 2048, MAX_GRID_SIDE = 65535 };
+/* Printing a tensor and scaling gradients use float64 on a few elements, which is no cause for
+ * alarm. */
+enum { FEW_POINTS = 1 << 16 };
+
+struct launcher {
+    const struct group *group;
+    void *product;         /* the library's, or else */
+    struct kernel *kernel; /* ours; with neither, the CPU does the work */
+    capability_set used;
+    uint32_t grid[2];
+    size_t parameter_bytes;
+    uint64_t parameters[];
+};
+
+/* The most that one thread may have to loop, where the work cannot be split. */
+static int64_t unsplit_rounds(const struct group *group) {
+    const struct operation *operation = &group->operation;
+    if (operation->primitive == PRIMITIVE_SCATTER_ADD)
+        return layout_count(&group->anchor_inputs[0]);
+    return is_pool(operation->primitive)
+               ? (int64_t)operation->window.size[0] * (operation->window.size[1] + 2)
+               : 0;
+}
+
+static struct fallback obstacle(const struct gpu *gpu, const struct group *group,
+                                const struct form *form, const struct grid *grid) {
+    const struct gpu_limits *limits = &gpu->limits;
+    if (form->capabilities & ~gpu->backend.capabilities & CAN(FLOAT64))
+        return (struct fallback){"this GPU has no float64", grid->rows * grid->columns <= FEW_POINTS
+                                                                ? FALLBACK_SLIGHT
+                                                                : FALLBACK_NEW};
+    if (limits->longest_loop && unsplit_rounds(group) > limits->longest_loop)
+        return (struct fallback){"this driver cannot loop for so long", FALLBACK_NEW};
+    if (parameters_bytes(form) > limits->parameter_bytes ||
+        grid->workgroups > (int64_t)MAX_GRID_SIDE * MAX_GRID_SIDE)
+        return (struct fallback){"it is too large for one kernel", FALLBACK_NEW};
+    return (struct fallback){0};
+}
+
+static ag_status create_bare_launcher(struct preparation *preparation, size_t parameter_bytes) {
+    struct launcher *launcher = malloc(sizeof *launcher + parameter_bytes);
+    if (!launcher)
+        return FAIL_HOST_MEMORY();
+    *launcher = (struct launcher){preparation->group, .parameter_bytes = parameter_bytes};
+    preparation->launcher = launcher;
+    return AG_OK;
+}
+
+static ag_status create_launcher(struct gpu *gpu, struct preparation *preparation,
+                                 capability_set allowed) {
+    const struct group *group = preparation->group;
+    struct form form;
+    struct grid grid;
+    form_choose(group, &gpu->limits, allowed, &form, &grid);
+    preparation->fallback = obstacle(gpu, group, &form, &grid);
+    TRY(create_bare_launcher(preparation, parameters_bytes(&form)));
+    struct launcher *launcher = preparation->launcher;
+    if (is_claimed(&group->operation))
+        launcher->product = gpu->library->prepare(gpu, group);
+    if (preparation->fallback.reason || launcher->product)
+        return AG_OK;
+
+    int64_t height = divide_up(grid.workgroups, MAX_GRID_SIDE);
+    launcher->grid[0] = (uint32_t)divide_up(grid.workgroups, height);
+    launcher->grid[1] = (uint32_t)height;
+    launcher->used = form.capabilities;
+    parameters_write_sizes(launcher->parameters, group, &form, &grid);
+    launcher->kernel = kernel_acquire(gpu, &form);
+    if (launcher->kernel)
+        return AG_OK;
+    free(launcher);
+    preparation->launcher = NULL;
+    return FAIL_HOST_MEMORY();
+}
+
+void gpu_discard(struct backend *backend, void *prepared) {
+    struct gpu *gpu = (struct gpu *)backend;
+    struct launcher *launcher = prepared;
+    if (launcher->kernel)
+        launcher->kernel->users--;
+    if (launcher->product)
+        gpu->library->discard(gpu, launcher->product);
+    free(launcher);
+}
+
+static bool lacks_program(const struct launcher *launcher) {
+    return launcher && launcher->kernel && !launcher->kernel->program;
+}
+
+static void drop_launcher(struct gpu *gpu, struct preparation *preparation) {
+    gpu_discard(&gpu->backend, preparation->launcher);
+    preparation->launcher = NULL;
+}
+
+/* Each kind of refusal is told once: a broken compiler refuses kernels by the hundred. */
+static ag_status take_next_way(struct gpu *gpu, struct preparation *preparation) {
+    const struct launcher *refused = preparation->launcher;
+    const char *why = refused->kernel->refusal->message, *device = gpu->backend.description;
+    capability_set baseline = refused->used & (CAN(INT64) | CAN(FLOAT64));
+    bool was_baseline = refused->used == baseline;
+    if (gpu->backend.on_trial)
+        return FAIL(AG_DEVICE_FAILURE, "a kernel did not compile; %s", why);
+    drop_launcher(gpu, preparation);
+    if (!was_baseline) {
+        if (!gpu->told_of_baseline)
+            notice("a kernel did not compile for %s, so a slower form is tried; %s", device, why);
+        gpu->told_of_baseline = true;
+        return create_launcher(gpu, preparation, baseline);
+    }
+    if (!gpu->told_of_refusal)
+        notice("a kernel did not compile for %s, so its work falls back to the CPU; %s", device,
+               why);
+    gpu->told_of_refusal = true;
+    preparation->fallback = (struct fallback){"its kernel did not compile", FALLBACK_EXPLAINED};
+    return create_bare_launcher(preparation, 0);
+}
+
+static ag_status find_ways(struct gpu *gpu, struct preparation *const *preparations, int count) {
+    for (int i = 0; i < count; i++)
+        if (!preparations[i]->launcher)
+            TRY(create_launcher(gpu, preparations[i], gpu->backend.capabilities));
+    for (bool settled = false; !settled;) {
+        TRY(kernels_compile(gpu));
+        settled = true;
+        for (int i = 0; i < count; i++) {
+            if (lacks_program(preparations[i]->launcher)) {
+                settled = false;
+                TRY(take_next_way(gpu, preparations[i]));
+            }
+        }
+    }
+    return AG_OK;
+}
+
+ag_status gpu_prepare(struct backend *backend, struct preparation *const *preparations, int count) {
+    struct gpu *gpu = (struct gpu *)backend;
+    if (gpu->kernels.count > MAX_KERNELS) {
+        TRY(gpu_wait(backend));
+        kernels_evict(gpu, MAX_KERNELS / 2);
+    }
+    ag_status status = find_ways(gpu, preparations, count);
+    for (int i = 0; i < count; i++)
+        if (lacks_program(preparations[i]->launcher))
+            drop_launcher(gpu, preparations[i]);
+    return status;
+}
+
+ag_status gpu_launch(struct backend *backend, void *prepared, const struct binding *operands,
+                     const union scalar *scalars) {
+    struct gpu *gpu = (struct gpu *)backend;
+    struct launcher *launcher = prepared;
+    if (!launcher->kernel && !launcher->product)
+        return run_on_host(gpu, launcher->group, operands, scalars);
+
+    int64_t place;
+    TRY(commands_start_kernel(gpu, launcher->parameter_bytes, &place));
+    if (launcher->product)
+        return gpu->library->launch(gpu, launcher->product, operands);
+    parameters_write_head(launcher->parameters, launcher->group, gpu->fault, operands, scalars);
+    return gpu->functions->dispatch(gpu, &(struct dispatch){launcher->kernel->program,
+                                                            {launcher->grid[0], launcher->grid[1]},
+                                                            launcher->parameters,
+                                                            launcher->parameter_bytes,
+                                                            place,
+                                                            operands,
+                                                            launcher->group->operand_count});
+}

@@ -1,0 +1,45 @@
+/* What the files of this folder ask of each other. */
+#ifndef ANYGPU_BACKENDS_GPU_PARTS_H
+#define ANYGPU_BACKENDS_GPU_PARTS_H
+
+#include "backends/gpu/gpu.h"
+#include "kernels/form.h"
+
+/* commands.c: the ring of submissions. */
+ag_status commands_create(struct gpu *gpu);
+void commands_destroy(struct gpu *gpu);
+/* Readies the current submission for a kernel, and gives the place of its parameters. */
+ag_status commands_start_kernel(struct gpu *gpu, size_t parameter_bytes, int64_t *place);
+ag_status gpu_upload(struct backend *, struct binding target, const void *source, int64_t bytes);
+ag_status gpu_download(struct backend *, void *target, struct binding source, int64_t bytes);
+void gpu_barrier(struct backend *backend);
+ag_status gpu_submit(struct backend *backend, struct interval *timing);
+ag_status gpu_wait(struct backend *backend);
+uint32_t gpu_take_fault(struct backend *backend);
+
+/* kernels.c: the cache of compiled kernels. */
+struct kernel {
+    struct table_entry entry; /* its key is the used part of a form */
+    void *program;
+    struct failure *refusal; /* why it has no program, once that has been tried */
+    int users;
+};
+
+/* Adds a user to the form's kernel, which may not be compiled yet. NULL if memory ran out. */
+struct kernel *kernel_acquire(struct gpu *gpu, const struct form *form);
+/* Compiles every kernel that has not been tried, in parallel. */
+ag_status kernels_compile(struct gpu *gpu);
+/* Drops the oldest kernels that have no user. The device is idle. */
+void kernels_evict(struct gpu *gpu, int remaining);
+
+/* launchers.c: how each group will run. */
+ag_status gpu_prepare(struct backend *backend, struct preparation *const *preparations, int count);
+void gpu_discard(struct backend *backend, void *launcher);
+ag_status gpu_launch(struct backend *backend, void *launcher, const struct binding *operands,
+                     const union scalar *scalars);
+
+/* host.c: runs a group on the CPU back end, copying its operands there and back. */
+ag_status run_on_host(struct gpu *gpu, const struct group *group, const struct binding *operands,
+                      const union scalar *scalars);
+
+#endif

@@ -1,0 +1,161 @@
+/* The features that kernels need, and those that make them faster. */
+#include "backends/vulkan/vulkan.h"
+
+#include "base/arithmetic.h"
+
+#include <stdio.h>
+
+static void query_features(struct vulkan *vulkan, void *extension) {
+    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = extension};
+    vulkan->GetPhysicalDeviceFeatures2(vulkan->physical, &all);
+}
+
+/* Enables an extension, with the features that the device has reported for it. */
+static void enable(struct wishes *wishes, VkDeviceCreateInfo *request, const char *name,
+                   void *features) {
+    wishes->extensions[request->enabledExtensionCount++] = name;
+    ((VkBaseOutStructure *)features)->pNext = (void *)request->pNext;
+    request->pNext = features;
+}
+
+static ag_status choose_baseline(struct vulkan *vulkan, struct wishes *wishes) {
+    VkPhysicalDeviceVulkan12Features newer = {.sType = wishes->newer.sType};
+    VkPhysicalDeviceVulkan11Features older = {.sType = wishes->older.sType, .pNext = &newer};
+    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = &older};
+    vulkan->GetPhysicalDeviceFeatures2(vulkan->physical, &all);
+    const char *lacking = !newer.bufferDeviceAddress        ? "buffer device addresses"
+                          : !newer.storageBuffer8BitAccess  ? "8-bit storage"
+                          : !older.storageBuffer16BitAccess ? "16-bit storage"
+                          : !all.features.shaderInt64       ? "64-bit integers"
+                                                            : NULL;
+    if (lacking)
+        return FAIL(AG_UNAVAILABLE, "%s lacks %s; a newer driver may have them",
+                    vulkan->gpu.backend.description, lacking);
+
+    wishes->newer.bufferDeviceAddress = wishes->newer.storageBuffer8BitAccess = VK_TRUE;
+    wishes->newer.uniformBufferStandardLayout = VK_TRUE;
+    wishes->older.storageBuffer16BitAccess = wishes->oldest.shaderInt64 = VK_TRUE;
+    wishes->oldest.shaderFloat64 = all.features.shaderFloat64;
+    wishes->newer.shaderFloat16 = newer.shaderFloat16;
+    wishes->newer.vulkanMemoryModel = newer.vulkanMemoryModel;
+    vulkan->gpu.backend.capabilities =
+        CAN(INT64) | CAN(FLOAT16) | (all.features.shaderFloat64 ? CAN(FLOAT64) : 0);
+    return AG_OK;
+}
+
+/* Kernels must know the size of their subgroups, which some devices vary from kernel to kernel. */
+static bool fix_subgroup_size(struct vulkan *vulkan, struct wishes *wishes,
+                              VkDeviceCreateInfo *request) {
+    enum { PREFERRED_SIZE = 32 };
+    if (!vulkan_has_extension(vulkan, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+        return true;
+    VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
+    vulkan_query_properties(vulkan, &sizes);
+    wishes->sizes.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT;
+    query_features(vulkan, &wishes->sizes);
+    int size = (int)clamped(PREFERRED_SIZE, sizes.minSubgroupSize, sizes.maxSubgroupSize);
+    vulkan->chooses_subgroup = wishes->sizes.subgroupSizeControl &&
+                               wishes->sizes.computeFullSubgroups &&
+                               sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&
+                               sizes.maxComputeWorkgroupSubgroups * size >= WORKGROUP_THREADS;
+    if (!vulkan->chooses_subgroup)
+        return sizes.minSubgroupSize == sizes.maxSubgroupSize;
+    vulkan->gpu.limits.subgroup = size;
+    enable(wishes, request, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &wishes->sizes);
+    return true;
+}
+
+static void choose_subgroups(struct vulkan *vulkan, struct wishes *wishes,
+                             VkDeviceCreateInfo *request) {
+    VkPhysicalDeviceSubgroupProperties subgroups = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+    vulkan_query_properties(vulkan, &subgroups);
+    vulkan->gpu.limits.subgroup = (int)subgroups.subgroupSize;
+    if (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT &&
+        subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT &&
+        fix_subgroup_size(vulkan, wishes, request))
+        vulkan->gpu.backend.capabilities |= CAN(SUBGROUPS);
+}
+
+#ifdef VK_KHR_cooperative_matrix
+
+/* Those that have square tiles of this side, with float32 sums. */
+static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side) {
+    enum { MAX_SHAPES = 128 };
+    VkCooperativeMatrixPropertiesKHR shapes[MAX_SHAPES];
+    uint32_t count = MAX_SHAPES;
+    for (int i = 0; i < MAX_SHAPES; i++)
+        shapes[i] = (VkCooperativeMatrixPropertiesKHR){
+            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+    PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
+        (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vulkan->find_function(
+            vulkan->instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+    if (!list || list(vulkan->physical, &count, shapes) < 0)
+        return 0;
+
+    capability_set found = 0;
+    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
+        if (shape->MSize != side || shape->NSize != side || shape->KSize != side ||
+            shape->scope != VK_SCOPE_SUBGROUP_KHR || shape->AType != shape->BType ||
+            shape->CType != VK_COMPONENT_TYPE_FLOAT32_KHR || shape->ResultType != shape->CType)
+            continue;
+        found |= shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR ? CAN(FLOAT16_TILES) : 0;
+#ifdef VK_KHR_shader_bfloat16
+        found |= shape->AType == VK_COMPONENT_TYPE_BFLOAT16_KHR ? CAN(BFLOAT16_TILES) : 0;
+#endif
+    }
+    return found;
+}
+
+static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *wishes,
+                                          VkDeviceCreateInfo *request) {
+    wishes->matrices.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR;
+    query_features(vulkan, &wishes->matrices);
+    wishes->matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+    if (!wishes->matrices.cooperativeMatrix || !wishes->newer.shaderFloat16 ||
+        !wishes->newer.vulkanMemoryModel)
+        return 0;
+    enable(wishes, request, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &wishes->matrices);
+    vulkan->gpu.limits.matrix_side = matrix_units_of_side(vulkan, 16) ? 16 : 8;
+    capability_set units = matrix_units_of_side(vulkan, (uint32_t)vulkan->gpu.limits.matrix_side);
+#ifdef VK_KHR_shader_bfloat16
+    if (vulkan_has_extension(vulkan, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) {
+        wishes->bfloat16.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR;
+        query_features(vulkan, &wishes->bfloat16);
+        enable(wishes, request, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &wishes->bfloat16);
+    }
+    if (!wishes->bfloat16.shaderBFloat16CooperativeMatrix)
+        units &= CAN(FLOAT16_TILES);
+#endif
+    return units & spirv_matrix_units();
+}
+
+#endif
+
+ag_status vulkan_choose_capabilities(struct vulkan *vulkan, struct wishes *wishes,
+                                     VkDeviceCreateInfo *request) {
+    struct backend *backend = &vulkan->gpu.backend;
+    *wishes = (struct wishes){
+        .older = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, &wishes->newer},
+        .newer = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES}};
+    request->pNext = &wishes->older;
+    request->pEnabledFeatures = &wishes->oldest;
+    request->ppEnabledExtensionNames = wishes->extensions;
+    TRY(choose_baseline(vulkan, wishes));
+    choose_subgroups(vulkan, wishes, request);
+    if (!(backend->capabilities & CAN(SUBGROUPS)) ||
+        !vulkan_has_extension(vulkan, "VK_KHR_cooperative_matrix"))
+        return AG_OK;
+#ifdef VK_KHR_cooperative_matrix
+    backend->capabilities |= choose_matrix_units(vulkan, wishes, request);
+    if (spirv_matrix_units())
+        return AG_OK;
+#endif
+    snprintf(backend->notes, sizeof backend->notes,
+             "its matrix units are unused; build with glslang 15.3 and Vulkan headers 1.4.311 or "
+             "later");
+    return AG_OK;
+}

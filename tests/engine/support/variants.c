@@ -1,0 +1,96 @@
+#include "variants.h"
+
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
+#include "harness.h"
+#include "routes/routes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_SKIPPED = 77, NEWEST_DRIVER = 13, AMPERE = 80 };
+
+static struct nvrtc nvrtc;
+
+static void use_baseline_loops(struct backend *backend) {
+    ((struct cpu *)backend)->loops = &loops_baseline;
+}
+
+static void use_wide_indices(struct backend *backend) {
+    ((struct gpu *)backend)->limits.narrow_index_limit = 0;
+}
+
+static void pose_as_large_gpu(struct backend *backend) {
+    ((struct gpu *)backend)->limits.cores = 132;
+}
+
+static void use_baseline_kernels(struct backend *backend) {
+    assert_ok(stream_set_capabilities(device->stream, backend->capabilities & CAN(INT64), false));
+}
+
+static void require_matrix_units(struct backend *backend) {
+    CHECK(backend->capabilities & CAN(FLOAT16_TILES), "there are no working matrix units");
+}
+
+/* With NVRTC open, it compiles the kernel first. */
+static ag_status refuse_kernel(struct gpu *gpu, const char *source, capability_set used,
+                               struct text *log, void **program) {
+    (void)gpu, (void)used, (void)program;
+    void *image = NULL;
+    bool from_disk;
+    if (nvrtc.major && nvrtc_compile(&nvrtc, source, log, &image, &from_disk) != AG_OK) {
+        print_error("%s\n%s\n", ag_error_message(), log->characters.items);
+        abort(); /* cmocka cannot fail a test from this thread */
+    }
+    free(image);
+    return FAIL(AG_DEVICE_FAILURE, "refused for the test");
+}
+
+/* The CPU then does all of the GPU's work. */
+static void refuse_kernels(struct backend *backend) {
+    static struct gpu_functions refusing;
+    struct gpu *gpu = (struct gpu *)backend;
+    refusing = *gpu->functions;
+    refusing.compile = refuse_kernel;
+    gpu->functions = &refusing;
+}
+
+/* Generates CUDA's kernels, in their fastest and baseline forms, without its GPU. */
+static void compile_for_cuda(struct backend *backend, int architecture) {
+    if (nvrtc_open(&nvrtc, NEWEST_DRIVER, architecture) != AG_OK) {
+        print_message("skipped: %s\n", ag_error_message());
+        exit(EXIT_SKIPPED);
+    }
+    print_message("NVRTC %d.%d for sm_%d\n", nvrtc.major, nvrtc.minor, nvrtc.architecture);
+    cuda_describe_kernels((struct gpu *)backend, nvrtc.architecture, 132);
+    assert_ok(stream_set_capabilities(device->stream, backend->capabilities, false));
+    refuse_kernels(backend);
+}
+
+static void compile_for_oldest_cuda(struct backend *backend) { compile_for_cuda(backend, 0); }
+static void compile_for_ampere(struct backend *backend) { compile_for_cuda(backend, AMPERE); }
+
+static const struct {
+    const char *name;
+    bool for_cpu;
+    void (*apply)(struct backend *);
+} variants[] = {
+    {"baseline_loops", true, use_baseline_loops},
+    {"wide_indices", false, use_wide_indices},
+    {"large_gpu", false, pose_as_large_gpu},
+    {"baseline_kernels", false, use_baseline_kernels},
+    {"matrix_units", false, require_matrix_units},
+    {"refused_kernels", false, refuse_kernels},
+    {"nvrtc_oldest", false, compile_for_oldest_cuda},
+    {"nvrtc_ampere", false, compile_for_ampere},
+};
+
+void apply_variant(const char *name) {
+    for (int i = 0; i < LENGTH(variants); i++) {
+        if (variants[i].for_cpu == on_cpu() && strcmp(variants[i].name, name) == 0) {
+            variants[i].apply((struct backend *)stream_backend(device->stream));
+            return;
+        }
+    }
+    CHECK(!*name, "%s has no variant '%s'", ag_device_name(device), name);
+}

@@ -4,7 +4,7 @@
 #   make mnist      train the example   [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
 #   make bench      time it beside PyTorch, if PYTHON has that; takes the same settings but SEED
 #   make package    stage the Python package in build/python, for PYTHONPATH
-#   make test       the tests that need no GPU
+#   make test       the tests; they need no GPU, but on a Mac they use its Metal device
 #   make test-all   the slow ones too
 #   make lint       formatting, static analysis and warnings
 #   make clean      remove build/
@@ -13,6 +13,7 @@ PYTHON ?= python3
 TOOLS := build/venv/bin
 CTEST := ctest -j2 --output-on-failure --no-tests=error
 STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
+ON_A_MAC = $(filter Darwin,$(shell uname))
 
 # Settings reach the recipes through the environment, so that neither make nor the shell expands
 # what the user typed.
@@ -57,8 +58,9 @@ define run_tests
 	scripts/stage_package.sh build
 	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
 	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
-	[ "$$(uname)" = Darwin ] || $(STAGED) ANYGPU_DEVICE=vulkan XDG_RUNTIME_DIR="$$PWD/build" \
+	$(STAGED) ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build" \
 	    $(TOOLS)/python -m pytest tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
+	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
 endef
 
 test:
@@ -74,6 +76,7 @@ lint:
 	scripts/lint_c.sh build/lint
 	scripts/lint_shim.sh build/lint $(TOOLS)/python
 	shellcheck scripts/*.sh .ci/run
+	scripts/lint_workflows.sh
 	$(TOOLS)/python -m ruff check
 	$(TOOLS)/python -m ruff format --check
 	$(TOOLS)/python -m mypy

@@ -14,6 +14,7 @@ debian_packages() {
     download) echo curl ca-certificates ;;
     python) echo python3 python3-venv ca-certificates ;;
     test) echo libcmocka-dev vulkan-validationlayers binutils ;;
+    cross) echo qemu-user libc6-arm64-cross ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
     fashion-mnist) echo dataset-fashion-mnist ;;
     *) return 1 ;;
@@ -21,13 +22,13 @@ debian_packages() {
 }
 
 # The compiler, zlib, curl, git and BLAS come with macOS and the tools that Homebrew requires.
+# Metal does too, so a Mac needs nothing of Vulkan's.
 homebrew_packages() {
     case $1 in
-    build) echo cmake ninja glslang spirv-tools vulkan-headers xxhash vulkan-loader ;;
-    drivers) echo molten-vk ;;
+    build) echo cmake ninja xxhash ;;
     python) echo python3 ;;
-    test) echo cmocka vulkan-validationlayers ;;
-    lint) echo llvm shellcheck ;;
+    test) echo cmocka ;;
+    lint) echo actionlint llvm shellcheck ;;
     esac
 }
 

@@ -5,9 +5,19 @@ set -eu
 cd "$(dirname "$0")/.."
 environment=build/venv
 
+# PyPI has no recent PyTorch for Intel Macs, so there the active conda environment lends its own.
+borrow=
+if [ "$(uname -sm)" = "Darwin x86_64" ]; then
+    borrow=--system-site-packages
+    if ! python3 -c 'import torch' 2>/dev/null; then
+        echo "On an Intel Mac, first activate an environment with conda-forge's pytorch." >&2
+        exit 1
+    fi
+fi
+
 # pip comes last, so an interrupted attempt lacks it. A removed interpreter leaves a dead link.
 if [ ! -x $environment/bin/pip ] || [ ! -x $environment/bin/python ]; then
-    python3 -m venv --clear $environment
+    python3 -m venv --clear $borrow $environment
 fi
 
 for name; do

@@ -1,22 +1,25 @@
 find_package(Threads REQUIRED)
-include(${PROJECT_SOURCE_DIR}/cmake/dependencies.cmake)
-include(${PROJECT_SOURCE_DIR}/cmake/glslang.cmake)
 include_directories(. ${PROJECT_SOURCE_DIR}/include)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 file(GLOB loop_sources CONFIGURE_DEPENDS kernels/cpu/*.c)
 list(REMOVE_ITEM sources ${loop_sources})
+if(NOT with_vulkan)
+  list(FILTER sources EXCLUDE REGEX "/backends/vulkan/[^/]*$")
+  add_compile_definitions(ANYGPU_WITHOUT_VULKAN)
+endif()
 
-# The CPU's loops, once for each instruction set. Integers wrap, as in PyTorch, and floats are
-# fused only where the source says so.
+# The CPU's loops, once for each instruction set. Integers wrap, as in PyTorch.
 function(add_loops name files)
   add_library(${name} OBJECT ${files})
-  target_compile_options(${name} PRIVATE -fwrapv -ffp-contract=off -fno-math-errno
-                                         -fno-trapping-math -fopenmp-simd ${ARGN})
+  target_compile_options(${name} PRIVATE -fwrapv -fno-math-errno -fno-trapping-math
+                                         -fopenmp-simd ${ARGN})
   set(loops ${loops} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 add_loops(loops_baseline "${loop_sources}")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" TARGET_IS_X86_64) # a Mac may build for the other processor
+if(TARGET_IS_X86_64)
   add_loops(loops_avx2 "${loop_sources}" -mavx2 -mfma -DANYGPU_AVX2)
   add_loops(loops_avx512 kernels/cpu/product.c -mavx512f -DANYGPU_AVX512)
 endif()
@@ -40,18 +43,18 @@ embed(embedded_cuda_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/prelude.ke
 embed(embedded_vulkan_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/vulkan/prelude.kernel)
 
 add_library(engine_objects OBJECT ${sources})
-target_include_directories(engine_objects SYSTEM PRIVATE ${VULKAN_INCLUDE} ${XXHASH_INCLUDE})
+target_include_directories(engine_objects SYSTEM PRIVATE ${XXHASH_INCLUDE})
 target_compile_definitions(engine_objects PRIVATE ANYGPU_VERSION="${PROJECT_VERSION}")
-target_link_libraries(engine_objects PRIVATE glslang)
+target_link_libraries(engine_objects PRIVATE vulkan_parts)
 set(objects $<TARGET_OBJECTS:engine_objects> ${loops})
-set(libraries glslang Threads::Threads ${CMAKE_DL_LIBS} m)
+set(libraries vulkan_parts Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(anygpu SHARED ${objects})
 target_include_directories(anygpu INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(anygpu PRIVATE ${libraries})
 set_target_properties(anygpu PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 if(NOT APPLE)
-  target_link_options(anygpu PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+  target_link_options(anygpu PRIVATE LINKER:-z,nodelete)
 endif()
 
 # The same code with its private functions in reach, for the tests.

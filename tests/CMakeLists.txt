@@ -1,13 +1,11 @@
 # Each suite is one program, which runs on the device that ANYGPU_DEVICE names. CTest runs it once
 # for each route and variant. Labels: `slow` runs are left out of `make test`, and `sanitize` runs
 # are those for a sanitizer build.
-find_path(CMOCKA_INCLUDE cmocka.h REQUIRED)
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/cmocka.cmake)
 
 file(GLOB support_sources CONFIGURE_DEPENDS engine/support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE})
-target_link_libraries(test_support PUBLIC engine ${CMOCKA_LIBRARY})
+target_link_libraries(test_support PUBLIC engine test_runner)
 
 file(GLOB suite_sources CONFIGURE_DEPENDS engine/test_*.c)
 foreach(source ${suite_sources})
@@ -60,11 +58,16 @@ endfunction()
 set(loop_suites pointwise accuracy reductions matmul conv pooling random programs)
 set(cpu_suites ${all_suites})
 list(REMOVE_ITEM cpu_suites disk_cache) # the CPU compiles nothing
+if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
+  add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites}
+           QUICK pointwise accuracy reductions matmul conv pooling random views)
+  return()
+endif()
 add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${cpu_suites})
 add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED ${loop_suites})
 
-if(NOT APPLE)
+if(with_vulkan AND NOT APPLE)
   add_runs(vulkan SUITES ${all_suites} QUICK ${quick_suites}
            QUICK_SANITIZED accuracy autograd disk_cache errors failures losses pooling random
                            threads views)

@@ -1,10 +1,12 @@
 """Runs each file of cases/ in a process of its own, since nothing they switch on can be undone."""
 
+import sys
 from pathlib import Path
 
 import pytest
 
 CASES = Path(__file__).parent / "cases"
+GPU = "metal" if sys.platform == "darwin" else "vulkan"
 PYTEST = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 
 
@@ -17,7 +19,7 @@ def test_the_module(python):
     assert_passed(python(*PYTEST, CASES / "plain_import.py"))
 
 
-@pytest.mark.parametrize("route", ["cpu", pytest.param("vulkan", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("route", ["cpu", pytest.param(GPU, marks=pytest.mark.slow)])
 def test_the_aliases(launch, route):
     assert_passed(launch(*PYTEST, CASES / "aliased.py", ANYGPU_DEVICE=route))
 

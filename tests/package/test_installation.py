@@ -92,8 +92,17 @@ def test_the_newest_pytorch(succeed, programs, settings):
     succeed(programs / "python", "-m", "pytest", *tests, PYTHONPATH=settings["PYTHONPATH"])
 
 
-def test_one_message_names_all_missing_system_packages(run, tmp_path):
+@pytest.mark.parametrize(
+    ("vulkan", "packages"),
+    [
+        ("ON", r"\S*vulkan\S* \S*xxhash\S* glslang.*"),
+        ("AUTO", r"\S*xxhash\S*"),
+        ("OFF", r"\S*xxhash\S*"),
+    ],
+)
+def test_one_message_names_all_missing_system_packages(run, tmp_path, vulkan, packages):
     nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
-    result = run("cmake", "-S", ROOT, "-B", "build", "-DSKBUILD=2", *nowhere)
+    options = ["-DSKBUILD=2", f"-DANYGPU_VULKAN={vulkan}", *nowhere]
+    result = run("cmake", "-S", ROOT, "-B", "build", *options)
     assert result.stderr.count("CMake Error") == 1
-    assert re.search(r"install \S*vulkan\S* \S*xxhash\S* glslang", result.stderr)
+    assert re.search(rf"install {packages}$", result.stderr, re.M)

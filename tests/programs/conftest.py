@@ -4,6 +4,7 @@ import pytest
 from idx_files import make_files, write_files
 from library import Library
 from machine import Machine
+from programs import GPU
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,6 +33,6 @@ def ag():
     return Library()
 
 
-@pytest.fixture(params=["cpu", "vulkan"])
+@pytest.fixture(params=["cpu", GPU])
 def device(request, ag):
     return ag.device_open(request.param.encode())

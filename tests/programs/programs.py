@@ -2,10 +2,13 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MNIST = ROOT / "build/bin/mnist"
+# The GPU route that every machine has: on Linux, through a software driver if need be.
+GPU = "metal" if sys.platform == "darwin" else "vulkan"
 
 
 def run(command, environment, **options):

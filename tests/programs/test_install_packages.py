@@ -67,12 +67,10 @@ def test_a_failed_install_names_the_packages(machine, manager):
     assert "cmocka" in result.stderr.splitlines()[-1]
 
 
-def test_homebrew_gets_its_own_names(machine):
+def test_homebrew_gets_its_own_names_and_nothing_of_vulkans(machine):
     machine.with_homebrew().run(SCRIPT, "build", "drivers", "download")
     (call,) = machine.take_calls()
-    assert call[:2] == ["brew", "install"]
-    assert {"ninja", "glslang", "molten-vk"} <= set(call)
-    assert not any(word.endswith("-dev") for word in call)
+    assert call == ["brew", "install", "cmake", "ninja", "xxhash"]
 
 
 def test_elsewhere_it_prints_the_list_and_goes_on(machine):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from library import FLOAT32, PATH, EngineError
-from programs import ROOT
+from programs import GPU, ROOT
 
 
 def test_it_exports_the_public_functions_and_the_shims_one_entry():
@@ -27,6 +27,6 @@ def test_mismatched_shapes_are_named_in_one_line(ag, device, operator):
 
 @pytest.mark.parametrize("operator", ["add", "matmul"])
 def test_different_devices_are_named_in_one_line(ag, operator):
-    devices = ag.device_open(b"cpu"), ag.device_open(b"vulkan")
-    with pytest.raises(EngineError, match=r"\A.*cpu.*vulkan:0.*\Z"), ag.scope():
+    devices = ag.device_open(b"cpu"), ag.device_open(GPU.encode())
+    with pytest.raises(EngineError, match=rf"\A.*cpu.*{GPU}:0.*\Z"), ag.scope():
         getattr(ag, operator)(*(ag.ones(device, FLOAT32, (2, 2)) for device in devices))

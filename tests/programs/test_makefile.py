@@ -62,3 +62,13 @@ def test_a_failed_build_shows_its_errors_and_stops(machine):
     assert result.returncode != 0
     assert result.stderr.splitlines()[-2] == "a.c: error"
     assert "[1/2]" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("system", "gpu", "crosses"), [("Linux", "vulkan", True), ("Darwin", "metal", False)]
+)
+def test_each_system_tests_its_own_gpu_route(make, machine, system, gpu, crosses):
+    machine.fake("uname", f"echo {system}")
+    commands = "\n".join(make("--dry-run", "test"))
+    assert f"ANYGPU_DEVICE={gpu} " in commands
+    assert ("test_other_platforms.sh -LE slow" in commands) == crosses

@@ -13,7 +13,7 @@ from idx_files import (
     make_files,
     write_files,
 )
-from programs import assert_one_line_error, mnist
+from programs import GPU, assert_one_line_error, mnist
 
 FILES = make_files(train=8, test=4)
 IMAGES, LABELS = FILES[TRAIN_IMAGES], FILES[TRAIN_LABELS]
@@ -147,8 +147,9 @@ def test_the_number_of_threads_is_shown(data):
     assert "Training on cpu (3 threads" in mnist("--data", data, ANYGPU_THREADS="3").stdout
 
 
-def test_without_a_driver_vulkan_is_refused_and_cpu_is_the_default(data):
+def test_without_a_driver_vulkan_is_refused_and_is_not_the_default(data):
     no_driver = dict.fromkeys(["VK_ICD_FILENAMES", "VK_DRIVER_FILES"], str(data / "absent.json"))
     refused = mnist("--data", data, ANYGPU_DEVICE="vulkan", **no_driver)
     assert_one_line_error(refused, "cannot use vulkan")
-    assert mnist("--data", data, ANYGPU_DEVICE="", **no_driver).stdout.startswith("Training on cpu")
+    chosen = mnist("--data", data, ANYGPU_DEVICE="", CUDA_VISIBLE_DEVICES="", **no_driver)
+    assert chosen.stdout.startswith("Training on metal" if GPU == "metal" else "Training on cpu")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import pytest
 from idx_files import make_files, write_files
-from programs import MNIST, mnist
+from programs import GPU, MNIST, mnist
 
 EPOCH_LINE = r"epoch +\d+/\d+  loss (\d+\.\d{4}) +\d+ images/s  accuracy (\d+\.\d\d)%"
 
@@ -54,8 +54,8 @@ def on_cpu(learnable):
 
 
 @pytest.fixture(scope="module")
-def on_vulkan(two_batches):
-    return train(two_batches, "vulkan", epochs=3)
+def on_gpu(two_batches):
+    return train(two_batches, GPU, epochs=3)
 
 
 def test_it_learns(on_cpu):
@@ -68,23 +68,23 @@ def test_the_same_seed_repeats_on_cpu(learnable, on_cpu):
     assert train(learnable, "cpu", epochs=4).epochs == on_cpu.epochs
 
 
-def test_the_same_seed_repeats_on_vulkan(two_batches, on_vulkan):
-    assert train(two_batches, "vulkan", epochs=3).epochs == on_vulkan.epochs
+def test_the_same_seed_repeats_on_gpu(two_batches, on_gpu):
+    assert train(two_batches, GPU, epochs=3).epochs == on_gpu.epochs
 
 
 def test_another_seed_differs(learnable, on_cpu):
     assert train(learnable, "cpu", epochs=1, seed=2).epochs[0] != on_cpu.epochs[0]
 
 
-def test_vulkan_trains_as_cpu_does(two_batches, on_vulkan):
+def test_the_gpu_trains_as_cpu_does(two_batches, on_gpu):
     expected = [loss for loss, _ in train(two_batches, "cpu", epochs=3).epochs]
     # The last of four printed decimals may round either way.
-    assert [loss for loss, _ in on_vulkan.epochs] == pytest.approx(expected, abs=1.5e-4)
+    assert [loss for loss, _ in on_gpu.epochs] == pytest.approx(expected, abs=1.5e-4)
 
 
-@pytest.mark.parametrize("route", ["cpu", "vulkan"])
+@pytest.mark.parametrize("route", ["cpu", GPU])
 def test_the_report_agrees_with_the_output(request, route):
-    training = request.getfixturevalue(f"on_{route}")
+    training = request.getfixturevalue("on_cpu" if route == "cpu" else "on_gpu")
     lines = training.output.splitlines()
     assert lines[0].startswith(f"Training on {route}")
     assert lines[-1] == f"Test accuracy: {training.report['accuracy']:.2f}%"
@@ -93,9 +93,9 @@ def test_the_report_agrees_with_the_output(request, route):
     assert training.report["step_ms"] > 0
 
 
-@pytest.mark.parametrize("route", ["cpu", "vulkan"])
+@pytest.mark.parametrize("route", ["cpu", GPU])
 def test_a_step_is_few_kernels_and_nothing_else(request, route):
-    report = request.getfixturevalue(f"on_{route}").report
+    report = request.getfixturevalue("on_cpu" if route == "cpu" else "on_gpu").report
     assert 0 < report["kernels_per_step"] <= 30
     assert report["compiles_after_first_epoch"] == 0
     assert report["driver_allocations_after_first_epoch"] == 0

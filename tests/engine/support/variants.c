@@ -16,6 +16,10 @@ static void use_baseline_loops(struct backend *backend) {
     ((struct cpu *)backend)->loops = &loops_baseline;
 }
 
+static void require_neon_loops(struct backend *backend) {
+    assert_string_equal(((struct cpu *)backend)->loops->name, "NEON");
+}
+
 static void use_wide_indices(struct backend *backend) {
     ((struct gpu *)backend)->limits.narrow_index_limit = 0;
 }
@@ -76,6 +80,7 @@ static const struct {
     void (*apply)(struct backend *);
 } variants[] = {
     {"baseline_loops", true, use_baseline_loops},
+    {"neon_loops", true, require_neon_loops},
     {"wide_indices", false, use_wide_indices},
     {"large_gpu", false, pose_as_large_gpu},
     {"baseline_kernels", false, use_baseline_kernels},

@@ -1,0 +1,11 @@
+# Defines the target `test_runner`: cmocka, or a stand-in for it in a cross build.
+if(CMAKE_CROSSCOMPILING)
+  add_library(test_runner STATIC engine/cross/cmocka.c)
+  target_include_directories(test_runner PUBLIC engine/cross)
+else()
+  find_path(CMOCKA_INCLUDE cmocka.h REQUIRED)
+  find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+  add_library(test_runner INTERFACE)
+  target_include_directories(test_runner SYSTEM INTERFACE ${CMOCKA_INCLUDE})
+  target_link_libraries(test_runner INTERFACE ${CMOCKA_LIBRARY})
+endif()

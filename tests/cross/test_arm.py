@@ -1,0 +1,31 @@
+"""What scripts/test_other_platforms.sh builds for 64-bit Arm, under an emulator."""
+
+import os
+import subprocess
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parents[2] / "build/cross/aarch64-linux-gnu/bin"
+EMULATOR = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+
+
+def emulate(program, *arguments, **settings):
+    return subprocess.run(
+        [*EMULATOR, PROGRAMS / program, *arguments],
+        env={"PATH": os.environ["PATH"], "ANYGPU_DEVICE": "cpu"} | settings,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def test_a_build_without_vulkan_says_what_to_install():
+    result = emulate("test_printing", ANYGPU_DEVICE="vulkan")
+    assert result.returncode == 1
+    assert "this build lacks the Vulkan route; install glslang-dev" in result.stderr
+
+
+def test_the_stand_in_for_cmocka_fails_a_suite_whose_test_fails():
+    result = emulate("test_disk_cache", "a_cache_that_*")
+    assert "nothing was compiled; this suite is for a GPU" in result.stderr
+    assert "FAILED  a_cache_that_cannot_be_written_is_no_failure" in result.stdout
+    assert result.returncode == 1

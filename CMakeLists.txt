@@ -45,6 +45,10 @@ if(SKBUILD)
   return()
 endif()
 
+add_executable(command cli/anygpu.c)
+set_target_properties(command PROPERTIES OUTPUT_NAME anygpu)
+target_link_libraries(command PRIVATE anygpu)
+
 if(ANYGPU_EXAMPLES)
   find_package(ZLIB REQUIRED)
   file(GLOB example_support CONFIGURE_DEPENDS examples/support/*.c)

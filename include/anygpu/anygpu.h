@@ -5,6 +5,7 @@
 
 #include "anygpu/autograd.h"
 #include "anygpu/device.h"
+#include "anygpu/doctor.h"
 #include "anygpu/nn.h"
 #include "anygpu/operators.h"
 #include "anygpu/scope.h"

@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from anygpu_launcher import program
+from anygpu_launcher import doctor, program
 
 USAGE = "anygpu run [--default-device] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+DOCTOR_USAGE = "anygpu doctor [--json]"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,9 +22,15 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="anygpu", usage=USAGE, description="PyTorch on whatever GPU is here.")
+    parser = _Parser(
+        prog="anygpu",
+        usage=f"{USAGE}\n       {DOCTOR_USAGE}",
+        description="PyTorch on whatever GPU is here.",
+    )
     purpose = 'run a Python program in which "cuda" and "mps" mean this machine\'s GPU'
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
     run = commands.add_parser(
         "run", usage=USAGE, help=purpose, description=purpose, allow_abbrev=False
     )
@@ -34,6 +41,11 @@ def _parser() -> _Parser:
     run.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its arguments"
     )
+    purpose = "test and time each device, and show which is the default"
+    examine = commands.add_parser(
+        "doctor", usage=DOCTOR_USAGE, help=purpose, description=purpose, allow_abbrev=False
+    )
+    examine.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 
 
@@ -64,6 +76,8 @@ def _start(default_device: bool) -> None:
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
+    if options.command == "doctor":
+        sys.exit(doctor.run(options.json))
     words = options.words[1:] if options.words[:1] == ["--"] else options.words
     if not words:
         parser.error(f"there is nothing to run; usage: {USAGE}")

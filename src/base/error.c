@@ -5,6 +5,7 @@
 #include <string.h>
 
 static _Thread_local char message[MESSAGE_CAPACITY];
+static _Thread_local bool notices_are_silent;
 static void (*_Atomic notice_handler)(const char *);
 
 const char *ag_error_message(void) { return message; }
@@ -35,7 +36,11 @@ ag_status failure_raise(const struct failure *failure) {
 
 void ag_set_notice_handler(void (*handler)(const char *notice)) { notice_handler = handler; }
 
+void silence_notices(bool silent) { notices_are_silent = silent; }
+
 void notice(const char *format, ...) {
+    if (notices_are_silent)
+        return;
     char line[MESSAGE_CAPACITY];
     va_list arguments;
     va_start(arguments, format);

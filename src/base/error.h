@@ -5,6 +5,7 @@
 #include "anygpu/status.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 
 #define PRINTF_LIKE(format_position)                                                               \
     __attribute__((format(printf, format_position, (format_position) + 1)))
@@ -39,5 +40,7 @@ void failure_capture(struct failure *failure, ag_status status);
 ag_status failure_raise(const struct failure *failure);
 
 void notice(const char *format, ...) PRINTF_LIKE(1);
+/* For this thread alone. */
+void silence_notices(bool silent);
 
 #endif

@@ -1,6 +1,5 @@
 #include "routes/routes.h"
 
-#include "backends/backends.h"
 #include "base/arithmetic.h"
 #include "base/system.h"
 
@@ -8,12 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-struct route {
-    const char *name;
-    ag_status (*open)(struct backend_request *, struct backend **);
-    bool is_gpu;
-};
 
 /* In order of preference. */
 static const struct route routes[] = {
@@ -26,6 +19,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held to change any o
 static ag_device *_Atomic newest, *_Atomic chosen_default;
 static uint64_t current_seed;
 
+const struct route *routes_at(int position) {
+    return position < LENGTH(routes) ? &routes[position] : NULL;
+}
+
+void routes_name_device(const struct route *route, int number, char name[DEVICE_NAME_CAPACITY]) {
+    snprintf(name, DEVICE_NAME_CAPACITY, route->is_gpu ? "%s:%d" : "%s", route->name, number);
+}
+
 /* A worker that was still in a driver while the process unloaded it would crash. */
 static void stop_workers(void) {
     for (ag_device *device = newest; device; device = device->older)
@@ -36,8 +37,7 @@ static ag_status start_device(const struct route *route, struct backend_request 
                               ag_device *device) {
     device->route = route->name;
     device->number = request->number;
-    snprintf(device->name, sizeof device->name, route->is_gpu ? "%s:%d" : "%s", route->name,
-             request->number);
+    routes_name_device(route, request->number, device->name);
     struct backend *backend;
     TRY(route->open(request, &backend));
     TRY(stream_create(backend, device->name, device, &device->stream));
@@ -124,6 +124,14 @@ static ag_status open_best(ag_device **device) {
 ag_status routes_open(const char *name, ag_device **device) {
     pthread_mutex_lock(&lock);
     ag_status status = open_named(name, device);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+ag_status routes_try(const struct route *route, struct backend_request *request,
+                     ag_device **device) {
+    pthread_mutex_lock(&lock);
+    ag_status status = open_device(route, request, device);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -2,13 +2,22 @@
 #ifndef ANYGPU_ROUTES_ROUTES_H
 #define ANYGPU_ROUTES_ROUTES_H
 
+#include "backends/backends.h"
 #include "stream/stream.h"
+
+enum { DEVICE_NAME_CAPACITY = 32 };
+
+struct route {
+    const char *name;
+    ag_status (*open)(struct backend_request *, struct backend **);
+    bool is_gpu;
+};
 
 struct ag_device {
     struct stream *stream;
     const char *route;
     int number;
-    char name[32];
+    char name[DEVICE_NAME_CAPACITY];
     capability_set failed; /* claimed by the driver, and switched off by the self-test */
     ag_device *older;      /* the open devices form a list that only grows */
 };
@@ -16,6 +25,12 @@ struct ag_device {
 ag_status routes_open(const char *name, ag_device **device);
 ag_status routes_default(ag_device **device);
 void routes_set_default(ag_device *device);
+
+/* The routes in order of preference, which ends with the CPU. NULL after that. */
+const struct route *routes_at(int position);
+/* Opens a device, or finds it open, and leaves the route's own words on a failure. */
+ag_status routes_try(const struct route *, struct backend_request *, ag_device **device);
+void routes_name_device(const struct route *, int number, char name[DEVICE_NAME_CAPACITY]);
 
 void routes_seed(uint64_t seed);
 /* stream_flush_if_due, on every open device. */

@@ -8,8 +8,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROCESSORS = {"aarch64": mach_o.ARM64, "x86_64": mach_o.X86_64}
-LIBRARY = "lib/libanygpu.dylib"
-KINDS = {LIBRARY: mach_o.LIBRARY}
+LIBRARY, COMMAND = "lib/libanygpu.dylib", "bin/anygpu"
+KINDS = {LIBRARY: mach_o.LIBRARY, COMMAND: mach_o.EXECUTABLE}
 SYSTEM = "/usr/lib/libSystem.B.dylib"
 LINKERS_OWN = {"__dso_handle", "_mh_dylib_header"}
 
@@ -50,3 +50,10 @@ def test_the_library_exports_the_public_functions_and_the_shims_one_entry(proces
     public = set(re.findall(r"^AG_API [^(]*\b(ag_\w+)\(", headers, re.M))
     assert read(processor, LIBRARY).exports() - LINKERS_OWN == public | {"ag_private_bridge"}
     assert "ag_matmul" in public
+
+
+@each_processor
+def test_the_command_needs_only_the_library_and_the_system(processor):
+    imports = read(processor, COMMAND).imports()
+    assert imports["ag_doctor"].endswith("/libanygpu.0.dylib")
+    assert set(imports.values()) == {imports["ag_doctor"], SYSTEM}

@@ -114,6 +114,7 @@ TEST(null_arguments) {
     assert_rejected(ag_step(NULL), "as the optimizer");
     assert_rejected(ag_wait(NULL), "as the device");
     assert_rejected(ag_device_open(NULL), "as the name");
+    assert_int_equal(ag_doctor(false, NULL), AG_INVALID_ARGUMENT);
 }
 
 TEST(devices_that_do_not_exist) {

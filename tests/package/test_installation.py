@@ -54,6 +54,7 @@ def check_installation(run, succeed, programs, tmp_path):
         (tmp_path / "train.py").write_text(TRAINS)
         without_torch = run(programs / "anygpu", "run", "train.py", PYTHONPATH=None)
         assert "pip install torch" in without_torch.stderr
+        assert "float32 matmul" in succeed(programs / "anygpu", "doctor")
         borrowed = Path(importlib.util.find_spec("torch").origin).parents[1]
         trained = succeed(programs / "anygpu", "run", "train.py", PYTHONPATH=borrowed)
         assert trained == "anygpu:0 True\n"
@@ -106,3 +107,19 @@ def test_one_message_names_all_missing_system_packages(run, tmp_path, vulkan, pa
     result = run("cmake", "-S", ROOT, "-B", "build", *options)
     assert result.stderr.count("CMake Error") == 1
     assert re.search(rf"install {packages}$", result.stderr, re.M)
+
+
+def test_a_prefix_supplies_glslang_and_its_run_path_even_after_a_build_without(succeed, tmp_path):
+    prefix = tmp_path / "prefix"
+    library = prefix / "lib" / ("libglslang.dylib" if sys.platform == "darwin" else "libglslang.so")
+    headers = ["vulkan/vulkan_core.h", "glslang/Include/glslang_c_interface.h"]
+    for file in [library, *(prefix / "include" / header for header in headers)]:
+        file.parent.mkdir(parents=True)
+        file.touch()
+    configure = ["cmake", "-S", ROOT, "-B", "build", "-GNinja", "-DSKBUILD=2"]
+    succeed(*configure)
+    succeed(*configure, CMAKE_PREFIX_PATH=prefix)
+    commands = succeed("ninja", "-C", "build", "-t", "commands", "anygpu")
+    assert f"-isystem {prefix}/include" in commands
+    assert f"-L{prefix}/lib" in commands  # how CMake links a library that has no name inside it
+    assert f"-rpath,{prefix}/lib" in commands

@@ -1,0 +1,36 @@
+/* What the doctor finds, and the two ways of writing it down. */
+#ifndef ANYGPU_DOCTOR_DOCTOR_H
+#define ANYGPU_DOCTOR_DOCTOR_H
+
+#include "base/text.h"
+#include "routes/routes.h"
+
+struct rates {
+    double bytes_per_second; /* of a copy, read and written */
+    double matmul_flops;     /* in float32 */
+};
+
+/* One device, or a route that has none. */
+struct finding {
+    const char *route;
+    char name[DEVICE_NAME_CAPACITY]; /* "" if the route has no device */
+    const ag_device *device;         /* NULL if it did not open */
+    bool ok, only_when_asked;
+    char reason[MESSAGE_CAPACITY]; /* why it is not used unasked, or not at all */
+    struct rates rates;            /* zero unless `ok` */
+};
+
+struct examination {
+    ARRAY(struct finding) findings; /* in order of preference */
+    const struct finding *chosen;   /* the default, or NULL if there is none that works */
+    struct failure default_failure;
+};
+
+/* rates.c */
+ag_status measure_rates(struct stream *stream, struct rates *rates);
+
+/* prose.c and json.c */
+void write_prose(struct text *report, const struct examination *examination);
+void write_json(struct text *report, const struct examination *examination);
+
+#endif

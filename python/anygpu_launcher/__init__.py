@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from anygpu_launcher import doctor, program
+from anygpu_launcher import doctor, profile, program
 
-USAGE = "anygpu run [--default-device] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+USAGE = "anygpu run [--default-device] [--profile] (SCRIPT | -m MODULE) [ARGUMENT ...]"
 DOCTOR_USAGE = "anygpu doctor [--json]"
 
 
@@ -37,6 +37,7 @@ def _parser() -> _Parser:
     run.add_argument(
         "--default-device", action="store_true", help="put new tensors on the GPU without .to()"
     )
+    run.add_argument("--profile", action="store_true", help="end with the slowest kernels")
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, by its name")
     run.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program and its arguments"
@@ -61,14 +62,15 @@ def _check(parser: _Parser, name: str, is_module: bool) -> None:
         parser.exit(1, "anygpu: PyTorch is not installed; install it with `pip install torch`\n")
 
 
-def _start(default_device: bool) -> None:
+def _start(default_device: bool, profiles: bool) -> None:
+    trace = profile.begin() if profiles else None
     try:
         import anygpu
 
         anygpu.activate(default_device)
         from anygpu_launcher import report
 
-        report.begin()
+        report.begin(trace)
     except (ImportError, RuntimeError) as error:
         sys.exit(str(error))
 
@@ -83,5 +85,5 @@ def main() -> None:
         parser.error(f"there is nothing to run; usage: {USAGE}")
     program.set_path_and_arguments(words, options.is_module)
     _check(parser, words[0], options.is_module)
-    _start(options.default_device)
+    _start(options.default_device, options.profile)
     program.run(words[0], options.is_module)

@@ -4,8 +4,10 @@ import atexit
 import contextlib
 import os
 import sys
+from pathlib import Path
 
 from anygpu import _native, module
+from anygpu_launcher import profile
 
 MOST_FALLBACKS_NAMED = 5
 
@@ -48,16 +50,21 @@ def _summary() -> str:
     return f"{_counted(stats['kernels'], 'kernel')}, {fallbacks}, peak memory {peak:,.1f} MiB"
 
 
-def _end() -> None:
+def _end(trace: Path | None) -> None:
     if _native.is_forked_child():
         return
     try:
         _say(f"anygpu: {_summary()}")
     except (IndexError, RuntimeError) as error:
         _say(f"{error} (in work that the program queued and never read)")
+    if trace:
+        _say(profile.table(trace))
 
 
-def begin() -> None:
-    """Open the device and say which it is. The summary follows the program's exit handlers."""
+def begin(trace: Path | None) -> None:
+    """Open the device and say which it is. The summary follows the program's exit handlers.
+
+    With a `trace`, a profile follows that.
+    """
     _say(f"anygpu: {_choice()}")
-    atexit.register(_end)
+    atexit.register(_end, trace)

@@ -69,6 +69,14 @@ ag_status thread_start(pthread_t *thread, void *(*run)(void *), void *argument) 
     return error ? FAIL(AG_OUT_OF_MEMORY, "cannot start a thread: %s", strerror(error)) : AG_OK;
 }
 
+static int64_t clock_nanoseconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+double clock_seconds(void) { return (double)clock_nanoseconds() * 1e-9; }
+
 bool spin_again(struct spin *spin) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -78,9 +86,7 @@ bool spin_again(struct spin *spin) {
     if (++spin->rounds % ROUNDS_BETWEEN_YIELDS != 0)
         return true;
     sched_yield(); /* the thread that we wait for may need this core */
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t now = (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    int64_t now = clock_nanoseconds();
     if (!spin->deadline)
         spin->deadline = now + SPIN_NANOSECONDS;
     return now < spin->deadline;

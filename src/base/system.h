@@ -13,6 +13,9 @@ const char *environment_text(const char *name);
 /* Leaves `value` alone if the variable is unset, and fails if it is not a number in the range. */
 ag_status environment_integer(const char *name, int low, int high, int *value);
 
+/* Never goes back. */
+double clock_seconds(void);
+
 int processor_count(void);
 int64_t host_memory_bytes(void);
 

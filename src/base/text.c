@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/utf8.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,6 +19,26 @@ void text_append(struct text *text, const char *format, ...) {
               arguments);
     va_end(arguments);
     text->characters.count += length;
+}
+
+void text_append_json(struct text *text, const char *string) {
+    if (!string) {
+        text_append(text, "null");
+        return;
+    }
+    text_append(text, "\"");
+    while (*string) {
+        int bytes = utf8_character_bytes(string);
+        if (bytes == 0)
+            text_append(text, "\\ufffd");
+        else if ((unsigned char)*string < ' ')
+            text_append(text, "\\u%04x", (unsigned)*string);
+        else
+            text_append(text, "%s%.*s", *string == '"' || *string == '\\' ? "\\" : "", bytes,
+                        string);
+        string += bytes ? bytes : 1;
+    }
+    text_append(text, "\"");
 }
 
 void text_free(struct text *text) {

@@ -1,30 +1,7 @@
 /* The report for programs. Its numbers are whole, so no locale can put a comma in one. */
 #include "doctor/doctor.h"
 
-#include "base/utf8.h"
-
 #include <inttypes.h>
-
-/* Drivers and the environment may supply any bytes. */
-static void write_string(struct text *report, const char *string) {
-    if (!string) {
-        text_append(report, "null");
-        return;
-    }
-    text_append(report, "\"");
-    while (*string) {
-        int bytes = utf8_character_bytes(string);
-        if (bytes == 0)
-            text_append(report, "\\ufffd");
-        else if ((unsigned char)*string < ' ')
-            text_append(report, "\\u%04x", (unsigned)*string);
-        else
-            text_append(report, "%s%.*s", *string == '"' || *string == '\\' ? "\\" : "", bytes,
-                        string);
-        string += bytes ? bytes : 1;
-    }
-    text_append(report, "\"");
-}
 
 static void begin_field(struct text *report, const char *key) {
     text_append(report, ",\n      \"%s\": ", key);
@@ -32,7 +9,7 @@ static void begin_field(struct text *report, const char *key) {
 
 static void write_text_field(struct text *report, const char *key, const char *value) {
     begin_field(report, key);
-    write_string(report, value);
+    text_append_json(report, value);
 }
 
 /* Zero stands for a number that is not known. */
@@ -56,7 +33,7 @@ static void write_capabilities_field(struct text *report, const char *key, capab
     for (int capability = 0; capability < CAPABILITY_COUNT; capability++) {
         if (set >> capability & 1) {
             text_append(report, "%s", separator);
-            write_string(report, capability_name(capability));
+            text_append_json(report, capability_name(capability));
             separator = ", ";
         }
     }
@@ -84,11 +61,11 @@ static void write_finding(struct text *report, const struct finding *finding) {
 void write_json(struct text *report, const struct examination *examination) {
     const struct finding *chosen = examination->chosen;
     text_append(report, "{\n  \"version\": \"%s\",\n  \"default\": ", ANYGPU_VERSION);
-    write_string(report, chosen ? chosen->route : NULL);
+    text_append_json(report, chosen ? chosen->route : NULL);
     text_append(report, ",\n  \"default_device\": ");
-    write_string(report, chosen ? chosen->name : NULL);
+    text_append_json(report, chosen ? chosen->name : NULL);
     text_append(report, ",\n  \"error\": ");
-    write_string(report, chosen ? NULL : examination->default_failure.message);
+    text_append_json(report, chosen ? NULL : examination->default_failure.message);
     text_append(report, ",\n  \"routes\": [");
     for (int i = 0; i < examination->findings.count; i++) {
         text_append(report, "%s\n", i ? "," : "");

@@ -3,12 +3,12 @@
 #include "doctor/doctor.h"
 
 #include "base/arithmetic.h"
+#include "base/system.h"
 #include "ops/creation.h"
 #include "ops/matmul.h"
 #include "ops/pointwise.h"
 
 #include <math.h>
-#include <time.h>
 
 enum { FEWEST_CALLS = 3, MEMORY_IN_OPERANDS = 16 };
 static const double long_call_seconds = 0.006, timing_seconds = 0.04;
@@ -31,12 +31,6 @@ static double flops_of_product(double side) { return 2 * side * side * side; }
 static const struct exercise copying = {op_copy_into, 1024, 16384, bytes_of_copy};
 static const struct exercise multiplying = {multiply, 128, 4096, flops_of_product};
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 /* Its values vary, since a GPU may compress those that do not. */
 static const struct view *matrix(struct frame *frame, struct stream *stream, int64_t side) {
     const struct layout square = {2, 0, {side, side}, {side, 1}};
@@ -50,12 +44,12 @@ static const struct view *matrix(struct frame *frame, struct stream *stream, int
 
 static ag_status time_call(const struct exercise *exercise, struct stream *stream,
                            const struct view *first, const struct view *second, double *seconds) {
-    double start = now();
+    double start = clock_seconds();
     struct frame frame;
     frame_open(&frame, "doctor");
     exercise->run(&frame, first, second);
     ag_status status = frame_failed(&frame) ? AG_OK : stream_wait(stream);
-    *seconds = now() - start;
+    *seconds = clock_seconds() - start;
     TRY(frame_close(&frame));
     return status;
 }

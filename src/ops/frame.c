@@ -1,5 +1,7 @@
 #include "ops/frame.h"
 
+#include "base/system.h"
+#include "base/trace.h"
 #include "stream/primitives.h"
 
 #include <stdlib.h>
@@ -14,6 +16,8 @@ ag_status frame_close(struct frame *frame) {
         if (older)
             free(chunk);
     }
+    if (frame->started > 0)
+        trace_write(&(struct span){"operator", frame->name, frame->started, clock_seconds()});
     return frame->status;
 }
 
@@ -37,6 +41,8 @@ const struct view *frame_check(struct frame *frame, ag_status status, const stru
 }
 
 static struct view *take_view(struct frame *frame) {
+    if (tracing() && frame->started == 0)
+        frame->started = clock_seconds();
     if (frame->newest->used == VIEWS_PER_CHUNK) {
         struct frame_chunk *chunk = frame_failed(frame) ? NULL : malloc(sizeof *chunk);
         if (!chunk) {

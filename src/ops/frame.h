@@ -20,6 +20,7 @@ struct frame_chunk {
 struct frame {
     const char *name; /* starts every message; a string that lives for ever */
     ag_status status;
+    double started; /* while tracing, when it took its first view */
     struct frame_chunk *newest;
     struct frame_chunk first;
     struct view spare; /* handed out when there is no memory for another chunk */
@@ -36,6 +37,7 @@ extern const struct view failed_view;
 static inline void frame_open(struct frame *frame, const char *name) {
     frame->name = name;
     frame->status = AG_OK;
+    frame->started = 0;
     frame->newest = &frame->first;
     frame->first.older = NULL;
     frame->first.used = 0;

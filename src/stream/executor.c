@@ -1,5 +1,7 @@
 #include "stream/executor.h"
 
+#include "base/system.h"
+#include "base/trace.h"
 #include "stream/fallbacks.h"
 
 #include <stdlib.h>
@@ -8,6 +10,7 @@
 enum { STEPS_PER_SUBMISSION = 48 };
 /* A larger upload's snapshot is freed at once. */
 enum { GARBAGE_ELEMENTS = 1 << 18 };
+enum { MAX_TIMED_STEPS = 1 << 14 };
 
 /* Stands in for a poison whose own message could not be allocated. */
 static struct failure unexplained = {AG_OUT_OF_MEMORY, "an earlier operator failed"};
@@ -149,6 +152,24 @@ static ag_status launch(struct executor *executor, const struct queue *queue,
     return AG_OK;
 }
 
+static void wait_for_device(struct executor *executor) {
+    note_failure(executor, executor->backend->functions->wait(executor->backend));
+    if (executor->backend->timed)
+        timeline_write(&executor->timeline);
+}
+
+/* Devices time submissions, so the step gets one to itself. */
+static ag_status launch_timed(struct executor *executor, const struct queue *queue,
+                              const struct step *step) {
+    if (executor->timeline.count >= MAX_TIMED_STEPS)
+        wait_for_device(executor);
+    executor->backend->functions->barrier(executor->backend);
+    double launched = clock_seconds();
+    TRY(launch(executor, queue, step));
+    return executor->backend->functions->submit(
+        executor->backend, timeline_add(&executor->timeline, queue, step, launched));
+}
+
 static bool overwrites_storage(const struct group *group, const struct operand *operand,
                                const struct storage *storage) {
     int64_t bytes = dtypes[operand->dtype].size;
@@ -167,7 +188,9 @@ static void run_step(struct executor *executor, struct batch *batch, const struc
         status = failure_raise(poison);
     } else {
         bool ready = step->preparation.launcher || is_transfer(group->operation.primitive);
-        status = ready ? launch(executor, queue, step) : failure_raise(unprepared);
+        status = !ready                     ? failure_raise(unprepared)
+                 : executor->backend->timed ? launch_timed(executor, queue, step)
+                                            : launch(executor, queue, step);
         if (status != AG_OK)
             set_error_message("%s: %s", queue->names.items[step->record], ag_error_message());
     }
@@ -229,7 +252,7 @@ void executor_run(struct executor *executor, struct batch *batch) {
 }
 
 ag_status executor_wait(struct executor *executor) {
-    note_failure(executor, executor->backend->functions->wait(executor->backend));
+    wait_for_device(executor);
     if (executor->unreported.status == AG_OK)
         return AG_OK;
     ag_status status = failure_raise(&executor->unreported);

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "stream/allocator.h"
-#include "stream/plan.h"
+#include "stream/timeline.h"
 
 #include <stdalign.h>
 
@@ -27,6 +27,7 @@ struct executor {
     alignas(CACHE_LINE) struct backend *backend;
     struct allocator allocator;
     struct failure unreported; /* the first failure since the last wait */
+    struct timeline timeline;
     _Atomic int64_t kernels, fallbacks;
 };
 

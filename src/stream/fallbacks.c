@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/system.h"
+#include "base/trace.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,6 +62,8 @@ ag_status fallbacks_note(const char *name, struct fallback fallback) {
         entry->warned |= warns;
     }
     pthread_mutex_unlock(&lock);
+    if (tracing() && !fallback.reason) /* the timeline has those of the engine's own */
+        trace_write(&(struct span){"fallback", name, clock_seconds(), clock_seconds()});
     if (warns)
         notice("%s runs on the CPU%s%s, which is slower", name, since, reason);
     return entry ? AG_OK : FAIL_HOST_MEMORY();

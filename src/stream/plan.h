@@ -12,7 +12,9 @@ struct step {
     struct preparation preparation;
     const int *scalars; /* which of the queue's scalars the group's are */
     int record;         /* the one that names it in messages */
-    int level;          /* steps of one level are independent; a barrier parts the levels */
+    const int *records; /* all of them */
+    int record_count;
+    int level; /* steps of one level are independent; a barrier parts the levels */
 };
 
 struct slot_fate {

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/system.h"
+#include "base/trace.h"
 #include "stream/fallbacks.h"
 #include "stream/worker.h"
 
@@ -56,6 +57,9 @@ ag_status stream_create(struct backend *backend, const char *name, void *owner,
     if (status == AG_OK)
         status = fallbacks_check_setting();
     if (status == AG_OK)
+        status = trace_open();
+    backend->timed = tracing();
+    if (status == AG_OK)
         status = worker_start(&stream->worker, backend);
     if (status != AG_OK) {
         backend->functions->close(backend);
@@ -63,7 +67,7 @@ ag_status stream_create(struct backend *backend, const char *name, void *owner,
         return status;
     }
     stream->backend = backend;
-    stream->name = name;
+    stream->name = stream->worker.executor.timeline.device = name;
     stream->owner = owner;
     stream->fuse = fuse;
     pthread_mutex_init(&stream->lock, NULL);
@@ -327,6 +331,7 @@ void stream_stop(struct stream *stream) {
     pthread_mutex_lock(&stream->lock);
     worker_stop(&stream->worker);
     stream->backend->functions->wait(stream->backend);
+    timeline_write(&stream->worker.executor.timeline);
     pthread_mutex_unlock(&stream->lock);
 }
 

@@ -4,6 +4,7 @@
 #include "base/disk_cache.h"
 #include "base/pool.h"
 #include "base/system.h"
+#include "base/trace.h"
 #include "kernels/source.h"
 
 #include <stdlib.h>
@@ -69,6 +70,7 @@ static void compile_one(void *context, int64_t task, int thread) {
     struct kernel *kernel = compilation->kernels.items[task];
     struct form form;
     memcpy(&form, kernel->entry.key, kernel->entry.key_bytes);
+    double start = clock_seconds();
     struct text source = {0}, log = {0};
     source_write(&source, gpu->prelude, &gpu->limits, &form);
     ag_status status = source.failed
@@ -78,6 +80,7 @@ static void compile_one(void *context, int64_t task, int thread) {
     if (status != AG_OK && status != AG_OUT_OF_MEMORY)
         keep_refusal(kernel, &log, source.characters.items);
     gpu->backend.compiles++;
+    trace_write(&(struct span){"compile", "compile", start, clock_seconds()});
     text_free(&source);
     text_free(&log);
 }

@@ -305,6 +305,18 @@ static int assign_passes(struct instruction *instructions, int count) {
     return passes;
 }
 
+static ag_status list_records(const struct cluster *cluster, struct arena *arena,
+                              struct step *step) {
+    int *records = arena_allocate(arena, (size_t)cluster->member_count, sizeof *records);
+    if (!records)
+        return FAIL_HOST_MEMORY();
+    FOR_EACH_MEMBER (member, cluster)
+        records[step->record_count++] = member->number;
+    step->records = records;
+    step->record = cluster->leader->number;
+    return AG_OK;
+}
+
 ag_status graph_write_step(const struct graph *graph, const struct cluster *cluster,
                            struct arena *arena, struct step *step) {
     struct writer writer; /* too large to zero for each step */
@@ -349,7 +361,7 @@ ag_status graph_write_step(const struct graph *graph, const struct cluster *clus
                                      sizeof(struct instruction));
     step->scalars = arena_copy(arena, writer.scalars, (size_t)writer.scalar_count, sizeof(int));
     step->preparation.group = group;
-    step->record = cluster->leader->number;
     step->level = cluster->level;
+    TRY(list_records(cluster, arena, step));
     return group->operands && group->instructions && step->scalars ? AG_OK : FAIL_HOST_MEMORY();
 }

@@ -2,6 +2,10 @@
 #include "generator.h"
 #include "kernel.h"
 
+extern "C" {
+#include "ir/attention.h"
+}
+
 #include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
@@ -14,7 +18,7 @@ namespace {
 // The overrideable operators have no CPU kernel, so whatever is unusual takes the default.
 int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
                          const std::optional<at::Tensor> &mask, double dropout, bool causal,
-                         std::optional<double>, bool) {
+                         std::optional<double>, bool grouped) {
     bool masked = mask && mask->defined();
     bool suits =
         at::globalContext().userEnabledOverrideableSDP() && dropout >= 0 && dropout <= 1 &&
@@ -26,9 +30,11 @@ int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const a
         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerFrontMode);
     for (const at::Tensor *tensor : {&query, &key, &value})
         suits = suits && !tensor->is_nested() && tensor->dim() == 4 && tensor->numel() > 0 &&
-                tensor->sizes().slice(0, 2) == query.sizes().slice(0, 2) &&
+                tensor->size(0) == query.size(0) && tensor->size(3) <= MAX_HEAD_WIDTH &&
                 !tensor->_fw_grad(0).defined();
-    suits = suits && query.size(3) == key.size(3) && key.size(2) == value.size(2);
+    suits = suits && query.size(3) == key.size(3) &&
+            key.sizes().slice(1, 2) == value.sizes().slice(1, 2) &&
+            (grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1));
     if (suits && masked)
         suits = !causal && !mask->requires_grad() && mask->device() == query.device() &&
                 at::is_expandable_to(mask->sizes(),
@@ -61,11 +67,12 @@ void attend(Call &call) {
     const int64_t *queries = operands.query->layout.sizes, keys = operands.key->layout.sizes[2];
     if (operands.dropout > 0) {
         generator source = engine_generator({});
-        source.reserve(source.state, queries[0] * queries[1] * queries[2] * keys, &draw.seed,
-                       &draw.first);
+        source.reserve(source.state, queries[0] * queries[1] * queries[2], &draw.seed, &draw.first);
     }
-    call.give(engine->op_attention(call, &operands));
-    for (int unused = 0; unused < 3; unused++) // what a flash kernel would keep
+    engine->op_attention(call, &operands);
+    call.give(operands.result);
+    call.give(operands.statistics);            // in the place of the logarithms of the totals
+    for (int unused = 0; unused < 2; unused++) // for sequences of uneven length
         call.give(nullptr);
     call.give_value(queries[2]);
     call.give_value(keys);
@@ -79,6 +86,8 @@ void attend_backward(Call &call) {
               static_cast<uint64_t>(call["philox_offset"].toTensor().item<int64_t>())};
     generator repeating{open_stream(), Draw::repeat, &draw};
     attention operands = attention_of(call, &repeating);
+    operands.result = call.tensor("out");
+    operands.statistics = call.tensor("logsumexp");
     c10::List<bool> mask = call["grad_input_mask"].toBoolList();
     bool wanted[] = {mask[0], mask[1], mask[2]};
     const view *gradients[4] = {};

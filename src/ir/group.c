@@ -9,7 +9,7 @@ int64_t domain_count(const struct domain *domain, enum axis axis) {
 }
 
 int64_t operand_span(const struct group *group, int operand) {
-    if (operand < anchor_input_count(&group->operation))
+    if (operand < group->layout_count)
         return layout_span(&group->anchor_inputs[operand]);
     const struct operand *strided = &group->operands[operand];
     int64_t span = 1;

@@ -84,7 +84,9 @@ struct group {
     bool down_columns;          /* see reduces_down_columns */
     struct domain domain;
 
-    /* An anchor's inputs are the first operands. These layouts, and not their strides, apply. */
+    /* An anchor's inputs are the first operands. These layouts, and not their strides, apply.
+     * Attention has one for every operand, and neither a domain nor a program. */
+    int layout_count;
     const struct layout *anchor_inputs;
     const struct layout *anchor_result; /* without its dimension of splits */
 

@@ -1,5 +1,7 @@
 #include "ir/primitive.h"
 
+#include "ir/attention.h"
+
 struct summation contraction_summation(const struct operation *operation, const struct layout *left,
                                        const struct layout *result) {
     const int64_t *in = left->sizes, *out = result->sizes;
@@ -17,6 +19,17 @@ struct summation contraction_summation(const struct operation *operation, const 
         return (struct summation){groups, out[0] / groups, out[1] * taps,
                                   in[IMAGE_BATCH] * in[IMAGE_Y] * in[IMAGE_X]};
     }
+}
+
+struct summation attention_summation(const struct operation *operation,
+                                     const struct layout *operands) {
+    const int64_t *query = operands[QUERY].sizes, *value = operands[VALUE].sizes;
+    int64_t both = query[3] + value[3];
+    if (operation->primitive == PRIMITIVE_ATTENTION_KEY_GRADIENTS)
+        return (struct summation){value[0] * value[1], value[2], query[1] / value[1] * query[2],
+                                  2 * both};
+    return (struct summation){query[0] * query[1], query[2], value[2],
+                              operation->primitive == PRIMITIVE_ATTENTION ? both : both + query[3]};
 }
 
 bool reduces_down_columns(const struct layout *input, dimension_set reduced) {

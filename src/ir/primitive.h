@@ -15,6 +15,11 @@ enum primitive {
     PRIMITIVE_GATHER, /* source, index, fault code -> source at index along `dimensions` */
     PRIMITIVE_REDUCE, /* input -> `function` over `dimensions`, which the output lacks */
 
+    /* Nothing fuses with these. ir/attention.h has their operands. */
+    PRIMITIVE_ATTENTION,
+    PRIMITIVE_ATTENTION_QUERY_GRADIENT,
+    PRIMITIVE_ATTENTION_KEY_GRADIENTS,
+
     /* Anchors read their inputs in patterns of their own, so only maps of their results
      * can be fused with them. Their operands have four dimensions. Their values are of the
      * operation's dtype, float32 or narrower, and are summed in float32.
@@ -35,6 +40,10 @@ static inline bool is_transfer(enum primitive primitive) { return primitive <= P
 static inline bool is_anchor(enum primitive primitive) { return primitive >= PRIMITIVE_MATMUL; }
 static inline bool is_pool(enum primitive primitive) { return primitive >= PRIMITIVE_MAX_POOL; }
 
+static inline bool is_attention(enum primitive primitive) {
+    return primitive >= PRIMITIVE_ATTENTION && !is_anchor(primitive);
+}
+
 static inline bool is_contraction(enum primitive primitive) {
     return is_anchor(primitive) && primitive < PRIMITIVE_MERGE;
 }
@@ -54,7 +63,8 @@ struct window {
     int32_t size[2], stride[2], padding[2], dilation[2];
 };
 
-enum { MAX_INPUTS = 3, MAX_RECORD_OPERANDS = 4 };
+/* Attention has more operands than a primitive that fuses. */
+enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 4, MAX_RECORD_OPERANDS = 12 };
 
 /* A primitive with its settings. It has no padding, since its bytes are part of a plan's key. */
 struct operation {
@@ -64,6 +74,7 @@ struct operation {
     uint8_t input_count, output_count;
     union {
         uint8_t exclude_padding;
+        uint8_t features; /* of attention */
         /* A matmul for a vendor's library. Nothing fuses with it, but it may have a third input:
          * a row to add to each of the result's. */
         uint8_t claimed;
@@ -81,7 +92,9 @@ static inline bool is_claimed(const struct operation *operation) {
 
 /* The inputs that an anchor reads in its own pattern. */
 static inline int anchor_input_count(const struct operation *operation) {
-    return !is_anchor(operation->primitive) ? 0 : operation->input_count > 1 ? 2 : 1;
+    return !is_anchor((enum primitive)operation->primitive) ? 0
+           : operation->input_count > 1                     ? 2
+                                                            : 1;
 }
 
 /* Any reduction or contraction: `depth` terms for each of batches x rows x columns results. */
@@ -92,6 +105,10 @@ struct summation {
 /* `result` has no dimension of splits. */
 struct summation contraction_summation(const struct operation *operation, const struct layout *left,
                                        const struct layout *result);
+
+/* Rows are the own side's, and the depth is that of all its products together. */
+struct summation attention_summation(const struct operation *operation,
+                                     const struct layout *operands);
 
 /* Whether a reduction's neighbouring elements in memory belong to different results. */
 bool reduces_down_columns(const struct layout *input, dimension_set reduced);

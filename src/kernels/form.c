@@ -1,6 +1,7 @@
 #include "kernels/form.h"
 
 #include "base/arithmetic.h"
+#include "ir/attention.h"
 
 #include <string.h>
 
@@ -51,19 +52,38 @@ static struct fetch_form fetch_of(const struct form *form, bool vector, bool alo
                                vector, along_depth};
 }
 
+/* Whether runs along this dimension can be loaded whole. Matrix units may read past its end. */
+static bool has_vectors(const struct form *form, const struct layout *layout, int along) {
+    int64_t strides[IMAGE_RANK];
+    for (int d = 0; d < IMAGE_RANK; d++)
+        strides[d] = layout->sizes[d] == 1 ? 0 : layout->strides[d];
+    int run = fetch_of(form, true, true).run;
+    return (layout->sizes[along] % run == 0 || form->capabilities & MATRIX_UNITS) &&
+           is_aligned_run(layout->offset, strides, IMAGE_RANK, along, run);
+}
+
 static struct fetch_form describe_matrix(const struct form *form, const struct layout *matrix,
                                          int depth_dimension) {
     int other = depth_dimension == 2 ? 3 : 2;
-    int64_t strides[IMAGE_RANK];
-    for (int d = 0; d < IMAGE_RANK; d++)
-        strides[d] = matrix->sizes[d] == 1 ? 0 : matrix->strides[d];
-    bool along_depth = strides[other] == 0 || (strides[depth_dimension] != 0 &&
-                                               strides[depth_dimension] <= strides[other]);
-    int along = along_depth ? depth_dimension : other, run = fetch_of(form, true, true).run;
-    return fetch_of(form,
-                    matrix->sizes[along] % run == 0 &&
-                        is_aligned_run(matrix->offset, strides, IMAGE_RANK, along, run),
+    int64_t across = matrix->sizes[other] == 1 ? 0 : matrix->strides[other];
+    int64_t down = matrix->sizes[depth_dimension] == 1 ? 0 : matrix->strides[depth_dimension];
+    bool along_depth = across == 0 || (down != 0 && down <= across);
+    return fetch_of(form, has_vectors(form, matrix, along_depth ? depth_dimension : other),
                     along_depth);
+}
+
+static void describe_convolution(const struct group *group, struct form *form) {
+    const struct layout *left = &group->anchor_inputs[0], *right = &group->anchor_inputs[1];
+    bool of_weights = form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT;
+    int64_t channels = right->sizes[IMAGE_CHANNEL];
+    form->channels_last =
+        group->operation.groups == 1 && channels > 1 && right->strides[IMAGE_CHANNEL] == 1;
+    bool whole_runs = form->channels_last && channels % fetch_of(form, true, true).run == 0;
+    bool left_vectors = whole_runs && has_vectors(form, left, IMAGE_CHANNEL);
+    form->fetches[0] =
+        fetch_of(form, left_vectors, !left_vectors || form->primitive == PRIMITIVE_CONV);
+    form->fetches[1] = fetch_of(form, whole_runs && has_vectors(form, right, IMAGE_CHANNEL),
+                                form->channels_last != of_weights);
 }
 
 static void lay_out_contraction(const struct group *group, const struct gpu_limits *limits,
@@ -76,11 +96,12 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
     if (operation->primitive == PRIMITIVE_MATMUL) {
         form->fetches[0] = describe_matrix(form, &group->anchor_inputs[0], 3);
         form->fetches[1] = describe_matrix(form, &group->anchor_inputs[1], 2);
+        form->ragged = form->capabilities & MATRIX_UNITS && summation.depth % 8 != 0;
     } else {
-        form->fetches[0] = fetch_of(form, false, true);
-        form->fetches[1] =
-            fetch_of(form, false, operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT);
+        describe_convolution(group, form);
     }
+    if (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
+        form->width = 1; /* its neighbouring columns are not the result's */
     grid->batches = summation.batches;
     grid->depth = summation.depth;
     grid->chunk = round_up(divide_up(summation.depth, operation->splits), form->tile.depth);
@@ -89,12 +110,66 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
     grid->workgroups = operation->splits * grid->batches * grid->row_tiles * grid->column_tiles;
 }
 
+static void lay_out_attention(const struct group *group, const struct gpu_limits *limits,
+                              capability_set allowed, struct form *form, struct grid *grid) {
+    const struct operation *operation = &group->operation;
+    const struct layout *layouts = group->anchor_inputs;
+    struct summation summation = attention_summation(operation, layouts);
+    form->features = operation->features;
+    form->head_width = (int16_t)layouts[QUERY].sizes[3];
+    form->value_width = (int16_t)layouts[VALUE].sizes[3];
+    capability_set units = attention_units_for(allowed, operation, &summation);
+    form->capabilities |= units;
+    form->tile = attention_tile_for(limits, units, operation, &summation, form->head_width,
+                                    form->value_width);
+
+    int gradient = attention_operands(operation->primitive, operation->features).gradient;
+    const int fetched[] = {QUERY, KEY, VALUE, gradient < 0 ? QUERY : gradient};
+    form->fetches[0].vector = true;
+    for (int i = 0; i < LENGTH(fetched); i++)
+        form->fetches[0].vector &=
+            has_vectors(form, &layouts[fetched[i]], 3) &&
+            layouts[fetched[i]].sizes[3] % fetch_of(form, true, true).run == 0;
+    grid->batches = summation.batches;
+    grid->chunk = layouts[QUERY].sizes[1] / layouts[KEY].sizes[1];
+    grid->row_tiles = divide_up(summation.rows, form->tile.rows);
+    grid->workgroups = grid->batches * grid->row_tiles;
+}
+
 static void lay_out_reduction(const struct group *group, const struct gpu_limits *limits,
                               struct grid *grid) {
     grid->chunk = round_up(divide_up(grid->columns, group->operation.splits), 4);
     grid->lane_shift = lane_shift_for(limits, grid->rows, grid->chunk, group->down_columns);
     grid->row_tiles = divide_up(grid->rows, WORKGROUP_THREADS >> grid->lane_shift);
     grid->workgroups = group->operation.splits * grid->row_tiles;
+}
+
+static bool is_crossed(const struct group *group) {
+    enum { SHORTEST_LINES = 8 };
+    int last = group->domain.rank - 1;
+    if (group->operation.primitive != PRIMITIVE_MAP || last < 1 ||
+        group->domain.sizes[last - 1] < SHORTEST_LINES)
+        return false;
+    for (int i = 0; i < group->operand_count; i++) {
+        const struct operand *operand = &group->operands[i];
+        if (operand->slot != NO_SLOT && operand->strides[last - 1] == 1 &&
+            operand->strides[last] > 1)
+            return true;
+    }
+    return false;
+}
+
+/* A thread to each WIDTH points. */
+static void lay_out_points(const struct group *group, struct form *form, struct grid *grid) {
+    enum { PATCH_LINES = 32 };
+    form->crossed = is_crossed(group);
+    grid->workgroups = divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS);
+    if (!form->crossed)
+        return;
+    int64_t length = group->domain.sizes[group->domain.rank - 1];
+    grid->depth = grid->columns / length;
+    grid->column_tiles = divide_up(length / form->width, WORKGROUP_THREADS / PATCH_LINES);
+    grid->workgroups = divide_up(grid->depth, PATCH_LINES) * grid->column_tiles;
 }
 
 static int64_t largest_index(const struct group *group, const struct grid *grid) {
@@ -110,7 +185,7 @@ static capability_set choose_capabilities(const struct group *group, capability_
     capability_set wanted = CAN(INT64);
     if (group->operation.primitive == PRIMITIVE_REDUCE)
         wanted |= CAN(SUBGROUPS);
-    if (is_anchor(group->operation.primitive) && group->operation.dtype == AG_FLOAT16)
+    if (group->layout_count && group->operation.dtype == AG_FLOAT16)
         wanted |= CAN(FLOAT16);
     for (int number = 0; number < group->instruction_count; number++) {
         const struct instruction *instruction = &group->instructions[number];
@@ -142,7 +217,6 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->pass_count = group->pass_count;
     memcpy(form->instructions, group->instructions,
            (size_t)group->instruction_count * sizeof(struct instruction));
-    describe_operands(group, form);
 
     *grid = (struct grid){.chunk = group->operation.run,
                           .batches = 1,
@@ -152,9 +226,12 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
                           .column_tiles = 1};
     if (is_contraction(form->primitive))
         lay_out_contraction(group, limits, allowed, form, grid);
+    else if (is_attention(form->primitive))
+        lay_out_attention(group, limits, allowed, form, grid);
     else if (form->primitive == PRIMITIVE_REDUCE)
         lay_out_reduction(group, limits, grid);
     else
-        grid->workgroups = divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS);
+        lay_out_points(group, form, grid);
+    describe_operands(group, form);
     form->wide = largest_index(group, grid) > limits->narrow_index_limit;
 }

@@ -21,7 +21,7 @@ struct fetch_form {
 };
 
 /* Everything that a kernel's source depends on. Its first form_bytes() are the kernel's key, and
- * hold no size but those of a window. */
+ * hold no size but those of a window or a head. */
 struct form {
     uint8_t primitive;
     uint8_t dtype;               /* of an anchor's inputs */
@@ -29,6 +29,11 @@ struct form {
     bool wide;                   /* indices have 64 bits */
     uint8_t width;               /* neighbouring columns that a thread takes at once: 1 or 4 */
     bool down_columns, exclude_padding;
+    bool crossed;       /* see templates/map.kernel */
+    bool channels_last; /* a convolution counts channels fastest */
+    bool ragged;        /* a contraction's depth is not a whole number of runs */
+    uint8_t features;   /* of attention */
+    int16_t head_width, value_width;
     struct window window;
     struct tile tile;
     struct fetch_form fetches[2];

@@ -19,7 +19,10 @@ static size_t head_bytes(const struct form *form) {
 size_t parameters_bytes(const struct form *form) {
     int words = GRID_WORDS + (form->rank + 1) * DIVISOR_WORDS +
                 form->operand_count * (form->rank + 2) +
-                (is_anchor(form->primitive) ? 3 * SHAPE_WORDS : 0);
+                (is_anchor(form->primitive)      ? 3
+                 : is_attention(form->primitive) ? form->operand_count
+                                                 : 0) *
+                    SHAPE_WORDS;
     /* C++ targets pad the block to the alignment of an address. */
     return head_bytes(form) + (size_t)round_up(words * (form->wide ? 8 : 4), sizeof(uint64_t));
 }
@@ -71,9 +74,11 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
     }
     if (is_anchor(form->primitive)) {
         put_shape(&cursor, &group->anchor_inputs[0]);
-        put_shape(&cursor, &group->anchor_inputs[anchor_input_count(&group->operation) - 1]);
+        put_shape(&cursor, &group->anchor_inputs[group->layout_count - 1]);
         put_shape(&cursor, group->anchor_result);
     }
+    for (int i = 0; is_attention(form->primitive) && i < form->operand_count; i++)
+        put_shape(&cursor, &group->anchor_inputs[i]);
 }
 
 void parameters_write_head(void *block, const struct group *group, struct binding fault,

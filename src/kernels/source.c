@@ -1,11 +1,14 @@
 #include "kernels/source.h"
 
+#include "base/arithmetic.h"
+#include "ir/attention.h"
 #include "kernels/program_text.h"
 
 #include <string.h>
 
 /* The files of templates/, which the build embeds. */
-extern const char embedded_anchor[], embedded_blocks[], embedded_contraction[], embedded_conv[],
+extern const char embedded_anchor[], embedded_attention[], embedded_attention_blocks[],
+    embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_conv[],
     embedded_map[], embedded_math[], embedded_math64[], embedded_matmul[], embedded_matrix_units[],
     embedded_parameters[], embedded_pool[], embedded_reduce[], embedded_sorted[], embedded_window[];
 
@@ -33,6 +36,7 @@ static void write_window(struct text *source, const struct form *form) {
     define(source, "MAX_POOL", PRIMITIVE_MAX_POOL);
     define(source, "MAX_POOL_GRADIENT", PRIMITIVE_MAX_POOL_GRADIENT);
     define(source, "AVERAGE_POOL", PRIMITIVE_AVERAGE_POOL);
+    define(source, "CHANNELS_LAST", form->channels_last);
     define(source, "EXCLUDE_PADDING", form->exclude_padding);
     define_pair(source, "SIZE", form->window.size);
     define_pair(source, "STRIDE", form->window.stride);
@@ -42,27 +46,70 @@ static void write_window(struct text *source, const struct form *form) {
                 is_pool(form->primitive) ? embedded_pool : embedded_conv);
 }
 
+static void define_tile(struct text *source, const struct tile *tile) {
+    define(source, "TILE_ROWS", tile->rows);
+    define(source, "TILE_COLUMNS", tile->columns);
+    define(source, "TILE_DEPTH", tile->depth);
+    define(source, "ROW_BLOCKS", tile->row_blocks);
+    define(source, "COLUMN_BLOCKS", tile->column_blocks);
+}
+
 static void define_fetch(struct text *source, const char *side, const struct fetch_form *fetch) {
     text_append(source, "#define %s_RUN %d\n#define %s_IS_VECTOR %d\n#define %s_ALONG_DEPTH %d\n",
                 side, fetch->run, side, fetch->vector, side, fetch->along_depth);
 }
 
 static void write_contraction(struct text *source, const struct form *form) {
-    define(source, "TILE_ROWS", form->tile.rows);
-    define(source, "TILE_COLUMNS", form->tile.columns);
-    define(source, "TILE_DEPTH", form->tile.depth);
-    define(source, "ROW_BLOCKS", form->tile.row_blocks);
-    define(source, "COLUMN_BLOCKS", form->tile.column_blocks);
+    define_tile(source, &form->tile);
+    define(source, "RAGGED", form->ragged);
     define_fetch(source, "LEFT", &form->fetches[0]);
     define_fetch(source, "RIGHT", &form->fetches[1]);
     text_append(source, "%s%s", embedded_contraction,
                 form->capabilities & MATRIX_UNITS ? embedded_matrix_units : embedded_blocks);
 }
 
-static void write_anchor(struct text *source, const struct form *form) {
+static void write_input_loads(struct text *source, const struct form *form) {
     define(source, "INPUTS_ARE_NARROW", is_narrow_float(form->dtype));
     define(source, "INPUTS_ARE_BFLOAT16", form->dtype == AG_BFLOAT16);
     text_append(source, "%s", embedded_anchor);
+}
+
+static void write_attention(struct text *source, const struct form *form) {
+    struct attention_operands operands = attention_operands(form->primitive, form->features);
+    const struct {
+        const char *name;
+        int value;
+    } settings[] = {
+        {"QUERY", QUERY},
+        {"KEY", KEY},
+        {"VALUE", VALUE},
+        {"BIAS", operands.bias},
+        {"SEEDS", operands.seeds},
+        {"GRADIENT", operands.gradient},
+        {"MEANS", operands.means},
+        {"STATISTICS", operands.statistics},
+        {"RESULT", operands.result},
+        {"BACKWARD", form->primitive != PRIMITIVE_ATTENTION},
+        {"OWNS_KEYS", form->primitive == PRIMITIVE_ATTENTION_KEY_GRADIENTS},
+        {"CAUSAL", (form->features & ATTENTION_CAUSAL) != 0},
+        {"DROPS", operands.seeds >= 0},
+        {"BIASED", operands.bias >= 0},
+        {"BIAS_IS_WIDE", operands.bias >= 0 && form->operands[operands.bias].dtype == AG_FLOAT32},
+        {"HEAD_WIDTH", form->head_width},
+        {"VALUE_WIDTH", form->value_width},
+        {"IS_VECTOR", form->fetches[0].vector},
+    };
+    for (int i = 0; i < LENGTH(settings); i++)
+        define(source, settings[i].name, settings[i].value);
+    define_tile(source, &form->tile);
+    write_input_loads(source, form);
+    text_append(source, "%s%s", embedded_attention,
+                form->capabilities & MATRIX_UNITS ? embedded_attention_units
+                                                  : embedded_attention_blocks);
+}
+
+static void write_anchor(struct text *source, const struct form *form) {
+    write_input_loads(source, form);
     if (form->primitive == PRIMITIVE_MATMUL)
         text_append(source, "%s", embedded_matmul);
     else if (is_on_keys(form->primitive))
@@ -77,6 +124,10 @@ static void write_anchor(struct text *source, const struct form *form) {
 static void write_kernel(struct text *source, const struct form *form) {
     text_append(source, "%s%s%s", embedded_math,
                 form->capabilities & CAN(FLOAT64) ? embedded_math64 : "", embedded_parameters);
+    if (is_attention(form->primitive)) {
+        write_attention(source, form);
+        return;
+    }
     write_scalar_functions(source, form);
     if (form->primitive == PRIMITIVE_REDUCE) {
         define(source, "DOWN_COLUMNS", form->down_columns);
@@ -85,7 +136,7 @@ static void write_kernel(struct text *source, const struct form *form) {
     }
     write_finish(source, form);
     if (form->primitive == PRIMITIVE_MAP)
-        text_append(source, "%s", embedded_map);
+        text_append(source, "#define CROSSED %d\n%s", form->crossed, embedded_map);
     else
         write_anchor(source, form);
 }
@@ -112,8 +163,10 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "OPERAND_COUNT", form->operand_count);
     define(source, "SCALAR_COUNT", form->scalar_count);
     define(source, "ANCHORED", is_anchor(form->primitive));
+    define(source, "ATTENDS", is_attention(form->primitive));
     define(source, "SHARES_MEMORY",
-           form->primitive == PRIMITIVE_REDUCE || is_contraction(form->primitive));
+           is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE ||
+               is_contraction(form->primitive));
 }
 
 void source_write(struct text *source, const char *prelude, const struct gpu_limits *limits,

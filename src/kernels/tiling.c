@@ -64,10 +64,9 @@ struct contraction {
 capability_set matrix_units_for(capability_set allowed, const struct operation *operation,
                                 const struct summation *summation) {
     enum { SHORTEST_SIDE = 16 };
-    if (!is_narrow_float(operation->dtype) ||
-        smaller(summation->rows, summation->columns) < SHORTEST_SIDE)
-        return 0;
-    return allowed & (operation->dtype == AG_FLOAT16 ? CAN(FLOAT16_TILES) : CAN(BFLOAT16_TILES));
+    return smaller(summation->rows, summation->columns) < SHORTEST_SIDE
+               ? 0
+               : allowed & tiles_of(operation->dtype);
 }
 
 static struct contraction contraction_of(const struct gpu_limits *limits, capability_set allowed,
@@ -176,4 +175,33 @@ int splits_for(const struct gpu_limits *limits, capability_set allowed,
         return reduction_splits(limits, summation->rows, summation->depth, down_columns);
     struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     return contraction_splits(&contraction);
+}
+
+/* ---- Attention */
+
+capability_set attention_units_for(capability_set allowed, const struct operation *operation,
+                                   const struct summation *summation) {
+    const capability_set needed = CAN(TILE_ITEMS) | CAN(SUBGROUPS);
+    /* The others grow with each generated token, so they must not choose the kernel. */
+    capability_set units =
+        matrix_units_for(allowed, operation, &(struct summation){1, summation->rows, INT64_MAX});
+    return units && (allowed & needed) == needed ? units | needed : 0;
+}
+
+struct tile attention_tile_for(const struct gpu_limits *limits, capability_set units,
+                               const struct operation *operation, const struct summation *summation,
+                               int head_width, int value_width) {
+    int widths = head_width + value_width;
+    if (!units) {
+        int blocks = widths <= 256 && summation->rows > 64 ? 2 : 1;
+        return (struct tile){.rows = (int16_t)(32 * blocks), .row_blocks = (int16_t)blocks};
+    }
+    (void)operation;
+    struct tile tile = {.columns = 64, .row_blocks = 1};
+    tile.rows = (int16_t)(WORKGROUP_THREADS / limits->subgroup * limits->matrix_side);
+    /* Two stages, whose lines have padding, a spare octet and the facts of a query. */
+    int line_bytes = 2 * (int)(round_up(head_width, 16) + round_up(value_width, 16)) + 3 * 16;
+    while (2 * tile.columns * line_bytes > limits->shared_bytes)
+        tile.columns /= 2;
+    return tile;
 }

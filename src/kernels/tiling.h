@@ -43,6 +43,14 @@ capability_set matrix_units_for(capability_set allowed, const struct operation *
 struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
                      const struct operation *operation, const struct summation *summation);
 
+/* The capabilities by which attention uses matrix units, or 0. */
+capability_set attention_units_for(capability_set allowed, const struct operation *operation,
+                                   const struct summation *summation);
+/* Its columns are the others that are staged at once; see templates/attention.kernel. */
+struct tile attention_tile_for(const struct gpu_limits *limits, capability_set units,
+                               const struct operation *operation, const struct summation *summation,
+                               int head_width, int value_width);
+
 /* The logarithm of the threads that share each row of a reduction. */
 int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms, bool down_columns);
 

@@ -1,95 +1,137 @@
 #include "ops/attention.h"
 
-#include "ops/activations.h"
+#include "base/arithmetic.h"
+#include "ir/attention.h"
 #include "ops/creation.h"
-#include "ops/indexing.h"
-#include "ops/matmul.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
-#include "stream/storage.h"
+#include "stream/primitives.h"
 
-#include <math.h>
+#include <string.h>
 
-enum { KEY_DIMENSION = 3 };
+enum { BATCH, HEADS, POSITIONS, WIDTH, RANK };
 
-static const struct view *product(struct frame *frame, const struct view *left,
-                                  const struct view *right) {
-    return left->dtype == right->dtype
-               ? op_wide_matmul(frame, left, right)
-               : op_matmul(frame, op_widen(frame, left), op_widen(frame, right));
+/* The query's shape, with another last size. */
+static struct layout for_each_query(const struct attention *attention, int64_t size) {
+    struct layout shape = attention->query->layout;
+    shape.sizes[WIDTH] = size;
+    return shape;
 }
 
-static const struct view *flipped(struct frame *frame, const struct view *matrices) {
-    return op_transpose(frame, matrices, -2, -1);
+static bool operands_fit(const struct attention *attention) {
+    const struct view *operands[] = {attention->query, attention->key, attention->value};
+    const int64_t *query = operands[QUERY]->layout.sizes, *key = operands[KEY]->layout.sizes;
+    for (int i = 0; i < LENGTH(operands); i++)
+        if (operands[i]->layout.rank != RANK || view_count(operands[i]) == 0 ||
+            operands[i]->dtype != operands[QUERY]->dtype ||
+            operands[i]->layout.sizes[WIDTH] > MAX_HEAD_WIDTH)
+            return false;
+    return dtypes[operands[QUERY]->dtype].type == TYPE_F32 && query[BATCH] == key[BATCH] &&
+           query[HEADS] % key[HEADS] == 0 && query[WIDTH] == key[WIDTH] &&
+           memcmp(key, operands[VALUE]->layout.sizes, WIDTH * sizeof *key) == 0;
 }
 
-static const struct view *weights_of(struct frame *frame, const struct attention *attention) {
-    const struct view *scores =
-        OP(frame, mul, product(frame, attention->query, flipped(frame, attention->key)),
-           REAL(attention->scale));
-    if (attention->bias && check_writable(frame, scores, &attention->bias->layout))
-        scores = OP(frame, add, scores, attention->bias);
-    if (attention->causal)
-        scores = op_triangle(frame, scores, 0, false, REAL(-INFINITY));
-
-    dimension_set keys = 1u << KEY_DIMENSION;
-    const struct view *highest = op_reduce(frame, REDUCE_MAXIMUM, scores, keys);
-    const struct view *shares = OP(frame, exp, OP(frame, sub, scores, highest));
-    return OP(frame, where, OP(frame, isneginf, highest), REAL(0),
-              OP(frame, div, shares, op_reduce(frame, REDUCE_SUM, shares, keys)));
+/* With the inputs that all three primitives start with. */
+static struct record start_record(struct frame *frame, const struct attention *attention) {
+    const struct view *query = attention->query, *bias = attention->bias;
+    struct record record = {frame->name,
+                            {.dtype = query->dtype,
+                             .input_count = VALUE + 1,
+                             .features = attention->causal ? ATTENTION_CAUSAL : 0,
+                             .splits = 1},
+                            {query, attention->key, attention->value}};
+    struct operation *operation = &record.operation;
+    if (frame_common_stream(
+            frame, (const struct view *[]){query, attention->key, attention->value, bias}, 4) &&
+        !operands_fit(attention))
+        frame_reject(frame, "queries %s, keys %s and values %s do not fit together",
+                     shape_text(&query->layout).text, shape_text(&attention->key->layout).text,
+                     shape_text(&attention->value->layout).text);
+    if (bias && !frame_failed(frame)) {
+        struct layout scores = for_each_query(attention, attention->key->layout.sizes[POSITIONS]);
+        operation->features |= ATTENTION_BIASED;
+        record.operands[operation->input_count++] = op_expand(
+            frame, bias->dtype == query->dtype ? bias : op_cast(frame, bias, AG_FLOAT32), &scores);
+    }
+    if (attention->dropout > 0 && !frame_failed(frame)) {
+        struct layout queries = for_each_query(attention, 1);
+        operation->features |= ATTENTION_DROPS;
+        record.operands[operation->input_count++] =
+            op_random_words(frame, attention->generator, &queries);
+    }
+    return record;
 }
 
-static const struct view *mask_for(struct frame *frame, const struct attention *attention,
-                                   const struct view *weights) {
-    return attention->dropout == 0 ? NULL
-                                   : op_dropout_mask(frame, attention->generator, weights, MAX_RANK,
-                                                     attention->dropout);
+/* `second` may be NULL. */
+static void append(struct frame *frame, struct record record, enum primitive primitive,
+                   const struct attention *attention, const struct view *first,
+                   const struct view *second) {
+    if (frame_failed(frame))
+        return;
+    const struct view *rest[] = {REAL(attention->scale), REAL(attention->dropout), first, second};
+    memcpy(record.operands + record.operation.input_count, rest, sizeof rest);
+    record.operation.primitive = primitive;
+    record.operation.input_count += 2;
+    record.operation.output_count = second ? 2 : 1;
+    int64_t work =
+        view_count(attention->query) * (1 + attention->key->layout.sizes[POSITIONS] / 32);
+    frame_check(frame, stream_append(view_stream(first), &record, work), NULL);
 }
 
-static const struct view *dropped(struct frame *frame, const struct attention *attention,
-                                  const struct view *values, const struct view *mask) {
-    return mask ? op_dropout(frame, values, mask, dropout_scale(attention->dropout)) : values;
-}
-
-const struct view *op_attention(struct frame *frame, const struct attention *attention) {
-    const struct view *weights = weights_of(frame, attention);
-    weights = dropped(frame, attention, weights, mask_for(frame, attention, weights));
-    const struct view *mixed = product(frame, weights, attention->value);
+/* Laid out like `model`, so that heads which were split off can be joined without a copy. */
+static const struct view *empty_like(struct frame *frame, const struct view *model, int64_t width) {
     if (frame_failed(frame))
         return &failed_view;
-    /* Laid out like the query, so that the heads can be joined again without a copy. */
-    struct layout layout = mixed->layout;
-    layout_make_dense_like(&layout, layout_repeats(&attention->query->layout)
-                                        ? &mixed->layout
-                                        : &attention->query->layout);
-    const struct view *result =
-        frame_allocate(frame, view_stream(mixed), attention->query->dtype, &layout);
-    op_copy_into(frame, result, mixed);
-    return result;
+    struct layout layout = model->layout;
+    layout.sizes[WIDTH] = width;
+    if (layout_repeats(&model->layout))
+        layout_make_contiguous(&layout);
+    else
+        layout_make_dense_like(&layout, &model->layout);
+    return frame_allocate(frame, view_stream(model), model->dtype, &layout);
+}
+
+void op_attention(struct frame *frame, struct attention *attention) {
+    struct record record = start_record(frame, attention);
+    struct layout pairs = for_each_query(attention, 2);
+    attention->result = empty_like(frame, attention->query, attention->value->layout.sizes[WIDTH]);
+    attention->statistics = op_empty(frame, view_stream(attention->query), AG_FLOAT32, &pairs);
+    append(frame, record, PRIMITIVE_ATTENTION, attention, attention->statistics, attention->result);
 }
 
 void op_attention_gradients(struct frame *frame, const struct attention *attention,
                             const struct view *gradient, const bool wanted[3],
                             const struct view *results[3]) {
-    ag_dtype dtype = attention->query->dtype;
-    const struct view *weights = weights_of(frame, attention);
-    const struct view *mask = mask_for(frame, attention, weights);
-    if (wanted[2])
-        results[2] = op_cast(
-            frame,
-            product(frame, flipped(frame, dropped(frame, attention, weights, mask)), gradient),
-            dtype);
-    if (!wanted[0] && !wanted[1])
+    struct record record = start_record(frame, attention);
+    struct layout shape = for_each_query(attention, attention->value->layout.sizes[WIDTH]);
+    struct layout pairs = for_each_query(attention, 2);
+    if (!layout_same_shape(&gradient->layout, &shape) ||
+        !layout_same_shape(&attention->result->layout, &shape) ||
+        !layout_same_shape(&attention->statistics->layout, &pairs) ||
+        attention->statistics->dtype != AG_FLOAT32) {
+        frame_reject(frame, "a gradient of shape %s does not fit what attention gave",
+                     shape_text(&gradient->layout).text);
         return;
+    }
+    const struct view **next = record.operands + record.operation.input_count;
+    next[0] = op_cast(frame, gradient, attention->query->dtype);
+    next[1] = op_reduce(frame, REDUCE_SUM,
+                        OP(frame, mul, op_widen(frame, gradient), attention->result), 1u << WIDTH);
+    next[2] = op_contiguous(frame, attention->statistics);
+    record.operation.input_count += 3;
 
-    const struct view *slopes =
-        dropped(frame, attention, product(frame, gradient, flipped(frame, attention->value)), mask);
-    slopes = OP(frame, mul, op_softmax_gradient(frame, slopes, weights, KEY_DIMENSION, false),
-                REAL(attention->scale));
-    if (wanted[0])
-        results[0] = op_cast(frame, product(frame, slopes, attention->key), dtype);
-    if (wanted[1])
-        results[1] =
-            op_cast(frame, product(frame, flipped(frame, slopes), attention->query), dtype);
+    const struct view *gradients[3];
+    for (int i = QUERY; i <= VALUE; i++) {
+        bool made = i == QUERY ? wanted[QUERY] : wanted[KEY] || wanted[VALUE];
+        const struct view *input = record.operands[i];
+        gradients[i] = made ? empty_like(frame, input, input->layout.sizes[WIDTH]) : NULL;
+        results[i] = wanted[i] ? gradients[i] : NULL;
+    }
+    if (gradients[QUERY])
+        append(frame, record, PRIMITIVE_ATTENTION_QUERY_GRADIENT, attention, gradients[QUERY],
+               NULL);
+    if (gradients[KEY])
+        append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention, gradients[KEY],
+               gradients[VALUE]);
 }

@@ -1,6 +1,7 @@
 #include "ops/images.h"
 
 #include "base/arithmetic.h"
+#include "ops/arranging.h"
 #include "ops/creation.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
@@ -71,7 +72,11 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
         first = op_widen(frame, first);
         second = op_widen(frame, second);
     }
-    const struct view *result = op_empty(frame, view_stream(first), AG_FLOAT32, shape);
+    /* A weight's gradient is summed in the order of the input's memory. */
+    bool channels_last = primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT &&
+                         second->layout.strides[IMAGE_CHANNEL] == 1 && settings->groups == 1;
+    const struct view *result = (channels_last ? op_empty_channels_last : op_empty)(
+        frame, view_stream(first), AG_FLOAT32, shape);
     if (frame_failed(frame))
         return &failed_view;
     struct record record = {frame->name,
@@ -122,6 +127,29 @@ static void check_returning(struct frame *frame, const struct view *returning,
                      shape_text(&returning->layout).text, shape_text(output).text);
 }
 
+/* On matrix units, copying the operands to put their channels last costs less than it gains. */
+static bool wants_channels_last(struct frame *frame, const struct view *first,
+                                const struct view *second, int64_t outputs,
+                                const struct image_settings *settings) {
+    return !frame_failed(frame) && first->dtype == second->dtype && suits_matrix_units(first) &&
+           settings->groups == 1 && outputs > OCTET && outputs % OCTET == 0 && view_count(first) &&
+           view_count(second);
+}
+
+static const struct view *first_channels(struct frame *frame, const struct view *images,
+                                         int64_t count) {
+    return op_slice(frame, images, (struct slice){IMAGE_CHANNEL, 0, count, 1});
+}
+
+const struct view *op_conv_arrange_gradient(struct frame *frame, const struct view *gradient,
+                                            const struct image_settings *settings) {
+    return gradient->layout.rank == IMAGE_RANK &&
+                   wants_channels_last(frame, gradient, gradient,
+                                       gradient->layout.sizes[IMAGE_CHANNEL], settings)
+               ? op_with_channels_last(frame, gradient)
+               : gradient;
+}
+
 const struct view *op_conv(struct frame *frame, const struct view *input, const struct view *weight,
                            const struct view *bias, const struct image_settings *settings) {
     struct image_settings sized = sized_by(&weight->layout, settings);
@@ -134,6 +162,10 @@ const struct view *op_conv(struct frame *frame, const struct view *input, const 
     if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
                             shape_text(&bias->layout).text, shape_text(&weight->layout).text);
+    if (wants_channels_last(frame, weight, input, shape.sizes[IMAGE_CHANNEL], settings)) {
+        weight = op_with_channels_last(frame, weight);
+        input = op_with_channels_last(frame, input);
+    }
     const struct view *result = run(frame, PRIMITIVE_CONV, &sized, weight, input, &shape, NULL);
     if (bias)
         result = OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
@@ -147,6 +179,11 @@ const struct view *op_conv_input_gradient(struct frame *frame, const struct view
     struct layout output;
     if (convolved_shape(frame, input, &weight->layout, &sized, &output))
         check_returning(frame, gradient, &output);
+    if (wants_channels_last(frame, weight, gradient, weight->layout.sizes[0], settings)) {
+        weight = first_channels(frame, op_with_channels_last(frame, weight),
+                                weight->layout.sizes[IMAGE_CHANNEL]);
+        gradient = op_with_channels_last(frame, gradient);
+    }
     return op_cast(frame,
                    run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL),
                    gradient->dtype);
@@ -159,9 +196,19 @@ const struct view *op_conv_weight_gradient(struct frame *frame, const struct vie
     struct layout output;
     if (convolved_shape(frame, &input->layout, weight, &sized, &output))
         check_returning(frame, gradient, &output);
-    return op_cast(
-        frame, run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, weight, NULL),
-        gradient->dtype);
+    struct layout padded = *weight;
+    if (wants_channels_last(frame, gradient, input, weight->sizes[0], settings)) {
+        gradient = op_with_channels_last(frame, gradient);
+        input = op_with_channels_last(frame, input);
+        padded.sizes[IMAGE_CHANNEL] = input->layout.sizes[IMAGE_CHANNEL];
+    }
+    const struct view *sums =
+        run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, &padded, NULL);
+    if (frame_failed(frame))
+        return &failed_view;
+    return op_contiguous(
+        frame,
+        op_cast(frame, first_channels(frame, sums, weight->sizes[IMAGE_CHANNEL]), gradient->dtype));
 }
 
 const struct view *op_conv_bias_gradient(struct frame *frame, const struct view *gradient) {

@@ -13,6 +13,9 @@ struct image_settings {
 /* `bias` may be NULL. */
 const struct view *op_conv(struct frame *, const struct view *input, const struct view *weight,
                            const struct view *bias, const struct image_settings *);
+/* The two gradients below may each rearrange theirs. Doing it first spares one copy. */
+const struct view *op_conv_arrange_gradient(struct frame *, const struct view *gradient,
+                                            const struct image_settings *);
 const struct view *op_conv_input_gradient(struct frame *, const struct view *gradient,
                                           const struct view *weight, const struct layout *input,
                                           const struct image_settings *);

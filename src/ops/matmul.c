@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "ops/arranging.h"
 #include "ops/creation.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
@@ -69,6 +70,15 @@ static bool is_plain_row(const struct view *row, ag_dtype dtype, int64_t columns
 
 static const struct view *anchored_product(struct frame *frame, const struct view *left,
                                            const struct view *right, struct ending *ending) {
+    /* A copy pays if each of its elements takes part in this many products. */
+    enum { WORTH_ALIGNING = 256 };
+    if (suits_matrix_units(left) && size_from_end(right, 1) >= WORTH_ALIGNING)
+        left = op_with_aligned_lines(frame, left);
+    if (suits_matrix_units(right) && size_from_end(left, 2) >= WORTH_ALIGNING)
+        right = op_with_aligned_lines(frame, right);
+    if (frame_failed(frame))
+        return &failed_view;
+
     const int64_t *sizes = left->layout.sizes;
     struct layout shape = {4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
     struct record record = {
@@ -87,9 +97,12 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         ending->row = NULL;
     }
     const struct view *result =
-        op_empty(frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
+        (record.operation.claimed && suits_matrix_units(left) ? op_empty_aligned : op_empty)(
+            frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
     record.operands[record.operation.input_count] = result;
-    return frame_failed(frame) ? result : frame_check(frame, primitive_anchor(&record), result);
+    if (frame_failed(frame))
+        return &failed_view;
+    return op_contiguous(frame, frame_check(frame, primitive_anchor(&record), result));
 }
 
 static const struct view *multiply_matrices(struct frame *frame, const struct view *left,

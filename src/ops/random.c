@@ -40,6 +40,11 @@ const struct view *op_random_integers(struct frame *frame, const struct generato
     return OP(frame, add, OP(frame, unsigned_remainder, bits, INTEGER(range)), INTEGER(low));
 }
 
+const struct view *op_random_words(struct frame *frame, const struct generator *generator,
+                                   const struct layout *shape) {
+    return op_cast(frame, draw(frame, generator, FUNCTION_random_bits, shape), AG_INT32);
+}
+
 static const struct view *unit_uniform(struct frame *frame, const struct generator *generator,
                                        ag_dtype dtype, const struct layout *shape) {
     if (dtype != AG_FLOAT64)

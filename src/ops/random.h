@@ -23,6 +23,9 @@ const struct view *op_normal(struct frame *, const struct generator *, ag_dtype,
 /* int64, in [low, high) */
 const struct view *op_random_integers(struct frame *, const struct generator *,
                                       const struct layout *shape, int64_t low, int64_t high);
+/* int32, with every bit random */
+const struct view *op_random_words(struct frame *, const struct generator *,
+                                   const struct layout *shape);
 /* bool */
 const struct view *op_bernoulli(struct frame *, const struct generator *,
                                 const struct layout *shape, double probability);

@@ -3,6 +3,7 @@
 #include "routes/routes.h"
 
 #include "base/arithmetic.h"
+#include "ops/attention.h"
 #include "ops/creation.h"
 #include "ops/matmul.h"
 #include "ops/pointwise.h"
@@ -114,6 +115,28 @@ static bool check_bfloat16_tiles(struct frame *frame, struct stream *stream) {
     return check_product(frame, stream, AG_BFLOAT16, 72);
 }
 
+/* Each query picks out one key by far, and so gets that key's value. */
+static bool check_tile_items(struct frame *frame, struct stream *stream) {
+    enum { SIDE = 16 };
+    float operands[3][SIDE][SIDE] = {0}, expected[SIDE][SIDE];
+    for (int i = 0; i < SIDE; i++) {
+        int picked = (5 * i + 3) % SIDE;
+        operands[0][i][picked] = operands[1][i][i] = 16;
+        for (int j = 0; j < SIDE; j++)
+            expected[i][j] = operands[2][picked][j] = (float)(1 + SIDE * picked + j);
+    }
+    const struct view *all =
+        op_cast(frame,
+                op_from_host(frame, stream, AG_FLOAT32,
+                             &(struct layout){5, 0, {3, 1, 1, SIDE, SIDE}, {0}}, operands),
+                AG_FLOAT16);
+    struct attention attention = {op_slice(frame, all, (struct slice){0, 0}),
+                                  op_slice(frame, all, (struct slice){0, 1}),
+                                  op_slice(frame, all, (struct slice){0, 2}), .scale = 1};
+    op_attention(frame, &attention);
+    return EQUALS(op_cast(frame, attention.result, AG_FLOAT32), expected);
+}
+
 static bool check_library(struct frame *frame, struct stream *stream) {
     return check_product(frame, stream, AG_FLOAT32, 768);
 }
@@ -135,6 +158,7 @@ static const struct check checks[] = {
     {"float64", check_float64, CAN(FLOAT64), false},
     {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
     {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},
+    {"attention on matrix tiles", check_tile_items, CAN(TILE_ITEMS), false},
     {"the vendor's matmul", check_library, CAN(LIBRARY), false},
 };
 
@@ -160,5 +184,6 @@ ag_status self_test(struct stream *stream, capability_set *failed) {
             TRY(try_check(stream, check, proven));
     }
     *failed = claimed & (capability_set)~proven;
-    return stream_set_capabilities(stream, proven, false);
+    TRY(stream_set_capabilities(stream, proven, false));
+    return stream_forget_memory(stream);
 }

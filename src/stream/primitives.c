@@ -57,8 +57,8 @@ static bool overlaps_unevenly(const struct view *output, const struct view *inpu
 
 /* Narrows every operand to the last position of each dimension in which the output repeats. */
 static void keep_last_repeats(struct record *record, const struct layout *output,
-                              struct view narrowed[MAX_RECORD_OPERANDS]) {
-    for (int i = 0; i < MAX_RECORD_OPERANDS && record->operands[i]; i++) {
+                              struct view narrowed[MAX_FUSING_OPERANDS]) {
+    for (int i = 0; i < MAX_FUSING_OPERANDS && record->operands[i]; i++) {
         view_copy(&narrowed[i], record->operands[i]);
         struct layout *layout = &narrowed[i].layout;
         for (int d = 0; d < layout->rank; d++) {
@@ -73,7 +73,7 @@ static void keep_last_repeats(struct record *record, const struct layout *output
 
 static ag_status append_map(struct record record, const struct view *output) {
     struct stream *stream = view_stream(output);
-    struct view narrowed[MAX_RECORD_OPERANDS];
+    struct view narrowed[MAX_FUSING_OPERANDS];
     record.operands[record.operation.input_count] = output;
     if (layout_repeats(&output->layout))
         keep_last_repeats(&record, &output->layout, narrowed);
@@ -163,8 +163,8 @@ static ag_status append_summation(struct record record, const struct summation *
 
     struct view partial;
     view_copy(&partial, output);
-    layout_insert_dimension(&partial.layout, 0, splits, 0);
-    layout_make_contiguous(&partial.layout);
+    layout_make_dense_like(&partial.layout, &output->layout);
+    layout_insert_dimension(&partial.layout, 0, splits, view_count(output));
     TRY(view_allocate(&partial, stream));
     *output_operand = &partial;
     ag_status status = stream_append(stream, &record, work);

@@ -273,6 +273,12 @@ ag_status stream_empty_cache(struct stream *stream) {
     return status;
 }
 
+ag_status stream_forget_memory(struct stream *stream) {
+    TRY(stream_empty_cache(stream));
+    stream->worker.executor.allocator.peak_bytes = 0;
+    return AG_OK;
+}
+
 static ag_status forget_plans(struct stream *stream) {
     ag_status status = flush_and_wait(stream);
     while (stream->plans.count)

@@ -36,6 +36,8 @@ ag_status stream_flush_if_due(struct stream *stream);
 
 ag_status stream_wait(struct stream *stream);
 ag_status stream_empty_cache(struct stream *stream);
+/* The same, and the peak starts again. */
+ag_status stream_forget_memory(struct stream *stream);
 
 /* The fault code for a gather, by which a bad index is later reported. */
 uint32_t stream_fault_code(struct stream *stream, const char *name, int64_t extent);

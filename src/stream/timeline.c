@@ -33,7 +33,7 @@ static int64_t bytes_moved(const struct group *group) {
     int64_t bytes = 0;
     for (int i = 0; i < group->operand_count; i++) {
         const struct operand *operand = &group->operands[i];
-        bool anchored = i < anchor_input_count(&group->operation);
+        bool anchored = i < group->layout_count;
         int64_t count = 1;
         for (int d = 0; d < (anchored ? IMAGE_RANK : group->domain.rank); d++)
             if (anchored ? group->anchor_inputs[i].strides[d] : operand->strides[d])
@@ -51,6 +51,8 @@ static void write_arguments(struct text *text, const struct group *group) {
     if (is_contraction(group->operation.primitive))
         sizes =
             contraction_summation(&group->operation, group->anchor_inputs, group->anchor_result);
+    if (is_attention(group->operation.primitive))
+        sizes = attention_summation(&group->operation, group->anchor_inputs);
     text_append(text,
                 "\"batches\":%" PRId64 ",\"rows\":%" PRId64 ",\"columns\":%" PRId64
                 ",\"depth\":%" PRId64 ",\"bytes\":%" PRId64 ",\"flops\":%" PRId64,

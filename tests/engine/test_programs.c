@@ -9,7 +9,7 @@ enum { VARIABLES = 8, STATEMENTS = 90, MOST_ELEMENTS = 1 << 17, ROUNDS = 3, MARG
  * `offsets` decides where windows lie. Each draw is a statement of its own, since C leaves the
  * order of arguments open. */
 struct program {
-    struct generator structure, offsets;
+    struct draws structure, offsets;
     double scalar;
     int newest;
     ag_tensor *variables[VARIABLES];

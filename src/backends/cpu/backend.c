@@ -96,8 +96,10 @@ static ag_status launch(struct backend *backend, void *prepared, const struct bi
     for (int i = 0; i < job.group->operand_count; i++)
         job.addresses[i] = pointer_of(operands[i]);
     enum primitive primitive = job.group->operation.primitive;
-    if (is_anchor(primitive))
+    if (job.group->layout_count)
         TRY(widen_inputs(&job));
+    if (is_attention(primitive))
+        return run_attention(&job);
     switch (primitive) {
     case PRIMITIVE_MAP:
         return run_map(&job);

@@ -70,7 +70,8 @@ ag_status run_map(const struct job *job);
 ag_status run_reduction(const struct job *job);
 int reduction_splits(const struct summation *summation, bool down_columns);
 
-/* matmul.c, conv.c, pooling.c and sorted.c */
+/* attention.c, matmul.c, conv.c, pooling.c and sorted.c */
+ag_status run_attention(const struct job *job);
 ag_status run_matmul(const struct job *job);
 ag_status run_conv(const struct job *job);
 int conv_splits(const struct cpu *cpu, const struct summation *summation);

@@ -1,4 +1,5 @@
-/* An anchor's loops read float32, so inputs of a narrower float are widened first. */
+/* The loops of anchors and attention read float32, so inputs of a narrower float are widened first.
+ */
 #include "backends/cpu/machine.h"
 
 #include "base/arithmetic.h"
@@ -25,8 +26,10 @@ static void widening_task(void *context, int64_t task, int thread) {
 
 ag_status widen_inputs(struct job *job) {
     const struct group *group = job->group;
-    int64_t starts[MAX_INPUTS + 1] = {0};
-    int inputs = anchor_input_count(&group->operation);
+    int64_t starts[MAX_RECORD_OPERANDS + 1] = {0};
+    int inputs = 0;
+    while (inputs < group->layout_count && group->operands[inputs].read)
+        inputs++;
     for (int i = 0; i < inputs; i++)
         starts[i + 1] =
             starts[i] + (group->operands[i].dtype == AG_INT16 ? operand_span(group, i) : 0);

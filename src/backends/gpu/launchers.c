@@ -25,6 +25,10 @@ struct launcher {
 /* The most that one thread may have to loop, where the work cannot be split. */
 static int64_t unsplit_rounds(const struct group *group) {
     const struct operation *operation = &group->operation;
+    if (is_attention(operation->primitive)) {
+        struct summation sizes = attention_summation(operation, group->anchor_inputs);
+        return sizes.columns * (2 + sizes.depth / 64);
+    }
     if (operation->primitive == PRIMITIVE_SCATTER_ADD)
         return layout_count(&group->anchor_inputs[0]);
     return is_pool(operation->primitive)

@@ -110,6 +110,17 @@ static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side)
     return found;
 }
 
+/* See the prelude. */
+static bool has_known_tiles(struct vulkan *vulkan) {
+    VkPhysicalDeviceDriverProperties driver = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+    vulkan_query_properties(vulkan, &driver);
+    const struct gpu_limits *limits = &vulkan->gpu.limits;
+    return limits->matrix_side == 16
+               ? driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY
+               : driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && limits->subgroup == 8;
+}
+
 static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *wishes,
                                           VkDeviceCreateInfo *request) {
     wishes->matrices.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR;
@@ -130,7 +141,8 @@ static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *
     if (!wishes->bfloat16.shaderBFloat16CooperativeMatrix)
         units &= CAN(FLOAT16_TILES);
 #endif
-    return units & spirv_matrix_units();
+    units &= spirv_matrix_units();
+    return units && has_known_tiles(vulkan) ? units | CAN(TILE_ITEMS) : units;
 }
 
 #endif

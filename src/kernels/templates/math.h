@@ -295,6 +295,15 @@ FUNCTION u64 philox(u64 key, u64 counter) {
 /* In [0, 1) */
 FUNCTION f32 unit_interval(u32 bits) { return f32(i32(bits >> 8)) * (1.0f / 16777216.0f); }
 
+/* 0, or 1 / (1 - dropout). Philox is too dear for every weight of attention, so it seeds each row,
+ * and Wellons's integer hash goes on from there. */
+FUNCTION f32 share_after_dropout(u32 seed, u32 position, f32 dropout) {
+    u32 bits = seed + position * 0x9e3779b9u;
+    bits = (bits ^ bits >> 16) * 0x7feb352du;
+    bits = (bits ^ bits >> 15) * 0x846ca68bu;
+    return i32(bits >> 8) >= i32(dropout * 16777216.0f) ? quotient(1.0f, 1.0f - dropout) : 0.0f;
+}
+
 /* Box and Muller's transform */
 FUNCTION f32 standard_normal(u64 bits) {
     f32 radius = square_root(-2.0f * logarithm(1.0f - unit_interval(u32(bits))));

@@ -5,7 +5,7 @@ struct dimension {
     enum axis axis;
     int64_t size;
     int64_t nesting; /* within an axis, larger is further out; ties keep their order */
-    int64_t strides[MAX_RECORD_OPERANDS];
+    int64_t strides[MAX_FUSING_OPERANDS];
 };
 
 struct dimension_list {
@@ -105,6 +105,8 @@ static void list_anchor(struct dimension_list *list, const struct queued_record 
 }
 
 void graph_set_domain(struct node *node, const struct queued_record *record) {
+    if (is_attention(node->operation.primitive))
+        return;
     struct dimension_list list;
     list.count = 0;
     if (is_anchor(node->operation.primitive))
@@ -115,7 +117,7 @@ void graph_set_domain(struct node *node, const struct queued_record *record) {
         list_map(&list, node, record);
 
     struct domain *domain = &node->cluster->domain;
-    int64_t *strides[MAX_RECORD_OPERANDS];
+    int64_t *strides[MAX_FUSING_OPERANDS];
     for (int i = 0; i < node->access_count; i++)
         strides[i] = node->accesses[i].strides;
     domain->rank = list.count;

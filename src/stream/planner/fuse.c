@@ -156,7 +156,7 @@ void graph_fuse(struct graph *graph, int max_operands) {
         int count = 0;
         for (int i = 0; i < node->operation.input_count; i++) {
             const struct access *read = &node->accesses[i];
-            if (!read->producer)
+            if (!read->producer || read->opaque)
                 continue;
             int place = count++;
             for (; place > 0 && reads[place - 1]->producer->node < read->producer->node; place--)

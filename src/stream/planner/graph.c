@@ -2,6 +2,8 @@
 
 static bool is_opaque(const struct queued_record *record, int position) {
     const struct operation *operation = &record->operation;
+    if (is_attention(operation->primitive))
+        return true;
     if (position >= operation->input_count)
         return (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
                layout_may_overlap_itself(&record->operands[position].layout);
@@ -59,16 +61,17 @@ static bool add_hazards(struct graph *graph, struct access *access, struct acces
     return true;
 }
 
-static bool keep_anchor_layouts(struct graph *graph, struct node *node,
-                                const struct queued_record *record) {
-    int inputs = node->operation.input_count;
-    node->anchor_layouts = arena_allocate(&graph->arena, (size_t)inputs + 1, sizeof(struct layout));
-    if (!node->anchor_layouts)
+static bool keep_layouts(struct graph *graph, struct node *node,
+                         const struct queued_record *record) {
+    node->layouts =
+        arena_allocate(&graph->arena, (size_t)node->access_count, sizeof(struct layout));
+    if (!node->layouts)
         return false;
-    for (int i = 0; i <= inputs; i++)
-        layout_copy(&node->anchor_layouts[i], &record->operands[i].layout);
+    for (int i = 0; i < node->access_count; i++)
+        if (record->operands[i].kind == VIEW_MEMORY)
+            layout_copy(&node->layouts[node->layout_count++], &record->operands[i].layout);
     if (node->operation.splits > 1)
-        layout_remove_dimension(&node->anchor_layouts[inputs], 0);
+        layout_remove_dimension(&node->layouts[node->operation.input_count], 0);
     return true;
 }
 
@@ -96,7 +99,8 @@ static bool add_node(struct graph *graph, struct node *node, const struct queued
     }
     cluster->location_count = cluster->operand_count;
     graph_set_domain(node, record);
-    return !is_anchor(node->operation.primitive) || keep_anchor_layouts(graph, node, record);
+    enum primitive primitive = node->operation.primitive;
+    return !(is_anchor(primitive) || is_attention(primitive)) || keep_layouts(graph, node, record);
 }
 
 ag_status graph_build(struct graph *graph, const struct queue *queue) {

@@ -31,7 +31,8 @@ struct node {
     struct operation operation;
     int access_count;
     struct access *accesses;
-    struct layout *anchor_layouts; /* the inputs, then the result */
+    int layout_count;
+    struct layout *layouts; /* of the operands of an anchor or of attention */
     struct edge *dependents;
     struct cluster *cluster;
     struct node *next_member; /* in program order */

@@ -274,7 +274,8 @@ static void write_records(struct writer *writer) {
     write_stores(writer);
 }
 
-static void write_transfer(struct writer *writer) {
+/* For a transfer or attention, which has no program. */
+static void list_operands(struct writer *writer) {
     FOR_EACH_ACCESS (access, writer->cluster) {
         if (access->kind == VIEW_NUMBER)
             writer->scalars[writer->scalar_count++] = access->number;
@@ -305,6 +306,20 @@ static int assign_passes(struct instruction *instructions, int count) {
     return passes;
 }
 
+static ag_status keep_layouts(const struct node *leader, struct arena *arena, struct group *group) {
+    if (!leader->layouts)
+        return AG_OK;
+    group->operation = leader->operation;
+    group->anchor_inputs =
+        arena_copy(arena, leader->layouts, (size_t)leader->layout_count, sizeof(struct layout));
+    if (!group->anchor_inputs)
+        return FAIL_HOST_MEMORY();
+    bool anchored = is_anchor(group->operation.primitive);
+    group->layout_count = anchored ? anchor_input_count(&group->operation) : leader->layout_count;
+    group->anchor_result = anchored ? &group->anchor_inputs[group->operation.input_count] : NULL;
+    return AG_OK;
+}
+
 static ag_status list_records(const struct cluster *cluster, struct arena *arena,
                               struct step *step) {
     int *records = arena_allocate(arena, (size_t)cluster->member_count, sizeof *records);
@@ -325,22 +340,14 @@ ag_status graph_write_step(const struct graph *graph, const struct cluster *clus
     writer.location_count = writer.operand_count = writer.scalar_count = 0;
     writer.instruction_count = 0;
     enum primitive primitive = cluster_primitive(cluster);
-    if (is_transfer(primitive))
-        write_transfer(&writer);
+    if (is_transfer(primitive) || is_attention(primitive))
+        list_operands(&writer);
     else
         write_records(&writer);
 
     struct group *group = &step->group;
     group->operation = (struct operation){.primitive = primitive, .splits = 1};
-    if (is_anchor(primitive)) {
-        int inputs = cluster->leader->operation.input_count;
-        group->operation = cluster->leader->operation;
-        group->anchor_inputs = arena_copy(arena, cluster->leader->anchor_layouts,
-                                          (size_t)inputs + 1, sizeof(struct layout));
-        if (!group->anchor_inputs)
-            return FAIL_HOST_MEMORY();
-        group->anchor_result = &group->anchor_inputs[inputs];
-    }
+    TRY(keep_layouts(cluster->leader, arena, group));
     group->operation.splits = cluster->leader->operation.splits;
     group->down_columns = cluster->down_columns;
 

@@ -1,9 +1,9 @@
 #include "random.h"
 
-static struct generator shared;
+static struct draws shared;
 
 /* SplitMix64 (Steele, Lea and Flood, 2014) */
-int64_t next_below(struct generator *generator, int64_t limit) {
+int64_t next_below(struct draws *generator, int64_t limit) {
     uint64_t bits = generator->state += 0x9e3779b97f4a7c15;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;

@@ -4,11 +4,11 @@
 
 #include <stdint.h>
 
-struct generator {
+struct draws {
     uint64_t state;
 };
 
-int64_t next_below(struct generator *generator, int64_t limit);
+int64_t next_below(struct draws *generator, int64_t limit);
 
 /* These draw from one generator, which restarts for each test. */
 int64_t draw_below(int64_t limit);

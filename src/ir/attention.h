@@ -1,0 +1,39 @@
+/* The operands of the attention primitives, which are all [batch, heads, length, width]. */
+#ifndef ANYGPU_IR_ATTENTION_H
+#define ANYGPU_IR_ATTENTION_H
+
+#include "ir/primitive.h"
+
+enum { ATTENTION_CAUSAL = 1, ATTENTION_BIASED = 2, ATTENTION_DROPS = 4 };
+enum { MAX_HEAD_WIDTH = 256 };
+
+/* The first three operands. Several heads of queries may share one of keys and values. */
+enum { QUERY, KEY, VALUE };
+/* The scalars, which come after the other inputs. */
+enum { ATTENTION_SCALE, ATTENTION_DROPOUT };
+
+/* Where the rest are, or -1. They are in this order. */
+struct attention_operands {
+    int bias;       /* [batch, heads, queries, keys], of the inputs' dtype or float32 */
+    int seeds;      /* int32 bits for each query's dropout */
+    int gradient;   /* of the result */
+    int means;      /* float32: each query's result times its gradient */
+    int statistics; /* two float32 for each query, which attention writes and its gradients read:
+                     * its highest score, and the inverse of its shares' total */
+    int result;     /* attention's or the query's gradient; or the key's, then the value's */
+};
+
+static inline struct attention_operands attention_operands(enum primitive primitive, int features) {
+    bool backward = primitive != PRIMITIVE_ATTENTION;
+    struct attention_operands operands;
+    int next = VALUE + 1;
+    operands.bias = features & ATTENTION_BIASED ? next++ : -1;
+    operands.seeds = features & ATTENTION_DROPS ? next++ : -1;
+    operands.gradient = backward ? next++ : -1;
+    operands.means = backward ? next++ : -1;
+    operands.statistics = next++;
+    operands.result = next;
+    return operands;
+}
+
+#endif

@@ -1,0 +1,202 @@
+/* Attention and its gradients against their formulas, worked out in double. */
+#include "support/arrays.h"
+
+#include "autograd/tensor.h"
+#include "ops/attention.h"
+#include "ops/creation.h"
+#include "routes/routes.h"
+
+enum mask { UNMASKED, CAUSAL, BIASED };
+
+struct problem {
+    int64_t batch, heads, shared_heads, queries, keys, width, value_width;
+    enum mask mask;
+    enum placement placement;
+    double dropout;
+};
+
+enum { QUERY, KEY, VALUE, RESULT, PARTS };
+
+/* Of each part: its values, and its gradient. */
+struct solution {
+    struct array values[PARTS], gradients[PARTS], bias, kept;
+};
+
+static const double scale = 0.3;
+
+static double dot(const double *left, const double *right, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += left[i] * right[i];
+    return sum;
+}
+
+static void add_multiple(double *sum, const double *row, double factor, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        sum[i] += factor * row[i];
+}
+
+static void solve_query(const struct problem *problem, const struct solution *solution,
+                        int64_t image, int64_t head, int64_t query) {
+    int64_t shared = head / (problem->heads / problem->shared_heads);
+    int64_t keys = problem->mask == CAUSAL ? smaller(query + 1, problem->keys) : problem->keys;
+#define OWN(arrays, part) element(solution->arrays[part], image, head, query, 0)
+#define OTHER(arrays, part) element(solution->arrays[part], image, shared, key, 0)
+    double *weights = scratch(keys, sizeof(double)), *slopes = scratch(keys, sizeof(double));
+    const double *kept = element(solution->kept, image, head, query, 0);
+    double total = 0, mean = 0;
+    for (int64_t key = 0; key < keys; key++)
+        total += weights[key] =
+            exp(scale * dot(OWN(values, QUERY), OTHER(values, KEY), problem->width) +
+                *element(solution->bias, image, 0, query, key));
+    for (int64_t key = 0; key < keys && total > 0; key++) {
+        weights[key] /= total;
+        slopes[key] =
+            kept[key] * dot(OWN(gradients, RESULT), OTHER(values, VALUE), problem->value_width);
+        mean += weights[key] * slopes[key];
+    }
+    for (int64_t key = 0; key < keys; key++) {
+        double weight = weights[key] * kept[key],
+               slope = scale * weights[key] * (slopes[key] - mean);
+        add_multiple(OWN(values, RESULT), OTHER(values, VALUE), weight, problem->value_width);
+        add_multiple(OTHER(gradients, VALUE), OWN(gradients, RESULT), weight, problem->value_width);
+        add_multiple(OWN(gradients, QUERY), OTHER(values, KEY), slope, problem->width);
+        add_multiple(OTHER(gradients, KEY), OWN(values, QUERY), slope, problem->width);
+    }
+}
+
+/* Eighths, which every dtype holds exactly. */
+static struct array random_eighths(struct shape shape) {
+    struct array array = random_integers(shape, -8, 8);
+    for (int64_t i = 0; i < array.count; i++)
+        array.values[i] /= 8;
+    return array;
+}
+
+static void repeat_draw(void *state, int64_t count, uint64_t *seed, uint64_t *first) {
+    (void)state, (void)count;
+    *seed = 7;
+    *first = 0;
+}
+
+static struct array contents(struct frame *frame, const struct view *view) {
+    const int64_t *sizes = view->layout.sizes;
+    struct array array = zeros(SHAPE(sizes[0], sizes[1], sizes[2], sizes[3]));
+    float *floats = scratch(array.count, sizeof(float));
+    op_to_host(frame, floats, op_cast(frame, view, AG_FLOAT32));
+    for (int64_t i = 0; i < array.count; i++)
+        array.values[i] = floats[i];
+    return array;
+}
+
+/* With equal scores and values that are the identity, the result is the dropout's mask. */
+static struct array find_kept(const struct problem *problem, const struct generator *generator) {
+    struct array kept =
+        zeros(SHAPE(problem->batch, problem->heads, problem->queries, problem->keys));
+    for (int64_t i = 0; i < kept.count; i++)
+        kept.values[i] = 1;
+    if (problem->dropout == 0)
+        return kept;
+    struct array identity = zeros(SHAPE(problem->batch, 1, problem->keys, problem->keys));
+    for (int64_t i = 0; i < identity.count; i++)
+        identity.values[i] = i % problem->keys == i / problem->keys % problem->keys;
+    struct attention attention = {
+        &upload(zeros(SHAPE(problem->batch, problem->heads, problem->queries, 1)))->view,
+        &upload(zeros(SHAPE(problem->batch, 1, problem->keys, 1)))->view, &upload(identity)->view,
+        .dropout = problem->dropout, .generator = generator};
+    struct frame frame;
+    frame_open(&frame, "attention");
+    op_attention(&frame, &attention);
+    kept = contents(&frame, attention.result);
+    assert_ok(frame_close(&frame));
+    double dropped = 0;
+    for (int64_t i = 0; i < kept.count; i++) {
+        dropped += kept.values[i] == 0;
+        kept.values[i] = (kept.values[i] != 0) / (1 - problem->dropout);
+    }
+    double expected = problem->dropout * (double)kept.count;
+    CHECK(fabs(dropped - expected) < 4 * sqrt(expected), "%g are dropped, not %g", dropped,
+          expected);
+    return kept;
+}
+
+static struct solution solve(const struct problem *problem, const struct generator *generator) {
+    const struct shape shapes[PARTS] = {
+        SHAPE(problem->batch, problem->heads, problem->queries, problem->width),
+        SHAPE(problem->batch, problem->shared_heads, problem->keys, problem->width),
+        SHAPE(problem->batch, problem->shared_heads, problem->keys, problem->value_width),
+        SHAPE(problem->batch, problem->heads, problem->queries, problem->value_width)};
+    struct solution solution = {.kept = find_kept(problem, generator)};
+    for (int part = 0; part < PARTS; part++) {
+        solution.values[part] = part == RESULT ? zeros(shapes[part]) : random_eighths(shapes[part]);
+        solution.gradients[part] =
+            part == RESULT ? random_eighths(shapes[part]) : zeros(shapes[part]);
+    }
+    struct shape scores = SHAPE(problem->batch, 1, problem->queries, problem->keys);
+    solution.bias = problem->mask == BIASED ? random_eighths(scores) : zeros(scores);
+    for (int64_t i = 0; problem->mask == BIASED && i < solution.bias.count; i++)
+        if (i < problem->keys || i % 5 == 0) /* the first query sees nothing */
+            solution.bias.values[i] = -INFINITY;
+    for (int64_t i = 0; i < problem->batch * problem->heads * problem->queries; i++)
+        solve_query(problem, &solution, i / problem->queries / problem->heads,
+                    i / problem->queries % problem->heads, i % problem->queries);
+    return solution;
+}
+
+static void check_problems(const struct problem *problems, int count, ag_dtype dtype,
+                           double tolerance) {
+    struct generator generator = {device->stream, repeat_draw};
+    for (const struct problem *problem = problems; problem < problems + count; problem++) {
+        struct solution solution = solve(problem, &generator);
+#define PLACED(array) (&place(array, dtype, problem->placement)->view)
+        struct attention attention = {PLACED(solution.values[QUERY]),
+                                      PLACED(solution.values[KEY]),
+                                      PLACED(solution.values[VALUE]),
+                                      problem->mask == BIASED ? PLACED(solution.bias) : NULL,
+                                      scale,
+                                      problem->dropout,
+                                      problem->mask == CAUSAL,
+                                      &generator};
+        struct frame frame;
+        frame_open(&frame, "attention");
+        const struct view *results[PARTS];
+        op_attention(&frame, &attention);
+        op_attention_gradients(&frame, &attention, PLACED(solution.gradients[RESULT]),
+                               (bool[]){true, true, true}, results);
+        results[RESULT] = attention.result;
+        struct array actual[PARTS];
+        for (int part = 0; part < PARTS && !frame_failed(&frame); part++)
+            actual[part] = contents(&frame, results[part]);
+        assert_ok(frame_close(&frame));
+        for (int part = RESULT; part >= QUERY; part--) {
+            name_case("problem %d, part %d", (int)(problem - problems), part);
+            assert_close(upload(actual[part]),
+                         part == RESULT ? solution.values[part] : solution.gradients[part],
+                         tolerance);
+        }
+    }
+}
+
+static const struct problem common[] = {
+    {2, 4, 2, 150, 150, 16, 16, CAUSAL, CONTIGUOUS, 0.25},
+    {2, 2, 2, 37, 70, 21, 10, BIASED, TRANSPOSED},
+};
+
+TEST(float32) { check_problems(common, LENGTH(common), AG_FLOAT32, 2e-6); }
+
+/* The weights and slopes may be rounded, and the results are. */
+TEST(float16) { check_problems(common, LENGTH(common), AG_FLOAT16, 2e-3); }
+
+static const struct problem unusual[] = {
+    {1, 3, 1, 1, 300, 64, 64, UNMASKED},
+    {1, 2, 2, 20, 290, 40, 40, CAUSAL, OFFSET},
+    {1, 1, 1, 270, 33, 80, 72, CAUSAL},
+    {1, 1, 1, 40, 50, 256, 256, UNMASKED},
+};
+
+TEST(wide_heads_and_uneven_lengths) {
+    check_problems(unusual, LENGTH(unusual), AG_FLOAT16, 4e-3);
+    check_problems(unusual + 2, 1, AG_BFLOAT16, 3e-2);
+}
+
+SUITE(CASE(float32), CASE(float16), CASE(wide_heads_and_uneven_lengths))

@@ -49,12 +49,11 @@ static ag_status find_default(struct examination *examination) {
     TRY(status);
     for (int i = 0; i < examination->findings.count; i++) {
         const struct finding *finding = &examination->findings.items[i];
-        if (finding->device != device)
-            continue;
-        if (!finding->ok)
-            return FAIL(AG_DEVICE_FAILURE, "%s: %s", device->name, finding->reason);
-        examination->chosen = finding;
-        return AG_OK;
+        if (finding->device == device) {
+            examination->chosen = finding;
+            return finding->ok ? AG_OK
+                               : FAIL(AG_DEVICE_FAILURE, "%s: %s", device->name, finding->reason);
+        }
     }
     return FAIL(AG_DEVICE_FAILURE, "%s opened only at the second attempt", device->name);
 }

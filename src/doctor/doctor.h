@@ -22,7 +22,7 @@ struct finding {
 
 struct examination {
     ARRAY(struct finding) findings; /* in order of preference */
-    const struct finding *chosen;   /* the default, or NULL if there is none that works */
+    const struct finding *chosen;   /* the default, which may not work; NULL if none opens */
     struct failure default_failure;
 };
 

@@ -65,7 +65,7 @@ void write_json(struct text *report, const struct examination *examination) {
     text_append(report, ",\n  \"default_device\": ");
     text_append_json(report, chosen ? chosen->name : NULL);
     text_append(report, ",\n  \"error\": ");
-    text_append_json(report, chosen ? NULL : examination->default_failure.message);
+    text_append_json(report, chosen && chosen->ok ? NULL : examination->default_failure.message);
     text_append(report, ",\n  \"routes\": [");
     for (int i = 0; i < examination->findings.count; i++) {
         text_append(report, "%s\n", i ? "," : "");

@@ -122,9 +122,11 @@ void write_prose(struct text *report, const struct examination *examination) {
     }
 
     text_append(report, "\n");
-    if (examination->chosen)
-        write_row(report, "default", "%s%s", examination->chosen->name,
-                  environment_text("ANYGPU_DEVICE") ? ", as ANYGPU_DEVICE asks" : "");
+    const struct finding *chosen = examination->chosen;
+    if (chosen)
+        write_row(report, "default", "%s%s%s", chosen->name,
+                  environment_text("ANYGPU_DEVICE") ? ", as ANYGPU_DEVICE asks" : "",
+                  chosen->ok ? "" : ", but it is unusable; set ANYGPU_DEVICE to another device");
     else
         write_row(report, "default", "none: %s", examination->default_failure.message);
 }

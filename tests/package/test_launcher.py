@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 
 import pytest
 
@@ -93,8 +94,13 @@ def test_the_first_line_says_why_there_is_no_gpu_and_the_last_counts(launch, tmp
     (tmp_path / "a.py").write_text(FALLS_BACK)
     no_driver = dict.fromkeys(["VK_ICD_FILENAMES", "VK_DRIVER_FILES"], tmp_path / "absent.json")
     result = launch("a.py", ANYGPU_DEVICE=None, ANYGPU_FALLBACK="quiet", **no_driver)
-    assert [line for line in own_lines(result) if line.startswith("anygpu")] == []
-    assert "no GPU is usable: no Vulkan 1.2 driver was found" in result.stderr
+    assert sum(line.startswith("anygpu") for line in result.stderr.splitlines()) == 2
+    if sys.platform == "darwin":  # Metal cannot be taken from a Mac
+        assert "by the metal route" in result.stderr
+    else:
+        assert result.stderr.startswith(FIRST)
+        assert "no GPU is usable: no Vulkan 1.2 driver was found" in result.stderr
+    assert re.fullmatch(SUMMARY, result.stderr.splitlines()[-1])
     assert re.search(r" [1-9]\d* kernels?, 2 CPU fallbacks \(\S*bessel_j0\S* 2\)", result.stderr)
     assert float(re.search(r"peak memory (\S+) MiB", result.stderr)[1]) >= 4
     assert result.returncode == 7

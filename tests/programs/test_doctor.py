@@ -14,9 +14,10 @@ NO_DRIVER["CUDA_VISIBLE_DEVICES"] = ""
 WITHOUT_DRIVERS = "metal" if GPU == "metal" else "cpu"  # Metal cannot be taken from a Mac
 
 
-def doctor(*options, **settings):
+def doctor(*options, quiet=True, **settings):
     result = run([COMMAND, "doctor", *options], os.environ | settings)
-    assert "anygpu:" not in result.stderr  # the report holds what notices would say
+    if quiet:
+        assert "anygpu:" not in result.stderr  # the report holds what notices would say
     return result
 
 

@@ -5,6 +5,7 @@ struct convolution {
     int64_t input[4], weight[4];
     ag_conv2d_options options;
     enum placement placement; /* of every operand */
+    bool channels_last, narrow;
 };
 
 struct operands {
@@ -57,6 +58,13 @@ static void add_output(const struct convolution *conv, const struct operands *va
     values->output.values[position] = total;
 }
 
+static ag_tensor *placed(const struct convolution *conv, struct array array) {
+    ag_tensor *tensor = place(array, conv->narrow ? AG_FLOAT16 : AG_FLOAT32, conv->placement);
+    if (!conv->channels_last || array.shape.rank != 4)
+        return tensor;
+    return ag_transpose(ag_contiguous(ag_transpose(tensor, 1, 3)), 1, 3);
+}
+
 static void check_convolution(const struct convolution *conv) {
     struct shape shape =
         SHAPE(conv->input[0], conv->weight[0], output_size(conv, 0), output_size(conv, 1));
@@ -66,22 +74,22 @@ static void check_convolution(const struct convolution *conv) {
     struct operands gradients = {zeros(values.input.shape), zeros(values.weight.shape),
                                  zeros(values.bias.shape), random_integers(shape, -3, 3)};
 
-    ag_tensor *input = ag_require_grad(place(values.input, AG_FLOAT32, conv->placement));
-    ag_tensor *weight = ag_require_grad(place(values.weight, AG_FLOAT32, conv->placement));
-    ag_tensor *bias = ag_require_grad(place(values.bias, AG_FLOAT32, conv->placement));
+    ag_tensor *input = ag_require_grad(placed(conv, values.input));
+    ag_tensor *weight = ag_require_grad(placed(conv, values.weight));
+    ag_tensor *bias = ag_require_grad(placed(conv, values.bias));
     ag_scope_begin();
     ag_tensor *output = ag_keep(ag_conv2d(input, weight, bias, &conv->options));
-    ag_backward(ag_sum(ag_mul(place(gradients.output, AG_FLOAT32, conv->placement), output), AG_ALL,
-                       false));
+    ag_backward(ag_sum(ag_mul(placed(conv, gradients.output), output), AG_ALL, false));
     assert_ok(ag_scope_end());
 
     for (int64_t position = 0; position < values.output.count; position++)
         add_output(conv, &values, &gradients, position);
-    assert_exact(output, values.output);
+    ag_dtype dtype = ag_dtype_of(output);
+    assert_exact(output, rounded_to(dtype, values.output));
     ag_release(output);
-    assert_exact(ag_grad(input), gradients.input);
-    assert_exact(ag_grad(weight), gradients.weight);
-    assert_exact(ag_grad(bias), gradients.bias);
+    assert_exact(ag_grad(input), rounded_to(dtype, gradients.input));
+    assert_exact(ag_grad(weight), rounded_to(dtype, gradients.weight));
+    assert_exact(ag_grad(bias), rounded_to(dtype, gradients.bias));
 }
 
 static void check_convolutions(const struct convolution *convolutions, int count) {
@@ -111,6 +119,24 @@ TEST(sizes_that_are_cut_into_parts) {
         {{9, 2, 40, 44}, {3, 2, 3, 3}, {.padding = {1, 1}}},
         {{2, 70, 18, 18}, {52, 70, 3, 3}, {.padding = {1, 1}}},
         {{1, 15, 2, 700}, {2, 15, 3, 3}, {.padding = {1, 1}}},
+    };
+    check_convolutions(convolutions, LENGTH(convolutions));
+}
+
+TEST(channels_last) {
+    static const struct convolution convolutions[] = {
+        {{2, 8, 9, 7}, {12, 8, 3, 2}, {{2, 1}, {1, 1}}, .channels_last = true},
+        {{2, 5, 6, 7}, {3, 5, 2, 3}, .channels_last = true},
+    };
+    check_convolutions(convolutions, LENGTH(convolutions));
+}
+
+/* These reach matrix units: with operands rearranged, with channels added, and as they are. */
+TEST(narrow_floats) {
+    static const struct convolution convolutions[] = {
+        {{3, 24, 20, 18}, {40, 24, 3, 3}, {.padding = {1, 1}}, .narrow = true},
+        {{2, 19, 9, 11}, {16, 19, 3, 2}, {{2, 2}, {1, 0}}, OFFSET, .narrow = true},
+        {{2, 34, 7, 6}, {36, 17, 2, 2}, {.groups = 2}, .narrow = true},
     };
     check_convolutions(convolutions, LENGTH(convolutions));
 }
@@ -147,5 +173,5 @@ TEST(random_settings) {
     }
 }
 
-SUITE(CASE(settings_and_placements), CASE(sizes_that_are_cut_into_parts), CASE(empty_operands),
-      CASE(random_settings))
+SUITE(CASE(settings_and_placements), CASE(sizes_that_are_cut_into_parts), CASE(channels_last),
+      CASE(narrow_floats), CASE(empty_operands), CASE(random_settings))

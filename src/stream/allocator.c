@@ -143,10 +143,14 @@ static void trim_bin(struct allocator *allocator, struct block *block) {
     }
 }
 
-ag_status allocator_trim(struct allocator *allocator) {
-    TRY(allocator->backend->functions->wait(allocator->backend));
+void allocator_free_unused(struct allocator *allocator) {
     for (int small = 0; small < 2; small++)
         for (int bin = 0; bin < BIN_COUNT; bin++)
             trim_bin(allocator, allocator->bins[small][bin]);
+}
+
+ag_status allocator_trim(struct allocator *allocator) {
+    TRY(allocator->backend->functions->wait(allocator->backend));
+    allocator_free_unused(allocator);
     return AG_OK;
 }

@@ -25,7 +25,9 @@ struct allocator {
 
 ag_status allocator_take(struct allocator *allocator, int64_t bytes, struct block **taken);
 void allocator_give_back(struct allocator *allocator, struct block *block);
-/* Waits for the device, and returns unused segments to the driver. */
+/* Returns unused segments to the driver. The device must be idle. */
+void allocator_free_unused(struct allocator *allocator);
+/* Waits for the device first. */
 ag_status allocator_trim(struct allocator *allocator);
 
 #endif

@@ -338,7 +338,8 @@ void stream_stop(struct stream *stream) {
 void stream_destroy(struct stream *stream) {
     stream_set_fusion(stream, false); /* evicts the plans */
     stream_stop(stream);
-    stream_empty_cache(stream);
+    if (stream_empty_cache(stream) != AG_OK) /* a device that has failed cannot be waited for */
+        allocator_free_unused(&stream->worker.executor.allocator);
     for (int i = 0; i < BATCH_COUNT; i++) {
         queue_free(&stream->worker.batches[i].queue);
         free(stream->worker.batches[i].garbage.items);

@@ -40,6 +40,8 @@ foreach(template ${templates})
   embed(embedded_${name} ${template})
 endforeach()
 embed(embedded_cuda_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/cuda/prelude.kernel)
+embed(embedded_metal_copy ${CMAKE_CURRENT_SOURCE_DIR}/backends/metal/copy.kernel)
+embed(embedded_metal_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/metal/prelude.kernel)
 embed(embedded_vulkan_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/vulkan/prelude.kernel)
 
 add_library(engine_objects OBJECT ${sources})

@@ -14,6 +14,7 @@ struct backend_request {
 
 ag_status cpu_open(struct backend_request *request, struct backend **opened);
 ag_status cuda_open(struct backend_request *request, struct backend **opened);
+ag_status metal_open(struct backend_request *request, struct backend **opened);
 ag_status vulkan_open(struct backend_request *request, struct backend **opened);
 
 /* Where memory of the CPU back end lies. */

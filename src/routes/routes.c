@@ -10,6 +10,7 @@
 
 /* In order of preference. */
 static const struct route routes[] = {
+    {"metal", metal_open, true},
     {"cuda", cuda_open, true},
     {"vulkan", vulkan_open, true},
     {"cpu", cpu_open, false},

@@ -13,7 +13,7 @@ debian_packages() {
     drivers) echo mesa-vulkan-drivers ;; # AMD, Intel, and lavapipe for the tests
     download) echo curl ca-certificates ;;
     python) echo python3 python3-venv ca-certificates ;;
-    test) echo libcmocka-dev vulkan-validationlayers binutils ;;
+    test) echo libcmocka-dev vulkan-validationlayers binutils clang ;; # for Metal's double
     cross) echo qemu-user libc6-arm64-cross ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
     fashion-mnist) echo dataset-fashion-mnist ;;

@@ -30,17 +30,17 @@ set(vulkan_environment
     VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
 
-# add_runs(route [VARIANT name] SUITES ... [QUICK ...] [QUICK_SANITIZED ...])
+# add_runs(route [MACHINE name] [VARIANT name] SUITES ... [QUICK ...] [QUICK_SANITIZED ...])
 # Suites that the list for this kind of build leaves out are `slow`. Variants: support/variants.c.
 function(add_runs route)
-  cmake_parse_arguments(PARSE_ARGV 1 run "" VARIANT "SUITES;QUICK;QUICK_SANITIZED")
+  cmake_parse_arguments(PARSE_ARGV 1 run "" "VARIANT;MACHINE" "SUITES;QUICK;QUICK_SANITIZED")
   if(ANYGPU_SANITIZE)
     set(run_QUICK ${run_QUICK_SANITIZED})
   endif()
   set(environment ANYGPU_DEVICE=${route} ANYGPU_TEST_VARIANT=${run_VARIANT} ANYGPU_FUSE=1
                   ANYGPU_CACHE=${scratch}/anygpu ${${route}_environment})
   foreach(suite ${run_SUITES})
-    string(JOIN . name ${route} ${suite} ${run_VARIANT})
+    string(JOIN . name ${route} ${run_MACHINE} ${suite} ${run_VARIANT})
     set(labels ${route} sanitize)
     if(NOT suite IN_LIST run_QUICK)
       list(APPEND labels slow)
@@ -83,4 +83,9 @@ if(with_vulkan AND NOT APPLE)
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK losses pooling random)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy matmul conv QUICK matmul)
+endif()
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
+   AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(metal)
 endif()

@@ -15,7 +15,8 @@ def train(folder, **settings):
     result = mnist("--data", folder, "--epochs", 3, "--seed", 1, **settings)
     assert result.returncode == 0, result.stderr
     assert "falls back" not in result.stderr
-    return result.stdout, [float(loss) for loss in re.findall(r"loss (\S+)", result.stdout)]
+    losses = re.findall(r"loss (\S+) .* accuracy", result.stdout)
+    return result.stdout, [float(loss) for loss in losses]
 
 
 @pytest.mark.parametrize(

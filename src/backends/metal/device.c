@@ -6,7 +6,7 @@
 
 enum { FAMILY_APPLE7 = 1007 }; /* the M1 */
 enum { LANGUAGE_2_4 = 2 << 16 | 4, LANGUAGE_3_1 = 3 << 16 | 1 };
-enum { MOST_INLINE_BYTES = 4096 };
+enum { MOST_INLINE_BYTES = 4095 }; /* that setBytes takes */
 
 static id this_process(void) { return SEND(objc.class_named("NSProcessInfo"), process); }
 

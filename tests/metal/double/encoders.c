@@ -4,7 +4,7 @@
 
 enum { SERIAL = 0, CONCURRENT = 1, SCOPE_BUFFERS = 1 };
 /* The strictest of any Mac's. */
-enum { MOST_INLINE_BYTES = 4096, OFFSET_ALIGNMENT = 256, COPY_ALIGNMENT = 4 };
+enum { MOST_INLINE_BYTES = 4095, OFFSET_ALIGNMENT = 256, COPY_ALIGNMENT = 4 };
 
 struct size {
     NSUInteger width, height, depth;
@@ -87,7 +87,7 @@ static void set_buffer(struct encoder *encoder, SEL selector, void *buffer, NSUI
 
 static void set_bytes(struct encoder *encoder, SEL selector, void *bytes, NSUInteger length,
                       NSUInteger slot) {
-    REQUIRE(bytes && length > 0 && length <= MOST_INLINE_BYTES, "%s takes up to 4 KB, not %lu",
+    REQUIRE(bytes && length > 0 && length <= MOST_INLINE_BYTES, "%s takes under 4 KB, not %lu",
             selector, length);
     bind(encoder, selector, (struct binding){.bytes = bytes, .length = length}, slot);
 }

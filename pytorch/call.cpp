@@ -95,15 +95,14 @@ const view *Call::target() {
                : nullptr;
 }
 
-void Call::check_status() {
-    require(state.status() != AG_INVALID_ARGUMENT && state.status() != AG_UNAVAILABLE);
-    check(state.status());
+void Call::check_status(ag_status status) {
+    require(status != AG_INVALID_ARGUMENT && status != AG_UNAVAILABLE);
+    check(status);
 }
 
 at::Tensor Call::new_tensor(const view *result) {
     if (format == c10::MemoryFormat::ChannelsLast && result->layout.rank == 4) {
-        at::Tensor tensor = empty_tensor(c10::IntArrayRef(result->layout.sizes, 4),
-                                         torch_dtype(result->dtype), format);
+        at::Tensor tensor = empty_tensor(sizes_of(result), torch_dtype(result->dtype), format);
         engine->op_copy_into(state, view_of(state, tensor, result->dtype), result);
         check(state.status());
         return tensor;
@@ -122,12 +121,12 @@ void Call::give_value(c10::IValue value) {
 }
 
 Call::Results Call::finish() {
-    check_status();
+    check_status(state.status());
     for (size_t i = 0; i < results.size(); i++) {
         const at::Tensor *output = results[i] ? destination(i) : nullptr;
         if (!output)
             continue;
-        c10::IntArrayRef sizes(results[i]->layout.sizes, results[i]->layout.rank);
+        c10::IntArrayRef sizes = sizes_of(results[i]);
         require(output->device().type() == device_type &&
                 output->scalar_type() == torch_dtype(results[i]->dtype) &&
                 (output->sizes() == sizes || schema.arguments()[destinations[i]].is_out()));
@@ -139,8 +138,7 @@ Call::Results Call::finish() {
         const view *result = results[i];
         const at::Tensor *output = destination(i);
         if (output && result) {
-            at::native::resize_output(*output,
-                                      c10::IntArrayRef(result->layout.sizes, result->layout.rank));
+            at::native::resize_output(*output, sizes_of(result));
             engine->op_copy_into(state, view_of(state, *output, result->dtype), result);
         }
         given.emplace_back(output ? *output : result ? new_tensor(result) : at::Tensor());

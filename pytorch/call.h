@@ -27,6 +27,9 @@ class Call {
             throw Refusal{};
     }
 
+    // Refuses what the engine found invalid or cannot do, and throws for any other failure.
+    static void check_status(ag_status status);
+
     // None where this overload has no such argument.
     const c10::IValue &operator[](std::string_view name) const;
     const c10::IValue &operator[](int position) const { return arguments[position]; }
@@ -62,7 +65,6 @@ class Call {
 
   private:
     const at::Tensor *destination(size_t result) const;
-    void check_status();
     at::Tensor new_tensor(const view *result);
 
     const c10::FunctionSchema &schema;

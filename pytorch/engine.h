@@ -43,6 +43,10 @@ class Frame {
     frame state;
 };
 
+inline c10::IntArrayRef sizes_of(const view *values) {
+    return {values->layout.sizes, static_cast<size_t>(values->layout.rank)};
+}
+
 // Nothing, for the dtypes that the engine can only hold: complex, float8, wide unsigned.
 std::optional<ag_dtype> engine_dtype(c10::ScalarType type);
 c10::ScalarType torch_dtype(ag_dtype dtype);

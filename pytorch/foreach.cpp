@@ -1,5 +1,9 @@
 // The optimizers' operators over lists of tensors: each runs a single tensor's handler in a loop.
 // PyTorch's own loop, which serves the rest, goes through the dispatcher twice for each tensor.
+//
+// They never flush. An optimizer applies one operator to every tensor before the next, so a
+// parameter's whole update is one kernel only if the step is planned together, once its temporaries
+// are gone. The next ordinary operator or wait starts the work, and so does a full queue.
 #include "kernel.h"
 
 namespace anygpu {
@@ -69,22 +73,36 @@ void install_foreach(torch::Library &library) {
                      torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Foreach>(
                          find_operator(listed)->schema(), Kernel::named(single))));
     };
+    auto add_for_scalars = [&](const std::string &name, const std::string &single) {
+        add(name, ".Scalar", single);
+        add(name, ".ScalarList", single);
+    };
     for (std::string form : {"", "_"}) {
         for (const std::string &name : {"add" + form, "sub" + form, "mul" + form, "div" + form}) {
             add(name, ".List", name + ".Tensor");
-            add(name, ".Scalar", name + ".Scalar");
-            add(name, ".ScalarList", name + ".Scalar");
+            add_for_scalars(name, name + ".Scalar");
         }
-        for (const std::string &name : {"addcmul" + form, "addcdiv" + form}) {
-            add(name, ".Scalar", name);
-            add(name, ".ScalarList", name);
+        for (const std::string &name : {"add" + form, "mul" + form, "div" + form})
+            add(name, ".Tensor", name + ".Tensor");
+        for (const std::string &name : {"addcmul" + form, "addcdiv" + form})
+            add_for_scalars(name, name);
+        for (const char *name : {"abs", "neg", "sign", "reciprocal", "sqrt", "rsqrt", "exp", "log"})
+            add(name + form, "", name + form);
+        for (auto [name, bound] : {std::pair{"maximum", "clamp_min"},
+                                   {"clamp_min", "clamp_min"},
+                                   {"minimum", "clamp_max"},
+                                   {"clamp_max", "clamp_max"}}) {
+            add(name + form, ".List", bound + form + ".Tensor");
+            add_for_scalars(name + form, bound + form);
         }
-        add("mul" + form, ".Tensor", "mul" + form + ".Tensor");
-        add("lerp" + form, ".Scalar", "lerp" + form + ".Scalar");
-        add("sqrt" + form, "", "sqrt" + form);
+        add("lerp" + form, ".List", "lerp" + form + ".Tensor");
+        add_for_scalars("lerp" + form, "lerp" + form + ".Scalar");
     }
+    add_for_scalars("pow", "pow.Tensor_Scalar");
+    add_for_scalars("pow_", "pow_.Scalar");
     add("zero_", "", "zero_");
     add("norm", ".Scalar", "linalg_vector_norm");
+    install_optimizers(library);
 }
 
 } // namespace anygpu

@@ -1,5 +1,6 @@
 // Operators that pick, join or count elements.
 #include "kernel.h"
+#include "transfer.h"
 
 namespace anygpu {
 namespace {
@@ -15,6 +16,44 @@ Handler pick(decltype(op_gather) *bridge::*op) {
         int dimension = call.integer("dim");
         call.give((engine->*op)(call, call.tensor("self"), dimension, index_of(call, "index")));
     };
+}
+
+void index_by_tensors(Call &call) {
+    const view *source = call.tensor("self"), *indices[MAX_RANK] = {};
+    std::vector<at::Tensor> uploaded;
+    int dimension = 0;
+    for (const c10::IValue &given : call["indices"].toListRef()) {
+        bool on_cpu = given.isTensor() && given.toTensor().defined() && given.toTensor().is_cpu();
+        const view *index =
+            on_cpu ? call.tensor(uploaded.emplace_back(copy_to_device(given.toTensor())))
+                   : call.tensor(given);
+        bool is_mask = index && index->dtype == AG_BOOL;
+        int spanned = is_mask ? index->layout.rank : 1;
+        Call::require(spanned > 0 && dimension + spanned <= source->layout.rank);
+        Call::require(is_mask ? sizes_of(index) == sizes_of(source).slice(dimension, spanned)
+                              : !index || index->dtype == AG_INT64 || index->dtype == AG_INT32);
+        if (is_mask)
+            engine->op_mask_indices(call, index, indices + dimension);
+        else
+            indices[dimension] = index;
+        dimension += spanned;
+    }
+    call.give(engine->op_index(call, source, indices));
+}
+
+// Past this, the CPU's sorting beats comparing every pair.
+constexpr double MOST_COMPARED_PAIRS = 1 << 27;
+
+void is_in(Call &call) {
+    const view *elements = call.tensor(call[0]), *candidates = call.operand(call[1]);
+    Call::require(elements->dtype != AG_BOOL && candidates->dtype != AG_BOOL &&
+                  static_cast<double>(view_count(elements)) *
+                          static_cast<double>(view_count(candidates)) <=
+                      MOST_COMPARED_PAIRS);
+    const view *found = engine->op_is_in(call, elements, candidates);
+    if (call.flag("invert"))
+        found = engine->op_pointwise(call, FUNCTION_logical_not, &found);
+    call.give(engine->op_contiguous(call, found));
 }
 
 void embedding_backward(Call &call) {
@@ -98,6 +137,8 @@ void install_indexing(torch::Library &library) {
     install_rows(library, {
         {"gather gather.out", pick(&bridge::op_gather)},
         {"index_select index_select.out", pick(&bridge::op_index_select)},
+        {"index.Tensor index.Tensor_out", index_by_tensors},
+        {"isin.Tensor_Tensor isin.Tensor_Tensor_out isin.Tensor_Scalar isin.Tensor_Scalar_out", is_in},
         {"embedding_dense_backward", embedding_backward},
         {"masked_select masked_select.out", masked_select},
         {"tril tril_ tril.out", triangle(false)},

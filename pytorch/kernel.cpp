@@ -17,6 +17,7 @@ class Dispatched final : public c10::OperatorKernel {
     void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
         if (!kernel.try_on_device(*stack))
             fall_back(op, stack);
+        check(engine->stream_flush_if_due(open_stream()));
     }
 
   private:
@@ -41,7 +42,7 @@ Kernel::Kernel(c10::OperatorHandle served, Handler serving)
 const Kernel &Kernel::named(const std::string &overload) { return kernels.at(overload); }
 
 bool Kernel::try_on_device(torch::jit::Stack &stack) const {
-    stream *queue = open_stream();
+    open_device();
     size_t count = op.schema().arguments().size();
     try {
         Call call(op.schema(), torch::jit::last(stack, count), destinations, name.c_str());
@@ -53,7 +54,6 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
     } catch (const Call::Refusal &) {
         return false;
     }
-    check(engine->stream_flush_if_due(queue));
     return true;
 }
 

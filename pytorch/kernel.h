@@ -23,7 +23,7 @@ class Kernel {
     // The kernel of an overload that a row has named.
     static const Kernel &named(const std::string &overload);
 
-    // Replaces the arguments with the results, or leaves them and returns false.
+    // Replaces the arguments with the results, or leaves them and returns false. It never flushes.
     bool try_on_device(torch::jit::Stack &stack) const;
 
     const c10::OperatorHandle op;

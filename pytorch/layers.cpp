@@ -1,4 +1,4 @@
-// Matrix products, convolution, pooling, layer norm and losses.
+// Matrix products, convolution, pooling and losses.
 #include "kernel.h"
 
 namespace anygpu {
@@ -59,7 +59,7 @@ void read_pair(const c10::IValue &value, int32_t pair[2], const int32_t otherwis
 
 image_settings settings_of(Call &call) {
     constexpr int32_t zeros[2] = {0, 0}, ones[2] = {1, 1};
-    Call::require(!call.flag("transposed") && call["divisor_override"].isNone());
+    Call::require(call["divisor_override"].isNone());
     image_settings settings{};
     read_pair(call["kernel_size"], settings.window.size, zeros);
     read_pair(call["stride"], settings.window.stride, settings.window.size);
@@ -80,7 +80,13 @@ void convolution(Call &call) {
     image_settings settings = settings_of(call);
     call.follow_format_of(call["input"].toTensor());
     call.follow_format_of(call["weight"].toTensor());
-    call.give(engine->op_conv(call, input, weight, bias, &settings));
+    if (!call.flag("transposed")) {
+        call.give(engine->op_conv(call, input, weight, bias, &settings));
+        return;
+    }
+    int32_t extra[2] = {0, 0};
+    read_pair(call["output_padding"], extra, extra);
+    call.give(engine->op_transposed_conv(call, input, weight, bias, &settings, extra));
 }
 
 void convolution_backward(Call &call) {
@@ -90,11 +96,14 @@ void convolution_backward(Call &call) {
     Call::require(input->layout.rank == IMAGE_RANK);
     image_settings settings = settings_of(call);
     c10::List<bool> wanted = call["output_mask"].toBoolList();
-    call.give(wanted[0] ? engine->op_conv_input_gradient(call, gradient, weight, &input->layout,
-                                                         &settings)
-                        : nullptr);
-    call.give(wanted[1] ? engine->op_conv_weight_gradient(call, gradient, input, &weight->layout,
-                                                          &settings)
+    bool transposed = call.flag("transposed"); // then the input and the output trade places
+    call.give(!wanted[0]   ? nullptr
+              : transposed ? engine->op_conv(call, gradient, weight, nullptr, &settings)
+                           : engine->op_conv_input_gradient(call, gradient, weight, &input->layout,
+                                                            &settings));
+    call.give(wanted[1] ? engine->op_conv_weight_gradient(call, transposed ? input : gradient,
+                                                          transposed ? gradient : input,
+                                                          &weight->layout, &settings)
                         : nullptr);
     call.give(wanted[2] ? engine->op_conv_bias_gradient(call, gradient) : nullptr);
 }
@@ -140,46 +149,6 @@ void pool_backward(Call &call) {
     pooling.give(engine->op_pool_gradient(call, pooling.images("grad_output"),
                                           pooling.images("indices"),
                                           &pooling.images("self")->layout, &pooling.settings));
-}
-
-// ---- Layer norm
-
-int normalized_dimensions(Call &call) {
-    c10::DimVector shape = call["normalized_shape"].toDimVector();
-    const at::Tensor &input = call["input"].toTensor();
-    Call::require(!shape.empty() && input.sizes().size() >= shape.size() && input.numel() > 0 &&
-                  input.sizes().slice(input.dim() - shape.size()).equals(shape));
-    for (const c10::IValue *parameter : {&call["weight"], &call["bias"]}) {
-        if (parameter->isNone() || !parameter->toTensor().defined())
-            continue;
-        c10::ScalarType type = parameter->toTensor().scalar_type();
-        Call::require(parameter->toTensor().sizes().equals(shape) &&
-                      (type == input.scalar_type() ||
-                       (type == c10::kFloat && c10::isReducedFloatingType(input.scalar_type()))));
-    }
-    return static_cast<int>(shape.size());
-}
-
-void layer_norm(Call &call) {
-    moments row{};
-    call.give(engine->op_layer_norm(call, call.tensor("input"), normalized_dimensions(call),
-                                    call.tensor("weight"), call.tensor("bias"),
-                                    call["eps"].toDouble(), &row));
-    call.give(row.mean);
-    call.give(row.inverse_deviation);
-}
-
-void layer_norm_backward(Call &call) {
-    c10::List<bool> mask = call["output_mask"].toBoolList();
-    const view *operands[] = {call.tensor("input"), call.tensor("weight"), call.tensor("bias")},
-               *gradients[3] = {};
-    bool wanted[] = {mask[0], mask[1] && operands[1], mask[2] && operands[2]};
-    moments row{call.tensor("mean"), call.tensor("rstd")};
-    engine->op_layer_norm_gradients(call, call.tensor("grad_out"), operands[0],
-                                    normalized_dimensions(call), operands[1], &row, wanted,
-                                    gradients);
-    for (int i = 0; i < 3; i++)
-        call.give(wanted[i] ? engine->op_cast(call, gradients[i], operands[i]->dtype) : nullptr);
 }
 
 // ---- Losses
@@ -246,14 +215,14 @@ void install_layers(torch::Library &library) {
         {"max_pool2d_with_indices", max_pool},
         {"avg_pool2d", average_pool},
         {"max_pool2d_with_indices_backward avg_pool2d_backward", pool_backward},
-        {"native_layer_norm", layer_norm},
-        {"native_layer_norm_backward", layer_norm_backward},
         {"nll_loss_forward nll_loss2d_forward", nll_loss},
         {"nll_loss_backward nll_loss2d_backward", nll_loss_backward},
         {"mse_loss", mse_loss},
         {"mse_loss_backward", mse_loss_backward},
     });
     // clang-format on
+    install_norms(library);
+    install_resampling(library);
 }
 
 } // namespace anygpu

@@ -12,13 +12,16 @@ enum Takes { ANYTHING, NUMBERS, FLOATS };
 
 bool holds_floats(const view *operand) { return c10::isFloatingType(torch_dtype(operand->dtype)); }
 
+double real_value(const view *number) {
+    return holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
+}
+
 // PyTorch refuses to store a number that overflows the tensor's dtype.
 const view *fitting(const view *number, const view *tensor) {
     if (!number || number->kind != VIEW_NUMBER ||
         (holds_floats(number) && !std::isfinite(number->number.real)))
         return number;
-    double value =
-        holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
+    double value = real_value(number);
     constexpr struct {
         ag_dtype dtype;
         double lowest, highest;
@@ -78,9 +81,22 @@ Handler add_combined(function function) {
     return [=](Call &call) {
         Operands operands{call.tensor(call[0]), call.operand(call[1]), call.operand(call[2])};
         Call::require(holds_floats(operands[0]) && holds_floats(operands[1]));
-        call.give(
-            engine->op_add_combined(call, function, operands.data(), call.operand(call["value"])));
+        call.give(engine->op_add_combined(call, call.target(), function, operands.data(),
+                                          call.operand(call["value"])));
     };
+}
+
+// PyTorch takes some exponents for roots, which differ from powers at -0 and at -infinity, and some
+// for products, which are cheaper.
+function power_function(const view *base, const view *exponent) {
+    if (exponent->kind != VIEW_NUMBER)
+        return FUNCTION_pow;
+    double value = real_value(exponent);
+    if (std::abs(value) == 0.5)
+        return value > 0 ? FUNCTION_sqrt : FUNCTION_rsqrt;
+    if (!holds_floats(base))
+        return FUNCTION_pow;
+    return value == 2 ? FUNCTION_square : value == 3 ? FUNCTION_cube : FUNCTION_pow;
 }
 
 void power(Call &call) {
@@ -88,14 +104,23 @@ void power(Call &call) {
     Call::require(base->dtype != AG_BOOL && exponent->dtype != AG_BOOL);
     if (exponent->kind == VIEW_NUMBER && !holds_floats(exponent) && !holds_floats(base))
         Call::require(exponent->number.integer >= 0);
-    // PyTorch takes these for roots, which differ from powers at -0 and at -infinity.
-    bool is_root = exponent->kind == VIEW_NUMBER && holds_floats(exponent) &&
-                   std::abs(exponent->number.real) == 0.5;
-    give_pointwise(call,
-                   !is_root                    ? FUNCTION_pow
-                   : exponent->number.real > 0 ? FUNCTION_sqrt
-                                               : FUNCTION_rsqrt,
-                   {base, exponent});
+    give_pointwise(call, power_function(base, exponent), {base, exponent});
+}
+
+bool is_approximate(Call &call) {
+    std::string_view approximation = call["approximate"].toStringRef();
+    Call::require(approximation == "none" || approximation == "tanh");
+    return approximation == "tanh";
+}
+
+void gelu(Call &call) {
+    call.give(engine->op_gelu(call, call.tensor("self"), is_approximate(call)));
+}
+
+void gelu_backward(Call &call) {
+    const view *gradient = call.tensor("grad_output"), *input = call.tensor("self");
+    Call::require(gradient->dtype == input->dtype);
+    call.give(engine->op_gelu_gradient(call, gradient, input, is_approximate(call)));
 }
 
 void clamp(Call &call) {
@@ -157,7 +182,7 @@ void install_pointwise(torch::Library &library) {
         UNARY(floor, NUMBERS), UNARY(ceil, NUMBERS), UNARY(round, NUMBERS),
         UNARY(reciprocal), UNARY(sqrt), UNARY(rsqrt), UNARY(exp), UNARY(log), UNARY(log1p),
         UNARY(sin), UNARY(cos), UNARY(tanh), UNARY(sigmoid), UNARY(silu, FLOATS),
-        UNARY(logical_not), UNARY(bitwise_not),
+        UNARY(expm1), UNARY(erf), UNARY(logical_not), UNARY(bitwise_not),
         {"sgn sgn_ sgn.out", map(FUNCTION_sign, 1)},
         {"isnan", map(FUNCTION_isnan, 1)},
         {"isposinf isposinf.out", map(FUNCTION_isposinf, 1)},
@@ -180,6 +205,8 @@ void install_pointwise(torch::Library &library) {
         {"where.self where.self_out", map(FUNCTION_where, 3)},
         {"clamp clamp_ clamp.out clamp.Tensor clamp_.Tensor clamp.Tensor_out", clamp},
         {"clamp_min clamp_min_ clamp_min.out clamp_max clamp_max_ clamp_max.out", clamp},
+        {"clamp_min.Tensor clamp_min_.Tensor clamp_max.Tensor clamp_max_.Tensor", clamp},
+        {"gelu gelu_ gelu.out", gelu},
         {"lerp.Scalar lerp_.Scalar lerp.Scalar_out lerp.Tensor lerp_.Tensor lerp.Tensor_out", lerp},
         {"addcmul addcmul_ addcmul.out", add_combined(FUNCTION_mul)},
         {"addcdiv addcdiv_ addcdiv.out", add_combined(FUNCTION_div)},
@@ -189,6 +216,7 @@ void install_pointwise(torch::Library &library) {
         {"threshold_backward threshold_backward.grad_input", map(FUNCTION_threshold_gradient, 3, FLOATS)},
         {"sigmoid_backward sigmoid_backward.grad_input", map(FUNCTION_sigmoid_gradient, 2, FLOATS)},
         {"tanh_backward tanh_backward.grad_input", map(FUNCTION_tanh_gradient, 2, FLOATS)},
+        {"gelu_backward gelu_backward.grad_input", gelu_backward},
         {"silu_backward.grad_input", map(FUNCTION_silu_gradient, 2, FLOATS)},
     });
     // clang-format on

@@ -51,9 +51,32 @@ Handler extreme_and_position(reducer extreme, reducer position) {
     };
 }
 
-void unbiased_variance(Call &call) {
-    Call::require(call["correction"].isNone() || call["correction"].toScalar().equal(1));
-    reduce(REDUCE_VARIANCE)(call);
+enum Spread { VARIANCE, DEVIATION };
+
+Handler spread(Spread kind, bool with_mean) {
+    return [=](Call &call) {
+        Reduction reduction(call);
+        double correction =
+            call["correction"].isNone() ? 1 : call["correction"].toScalar().toDouble();
+        const view *mean = nullptr,
+                   *result = engine->op_variance(call, reduction.input, reduction.dimensions,
+                                                 correction, &mean);
+        if (kind == DEVIATION)
+            result = engine->op_pointwise(call, FUNCTION_sqrt, &result);
+        reduction.give(engine->op_cast(call, result, reduction.input->dtype));
+        if (with_mean)
+            reduction.give(engine->op_cast(call, mean, reduction.input->dtype));
+    };
+}
+
+void cumulative_sum(Call &call) {
+    const at::Tensor &self = call["self"].toTensor();
+    bool keeps_dtype = self.is_floating_point() || call.target();
+    c10::ScalarType type = call["dtype"].toOptional<c10::ScalarType>().value_or(
+        keeps_dtype ? self.scalar_type() : c10::kLong);
+    Call::require(type != c10::kBool);
+    const view *terms = engine->op_cast(call, call.tensor("self"), Call::dtype(type));
+    call.give(engine->op_cumulative_sum(call, terms, call.integer("dim")));
 }
 
 void norm(Call &call) {
@@ -95,7 +118,11 @@ void install_reductions(torch::Library &library) {
         {"sum sum.dim_IntList sum.IntList_out", reduce(REDUCE_SUM)},
         {"prod prod.dim_int prod.int_out", reduce(REDUCE_PRODUCT)},
         {"mean mean.dim mean.out", reduce(REDUCE_MEAN)},
-        {"var.correction", unbiased_variance},
+        {"var.correction", spread(VARIANCE, false)},
+        {"var_mean.correction", spread(VARIANCE, true)},
+        {"std.correction", spread(DEVIATION, false)},
+        {"std_mean.correction", spread(DEVIATION, true)},
+        {"cumsum cumsum_ cumsum.out", cumulative_sum},
         {"max amax amax.out", reduce(REDUCE_MAXIMUM)},
         {"min amin amin.out", reduce(REDUCE_MINIMUM)},
         {"argmax argmax.out", reduce(REDUCE_ARGMAX)},

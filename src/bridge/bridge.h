@@ -11,10 +11,16 @@
 #include "ops/indexing.h"
 #include "ops/losses.h"
 #include "ops/matmul.h"
+#include "ops/moments.h"
 #include "ops/norms.h"
+#include "ops/optimizers.h"
 #include "ops/pointwise.h"
 #include "ops/random.h"
 #include "ops/reductions.h"
+#include "ops/resampling.h"
+#include "ops/scaling.h"
+#include "ops/scans.h"
+#include "ops/transposed.h"
 #include "ops/views.h"
 #include "stream/fallbacks.h"
 
@@ -45,6 +51,13 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
     X(op_pointwise) X(op_pointwise_into) X(op_add_combined)                                        \
     X(op_reduce) X(op_norm) X(op_drop_dimensions) X(op_softmax) X(op_softmax_gradient)             \
     X(op_matmul) X(op_add_product) X(op_layer_norm) X(op_layer_norm_gradients)                     \
+    X(op_rms_norm) X(op_group_norm) X(op_group_norm_gradients)                                     \
+    X(op_batch_norm) X(op_batch_norm_gradients) X(op_running_moments)                              \
+    X(op_variance) X(op_cumulative_sum) X(op_gelu) X(op_gelu_gradient)                             \
+    X(op_transposed_conv) X(op_resize_nearest) X(op_resize_nearest_gradient)                       \
+    X(op_adaptive_average) X(op_adaptive_average_gradient)                                         \
+    X(op_sgd_step) X(op_adam_step) X(op_unscale) X(op_update_scale)                                \
+    X(op_index) X(op_mask_indices) X(op_is_in)                                                     \
     X(op_conv) X(op_conv_input_gradient) X(op_conv_weight_gradient) X(op_conv_bias_gradient)       \
     X(op_max_pool) X(op_average_pool) X(op_pool_gradient)                                          \
     X(op_weighted_nll_loss) X(op_weighted_nll_loss_gradient)                                       \

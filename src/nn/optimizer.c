@@ -67,12 +67,13 @@ ag_status ag_step(ag_optimizer *optimizer) {
     TRY(check_handle(optimizer, "step", "the optimizer"));
     struct frame frame;
     frame_open(&frame, "step");
+    struct sgd sgd = {.descent.learning_rate = REAL(optimizer->learning_rate),
+                      .momentum = optimizer->momentum};
     for (const struct state *state = optimizer->states;
          state < optimizer->states + optimizer->count; state++)
         if (ag_has_grad(state->parameter))
-            op_sgd_update(&frame, &state->parameter->view, &state->parameter->node->gradient,
-                          state->velocity ? &state->velocity->view : NULL, optimizer->learning_rate,
-                          optimizer->momentum);
+            op_sgd_step(&frame, &sgd, &state->parameter->view, &state->parameter->node->gradient,
+                        state->velocity ? &state->velocity->view : NULL);
     return scope_report(frame_close(&frame));
 }
 

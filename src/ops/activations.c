@@ -12,15 +12,12 @@ const struct view *op_softmax(struct frame *frame, const struct view *input, int
     if (view_count(input) == 0)
         return op_clone(frame, input, input->dtype);
     dimension_set along = 1u << dimension;
-    const struct view *wide = op_widen(frame, input);
     const struct view *shifted =
-        OP(frame, sub, wide, op_reduce(frame, REDUCE_MAXIMUM, wide, along));
+        OP(frame, sub, input, op_reduce_wide(frame, REDUCE_MAXIMUM, input, along));
     const struct view *weights = OP(frame, exp, shifted);
     const struct view *total = op_reduce(frame, REDUCE_SUM, weights, along);
-    return op_cast(frame,
-                   logarithm ? OP(frame, sub, shifted, OP(frame, log, total))
-                             : OP(frame, div, weights, total),
-                   input->dtype);
+    return logarithm ? OP_AS(frame, input->dtype, sub, shifted, OP(frame, log, total))
+                     : OP_AS(frame, input->dtype, div, weights, total);
 }
 
 const struct view *op_softmax_gradient(struct frame *frame, const struct view *gradient,
@@ -28,16 +25,54 @@ const struct view *op_softmax_gradient(struct frame *frame, const struct view *g
     if (!frame_wrap_dimension(frame, &dimension, result->layout.rank))
         return &failed_view;
     dimension_set along = 1u << dimension;
-    ag_dtype dtype = result->dtype;
-    gradient = op_widen(frame, gradient);
-    result = op_widen(frame, result);
+    ag_dtype dtype = result->dtype, wide = wide_dtype(dtype);
     if (logarithm) {
-        const struct view *total = op_reduce(frame, REDUCE_SUM, gradient, along);
-        return op_cast(
-            frame, OP(frame, sub, gradient, OP(frame, mul, OP(frame, exp, result), total)), dtype);
+        const struct view *total = op_reduce_wide(frame, REDUCE_SUM, gradient, along);
+        return OP_AS(frame, dtype, sub, gradient,
+                     OP(frame, mul, OP_AS(frame, wide, exp, result), total));
     }
-    const struct view *mean = op_reduce(frame, REDUCE_SUM, OP(frame, mul, gradient, result), along);
-    return op_cast(frame, OP(frame, mul, result, OP(frame, sub, gradient, mean)), dtype);
+    const struct view *mean =
+        op_reduce(frame, REDUCE_SUM, OP_AS(frame, wide, mul, gradient, result), along);
+    return OP_AS(frame, dtype, mul, result, OP(frame, sub, gradient, mean));
+}
+
+#define ROOT_OF_HALF 0.707106781186547524401
+#define NORMAL_PEAK 0.398942280401432677940 /* 1 / sqrt(2 pi) */
+/* (1 + tanh u) / 2 is the logistic function of 2 u, which is x (LINEAR + CUBIC x^2). */
+#define GELU_LINEAR (4 * NORMAL_PEAK)
+#define GELU_CUBIC (0.044715 * GELU_LINEAR)
+
+/* The normal distribution function, or its approximation. */
+static const struct view *gelu_gate(struct frame *frame, const struct view *input,
+                                    bool approximate) {
+    ag_dtype wide = wide_dtype(input->dtype);
+    if (!approximate)
+        return OP(frame, add_scaled, REAL(0.5),
+                  OP(frame, erf, OP_AS(frame, wide, mul, input, REAL(ROOT_OF_HALF))), REAL(0.5));
+    const struct view *factor = OP(frame, add_scaled, REAL(GELU_LINEAR),
+                                   OP_AS(frame, wide, square, input), REAL(GELU_CUBIC));
+    return OP(frame, sigmoid, OP(frame, mul, input, factor));
+}
+
+const struct view *op_gelu(struct frame *frame, const struct view *input, bool approximate) {
+    frame_require_float(frame, input, "input");
+    return OP_AS(frame, input->dtype, mul, input, gelu_gate(frame, input, approximate));
+}
+
+const struct view *op_gelu_gradient(struct frame *frame, const struct view *gradient,
+                                    const struct view *input, bool approximate) {
+    frame_require_float(frame, input, "input");
+    const struct view *gate = gelu_gate(frame, input, approximate), *gate_slope;
+    const struct view *square = OP_AS(frame, gate->dtype, square, input);
+    if (approximate)
+        gate_slope =
+            OP(frame, sigmoid_gradient,
+               OP(frame, add_scaled, REAL(GELU_LINEAR), square, REAL(3 * GELU_CUBIC)), gate);
+    else
+        gate_slope =
+            OP(frame, mul, OP(frame, exp, OP(frame, mul, square, REAL(-0.5))), REAL(NORMAL_PEAK));
+    return OP_AS(frame, input->dtype, mul, gradient,
+                 OP(frame, add_scaled, gate, gate_slope, input));
 }
 
 const struct view *op_dropout_mask(struct frame *frame, const struct generator *generator,

@@ -1,4 +1,4 @@
-/* Softmax and dropout: compositions that the planner makes single kernels of. */
+/* Softmax, GELU and dropout: compositions that the planner makes single kernels of. */
 #ifndef ANYGPU_OPS_ACTIVATIONS_H
 #define ANYGPU_OPS_ACTIVATIONS_H
 
@@ -8,6 +8,11 @@ const struct view *op_softmax(struct frame *, const struct view *input, int dime
                               bool logarithm);
 const struct view *op_softmax_gradient(struct frame *, const struct view *gradient,
                                        const struct view *result, int dimension, bool logarithm);
+
+/* The approximation is the one with tanh. */
+const struct view *op_gelu(struct frame *, const struct view *input, bool approximate);
+const struct view *op_gelu_gradient(struct frame *, const struct view *gradient,
+                                    const struct view *input, bool approximate);
 
 /* True where an element is kept. Dimensions of the input after the first `independent` share one
  * draw. */

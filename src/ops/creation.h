@@ -6,6 +6,11 @@
 
 #define EVERY_DIMENSION (~(dimension_set)0)
 
+/* Composite operators compute in float32 rather than in a narrower float, and round once. */
+static inline ag_dtype wide_dtype(ag_dtype dtype) {
+    return dtypes[dtype].type == TYPE_F32 ? AG_FLOAT32 : dtype;
+}
+
 /* Only the sizes of `shape` matter: the results are contiguous. */
 const struct view *op_empty(struct frame *, struct stream *, ag_dtype, const struct layout *shape);
 const struct view *op_full(struct frame *, struct stream *, ag_dtype, const struct layout *shape,
@@ -29,7 +34,7 @@ const struct view *op_clone(struct frame *, const struct view *, ag_dtype dtype)
 /* These return their input if it is already as asked. */
 const struct view *op_contiguous(struct frame *, const struct view *);
 const struct view *op_cast(struct frame *, const struct view *, ag_dtype dtype);
-/* To float32, from a narrower float. Composite operators compute in it, and round once. */
+/* To wide_dtype. The copy is stored if two kernels read it, which OP_AS avoids. */
 const struct view *op_widen(struct frame *, const struct view *);
 const struct view *op_move(struct frame *, const struct view *, struct stream *destination);
 

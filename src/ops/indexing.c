@@ -51,6 +51,71 @@ const struct view *op_index_select(struct frame *frame, const struct view *sourc
     return op_gather(frame, source, dimension, spread);
 }
 
+/* The same index, as int64. Gathering from a table of zeros is what checks it. */
+static const struct view *checked_index(struct frame *frame, const struct view *index,
+                                        int64_t extent) {
+    const struct view *zero =
+        op_full(frame, view_stream(index), AG_INT64, &(struct layout){0}, INTEGER(0));
+    const struct view *zeros = op_expand(frame, zero, &(struct layout){1, 0, {extent}, {0}});
+    const struct view *gathered = op_gather(frame, zeros, 0, flattened(frame, index));
+    return OP(frame, add, index, op_view(frame, gathered, &index->layout));
+}
+
+/* Positions along one dimension that stands for all those that are indexed. */
+struct joint_index {
+    const struct view *positions;
+    int64_t extent, stride;
+};
+
+static struct joint_index join_indices(struct frame *frame, const struct layout *source,
+                                       const struct view *const *indices, dimension_set indexed) {
+    struct joint_index joint = {frame_alias(frame, INTEGER(0)), 1, 1};
+    for (int d = 0; d < source->rank; d++) {
+        if (!has_dimension(indexed, d))
+            continue;
+        int64_t size = source->sizes[d], stride = source->strides[d];
+        const struct view *wrapped = OP_AS(frame, AG_INT64, wrap_index, indices[d], INTEGER(size));
+        if (indexed == 1u << d)
+            return (struct joint_index){wrapped, size, stride};
+        joint.positions = OP(frame, add_scaled, joint.positions,
+                             checked_index(frame, wrapped, size), INTEGER(stride));
+        joint.extent += (size - 1) * stride;
+    }
+    return joint;
+}
+
+const struct view *op_index(struct frame *frame, const struct view *source,
+                            const struct view *const *indices) {
+    dimension_set indexed = 0;
+    for (int d = 0; d < source->layout.rank; d++) {
+        if (indices[d] && dtypes[indices[d]->dtype].category != CATEGORY_INTEGER)
+            return frame_reject(frame, "an index cannot be %s", dtypes[indices[d]->dtype].name);
+        indexed |= (dimension_set)(indices[d] != NULL) << d;
+    }
+    if (!indexed)
+        return frame_reject(frame, "there must be an index");
+    struct joint_index joint = join_indices(frame, &source->layout, indices, indexed);
+    const struct layout *picks = &joint.positions->layout;
+    struct view *table = frame_alias(frame, op_drop_dimensions(frame, source, indexed));
+    if (frame_failed(frame) || table->layout.rank + picks->rank >= MAX_RANK)
+        return frame_reject(frame, "the result has too many dimensions");
+
+    /* The indices' dimensions take the place of a run of neighbours, and otherwise come first. */
+    dimension_set run = indexed >> __builtin_ctz(indexed);
+    int place = run & (run + 1) ? 0 : __builtin_ctz(indexed);
+    struct view *spread = frame_alias(frame, joint.positions);
+    layout_copy(&spread->layout, &table->layout);
+    for (int d = 0; d < table->layout.rank; d++)
+        spread->layout.strides[d] = 0;
+    spread->layout.offset = picks->offset;
+    for (int d = 0; d < picks->rank; d++) {
+        layout_insert_dimension(&table->layout, place + d, picks->sizes[d], 0);
+        layout_insert_dimension(&spread->layout, place + d, picks->sizes[d], picks->strides[d]);
+    }
+    layout_insert_dimension(&table->layout, 0, joint.extent, joint.stride);
+    return op_squeeze(frame, op_gather(frame, table, 0, op_unsqueeze(frame, spread, 0)), 0);
+}
+
 /* The keys of ir/primitive.h for a vector of rows, in order: a stable sort of positions by row. */
 static const struct view *sorted_keys(struct frame *frame, const struct view *rows) {
     int64_t count = view_count(rows);
@@ -80,12 +145,7 @@ const struct view *op_embedding_gradient(struct frame *frame, const struct view 
     int64_t width = gradient->layout.sizes[gradient->layout.rank - 1];
     const struct view *terms = as_plane(frame, op_widen(frame, gradient), view_count(index), width);
 
-    /* Gathering from a table of zeros is what checks the indices. */
-    const struct view *zeros =
-        op_expand(frame, op_full(frame, stream, AG_INT64, &(struct layout){0}, INTEGER(0)),
-                  &(struct layout){1, 0, {rows}, {0}});
-    index = flattened(frame, index);
-    const struct view *checked = OP(frame, add, index, op_gather(frame, zeros, 0, index));
+    const struct view *checked = checked_index(frame, flattened(frame, index), rows);
     const struct view *keys = sorted_keys(
         frame, OP(frame, where, OP(frame, eq, checked, INTEGER(skipped)), INTEGER(-1), checked));
 
@@ -102,18 +162,45 @@ const struct view *op_embedding_gradient(struct frame *frame, const struct view 
                    gradient->dtype);
 }
 
-const struct view *op_masked_select(struct frame *frame, const struct view *input,
-                                    const struct view *mask) {
-    struct layout shape = input->layout;
-    if (mask->dtype != AG_BOOL || !broadcast_shape(frame, &shape, &mask->layout))
+/* Where a mask is true, counted in row-major order. Waits. */
+static const struct view *true_positions(struct frame *frame, const struct view *mask) {
+    if (mask->dtype != AG_BOOL)
         return frame_reject(frame, "the mask must be bool, not %s", dtypes[mask->dtype].name);
-    mask = flattened(frame, op_expand(frame, mask, &shape));
+    mask = flattened(frame, mask);
     const struct view *keys = flattened(frame, sorted_keys(frame, OP(frame, logical_not, mask)));
     int64_t count = 0;
     op_to_host(frame, &count, op_reduce(frame, REDUCE_SUM, mask, EVERY_DIMENSION));
     /* The chosen elements sort first, and their keys are their positions. */
-    return op_gather(frame, flattened(frame, op_expand(frame, input, &shape)), 0,
-                     op_slice(frame, keys, (struct slice){0, 0, count, 1}));
+    return op_slice(frame, keys, (struct slice){0, 0, count, 1});
+}
+
+const struct view *op_masked_select(struct frame *frame, const struct view *input,
+                                    const struct view *mask) {
+    struct layout shape = input->layout;
+    if (!broadcast_shape(frame, &shape, &mask->layout))
+        return &failed_view;
+    const struct view *positions = true_positions(frame, op_expand(frame, mask, &shape));
+    return op_gather(frame, flattened(frame, op_expand(frame, input, &shape)), 0, positions);
+}
+
+void op_mask_indices(struct frame *frame, const struct view *mask, const struct view **indices) {
+    const struct view *positions = true_positions(frame, mask);
+    for (int d = mask->layout.rank - 1; d >= 0; d--) {
+        const struct view *size = INTEGER(mask->layout.sizes[d]);
+        indices[d] = d > 0 ? OP(frame, unsigned_remainder, positions, size) : positions;
+        positions = d > 0 ? OP(frame, unsigned_quotient, positions, size) : NULL;
+    }
+}
+
+const struct view *op_is_in(struct frame *frame, const struct view *elements,
+                            const struct view *candidates) {
+    if (candidates->layout.rank == 0)
+        return OP(frame, eq, elements, candidates);
+    int rank = elements->layout.rank;
+    const struct view *matches =
+        OP(frame, eq, rank ? op_unsqueeze(frame, elements, rank) : elements,
+           flattened(frame, candidates));
+    return op_drop_dimensions(frame, op_reduce(frame, REDUCE_ANY, matches, 1u << rank), 1u << rank);
 }
 
 const struct view *op_triangle(struct frame *frame, const struct view *input, int64_t diagonal,

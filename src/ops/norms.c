@@ -1,59 +1,283 @@
+/* Each kernel reads the narrow input for itself, since a temporary that two kernels shared would be
+ * stored. The map over the whole input comes last, so that the next operator can join it. */
 #include "ops/norms.h"
 
 #include "ops/creation.h"
+#include "ops/moments.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
+#include "ops/views.h"
+
+enum { OF_INPUT, OF_WEIGHT, OF_BIAS };
+
+static const struct view *inverse_deviation(struct frame *frame, const struct view *squares,
+                                            int64_t count, double epsilon) {
+    return OP(frame, rsqrt, OP(frame, add_scaled, REAL(epsilon), squares, REAL(1 / (double)count)));
+}
+
+static struct moments moments_over(struct frame *frame, const struct view *input,
+                                   dimension_set dimensions, double epsilon) {
+    struct comoments own = op_comoments(frame, input, input, dimensions);
+    return (struct moments){
+        own.means[0],
+        inverse_deviation(frame, own.products, term_count(&input->layout, dimensions), epsilon)};
+}
+
+static const struct view *centered(struct frame *frame, const struct view *input,
+                                   const struct moments *moments) {
+    return moments->mean ? OP_AS(frame, wide_dtype(input->dtype), sub, input, moments->mean)
+                         : input;
+}
+
+static const struct view *normalized(struct frame *frame, const struct view *input,
+                                     const struct moments *moments) {
+    return OP(frame, mul, centered(frame, input, moments), moments->inverse_deviation);
+}
+
+/* The weight, the bias and the moments broadcast to the input. */
+static const struct view *apply_norm(struct frame *frame, const struct norm_operands *operands,
+                                     const struct moments *moments) {
+    const struct view *unit = normalized(frame, operands->input, moments);
+    const struct view *weight = operands->weight ? operands->weight : REAL(1);
+    ag_dtype dtype = operands->input->dtype;
+    return operands->bias ? OP_AS(frame, dtype, add_scaled, operands->bias, unit, weight)
+                          : OP_AS(frame, dtype, mul, unit, weight);
+}
+
+static const struct view *sum_away(struct frame *frame, const struct view *terms,
+                                   dimension_set dimensions) {
+    return op_drop_dimensions(frame, op_reduce_wide(frame, REDUCE_SUM, terms, dimensions),
+                              dimensions);
+}
+
+/* ---- Layer norm */
 
 static dimension_set last_dimensions(const struct view *input, int count) {
     return EVERY_DIMENSION << (input->layout.rank > count ? input->layout.rank - count : 0);
 }
 
-const struct view *op_layer_norm(struct frame *frame, const struct view *input, int dimensions,
-                                 const struct view *weight, const struct view *bias, double epsilon,
-                                 struct moments *moments) {
+const struct view *op_layer_norm(struct frame *frame, const struct norm_operands *operands,
+                                 int dimensions, double epsilon, struct moments *moments) {
+    *moments =
+        moments_over(frame, operands->input, last_dimensions(operands->input, dimensions), epsilon);
+    return op_contiguous(frame, apply_norm(frame, operands, moments));
+}
+
+const struct view *op_rms_norm(struct frame *frame, const struct norm_operands *operands,
+                               int dimensions, double epsilon, struct moments *moments) {
+    const struct view *input = operands->input;
     dimension_set row = last_dimensions(input, dimensions);
-    const struct view *wide = op_widen(frame, input);
-    moments->mean = op_reduce(frame, REDUCE_MEAN, wide, row);
-    const struct view *centered = OP(frame, sub, wide, moments->mean);
-    const struct view *variance =
-        op_reduce(frame, REDUCE_MEAN, OP(frame, mul, centered, centered), row);
-    moments->inverse_deviation = OP(frame, rsqrt, OP(frame, add, variance, REAL(epsilon)));
-
-    const struct view *result = OP(frame, mul, centered, moments->inverse_deviation);
-    result = weight ? OP(frame, mul, result, weight) : result;
-    result = bias ? OP(frame, add, result, bias) : result;
-    return op_contiguous(frame, op_cast(frame, result, input->dtype));
-}
-
-static const struct view *normalized(struct frame *frame, const struct view *input,
-                                     const struct moments *moments) {
-    return OP(frame, mul, OP(frame, sub, input, moments->mean), moments->inverse_deviation);
-}
-
-static const struct view *sum_over_rows(struct frame *frame, const struct view *terms,
-                                        dimension_set row) {
-    return op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, terms, ~row), ~row);
+    frame_require_float(frame, input, "input");
+    const struct view *squares =
+        op_reduce(frame, REDUCE_SUM, OP_AS(frame, wide_dtype(input->dtype), square, input), row);
+    *moments = (struct moments){
+        NULL, inverse_deviation(frame, squares, term_count(&input->layout, row), epsilon)};
+    return op_contiguous(frame, apply_norm(frame, operands, moments));
 }
 
 void op_layer_norm_gradients(struct frame *frame, const struct view *gradient,
-                             const struct view *input, int dimensions, const struct view *weight,
-                             const struct moments *moments, const bool wanted[3],
-                             const struct view *results[3]) {
+                             const struct norm_operands *operands, int dimensions,
+                             const struct moments *moments, struct norm_gradients *gradients) {
+    const struct view *input = operands->input;
     dimension_set row = last_dimensions(input, dimensions);
-    if (wanted[0]) {
-        const struct view *unit = normalized(frame, input, moments);
-        const struct view *slope = op_widen(frame, gradient);
-        slope = weight ? OP(frame, mul, slope, weight) : slope;
-        const struct view *along = op_reduce(frame, REDUCE_MEAN, OP(frame, mul, slope, unit), row);
-        slope = OP(frame, sub, OP(frame, sub, slope, op_reduce(frame, REDUCE_MEAN, slope, row)),
-                   OP(frame, mul, unit, along));
-        results[0] = op_contiguous(
-            frame, op_cast(frame, OP(frame, mul, slope, moments->inverse_deviation), input->dtype));
+    if (gradients->wanted[OF_WEIGHT])
+        gradients->results[OF_WEIGHT] =
+            sum_away(frame, OP(frame, mul, normalized(frame, input, moments), gradient), ~row);
+    if (gradients->wanted[OF_BIAS])
+        gradients->results[OF_BIAS] = sum_away(frame, gradient, ~row);
+    if (!gradients->wanted[OF_INPUT])
+        return;
+    const struct view *slope =
+        operands->weight ? OP_AS(frame, wide_dtype(input->dtype), mul, gradient, operands->weight)
+                         : gradient;
+    const struct view *unit = normalized(frame, input, moments);
+    const struct view *level =
+        moments->mean ? OP(frame, sub, slope, op_reduce_wide(frame, REDUCE_MEAN, slope, row))
+                      : slope;
+    const struct view *along = op_reduce(frame, REDUCE_MEAN, OP(frame, mul, unit, level), row);
+    slope = OP(frame, sub, level, OP(frame, mul, unit, along));
+    gradients->results[OF_INPUT] =
+        op_contiguous(frame, OP_AS(frame, input->dtype, mul, slope, moments->inverse_deviation));
+}
+
+/* ---- Norms with a weight for each channel */
+
+/* Adds dimensions of size 1 at the end. NULL stays NULL. */
+static const struct view *padded(struct frame *frame, const struct view *view, int count) {
+    if (!view)
+        return NULL;
+    struct view *result = frame_alias(frame, view);
+    for (int added = 0; added < count && result->layout.rank < MAX_RANK; added++)
+        layout_insert_dimension(&result->layout, result->layout.rank, 1, 1);
+    return result;
+}
+
+static struct moments padded_moments(struct frame *frame, const struct moments *moments,
+                                     int count) {
+    return (struct moments){padded(frame, moments->mean, count),
+                            padded(frame, moments->inverse_deviation, count)};
+}
+
+static struct moments dropped_moments(struct frame *frame, const struct moments *moments,
+                                      dimension_set dimensions) {
+    return (struct moments){op_drop_dimensions(frame, moments->mean, dimensions),
+                            op_drop_dimensions(frame, moments->inverse_deviation, dimensions)};
+}
+
+/* Sums of a gradient, and of its product with the normalized input. */
+struct gradient_sums {
+    const struct view *plain, *along;
+};
+
+static struct gradient_sums sum_gradient(struct frame *frame, const struct view *gradient,
+                                         const struct view *input, const struct moments *moments,
+                                         dimension_set dimensions) {
+    struct comoments joint = op_comoments(frame, gradient, input, dimensions);
+    const struct view *plain =
+        OP(frame, mul, joint.means[0], INTEGER(term_count(&input->layout, dimensions)));
+    const struct view *along =
+        OP(frame, add_scaled, joint.products, plain, centered(frame, joint.means[1], moments));
+    return (struct gradient_sums){plain, OP(frame, mul, along, moments->inverse_deviation)};
+}
+
+/* The sums are of the weighted gradient, over the `count` elements that share their moments. */
+static const struct view *input_gradient(struct frame *frame, const struct view *gradient,
+                                         const struct norm_operands *operands,
+                                         const struct moments *moments, struct gradient_sums sums,
+                                         int64_t count) {
+    const struct view *share = REAL(-1 / (double)count);
+    const struct view *level = OP(frame, mul, sums.plain, share),
+                      *tilt = OP(frame, mul, sums.along, share);
+    const struct view *slope =
+        OP(frame, add_scaled, level, gradient, operands->weight ? operands->weight : REAL(1));
+    slope = OP(frame, add_scaled, slope, normalized(frame, operands->input, moments), tilt);
+    return OP_AS(frame, operands->input->dtype, mul, slope, moments->inverse_deviation);
+}
+
+static const struct view *weighted(struct frame *frame, const struct view *values,
+                                   const struct view *weight) {
+    return weight ? OP(frame, mul, values, weight) : values;
+}
+
+/* ---- Group norm, of [batch, groups, channels of a group, ...] */
+
+static const dimension_set within_group = EVERY_DIMENSION << 2,
+                           within_channel = EVERY_DIMENSION << 3;
+
+static struct norm_operands in_groups(struct frame *frame, const struct norm_operands *operands,
+                                      int64_t groups) {
+    const struct layout *layout = &operands->input->layout;
+    if (layout->rank < 2 || groups < 1 || layout->sizes[1] < groups || layout->sizes[1] % groups)
+        return (struct norm_operands){
+            .input = frame_reject(frame, "the channels of %s do not make equal groups",
+                                  shape_text(layout).text)};
+    int64_t members = layout->sizes[1] / groups;
+    struct norm_operands grouped = {.input =
+                                        op_split_dimension(frame, operands->input, 1, members)};
+    if (operands->weight)
+        grouped.weight = padded(frame, op_split_dimension(frame, operands->weight, 0, members),
+                                layout->rank - 2);
+    if (operands->bias)
+        grouped.bias =
+            padded(frame, op_split_dimension(frame, operands->bias, 0, members), layout->rank - 2);
+    return grouped;
+}
+
+const struct view *op_group_norm(struct frame *frame, const struct norm_operands *operands,
+                                 int64_t groups, double epsilon, struct moments *moments) {
+    struct norm_operands grouped = in_groups(frame, operands, groups);
+    struct moments own = moments_over(frame, grouped.input, within_group, epsilon);
+    *moments = dropped_moments(frame, &own, within_group);
+    return op_reshape(frame, apply_norm(frame, &grouped, &own), &operands->input->layout);
+}
+
+void op_group_norm_gradients(struct frame *frame, const struct view *gradient,
+                             const struct norm_operands *operands, int64_t groups,
+                             const struct moments *moments, struct norm_gradients *gradients) {
+    const struct layout *shape = &operands->input->layout;
+    struct norm_operands grouped = in_groups(frame, operands, groups);
+    struct moments own = padded_moments(frame, moments, shape->rank - 1);
+    gradient = op_reshape(frame, gradient, &grouped.input->layout);
+    struct gradient_sums sums = sum_gradient(frame, gradient, grouped.input, &own, within_channel);
+
+    const struct layout channels = {1, 0, {-1}, {0}};
+    if (gradients->wanted[OF_WEIGHT])
+        gradients->results[OF_WEIGHT] =
+            op_reshape(frame, sum_away(frame, sums.along, 1), &channels);
+    if (gradients->wanted[OF_BIAS])
+        gradients->results[OF_BIAS] = op_reshape(frame, sum_away(frame, sums.plain, 1), &channels);
+    if (!gradients->wanted[OF_INPUT])
+        return;
+    sums.plain =
+        op_reduce(frame, REDUCE_SUM, weighted(frame, sums.plain, grouped.weight), within_group);
+    sums.along =
+        op_reduce(frame, REDUCE_SUM, weighted(frame, sums.along, grouped.weight), within_group);
+    int64_t count = term_count(&grouped.input->layout, within_group);
+    gradients->results[OF_INPUT] =
+        op_reshape(frame, input_gradient(frame, gradient, &grouped, &own, sums, count), shape);
+}
+
+/* ---- Batch norm */
+
+static const dimension_set across_batch = ~(1u << IMAGE_CHANNEL);
+
+static struct norm_operands by_channel(struct frame *frame, const struct norm_operands *operands) {
+    int trailing = operands->input->layout.rank - 2;
+    return (struct norm_operands){operands->input, padded(frame, operands->weight, trailing),
+                                  padded(frame, operands->bias, trailing)};
+}
+
+static struct moments batch_moments(struct frame *frame, const struct view *input,
+                                    const struct batch_statistics *statistics) {
+    int64_t count = term_count(&input->layout, across_batch);
+    struct comoments own = op_comoments(frame, input, input, across_batch);
+    const struct view *mean = op_drop_dimensions(frame, own.means[0], across_batch);
+    const struct view *squares = op_drop_dimensions(frame, own.products, across_batch);
+    const struct view *rate = REAL(statistics->momentum);
+    if (statistics->running_mean)
+        OP_INTO(frame, statistics->running_mean, lerp, statistics->running_mean, mean, rate);
+    if (statistics->running_variance)
+        OP_INTO(frame, statistics->running_variance, lerp, statistics->running_variance,
+                OP(frame, div, squares, INTEGER(count - 1)), rate);
+    return (struct moments){mean, inverse_deviation(frame, squares, count, statistics->epsilon)};
+}
+
+struct moments op_running_moments(struct frame *frame, const struct batch_statistics *statistics) {
+    const struct view *variance = statistics->running_variance;
+    variance = OP_AS(frame, wide_dtype(variance->dtype), add, variance, REAL(statistics->epsilon));
+    return (struct moments){statistics->running_mean, OP(frame, rsqrt, variance)};
+}
+
+const struct view *op_batch_norm(struct frame *frame, const struct norm_operands *operands,
+                                 const struct batch_statistics *statistics,
+                                 struct moments *moments) {
+    *moments = statistics->training ? batch_moments(frame, operands->input, statistics)
+                                    : op_running_moments(frame, statistics);
+    struct norm_operands spread = by_channel(frame, operands);
+    struct moments own = padded_moments(frame, moments, operands->input->layout.rank - 2);
+    return apply_norm(frame, &spread, &own);
+}
+
+void op_batch_norm_gradients(struct frame *frame, const struct view *gradient,
+                             const struct norm_operands *operands, bool training,
+                             const struct moments *moments, struct norm_gradients *gradients) {
+    const struct view *input = operands->input;
+    struct norm_operands spread = by_channel(frame, operands);
+    struct moments own = padded_moments(frame, moments, input->layout.rank - 2);
+    struct gradient_sums sums = {&failed_view, &failed_view};
+    if (training || gradients->wanted[OF_WEIGHT] || gradients->wanted[OF_BIAS])
+        sums = sum_gradient(frame, gradient, input, &own, across_batch);
+    gradients->results[OF_WEIGHT] = op_drop_dimensions(frame, sums.along, across_batch);
+    gradients->results[OF_BIAS] = op_drop_dimensions(frame, sums.plain, across_batch);
+    if (!gradients->wanted[OF_INPUT])
+        return;
+    if (!training) {
+        gradients->results[OF_INPUT] = OP_AS(frame, input->dtype, mul, gradient,
+                                             weighted(frame, own.inverse_deviation, spread.weight));
+        return;
     }
-    /* These run down the columns, so normalizing again is cheaper than storing it. */
-    if (wanted[1])
-        results[1] =
-            sum_over_rows(frame, OP(frame, mul, normalized(frame, input, moments), gradient), row);
-    if (wanted[2])
-        results[2] = sum_over_rows(frame, op_widen(frame, gradient), row);
+    sums.plain = weighted(frame, sums.plain, spread.weight);
+    sums.along = weighted(frame, sums.along, spread.weight);
+    gradients->results[OF_INPUT] = input_gradient(frame, gradient, &spread, &own, sums,
+                                                  term_count(&input->layout, across_batch));
 }

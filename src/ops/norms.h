@@ -1,22 +1,59 @@
-/* Layer normalization over the last `dimensions` of the input. */
+/* Layer, root-mean-square, group and batch normalization. */
 #ifndef ANYGPU_OPS_NORMS_H
 #define ANYGPU_OPS_NORMS_H
 
 #include "ops/frame.h"
 
-/* Of each row, with the normalized dimensions kept. They are never narrower than float32. */
+/* The weight and the bias may be NULL. */
+struct norm_operands {
+    const struct view *input, *weight, *bias;
+};
+
+/* What a norm keeps for its gradients. Those that it computes are never narrower than float32. */
 struct moments {
     const struct view *mean, *inverse_deviation;
 };
 
-/* `weight` and `bias` may be NULL. */
-const struct view *op_layer_norm(struct frame *, const struct view *input, int dimensions,
-                                 const struct view *weight, const struct view *bias, double epsilon,
-                                 struct moments *moments);
+/* The gradients of the input, the weight and the bias. The caller says which are `wanted`. */
+struct norm_gradients {
+    bool wanted[3];
+    const struct view *results[3];
+};
 
-/* Computes the gradients of the input, the weight and the bias, where they are `wanted`. */
-void op_layer_norm_gradients(struct frame *, const struct view *gradient, const struct view *input,
-                             int dimensions, const struct view *weight, const struct moments *,
-                             const bool wanted[3], const struct view *results[3]);
+/* ---- Over the last `dimensions`, which the moments keep with size 1 */
+
+const struct view *op_layer_norm(struct frame *, const struct norm_operands *, int dimensions,
+                                 double epsilon, struct moments *moments);
+/* Subtracts no mean, and leaves that moment NULL. */
+const struct view *op_rms_norm(struct frame *, const struct norm_operands *, int dimensions,
+                               double epsilon, struct moments *moments);
+/* Of either. */
+void op_layer_norm_gradients(struct frame *, const struct view *gradient,
+                             const struct norm_operands *, int dimensions, const struct moments *,
+                             struct norm_gradients *);
+
+/* ---- Of [batch, channels, ...], with a weight and a bias for each channel */
+
+/* The moments are [batch, groups]. */
+const struct view *op_group_norm(struct frame *, const struct norm_operands *, int64_t groups,
+                                 double epsilon, struct moments *moments);
+void op_group_norm_gradients(struct frame *, const struct view *gradient,
+                             const struct norm_operands *, int64_t groups, const struct moments *,
+                             struct norm_gradients *);
+
+struct batch_statistics {
+    const struct view *running_mean, *running_variance; /* in training, both may be NULL */
+    bool training; /* uses the batch's own moments, and moves the running ones towards them */
+    double momentum, epsilon;
+};
+
+/* The moments are [channels]. */
+const struct view *op_batch_norm(struct frame *, const struct norm_operands *,
+                                 const struct batch_statistics *, struct moments *moments);
+/* Those that it uses when it is not training. */
+struct moments op_running_moments(struct frame *, const struct batch_statistics *);
+void op_batch_norm_gradients(struct frame *, const struct view *gradient,
+                             const struct norm_operands *, bool training, const struct moments *,
+                             struct norm_gradients *);
 
 #endif

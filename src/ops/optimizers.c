@@ -1,12 +1,83 @@
 #include "ops/optimizers.h"
 
+#include "ops/creation.h"
 #include "ops/pointwise.h"
 
-void op_sgd_update(struct frame *frame, const struct view *parameter, const struct view *gradient,
-                   const struct view *velocity, double learning_rate, double momentum) {
-    if (momentum != 0) {
-        OP_INTO(frame, velocity, add, OP(frame, mul, velocity, REAL(momentum)), gradient);
-        gradient = velocity;
+#include <math.h>
+
+static void store(struct frame *frame, const struct descent *descent, const struct view *target,
+                  const struct view *value) {
+    if (descent->overflowed)
+        OP_INTO(frame, target, unless, value, descent->overflowed, target);
+    else
+        OP_INTO(frame, target, copy, value);
+}
+
+/* The gradient to descend along, in its wide_dtype. */
+static const struct view *slope_of(struct frame *frame, const struct descent *descent,
+                                   const struct view *parameter, const struct view *gradient,
+                                   double weight_decay) {
+    const struct view *slope = op_widen(frame, gradient);
+    if (descent->gradient_scale) {
+        slope = OP(frame, div, slope, descent->gradient_scale);
+        store(frame, descent, gradient, slope);
     }
-    OP_INTO(frame, parameter, sub, parameter, OP(frame, mul, gradient, REAL(learning_rate)));
+    slope = descent->maximize ? OP(frame, neg, slope) : slope;
+    return weight_decay != 0 ? OP(frame, add_scaled, slope, parameter, REAL(weight_decay)) : slope;
+}
+
+void op_sgd_step(struct frame *frame, const struct sgd *sgd, const struct view *parameter,
+                 const struct view *gradient, const struct view *velocity) {
+    const struct descent *descent = &sgd->descent;
+    const struct view *slope = slope_of(frame, descent, parameter, gradient, descent->weight_decay);
+    if (sgd->momentum != 0) {
+        const struct view *next = slope;
+        if (!sgd->first_step)
+            next = OP(frame, add_scaled,
+                      sgd->dampening != 0 ? OP(frame, mul, slope, REAL(1 - sgd->dampening)) : slope,
+                      velocity, REAL(sgd->momentum));
+        store(frame, descent, velocity, next);
+        slope = sgd->nesterov ? OP(frame, add_scaled, slope, next, REAL(sgd->momentum)) : next;
+    }
+    store(frame, descent, parameter,
+          OP(frame, sub_scaled, parameter, slope, descent->learning_rate));
+}
+
+/* 1 - decay^step, which a subtraction would get wrong in the early steps. */
+static const struct view *bias_correction(struct frame *frame, ag_dtype dtype, double decay,
+                                          const struct view *step) {
+    return OP(frame, neg, OP(frame, expm1, OP_AS(frame, dtype, mul, step, REAL(log(decay)))));
+}
+
+void op_adam_step(struct frame *frame, const struct adam *adam, const struct view *parameter,
+                  const struct view *gradient, const struct adam_state *state) {
+    const struct descent *descent = &adam->descent;
+    ag_dtype wide = wide_dtype(parameter->dtype);
+    const struct view *rate = OP(frame, div, descent->learning_rate,
+                                 bias_correction(frame, wide, adam->mean_decay, state->step));
+    const struct view *root =
+        OP(frame, rsqrt, bias_correction(frame, wide, adam->square_decay, state->step));
+
+    const struct view *slope =
+        slope_of(frame, descent, parameter, gradient, adam->decoupled ? 0 : descent->weight_decay);
+    const struct view *mean = OP(frame, lerp, state->mean, slope, REAL(1 - adam->mean_decay));
+    const struct view *square =
+        OP(frame, add_scaled, OP_AS(frame, wide, mul, state->square, REAL(adam->square_decay)),
+           OP(frame, square, slope), REAL(1 - adam->square_decay));
+    store(frame, descent, state->mean, mean);
+    store(frame, descent, state->square, square);
+    if (state->largest_square) {
+        square = OP(frame, maximum, state->largest_square, square);
+        store(frame, descent, state->largest_square, square);
+    }
+
+    const struct view *start = parameter;
+    if (adam->decoupled && descent->weight_decay != 0)
+        start = OP(frame, sub_scaled, parameter,
+                   OP_AS(frame, wide, mul, parameter, REAL(descent->weight_decay)),
+                   descent->learning_rate);
+    const struct view *spread =
+        OP(frame, add_scaled, REAL(adam->epsilon), OP(frame, sqrt, square), root);
+    store(frame, descent, parameter,
+          OP(frame, sub_scaled, start, OP(frame, div, mean, spread), rate));
 }

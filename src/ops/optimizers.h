@@ -1,11 +1,42 @@
-/* One parameter's update, in place. */
+/* One parameter's update, in place. The planner makes one kernel of each. */
 #ifndef ANYGPU_OPS_OPTIMIZERS_H
 #define ANYGPU_OPS_OPTIMIZERS_H
 
 #include "ops/frame.h"
 
-/* `velocity` starts as zeros, and is not touched if `momentum` is 0. */
-void op_sgd_update(struct frame *, const struct view *parameter, const struct view *gradient,
-                   const struct view *velocity, double learning_rate, double momentum);
+/* What every optimizer takes. Its tensors have no dimensions. */
+struct descent {
+    const struct view *learning_rate; /* a number or a tensor */
+    double weight_decay;
+    bool maximize;
+    const struct view *gradient_scale; /* NULL, or what the gradient is divided by, in place */
+    const struct view *overflowed;     /* NULL, or a flag that leaves everything as it was */
+};
+
+struct sgd {
+    struct descent descent;
+    double momentum, dampening;
+    bool nesterov;
+    bool first_step; /* the velocity holds nothing yet */
+};
+
+/* `velocity` is not touched if the momentum is 0. */
+void op_sgd_step(struct frame *, const struct sgd *, const struct view *parameter,
+                 const struct view *gradient, const struct view *velocity);
+
+struct adam {
+    struct descent descent;
+    double mean_decay, square_decay, epsilon;
+    bool decoupled; /* AdamW's weight decay */
+};
+
+struct adam_state {
+    const struct view *mean, *square;
+    const struct view *largest_square; /* AMSGrad's, or NULL */
+    const struct view *step;           /* counts from 1, and has no dimensions */
+};
+
+void op_adam_step(struct frame *, const struct adam *, const struct view *parameter,
+                  const struct view *gradient, const struct adam_state *);
 
 #endif

@@ -153,20 +153,36 @@ static enum function for_dtype(enum function function, ag_dtype dtype) {
     return function == FUNCTION_bitwise_not && dtype == AG_BOOL ? FUNCTION_logical_not : function;
 }
 
+static const struct view *map_to_new(struct frame *frame, enum function function,
+                                     const struct view *const *inputs,
+                                     struct signature *signature) {
+    choose_strides(&signature->shape, inputs, functions[function].arity);
+    const struct view *result =
+        frame_allocate(frame, signature->stream, signature->result, &signature->shape);
+    if (frame_failed(frame))
+        return &failed_view;
+    return frame_check(frame,
+                       primitive_map(frame->name, for_dtype(function, signature->computed),
+                                     signature->computed, result, inputs),
+                       result);
+}
+
 const struct view *op_pointwise(struct frame *frame, enum function function,
                                 const struct view *const *inputs) {
     struct signature signature;
     if (!resolve(frame, function, inputs, &signature))
         return &failed_view;
-    choose_strides(&signature.shape, inputs, functions[function].arity);
-    const struct view *result =
-        frame_allocate(frame, signature.stream, signature.result, &signature.shape);
-    if (frame_failed(frame))
+    return map_to_new(frame, function, inputs, &signature);
+}
+
+const struct view *op_pointwise_as(struct frame *frame, ag_dtype dtype, enum function function,
+                                   const struct view *const *inputs) {
+    struct signature signature;
+    if (!resolve(frame, function, inputs, &signature))
         return &failed_view;
-    return frame_check(frame,
-                       primitive_map(frame->name, for_dtype(function, signature.computed),
-                                     signature.computed, result, inputs),
-                       result);
+    signature.computed = wide_dtype(dtype_promote(signature.computed, dtype));
+    signature.result = dtype;
+    return map_to_new(frame, function, inputs, &signature);
 }
 
 void op_pointwise_into(struct frame *frame, const struct view *target, enum function function,
@@ -185,11 +201,13 @@ void op_pointwise_into(struct frame *frame, const struct view *target, enum func
                     NULL);
 }
 
-const struct view *op_add_combined(struct frame *frame, enum function function,
-                                   const struct view *const *inputs, const struct view *scale) {
-    const struct view *term = op_pointwise(
-        frame, function,
-        (const struct view *[MAX_INPUTS]){op_widen(frame, inputs[1]), op_widen(frame, inputs[2])});
-    return op_cast(frame, OP(frame, add_scaled, op_widen(frame, inputs[0]), term, scale),
-                   promoted_dtype(inputs, MAX_INPUTS));
+const struct view *op_add_combined(struct frame *frame, const struct view *target,
+                                   enum function function, const struct view *const *inputs,
+                                   const struct view *scale) {
+    ag_dtype dtype = promoted_dtype(inputs, MAX_INPUTS);
+    const struct view *term = op_pointwise_as(frame, wide_dtype(dtype), function, inputs + 1);
+    if (!target)
+        return OP_AS(frame, dtype, add_scaled, inputs[0], term, scale);
+    OP_INTO(frame, target, add_scaled, inputs[0], term, scale);
+    return NULL;
 }

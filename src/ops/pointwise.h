@@ -7,17 +7,23 @@
 /* OP(frame, add, x, y) */
 #define OP(frame, function, ...)                                                                   \
     op_pointwise(frame, FUNCTION_##function, (const struct view *[MAX_INPUTS]){__VA_ARGS__})
+#define OP_AS(frame, dtype, function, ...)                                                         \
+    op_pointwise_as(frame, dtype, FUNCTION_##function,                                             \
+                    (const struct view *[MAX_INPUTS]){__VA_ARGS__})
 #define OP_INTO(frame, target, function, ...)                                                      \
     op_pointwise_into(frame, target, FUNCTION_##function,                                          \
                       (const struct view *[MAX_INPUTS]){__VA_ARGS__})
 
 const struct view *op_pointwise(struct frame *, enum function, const struct view *const *inputs);
+/* Computes in the wide_dtype of the inputs and `dtype` together, and rounds to `dtype`. */
+const struct view *op_pointwise_as(struct frame *, ag_dtype dtype, enum function,
+                                   const struct view *const *inputs);
 void op_pointwise_into(struct frame *, const struct view *target, enum function,
                        const struct view *const *inputs);
 
-/* inputs[0] + scale * function(inputs[1], inputs[2]) */
-const struct view *op_add_combined(struct frame *, enum function, const struct view *const *inputs,
-                                   const struct view *scale);
+/* inputs[0] + scale * function(inputs[1], inputs[2]), written over `target` unless that is NULL. */
+const struct view *op_add_combined(struct frame *, const struct view *target, enum function,
+                                   const struct view *const *inputs, const struct view *scale);
 
 /* Widens `shape` so that `other` broadcasts to it. */
 bool broadcast_shape(struct frame *, struct layout *shape, const struct layout *other);

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/moments.h"
 #include "ops/pointwise.h"
 #include "ops/views.h"
 #include "stream/primitives.h"
@@ -34,7 +35,7 @@ static struct layout reduced_shape(const struct layout *input, dimension_set dim
     return shape;
 }
 
-static int64_t term_count(const struct layout *input, dimension_set dimensions) {
+int64_t term_count(const struct layout *input, dimension_set dimensions) {
     int64_t count = 1;
     for (int d = 0; d < input->rank; d++)
         if (has_dimension(dimensions, d))
@@ -65,7 +66,8 @@ static const struct view *combine(struct frame *frame, enum function function, a
 
 static const struct view *total(struct frame *frame, enum function function,
                                 const struct view *input, dimension_set dimensions) {
-    return combine(frame, function, dtype_is_float(input->dtype) ? input->dtype : AG_INT64, input,
+    return combine(frame, function,
+                   dtype_is_float(input->dtype) ? wide_dtype(input->dtype) : AG_INT64, input,
                    dimensions);
 }
 
@@ -80,22 +82,13 @@ static int64_t degrees_of_freedom(const struct view *input, dimension_set dimens
     return larger(term_count(&input->layout, dimensions) - 1, 0);
 }
 
-/* Two passes, since a mean of squares loses a small variance on top of a large mean. */
-static const struct view *variance(struct frame *frame, const struct view *input,
-                                   dimension_set dimensions) {
-    const struct view *deviation = OP(frame, sub, input, mean(frame, input, dimensions));
-    return OP(frame, div,
-              total(frame, FUNCTION_add, OP(frame, mul, deviation, deviation), dimensions),
-              INTEGER(degrees_of_freedom(input, dimensions)));
-}
-
 static const struct view *extreme(struct frame *frame, bool largest, const struct view *input,
                                   dimension_set dimensions) {
     if (term_count(&input->layout, dimensions) == 0)
         return frame_reject(frame, "there is no extreme of no elements, in a tensor of shape %s",
                             shape_text(&input->layout).text);
-    return combine(frame, largest ? FUNCTION_maximum : FUNCTION_minimum, input->dtype, input,
-                   dimensions);
+    return combine(frame, largest ? FUNCTION_maximum : FUNCTION_minimum, wide_dtype(input->dtype),
+                   input, dimensions);
 }
 
 static const struct view *first_extreme(struct frame *frame, bool largest, const struct view *input,
@@ -105,8 +98,8 @@ static const struct view *first_extreme(struct frame *frame, bool largest, const
     return extreme(frame, false, OP(frame, where, hits, positions, INTEGER(INT64_MAX)), dimensions);
 }
 
-static const struct view *reduce(struct frame *frame, enum reducer reducer,
-                                 const struct view *input, dimension_set dimensions) {
+const struct view *op_reduce_wide(struct frame *frame, enum reducer reducer,
+                                  const struct view *input, dimension_set dimensions) {
     switch (reducer) {
     case REDUCE_SUM:
         return total(frame, FUNCTION_add, input, dimensions);
@@ -115,7 +108,7 @@ static const struct view *reduce(struct frame *frame, enum reducer reducer,
     case REDUCE_MEAN:
         return mean(frame, input, dimensions);
     case REDUCE_VARIANCE:
-        return variance(frame, input, dimensions);
+        return op_variance(frame, input, dimensions, 1, NULL);
     case REDUCE_MAXIMUM:
     case REDUCE_MINIMUM:
         return extreme(frame, reducer == REDUCE_MAXIMUM, input, dimensions);
@@ -130,7 +123,7 @@ static const struct view *reduce(struct frame *frame, enum reducer reducer,
 
 const struct view *op_reduce(struct frame *frame, enum reducer reducer, const struct view *input,
                              dimension_set dimensions) {
-    const struct view *result = reduce(frame, reducer, op_widen(frame, input), dimensions);
+    const struct view *result = op_reduce_wide(frame, reducer, input, dimensions);
     return dtype_is_float(result->dtype) ? op_cast(frame, result, input->dtype) : result;
 }
 

@@ -145,6 +145,18 @@ const struct view *op_squeeze(struct frame *frame, const struct view *input, int
     return result;
 }
 
+const struct view *op_split_dimension(struct frame *frame, const struct view *input, int dimension,
+                                      int64_t inner) {
+    if (frame_failed(frame) || input->layout.rank == MAX_RANK)
+        return frame_reject(frame, "a tensor has at most %d dimensions", MAX_RANK);
+    struct view *result = frame_alias(frame, input);
+    layout_insert_dimension(&result->layout, dimension + 1, inner,
+                            input->layout.strides[dimension]);
+    result->layout.sizes[dimension] /= inner;
+    result->layout.strides[dimension] *= inner;
+    return result;
+}
+
 const struct view *op_slice(struct frame *frame, const struct view *input, struct slice slice) {
     if (input->layout.rank == 0)
         return frame_reject(frame, "a tensor with no dimensions cannot be indexed");

@@ -19,6 +19,9 @@ const struct view *op_permute(struct frame *, const struct view *, const int *or
 const struct view *op_transpose(struct frame *, const struct view *, int first, int second);
 const struct view *op_unsqueeze(struct frame *, const struct view *, int dimension);
 const struct view *op_squeeze(struct frame *, const struct view *, int dimension);
+/* Makes two dimensions of one. The second has size `inner`, which must divide the first's. */
+const struct view *op_split_dimension(struct frame *, const struct view *, int dimension,
+                                      int64_t inner);
 
 struct slice {
     int dimension;

@@ -14,8 +14,9 @@
 enum {
     DUE_RECORDS = 64,
     DUE_WORK = 1 << 24,
-    /* Past these, everything runs at once, whatever scope is open. */
-    MAX_RECORDS = 4096,
+    /* Past these, everything runs at once, whatever scope is open. The first leaves room for an
+     * optimizer's step over a thousand tensors, which fuses only if it is planned whole. */
+    MAX_RECORDS = 16384,
     MAX_UPLOAD_BYTES = 256 << 20,
 
     MAX_PLANS = 512,

@@ -4,6 +4,8 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
 DEVICE = "anygpu"
+# Sums of a few hundred float32 terms, in another order than the CPU's.
+SUMS = {"rtol": 1e-4, "atol": 1e-4}
 
 
 def values(*shape, dtype=torch.float32):
@@ -44,3 +46,12 @@ def agrees(function, *arguments, gradients=False, **tolerances):
     expected = run(function, arguments, "cpu", gradients)
     actual = run(function, arguments, DEVICE, gradients)
     torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
+
+
+def kernels_of(work):
+    """Count the kernels that `work` runs. Its result stays alive, so it is stored."""
+    before = torch.anygpu.stats()["kernels"]
+    result = work()
+    count = torch.anygpu.stats()["kernels"] - before
+    del result
+    return count

@@ -24,7 +24,7 @@ def test_fallbacks_write_through_views_and_resize_outputs(fallbacks):
     def write(x, index):
         x[1:, ::2].lgamma_()
         x[index.cpu()] += 1
-        return x, torch.cumsum(x, 0, out=x.new_empty(0)), tuple(x.sort(1)), x[index]
+        return x, torch.cumprod(x, 0, out=x.new_empty(0)), tuple(x.sort(1)), x.take(index)
 
     agrees(write, values(3, 4), torch.tensor([2, 0]))
     assert "aten::lgamma" in fallbacks()
@@ -35,7 +35,8 @@ def test_other_convolutions_fall_back(fallbacks):
         return F.conv3d(x, weight), F.conv2d(x[:, :, 0].double(), weight[:, :, 0].double())
 
     agrees(convolve, values(1, 2, 3, 3, 3), values(1, 2, 2, 2, 2))
-    agrees(F.conv_transpose2d, values(1, 2, 3, 3), values(2, 3, 2, 2), values(3), gradients=True)
+    operands = values(1, 2, 2, 3, 3), values(2, 3, 2, 2, 2), values(3)
+    agrees(F.conv_transpose3d, *operands, gradients=True)
     assert set(fallbacks()) == {"aten::convolution", "aten::convolution_backward"}
 
 
@@ -75,6 +76,16 @@ BAD_CALLS = {
     "overflowing_alpha": lambda x: x.byte().add(x.byte(), alpha=300),
     "window": lambda x: F.max_pool2d(x[None], 5),
     "layer_norm": lambda x: F.layer_norm(x, (2,)),
+    "batch_norm": lambda x: torch.batch_norm(x, x[0].double(), *[None] * 3, True, 0.1, 1e-5, False),
+    "group_norm": lambda x: torch.group_norm(x, 2),
+    "gelu": lambda x: F.gelu(x, approximate="roughly"),
+    "integer_gelu": lambda x: F.gelu(x.long()),
+    "cumsum": lambda x: x.cumsum(2),
+    "float_index": lambda x: x[x],
+    "index_shapes": lambda x: x[x[0].long(), x[:, 0].long()],
+    "mask_shape": lambda x: x[x[0] > 0],
+    "empty_resize": lambda x: F.interpolate(x[None, None], (0, 2)),
+    "integer_variance": lambda x: x.long().var(),
     "empty_maximum": lambda x: x[:0].amax(0),
 }
 

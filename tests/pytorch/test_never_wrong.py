@@ -1,10 +1,8 @@
 """Ways in which a device that has every operator can still train the wrong model."""
 
-import copy
-
 import pytest
 import torch
-from oracle import DEVICE, values
+from oracle import DEVICE, agrees, values
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -29,14 +27,11 @@ def test_an_optimizer_made_before_the_move_still_updates():
 
 
 def test_running_statistics_survive_a_fallback(fallbacks):
-    reference = nn.BatchNorm2d(3)
-    layer = copy.deepcopy(reference).to(DEVICE)
-    for _ in range(2):
-        x = values(4, 3, 5, 5) * 2 + 1
-        reference(x)
-        layer(x.to(DEVICE))
-    assert fallbacks() == {"aten::native_batch_norm": 2}
-    torch.testing.assert_close(layer.cpu().state_dict(), reference.state_dict())
+    def update(x, mean, variance):
+        return torch.batch_norm_update_stats(x, mean, variance, 0.1), mean, variance
+
+    agrees(update, values(4, 3, 5, 5) * 2 + 1, torch.zeros(3), torch.ones(3))
+    assert fallbacks() == {"aten::batch_norm_update_stats": 1}
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -5,24 +5,44 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import DEVICE, agrees, values
-
-# Sums of a few hundred float32 terms, in another order than the CPU's.
-SUMS = {"rtol": 1e-4, "atol": 1e-4}
+from oracle import DEVICE, SUMS, agrees, kernels_of, values
 
 
 def test_unary_functions():
     names = "abs neg sign floor ceil round relu reciprocal sqrt rsqrt exp log log1p sin cos tanh"
-    functions = [getattr(torch, name) for name in names.split()] + [torch.sigmoid, F.silu]
+    functions = [getattr(torch, name) for name in names.split()]
+    functions += [torch.sigmoid, torch.erf, torch.expm1, F.silu]
     agrees(lambda x: [f(x) for f in functions], values(5, 8).t()[1:], gradients=True)
     edges = torch.tensor([0.0, -0.0, math.inf, -math.inf, math.nan, 1.0])
     tests = [torch.isnan, torch.isposinf, torch.isneginf, torch.isfinite, torch.logical_not]
     agrees(lambda x: [f(x) for f in functions + tests], edges)
 
 
+@pytest.mark.parametrize(("dtype", "units"), [(torch.float32, 4), (torch.float64, 8)])
+@pytest.mark.parametrize("function", [torch.erf, torch.expm1])
+def test_accuracy_in_units_of_epsilon(function, dtype, units):
+    x = torch.cat([torch.linspace(-7, 7, 20001), torch.logspace(-30, 1.9, 500)]).to(dtype)
+    actual = function(x.to(DEVICE)).cpu().double()
+    tolerance = units * torch.finfo(dtype).eps
+    torch.testing.assert_close(actual, function(x.double()), rtol=tolerance, atol=0)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu(approximate):
+    def gelu(x):
+        return F.gelu(x, approximate=approximate)
+
+    for dtype in (torch.float32, torch.float64, torch.bfloat16):
+        agrees(gelu, torch.linspace(-4, 9, 120).view(8, 15).t().to(dtype), gradients=True)
+    agrees(gelu, torch.tensor([0.0, math.nan, 1e10, -1e10]))
+    agrees(gelu, values(0, 3), gradients=True)
+    x = values(64, 64).to(DEVICE)
+    assert kernels_of(lambda: gelu(x @ x)) == 1
+
+
 def test_arithmetic_broadcasts():
     def arithmetic(a, b):
-        plain = [a + b, a - b, a * b, a / b, 2 - a, a.abs() ** b, a**2, 2**a, a.maximum(b)]
+        plain = [a + b, a - b, a * b, a / b, 2 - a, a.abs() ** b, a**2, a**3, 2**a, a.maximum(b)]
         scaled = [a.add(b, alpha=3), a.sub(b, alpha=0.5), a.lerp(b, 0.3), a.lerp(b, 0.9)]
         return plain, scaled, a.addcmul(a, b, value=2), a.addcdiv(a, b, value=-0.5)
 
@@ -58,6 +78,32 @@ def test_reductions(dim):
         return x.sum(dim), x.mean(dim, keepdim=True), x.amax(dim or ()), x.var(dim), norms
 
     agrees(reduce, values(3, 4, 5).transpose(0, 1), gradients=True, **SUMS)
+
+
+@pytest.mark.parametrize("dim", [1, (0, 2), None])
+@pytest.mark.parametrize("correction", [0, 1, 2.5])
+def test_variances(dim, correction):
+    def spreads(x):
+        functions = torch.var, torch.std, torch.var_mean, torch.std_mean
+        return [function(x, dim, correction=correction) for function in functions]
+
+    agrees(spreads, values(5, 4, 1500), gradients=True, **SUMS)
+
+
+@pytest.mark.parametrize("length", [0, 1, 37, 1000])
+def test_cumulative_sums(length):
+    def sums(x):
+        return x.cumsum(0), x.cumsum(-1), x.t().cumsum(0), x.cumsum(1, dtype=torch.float64)
+
+    agrees(sums, values(3, length), **SUMS)
+    agrees(sums, values(3, length, dtype=torch.bool))
+    agrees(lambda x: x.cumsum_(1), values(3, length, dtype=torch.int64) * (2**53 + 1))
+    agrees(lambda x: x.cumsum(1), torch.ones(2, length, dtype=torch.bfloat16), rtol=0, atol=0)
+
+
+def test_cumulative_sums_stay_accurate_and_look_only_backwards():
+    agrees(lambda x: x.cumsum(0), torch.full((100_000,), 0.1))
+    agrees(lambda x: (x.cumsum(0), x[0].cumsum(0)), torch.tensor([1, math.inf, 2, math.nan]))
 
 
 def test_extremes_and_logic():
@@ -98,17 +144,48 @@ def test_convolution_and_pooling():
     agrees(images, values(2, 4, 7, 6), values(6, 2, 3, 3), values(6), gradients=True, **SUMS)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"stride": (2, 3), "padding": 1, "output_padding": (1, 2)}, {"groups": 2, "dilation": 2}],
+)
+def test_transposed_convolution(options):
+    def images(x, weight, bias):
+        line = F.conv_transpose1d(x[:, :, 0], weight[:, :, 0], stride=2)
+        return F.conv_transpose2d(x, weight, bias, **options), line
+
+    bias = values(3 * options.get("groups", 1))
+    agrees(images, values(2, 4, 5, 4), values(4, 3, 3, 2), bias, gradients=True, **SUMS)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"scale_factor": 2}, {"scale_factor": (4, 1)}, {"scale_factor": (1.7, 3)}, {"size": (3, 11)}],
+)
+def test_nearest_resizing(options):
+    def resize(x):
+        return F.interpolate(x, **options), F.interpolate(x[0], scale_factor=2.5)
+
+    agrees(resize, values(2, 3, 6, 5).transpose(2, 3), gradients=True)
+    agrees(lambda x: F.interpolate(x, **options), values(0, 3, 5, 6), gradients=True)
+    agrees(resize, values(2, 3, 5, 6, dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("size", [1, (3, 7), (4, 3), (13, 9), (6, 7)])
+def test_adaptive_average_pooling(size):
+    def pool(x):
+        return [F.adaptive_avg_pool2d(images, size) for images in (x, x[0], x[:0])]
+
+    agrees(pool, values(2, 3, 6, 7), gradients=True)
+    agrees(pool, values(2, 3, 6, 7).index_fill(3, torch.tensor([2]), math.inf))
+
+
 def test_channels_last_is_kept():
     x = values(2, 4, 6, 6).to(DEVICE, memory_format=torch.channels_last)
-    for result in (x + 1, F.conv2d(x, x[:, :, :3, :3]), F.max_pool2d(x, 2), torch.cat([x, x], 1)):
+    results = [x + 1, F.conv2d(x, x[:, :, :3, :3]), F.max_pool2d(x, 2), torch.cat([x, x], 1)]
+    results += [F.interpolate(x, scale_factor=2), F.adaptive_avg_pool2d(x, 4), F.gelu(x)]
+    results += [F.batch_norm(x, None, None, training=True), F.conv_transpose2d(x[:, :2], x)]
+    for result in results:
         assert result.is_contiguous(memory_format=torch.channels_last)
-
-
-def test_layer_norm():
-    def norms(x, weight, bias):
-        return F.layer_norm(x, (4, 5), weight, bias), F.layer_norm(x + 100, (5,))
-
-    agrees(norms, values(3, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
@@ -146,6 +223,41 @@ def test_gathering_and_joining():
     agrees(rearrange, values(3, 5), torch.randint(3, (3, 2)))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int64, torch.bool])
+def test_indexing_by_tensors(dtype):
+    def pick(x, rows, columns, mask):
+        single = x[rows], x[:, columns.int()], x[..., rows[0]], x[rows[:0]], x[[0, -1]]
+        several = x[rows, columns], x[:, rows, columns], x[rows, :, columns], x[rows, rows, rows]
+        return single, several, x[mask], x[:, mask[0]], x[mask[:, 0], :, rows[0]], x[rows.cpu()]
+
+    indices = torch.tensor([[2], [-3]]), torch.tensor([0, -1, 3, 3]), values(3, 4) > 0
+    agrees(pick, values(4, 4, 6, dtype=dtype).transpose(0, 1)[1:, :, 1:], *indices)
+
+
+@pytest.mark.parametrize("bad", [3, -4, 2**40])
+def test_each_index_is_checked(bad):
+    x, index = torch.ones(5, 3, device=DEVICE), torch.tensor([bad], device=DEVICE)
+    for rows in (slice(None), torch.ones_like(index)):
+        with pytest.raises(IndexError, match="index: an index is outside the range"):
+            x[rows, index].cpu()
+
+
+def test_membership():
+    def members(x, chosen):
+        others = torch.isin(x, 3), torch.isin(x, chosen[:0]), torch.isin(x[0, 0], chosen)
+        return torch.isin(x.t(), chosen), torch.isin(x, chosen[0, 0], invert=True), others
+
+    agrees(members, values(4, 5, dtype=torch.int64), values(2, 3, dtype=torch.int32))
+    agrees(members, values(4, 5).round(), torch.tensor([[0, math.nan, 1]]))
+
+
+def test_padding_and_repeating():
+    def grow(x):
+        return F.pad(x, (1, 2, 0, -1), value=3), x.repeat(2, 1, 3), x.repeat(0, 2)
+
+    agrees(grow, values(3, 4).t(), gradients=True)
+
+
 def test_attention():
     allowed = torch.rand(5, 6) < 0.7
     allowed[2] = False
@@ -173,42 +285,9 @@ def test_recurrent_layers(kind):
     agrees(lambda x: layer.to(x.device)(x)[0], values(3, 2, 3), gradients=True, **SUMS)
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda parameters: torch.optim.SGD(parameters, 0.1, momentum=0.9, weight_decay=0.01),
-        lambda parameters: torch.optim.AdamW(parameters, 0.1),
-        lambda parameters: torch.optim.RMSprop(parameters, 0.1),
-    ],
-)
-def test_foreach_optimizers(make):
-    def train(*parameters):
-        optimizer = make(parameters)
-        for _ in range(3):
-            for parameter in parameters:
-                parameter.grad = parameter.sin()
-            torch.nn.utils.clip_grad_norm_(parameters, 0.5)
-            optimizer.step()
-        return parameters
-
-    agrees(train, values(4, 3), values(5), values(), **SUMS)
-
-
-def test_foreach_writes_are_seen_by_autograd():
-    x = torch.ones(3, device=DEVICE, requires_grad=True)
-    factor = torch.ones(3, device=DEVICE)
-    product = x * factor
-    torch._foreach_mul_([factor], 2)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        product.sum().backward()
-
-
 def test_a_chain_is_one_kernel():
     x = values(64, 64).to(DEVICE)
-    before = torch.anygpu.stats()["kernels"]
-    result = torch.sigmoid(x * x + 1).t().relu().sum(0)
-    assert torch.anygpu.stats()["kernels"] - before == 1
-    assert result.shape == (64,)
+    assert kernels_of(lambda: torch.sigmoid(x * x + 1).t().relu().sum(0)) == 1
 
 
 def test_roots_at_the_edges():

@@ -65,7 +65,9 @@ FUNCTION f64 sinusoid_64(f64 x, i32 quarter_turns, bool known_moderate) {
 #define BY_PRECISION(argument, for_f32, for_f64)                                                   \
     _Generic((argument), f64 : (for_f64), default : (for_f32))
 #define bounded(x, low, high) BY_PRECISION(x, bounded, bounded_64)(x, low, high)
+#define error_function(x) BY_PRECISION(x, error_function, erf)(x)
 #define exponential(x) BY_PRECISION(x, exponential, exp)(x)
+#define exponential_less_one(x) BY_PRECISION(x, exponential_less_one, expm1)(x)
 #define hyperbolic_tangent(x) BY_PRECISION(x, hyperbolic_tangent, tanh)(x)
 #define is_nan(x) isnan(x)
 #define logarithm(x) BY_PRECISION(x, logarithm, log)(x)

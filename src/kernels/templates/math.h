@@ -309,3 +309,27 @@ FUNCTION f32 standard_normal(u64 bits) {
     f32 radius = square_root(-2.0f * logarithm(1.0f - unit_interval(u32(bits))));
     return radius * sinusoid(6.28318531f * unit_interval(u32(bits >> 32)), 1, true);
 }
+
+/* e^x - 1 */
+FUNCTION f32 exponential_less_one(f32 x) {
+    f32 growth = growth_near_zero(x), difference = exponential(x) - 1.0f;
+    return x == 0.0f ? x : magnitude(x) < 0.5f * LN_2 ? growth : difference;
+}
+
+/* Fits of erf(x) / x - 1 below 1, and of ln(1 - erf x) from there to 4, where erf rounds to 1. */
+FUNCTION f32 error_function(f32 x) {
+    f32 size = bounded(magnitude(x), 0.0f, 4.0f), square = size * size, excess = size - 1.0f;
+    f32 near = multiply_add(square, 7.88912294e-05f, -0.00080208428f);
+    near = multiply_add(near, square, 0.00518953567f);
+    near = multiply_add(near, square, -0.0268544443f);
+    near = multiply_add(near, square, 0.112836003f);
+    near = multiply_add(near, square, -0.37612626f);
+    near = multiply_add(multiply_add(near, square, 0.128379166f), size, size);
+    f32 tail = multiply_add(excess, 0.000186379533f, -0.00182938459f);
+    tail = multiply_add(tail, excess, 0.00989546254f);
+    tail = multiply_add(tail, excess, -0.0415035002f);
+    tail = multiply_add(tail, excess, -0.843117595f);
+    tail = multiply_add(tail, excess, -2.6389668f);
+    tail = exponential(multiply_add(tail, excess, -1.84960556f));
+    return with_sign_of(size < 1.0f ? near : 1.0f - tail, x);
+}

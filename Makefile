@@ -45,10 +45,10 @@ bench:
 package: all
 	scripts/stage_package.sh build
 
-# $(call run_tests,ctest options,pytest options)
+# $(call run_tests,ctest options,pytest options,more requirements)
 define run_tests
 	scripts/install_packages.sh build drivers download python test
-	scripts/install_python_tools.sh tools pytorch
+	scripts/install_python_tools.sh tools pytorch $(3)
 	scripts/build.sh build -DANYGPU_TESTS=ON
 	$(CTEST) --test-dir build $(1)
 	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
@@ -59,7 +59,8 @@ define run_tests
 	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
 	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
 	$(STAGED) ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build" \
-	    $(TOOLS)/python -m pytest tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
+	    $(TOOLS)/python -m pytest tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py \
+	    tests/pytorch/test_norms.py
 	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
 endef
 
@@ -67,7 +68,7 @@ test:
 	$(call run_tests,-LE slow,-m "not slow")
 
 test-all:
-	$(call run_tests)
+	$(call run_tests,,,models)
 
 lint:
 	scripts/install_packages.sh build python test lint

@@ -21,18 +21,6 @@ Call::Call(const c10::FunctionSchema &called, c10::ArrayRef<c10::IValue> given,
     }
 }
 
-const c10::IValue &Call::operator[](std::string_view name) const {
-    static const c10::IValue none;
-    for (size_t i = 0; i < arguments.size(); i++)
-        if (schema.arguments()[i].name() == name)
-            return arguments[i];
-    return none;
-}
-
-bool Call::flag(std::string_view name) const {
-    return (*this)[name].isBool() && (*this)[name].toBool();
-}
-
 ag_dtype Call::dtype(c10::ScalarType type) {
     std::optional<ag_dtype> known = engine_dtype(type);
     require(known.has_value());

@@ -31,9 +31,17 @@ class Call {
     static void check_status(ag_status status);
 
     // None where this overload has no such argument.
-    const c10::IValue &operator[](std::string_view name) const;
+    const c10::IValue &operator[](std::string_view name) const {
+        for (size_t i = 0; i < arguments.size(); i++)
+            if (schema.arguments()[i].name() == name)
+                return arguments[i];
+        return none;
+    }
     const c10::IValue &operator[](int position) const { return arguments[position]; }
-    bool flag(std::string_view name) const;
+    bool flag(std::string_view name) const {
+        const c10::IValue &value = (*this)[name];
+        return value.isBool() && value.toBool();
+    }
     // Throws if the value does not fit.
     int integer(const char *name) const {
         return c10::checked_convert<int>((*this)[name].toInt(), name);
@@ -66,6 +74,8 @@ class Call {
   private:
     const at::Tensor *destination(size_t result) const;
     at::Tensor new_tensor(const view *result);
+
+    static inline const c10::IValue none;
 
     const c10::FunctionSchema &schema;
     c10::ArrayRef<c10::IValue> arguments;

@@ -58,4 +58,9 @@ c10::ScalarType torch_dtype(ag_dtype dtype) {
     return c10::ScalarType::Undefined;
 }
 
+std::optional<ag_reduction> engine_reduction(int64_t number) {
+    constexpr ag_reduction by_number[] = {AG_NO_REDUCTION, AG_MEAN, AG_SUM};
+    return number >= 0 && number < 3 ? std::optional(by_number[number]) : std::nullopt;
+}
+
 } // namespace anygpu

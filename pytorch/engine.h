@@ -50,5 +50,7 @@ inline c10::IntArrayRef sizes_of(const view *values) {
 // Nothing, for the dtypes that the engine can only hold: complex, float8, wide unsigned.
 std::optional<ag_dtype> engine_dtype(c10::ScalarType type);
 c10::ScalarType torch_dtype(ag_dtype dtype);
+// From the number by which PyTorch names a loss's reduction.
+std::optional<ag_reduction> engine_reduction(int64_t number);
 
 } // namespace anygpu

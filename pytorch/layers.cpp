@@ -154,10 +154,9 @@ void pool_backward(Call &call) {
 // ---- Losses
 
 ag_reduction reduction_of(Call &call) {
-    constexpr ag_reduction by_number[] = {AG_NO_REDUCTION, AG_MEAN, AG_SUM};
-    int64_t number = call["reduction"].toInt();
-    Call::require(number >= 0 && number < 3);
-    return by_number[number];
+    std::optional<ag_reduction> reduction = engine_reduction(call["reduction"].toInt());
+    Call::require(reduction.has_value());
+    return *reduction;
 }
 
 class_weighting weighting_of(Call &call, const view *input, const view *target) {

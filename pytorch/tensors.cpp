@@ -7,7 +7,9 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_reshape_alias_native.h>
+#include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/clone_native.h>
 #include <ATen/ops/is_set_to_native.h>
 #include <ATen/ops/set_native.h>
 #include <ATen/ops/unfold_native.h>
@@ -87,6 +89,47 @@ at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool) {
     return self;
 }
 
+// PyTorch's own conversion and clone dispatch twice more, to make a tensor and to copy into it.
+// Autocast converts before and after most operators, so the plain case is served here.
+std::optional<at::Tensor> try_dense_copy(const at::Tensor &self, c10::ScalarType type,
+                                         std::optional<c10::MemoryFormat> format) {
+    std::optional<ag_dtype> from = engine_dtype(self.scalar_type()), to = engine_dtype(type);
+    bool contiguous = format == c10::MemoryFormat::Contiguous;
+    bool preserved = format.value_or(c10::MemoryFormat::Preserve) == c10::MemoryFormat::Preserve &&
+                     self.is_non_overlapping_and_dense();
+    if (!from || !to || !(contiguous || preserved) || self.dim() >= MAX_RANK || self.is_neg() ||
+        self._is_zerotensor())
+        return std::nullopt;
+    stream *queue = open_stream();
+    at::Tensor copy = contiguous ? empty_tensor(self.sizes(), type, format)
+                                 : empty_strided(self.sizes(), self.strides(), type, {}, {}, {});
+    Frame frame("copy_");
+    engine->op_copy_into(frame, view_of(frame, copy, *to), view_of(frame, self, *from));
+    if (frame.status() == AG_UNAVAILABLE)
+        return std::nullopt;
+    check(frame.status());
+    check(engine->stream_flush_if_due(queue));
+    return copy;
+}
+
+at::Tensor to_copy(const at::Tensor &self, std::optional<c10::ScalarType> type,
+                   std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                   std::optional<bool> pinned, bool non_blocking,
+                   std::optional<c10::MemoryFormat> format) {
+    bool stays = self.device().type() == device_type &&
+                 layout.value_or(c10::kStrided) == c10::kStrided &&
+                 device.value_or(the_device()) == the_device() && !pinned.value_or(false);
+    std::optional<at::Tensor> copy =
+        stays ? try_dense_copy(self, type.value_or(self.scalar_type()), format) : std::nullopt;
+    return copy ? *std::move(copy)
+                : at::native::_to_copy(self, type, layout, device, pinned, non_blocking, format);
+}
+
+at::Tensor clone(const at::Tensor &self, std::optional<c10::MemoryFormat> format) {
+    std::optional<at::Tensor> copy = try_dense_copy(self, self.scalar_type(), format);
+    return copy ? *std::move(copy) : at::native::clone(self, format);
+}
+
 at::Scalar item(const at::Tensor &self) {
     TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
     return copy_to_cpu(self.numel() == 1 ? self : self.as_strided({}, {})).item();
@@ -119,6 +162,8 @@ void install_tensors(torch::Library &library) {
     library.impl("set_", TORCH_FN(set_to_nothing));
     library.impl("resize_", TORCH_FN(resize));
     library.impl("copy_", TORCH_FN(copy));
+    library.impl("_to_copy", TORCH_FN(to_copy));
+    library.impl("clone", TORCH_FN(clone));
     library.impl("_local_scalar_dense", TORCH_FN(item));
     library.impl("_lazy_clone", TORCH_FN(lazy_clone));
     library.impl("record_stream", TORCH_FN(record_stream));

@@ -61,6 +61,7 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
     X(op_conv) X(op_conv_input_gradient) X(op_conv_weight_gradient) X(op_conv_bias_gradient)       \
     X(op_max_pool) X(op_average_pool) X(op_pool_gradient)                                          \
     X(op_weighted_nll_loss) X(op_weighted_nll_loss_gradient)                                       \
+    X(op_cross_entropy) X(op_cross_entropy_gradient)                                               \
     X(op_distance_loss) X(op_distance_loss_gradient)                                               \
     X(op_uniform) X(op_normal) X(op_bernoulli) X(op_random_integers)                               \
     X(op_dropout_mask) X(op_dropout)                                                               \

@@ -1,10 +1,13 @@
 #include "ops/losses.h"
 
+#include "base/arithmetic.h"
 #include "ops/creation.h"
 #include "ops/indexing.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+
+#include <float.h>
 
 static const struct view *reduce_losses(struct frame *frame, const struct view *losses,
                                         ag_reduction reduction) {
@@ -86,20 +89,26 @@ static const struct view *total_weight_of(struct frame *frame, const struct weig
                          AG_SUM);
 }
 
+static const struct view *reduce_weighted(struct frame *frame, const struct weighted_target *target,
+                                          const struct view *losses, ag_reduction reduction,
+                                          const struct view **total_weight) {
+    losses = weighed(frame, target, losses);
+    *total_weight = total_weight_of(frame, target, losses->dtype);
+    if (reduction != AG_NO_REDUCTION)
+        losses = reduce_losses(frame, losses, AG_SUM);
+    return reduction == AG_MEAN ? OP(frame, div, losses, *total_weight) : losses;
+}
+
 const struct view *op_weighted_nll_loss(struct frame *frame, const struct view *input,
                                         const struct view *target,
                                         const struct class_weighting *weighting,
                                         ag_reduction reduction, const struct view **total_weight) {
     struct weighted_target weighted = weigh(frame, weighting, target);
     const struct view *losses =
-        weighed(frame, &weighted,
-                op_widen(frame, op_nll_loss(frame, input, weighted.classes, AG_NO_REDUCTION)));
-    const struct view *total = total_weight_of(frame, &weighted, losses->dtype);
-    *total_weight = op_cast(frame, total, input->dtype);
-    if (reduction != AG_NO_REDUCTION)
-        losses = reduce_losses(frame, losses, AG_SUM);
-    return op_cast(frame, reduction == AG_MEAN ? OP(frame, div, losses, total) : losses,
-                   input->dtype);
+        op_widen(frame, op_nll_loss(frame, input, weighted.classes, AG_NO_REDUCTION));
+    losses = reduce_weighted(frame, &weighted, losses, reduction, total_weight);
+    *total_weight = op_cast(frame, *total_weight, input->dtype);
+    return op_cast(frame, losses, input->dtype);
 }
 
 const struct view *op_weighted_nll_loss_gradient(struct frame *frame, const struct view *gradient,
@@ -117,6 +126,62 @@ const struct view *op_weighted_nll_loss_gradient(struct frame *frame, const stru
         gradient = op_cast(frame, OP(frame, div, gradient, total_weight), dtype);
     return op_nll_loss_gradient(frame, weighed(frame, &weighted, gradient), input, target,
                                 AG_NO_REDUCTION);
+}
+
+/* The sum of exponentials takes a second pass over a row, after its largest score. A row too long
+ * for the cache is cut into equal pieces, if it can be, so that memory is still read only once. */
+static int64_t piece_of_row(int64_t classes) {
+    enum { LONGEST_PIECE = 8192, SHORTEST_PIECE = 1024 };
+    for (int64_t pieces = divide_up(classes, LONGEST_PIECE); pieces * SHORTEST_PIECE <= classes;
+         pieces++)
+        if (classes % pieces == 0)
+            return classes / pieces;
+    return classes;
+}
+
+static void measure_rows(struct frame *frame, const struct view *scores,
+                         struct cross_entropy_state *state) {
+    const dimension_set across = 1u << 1, within = 1u << 2;
+    scores = op_split_dimension(frame, scores, 1, piece_of_row(scores->layout.sizes[1]));
+    /* A piece may be masked out whole, with -infinity. */
+    const struct view *peaks =
+        OP(frame, maximum, op_reduce_wide(frame, REDUCE_MAXIMUM, scores, within), REAL(-FLT_MAX));
+    const struct view *totals =
+        op_reduce(frame, REDUCE_SUM, OP(frame, exp, OP(frame, sub, scores, peaks)), within);
+    const struct view *largest = op_reduce(frame, REDUCE_MAXIMUM, peaks, across);
+    totals = OP(frame, mul, totals, OP(frame, exp, OP(frame, sub, peaks, largest)));
+    state->largest = op_drop_dimensions(frame, largest, across | within);
+    state->log_total = op_drop_dimensions(
+        frame, OP(frame, log, op_reduce(frame, REDUCE_SUM, totals, across)), across | within);
+}
+
+const struct view *op_cross_entropy(struct frame *frame, const struct cross_entropy *entropy,
+                                    struct cross_entropy_state *state) {
+    measure_rows(frame, entropy->scores, state);
+    struct weighted_target weighted = weigh(frame, &entropy->weighting, entropy->target);
+    const struct view *losses =
+        op_nll_loss(frame, entropy->scores, weighted.classes, AG_NO_REDUCTION);
+    losses = OP(frame, add, OP(frame, add, losses, state->largest), state->log_total);
+    return reduce_weighted(frame, &weighted, losses, entropy->reduction, &state->total_weight);
+}
+
+const struct view *op_cross_entropy_gradient(struct frame *frame, const struct view *gradient,
+                                             const struct cross_entropy *entropy,
+                                             const struct cross_entropy_state *state) {
+    const struct view *scores = entropy->scores, *target = entropy->target;
+    struct weighted_target weighted = weigh(frame, &entropy->weighting, target);
+    const struct view *divisor = entropy->reduction == AG_MEAN ? state->total_weight : REAL(1);
+    gradient = OP_AS(frame, state->largest->dtype, div, op_expand(frame, gradient, &target->layout),
+                     divisor);
+    const struct view *scale = op_unsqueeze(frame, weighed(frame, &weighted, gradient), 1);
+
+    const struct view *shifted = OP(frame, sub, scores, op_unsqueeze(frame, state->largest, 1));
+    const struct view *probability =
+        OP(frame, exp, OP(frame, sub, shifted, op_unsqueeze(frame, state->log_total, 1)));
+    const struct view *chosen =
+        OP(frame, eq, op_ramp(frame, &scores->layout, 1u << 1), op_unsqueeze(frame, target, 1));
+    return OP_AS(frame, scores->dtype, mul, OP(frame, add_scaled, probability, chosen, REAL(-1)),
+                 scale);
 }
 
 /* max(x, 0) - x y + ln(1 + e^-|x|), which cannot overflow */

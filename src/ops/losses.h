@@ -28,6 +28,26 @@ const struct view *op_weighted_nll_loss_gradient(struct frame *, const struct vi
                                                  const struct class_weighting *, ag_reduction,
                                                  const struct view *total_weight);
 
+/* The weighted negative log-likelihood of a softmax, which is never stored. The scores are
+ * [samples, classes], and not empty. */
+struct cross_entropy {
+    const struct view *scores, *target;
+    struct class_weighting weighting;
+    ag_reduction reduction;
+};
+
+/* What the gradient needs. A score's log-probability is score - largest - log_total. */
+struct cross_entropy_state {
+    const struct view *largest, *log_total, *total_weight;
+};
+
+/* The loss is of the scores' wide_dtype. */
+const struct view *op_cross_entropy(struct frame *, const struct cross_entropy *,
+                                    struct cross_entropy_state *state);
+const struct view *op_cross_entropy_gradient(struct frame *, const struct view *gradient,
+                                             const struct cross_entropy *,
+                                             const struct cross_entropy_state *);
+
 /* Losses between each element and its own target. */
 enum distance { DISTANCE_SQUARED, DISTANCE_ABSOLUTE, DISTANCE_LOGISTIC };
 

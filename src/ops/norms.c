@@ -80,11 +80,19 @@ void op_layer_norm_gradients(struct frame *frame, const struct view *gradient,
                              const struct moments *moments, struct norm_gradients *gradients) {
     const struct view *input = operands->input;
     dimension_set row = last_dimensions(input, dimensions);
-    if (gradients->wanted[OF_WEIGHT])
-        gradients->results[OF_WEIGHT] =
-            sum_away(frame, OP(frame, mul, normalized(frame, input, moments), gradient), ~row);
-    if (gradients->wanted[OF_BIAS])
+    if (view_count(input) == 0) {
+        gradients->results[OF_WEIGHT] = sum_away(frame, gradient, ~row);
         gradients->results[OF_BIAS] = sum_away(frame, gradient, ~row);
+    } else if (gradients->wanted[OF_WEIGHT] || gradients->wanted[OF_BIAS]) {
+        /* As comoments, the two sums down the columns share one reading of the gradient. */
+        struct comoments joint =
+            op_comoments(frame, gradient, normalized(frame, input, moments), ~row);
+        const struct view *plain =
+            OP(frame, mul, joint.means[0], INTEGER(term_count(&input->layout, ~row)));
+        gradients->results[OF_WEIGHT] = op_drop_dimensions(
+            frame, OP(frame, add_scaled, joint.products, plain, joint.means[1]), ~row);
+        gradients->results[OF_BIAS] = op_drop_dimensions(frame, plain, ~row);
+    }
     if (!gradients->wanted[OF_INPUT])
         return;
     const struct view *slope =

@@ -21,6 +21,7 @@ def test_layer_norm():
 
     agrees(norms, values(3, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
     agrees(norms, values(0, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
+    agrees(norms, values(1024, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
 
 
 @pytest.mark.parametrize("rows", [0, 3])

@@ -202,6 +202,41 @@ def test_losses(reduction):
     agrees(losses, values(5, 4), torch.tensor([0, 3, -100, 1, 3]), gradients=True)
 
 
+@pytest.mark.parametrize("classes", [4099, 3 * 4099])
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_cross_entropy_of_many_scores(reduction, classes):
+    def losses(x, target, weight):
+        plain = F.cross_entropy(x + 1000, target, reduction=reduction)
+        return plain, F.cross_entropy(x, target, weight.detach(), reduction=reduction)
+
+    scores, target = values(64, classes), torch.randint(classes // 2, (64,))
+    scores[1, classes // 2 :], target[2] = -math.inf, -100
+    agrees(losses, scores, target, torch.rand(classes), gradients=True, rtol=1e-4, atol=1e-6)
+
+
+def test_cross_entropy_of_many_scores_has_a_second_derivative():
+    def slope(x, target):
+        return torch.autograd.grad(F.cross_entropy(x, target), x, create_graph=True)
+
+    agrees(
+        slope, values(64, 4096), torch.randint(4096, (64,)), gradients=True, rtol=1e-3, atol=1e-7
+    )
+
+
+def test_cross_entropy_under_autocast_stores_no_probabilities():
+    scores, target = values(64, 4096, dtype=torch.bfloat16), torch.randint(4096, (64,))
+    on_device = scores.to(DEVICE).requires_grad_()
+    before = torch.anygpu.memory_allocated()
+    with torch.autocast(DEVICE, torch.bfloat16):
+        loss = F.cross_entropy(on_device, target.to(DEVICE))
+    assert torch.anygpu.memory_allocated() - before < scores.nbytes / 100
+    loss.backward()
+    expected = F.cross_entropy(scores.requires_grad_().float(), target)
+    expected.backward()
+    torch.testing.assert_close(loss.cpu(), expected)
+    torch.testing.assert_close(on_device.grad.cpu(), scores.grad, rtol=1e-2, atol=0)
+
+
 @pytest.mark.parametrize("count", [0, 1, 37, 9000])
 def test_embedding_adds_repeated_rows(count):
     index = torch.randint(11, (count,))

@@ -97,6 +97,8 @@ void convolution_backward(Call &call) {
     image_settings settings = settings_of(call);
     c10::List<bool> wanted = call["output_mask"].toBoolList();
     bool transposed = call.flag("transposed"); // then the input and the output trade places
+    if (wanted[0] && wanted[1] && !transposed)
+        gradient = engine->op_conv_arrange_gradient(call, gradient, &settings);
     call.give(!wanted[0]   ? nullptr
               : transposed ? engine->op_conv(call, gradient, weight, nullptr, &settings)
                            : engine->op_conv_input_gradient(call, gradient, weight, &input->layout,

@@ -122,8 +122,8 @@ static void write_anchor(struct text *source, const struct form *form) {
 }
 
 static void write_kernel(struct text *source, const struct form *form) {
-    text_append(source, "%s%s%s", embedded_math,
-                form->capabilities & CAN(FLOAT64) ? embedded_math64 : "", embedded_parameters);
+    text_append(source, "%s%s%s", embedded_parameters, embedded_math,
+                form->capabilities & CAN(FLOAT64) ? embedded_math64 : "");
     if (is_attention(form->primitive)) {
         write_attention(source, form);
         return;

@@ -40,8 +40,13 @@ static ag_status choose_baseline(struct vulkan *vulkan, struct wishes *wishes) {
     wishes->oldest.shaderFloat64 = all.features.shaderFloat64;
     wishes->newer.shaderFloat16 = newer.shaderFloat16;
     wishes->newer.vulkanMemoryModel = newer.vulkanMemoryModel;
+    VkPhysicalDeviceFloatControlsProperties floats = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
+    vulkan_query_properties(vulkan, &floats);
     vulkan->gpu.backend.capabilities =
-        CAN(INT64) | CAN(FLOAT16) | (all.features.shaderFloat64 ? CAN(FLOAT64) : 0);
+        CAN(INT64) |
+        (newer.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 ? CAN(FLOAT16) : 0) |
+        (all.features.shaderFloat64 ? CAN(FLOAT64) : 0);
     return AG_OK;
 }
 

@@ -93,6 +93,7 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
         contraction_summation(operation, &group->anchor_inputs[0], group->anchor_result);
     form->capabilities |= matrix_units_for(allowed, operation, &summation);
     form->tile = tile_for(limits, allowed, operation, &summation);
+    form->threads = form->tile.threads;
     if (operation->primitive == PRIMITIVE_MATMUL) {
         form->fetches[0] = describe_matrix(form, &group->anchor_inputs[0], 3);
         form->fetches[1] = describe_matrix(form, &group->anchor_inputs[1], 2);
@@ -123,6 +124,8 @@ static void lay_out_attention(const struct group *group, const struct gpu_limits
     form->tile = attention_tile_for(limits, units, operation, &summation, form->head_width,
                                     form->value_width);
 
+    form->threads = form->tile.threads;
+
     int gradient = attention_operands(operation->primitive, operation->features).gradient;
     const int fetched[] = {QUERY, KEY, VALUE, gradient < 0 ? QUERY : gradient};
     form->fetches[0].vector = true;
@@ -136,12 +139,34 @@ static void lay_out_attention(const struct group *group, const struct gpu_limits
     grid->workgroups = grid->batches * grid->row_tiles;
 }
 
+static bool is_large(const struct group *group, const struct gpu_limits *limits) {
+    return domain_count(&group->domain, AXIS_ROW) * domain_count(&group->domain, AXIS_COLUMN) >=
+           limits->cores * limits->busy_points;
+}
+
+/* More turns hide more of memory's latency, but cost registers and compiling. */
+static int turns_for(const struct group *group, const struct gpu_limits *limits, int most) {
+    enum { HEAVY_OPERANDS = 6, HEAVY_INSTRUCTIONS = 96 };
+    if (!is_large(group, limits))
+        return 1;
+    return group->operand_count > HEAVY_OPERANDS || group->instruction_count > HEAVY_INSTRUCTIONS
+               ? most / 2
+               : most;
+}
+
 static void lay_out_reduction(const struct group *group, const struct gpu_limits *limits,
-                              struct grid *grid) {
+                              struct form *form, struct grid *grid) {
     grid->chunk = round_up(divide_up(grid->columns, group->operation.splits), 4);
     grid->lane_shift = lane_shift_for(limits, grid->rows, grid->chunk, group->down_columns);
     grid->row_tiles = divide_up(grid->rows, WORKGROUP_THREADS >> grid->lane_shift);
     grid->workgroups = group->operation.splits * grid->row_tiles;
+
+    enum { SHORT_PROGRAM = 12 }; /* a longer one hides the latency by itself */
+    int quads = turns_for(group, limits,
+                          group->instruction_count <= SHORT_PROGRAM || form->width == 1 ? 4 : 2);
+    int64_t needed = divide_up(grid->chunk, (int64_t)4 << grid->lane_shift);
+    form->resident = needed <= (is_large(group, limits) && group->pass_count > 1 ? 4 : quads);
+    form->turns = (uint8_t)((form->resident ? needed : quads) * 4 / form->width);
 }
 
 static bool is_crossed(const struct group *group) {
@@ -160,16 +185,20 @@ static bool is_crossed(const struct group *group) {
 }
 
 /* A thread to each WIDTH points. */
-static void lay_out_points(const struct group *group, struct form *form, struct grid *grid) {
+static void lay_out_points(const struct group *group, const struct gpu_limits *limits,
+                           struct form *form, struct grid *grid) {
     enum { PATCH_LINES = 32 };
     form->crossed = is_crossed(group);
-    grid->workgroups = divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS);
+    if (form->primitive == PRIMITIVE_MAP)
+        form->turns = (uint8_t)turns_for(group, limits, form->width == 1 ? 8 : 2);
+    grid->workgroups =
+        divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS * form->turns);
     if (!form->crossed)
         return;
     int64_t length = group->domain.sizes[group->domain.rank - 1];
     grid->depth = grid->columns / length;
     grid->column_tiles = divide_up(length / form->width, WORKGROUP_THREADS / PATCH_LINES);
-    grid->workgroups = divide_up(grid->depth, PATCH_LINES) * grid->column_tiles;
+    grid->workgroups = divide_up(grid->depth, PATCH_LINES * form->turns) * grid->column_tiles;
 }
 
 static int64_t largest_index(const struct group *group, const struct grid *grid) {
@@ -206,6 +235,8 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->dtype = group->operation.dtype;
     form->capabilities = choose_capabilities(group, allowed);
     form->width = (uint8_t)choose_width(group);
+    form->turns = 1;
+    form->threads = WORKGROUP_THREADS;
     form->down_columns = group->down_columns;
     form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
     form->window = group->operation.window;
@@ -229,9 +260,9 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     else if (is_attention(form->primitive))
         lay_out_attention(group, limits, allowed, form, grid);
     else if (form->primitive == PRIMITIVE_REDUCE)
-        lay_out_reduction(group, limits, grid);
+        lay_out_reduction(group, limits, form, grid);
     else
-        lay_out_points(group, form, grid);
+        lay_out_points(group, limits, form, grid);
     describe_operands(group, form);
     form->wide = largest_index(group, grid) > limits->narrow_index_limit;
 }

@@ -28,7 +28,10 @@ struct form {
     capability_set capabilities; /* that it uses */
     bool wide;                   /* indices have 64 bits */
     uint8_t width;               /* neighbouring columns that a thread takes at once: 1 or 4 */
+    uint8_t turns;               /* how many times it does so before it stores */
+    int16_t threads;
     bool down_columns, exclude_padding;
+    bool resident;      /* see templates/reduce.kernel */
     bool crossed;       /* see templates/map.kernel */
     bool channels_last; /* a convolution counts channels fastest */
     bool ragged;        /* a contraction's depth is not a whole number of runs */

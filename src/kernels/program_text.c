@@ -10,9 +10,9 @@ static enum type argument_type(const struct form *form, const struct instruction
     return form->instructions[instruction->arguments[0]].type;
 }
 
-/* A value of the elements is an array, with an item for each of the thread's columns. */
+/* A value of the elements is an array, with an item for each of the thread's turns and columns. */
 static void write_name(struct text *text, const struct form *form, int number) {
-    text_append(text, form->instructions[number].level == LEVEL_ELEMENT ? "v%d[item]" : "v%d",
+    text_append(text, form->instructions[number].level == LEVEL_ELEMENT ? "v%d[turn][item]" : "v%d",
                 number);
 }
 
@@ -36,22 +36,30 @@ void write_scalar_functions(struct text *text, const struct form *form) {
     }
 }
 
-/* Declares i0, i1, ...: the position along each dimension of an axis. */
+static const char *turn_suffix(const struct form *form, int d) {
+    return form->axes[d] == AXIS_COLUMN ? "[turn]" : "";
+}
+
+/* Declares i0, i1, ...: the position along each dimension of an axis. A turn that does not exist
+ * works on the first column, and is then ignored. */
 static void write_positions(struct text *text, const struct form *form, enum axis axis) {
-    static const char *const names[] = {"batch", "row", "column"};
+    static const char *const starts[] = {"batch", "row", "EXISTS(turn) ? COLUMN(turn) : index(0)"};
+    for (int d = 0; d < form->rank; d++)
+        if (form->axes[d] == axis)
+            text_append(text, "index i%d%s;\n", d, axis == AXIS_COLUMN ? "[TURNS]" : "");
+    text_append(text, "%s{\nindex rest = %s;\n", axis == AXIS_COLUMN ? "FOR_EACH_TURN " : "",
+                starts[axis]);
     for (int d = form->rank - 1; d >= 0; d--) {
         if (form->axes[d] != axis)
             continue;
-        if (d == form->rank - 1 || form->axes[d + 1] != axis)
-            text_append(text, "index rest%d = %s;\n", d, names[axis]);
         if (d == 0 || form->axes[d - 1] != axis)
-            text_append(text, "index i%d = rest%d;\n", d, d);
+            text_append(text, "i%d%s = rest;\n", d, turn_suffix(form, d));
         else
             text_append(text,
-                        "index rest%d = DIVIDE(rest%d, p.size[%d]), "
-                        "i%d = rest%d - rest%d * p.size[%d].value;\n",
-                        d - 1, d, d, d, d, d - 1, d);
+                        "i%d%s = REMAINDER(rest, p.size[%d]);\nrest = DIVIDE(rest, p.size[%d]);\n",
+                        d, turn_suffix(form, d), d, d);
     }
+    text_append(text, "}\n");
 }
 
 /* `of_item` adds the position within the thread's WIDTH columns. */
@@ -62,7 +70,7 @@ static void write_offset(struct text *text, const struct form *form, int operand
         if (has_dimension(strides->zero, d))
             continue;
         bool moves = of_item && form->width > 1 && d == form->rank - 1;
-        text_append(text, moves ? " + (i%d + index(item))" : " + i%d", d);
+        text_append(text, moves ? " + (i%d%s + index(item))" : " + i%d%s", d, turn_suffix(form, d));
         if (!has_dimension(strides->unit, d))
             text_append(text, " * p.stride[%d][%d]", operand, d);
     }
@@ -79,7 +87,7 @@ static void open_access(struct text *text, const struct form *form, const char *
 static void write_store(struct text *text, const struct form *form,
                         const struct instruction *store) {
     if (form->operands[store->source].vector) {
-        text_append(text, "stored%d[item] = (", store->source);
+        text_append(text, "stored%d[turn][item] = (", store->source);
     } else {
         open_access(text, form, "store", store->source);
         text_append(text, ", ");
@@ -93,7 +101,7 @@ static void write_gather(struct text *text, const struct form *form,
     text_append(text, "check_index(");
     write_name(text, form, gather->arguments[0]);
     text_append(text, ", p.stride[%d][RANK], v%d, %s) ? ", gather->source, gather->arguments[1],
-                gather->level == LEVEL_ROW ? "in_range" : "true");
+                gather->level == LEVEL_ROW ? "in_range" : "EXISTS(turn)");
     open_access(text, form, "load", gather->source);
     text_append(text, " + index(");
     write_name(text, form, gather->arguments[0]);
@@ -123,7 +131,7 @@ static void write_assignment(struct text *text, const struct form *form, int num
     switch (instruction->opcode) {
     case OPCODE_LOAD:
         if (form->operands[source].vector) {
-            text_append(text, "loaded%d[item]", source);
+            text_append(text, "loaded%d[turn][item]", source);
         } else {
             open_access(text, form, "load", source);
             text_append(text, ")");
@@ -173,12 +181,13 @@ static void write_moderate_case(struct text *text, const struct form *form, int 
 
 static void write_items(struct text *text, const struct form *form, int number) {
     const struct instruction *instruction = &form->instructions[number];
-    if (instruction->opcode != OPCODE_STORE && instruction->opcode != OPCODE_REDUCE)
-        text_append(text, "%s v%d[WIDTH];\n", type_names[instruction->type], number);
+    bool is_value = instruction->opcode != OPCODE_STORE && instruction->opcode != OPCODE_REDUCE;
+    if (is_value)
+        text_append(text, "%s v%d[TURNS][WIDTH];\n", type_names[instruction->type], number);
     if (instruction->opcode == OPCODE_APPLY && functions[instruction->function].periodic &&
         form->width > 1 && instruction->type == TYPE_F32)
         write_moderate_case(text, form, number);
-    text_append(text, "{ FOR_EACH_ITEM ");
+    text_append(text, "{ FOR_EACH_ITEM %s", is_value ? "" : "if (EXISTS(turn)) ");
     if (instruction->opcode == OPCODE_STORE)
         write_store(text, form, instruction);
     else
@@ -186,38 +195,41 @@ static void write_items(struct text *text, const struct form *form, int number) 
     text_append(text, "}\n");
 }
 
-static bool is_in_pass(const struct instruction *instruction, int pass) {
-    return (instruction->passes >> pass) & 1;
+/* Where values are resident, they are computed in the first pass that needs them. */
+static bool is_in_pass(const struct form *form, int number, int pass) {
+    int passes = form->instructions[number].passes;
+    return ((form->resident ? passes & -passes : passes) >> pass) & 1;
 }
 
 static bool moves_vector(const struct form *form, int number, enum opcode opcode, int pass) {
     const struct instruction *instruction = &form->instructions[number];
-    return instruction->opcode == opcode && is_in_pass(instruction, pass) &&
+    return instruction->opcode == opcode && is_in_pass(form, number, pass) &&
            form->operands[instruction->source].vector;
 }
 
-/* One pass over WIDTH columns: vector loads, the program for each column, vector stores. */
+/* One pass over the thread's columns: vector loads, the program for each column, vector stores. */
 static void write_columns(struct text *text, const struct form *form, int pass) {
-    write_positions(text, form, AXIS_COLUMN);
     FOR_EACH_INSTRUCTION (number, form) {
         const struct instruction *instruction = &form->instructions[number];
+        const char *type = type_names[instruction->type];
+        int source = instruction->source;
         if (moves_vector(form, number, OPCODE_LOAD, pass)) {
-            text_append(text, "%sx4 loaded%d = ", type_names[instruction->type],
-                        instruction->source);
-            open_access(text, form, "load", instruction->source);
+            text_append(text, "%sx4 loaded%d[TURNS];\nFOR_EACH_TURN loaded%d[turn] = ", type,
+                        source, source);
+            open_access(text, form, "load", source);
             text_append(text, ");\n");
         } else if (moves_vector(form, number, OPCODE_STORE, pass)) {
-            text_append(text, "%sx4 stored%d;\n", type_names[instruction->type],
-                        instruction->source);
+            text_append(text, "%sx4 stored%d[TURNS];\n", type, source);
         }
     }
     FOR_EACH_INSTRUCTION (number, form)
-        if (is_in_pass(&form->instructions[number], pass))
+        if (is_in_pass(form, number, pass))
             write_items(text, form, number);
     FOR_EACH_INSTRUCTION (number, form) {
         if (moves_vector(form, number, OPCODE_STORE, pass)) {
+            text_append(text, "FOR_EACH_TURN if (EXISTS(turn)) ");
             open_access(text, form, "store", form->instructions[number].source);
-            text_append(text, ", stored%d);\n", form->instructions[number].source);
+            text_append(text, ", stored%d[turn]);\n", form->instructions[number].source);
         }
     }
 }
@@ -238,6 +250,7 @@ void write_finish(struct text *text, const struct form *form) {
                                                      : ", f32 result0",
                 is_pool(form->primitive) ? ", i32 result1" : "");
     write_opening(text, form);
+    write_positions(text, form, AXIS_COLUMN);
     write_columns(text, form, 0);
     text_append(text, "}\n");
 }
@@ -272,9 +285,12 @@ void write_passes(struct text *text, const struct form *form) {
     write_opening(text, form);
     for (int pass = 0; pass < form->pass_count; pass++) {
         write_row_values(text, form, pass);
-        text_append(text, "FOR_EACH_COLUMN {\n");
+        if (!form->resident || pass == 0) {
+            text_append(text, form->resident ? "FIRST_ROUND;\n" : "FOR_EACH_ROUND {\n");
+            write_positions(text, form, AXIS_COLUMN);
+        }
         write_columns(text, form, pass);
-        text_append(text, "}\n");
+        text_append(text, "%s", form->resident ? "" : "}\n");
     }
     write_row_values(text, form, form->pass_count);
     text_append(text, "if (in_range && lane == 0) {\n");

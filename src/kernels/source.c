@@ -110,6 +110,7 @@ static void write_attention(struct text *source, const struct form *form) {
 
 static void write_anchor(struct text *source, const struct form *form) {
     write_input_loads(source, form);
+    write_finish(source, form);
     if (form->primitive == PRIMITIVE_MATMUL)
         text_append(source, "%s", embedded_matmul);
     else if (is_on_keys(form->primitive))
@@ -131,14 +132,14 @@ static void write_kernel(struct text *source, const struct form *form) {
     write_scalar_functions(source, form);
     if (form->primitive == PRIMITIVE_REDUCE) {
         define(source, "DOWN_COLUMNS", form->down_columns);
+        define(source, "RESIDENT", form->resident);
         splice(source, embedded_reduce, "SPLICE_PASSES", write_passes, form);
-        return;
-    }
-    write_finish(source, form);
-    if (form->primitive == PRIMITIVE_MAP)
-        text_append(source, "#define CROSSED %d\n%s", form->crossed, embedded_map);
-    else
+    } else if (form->primitive == PRIMITIVE_MAP) {
+        define(source, "CROSSED", form->crossed);
+        splice(source, embedded_map, "SPLICE_FINISH", write_finish, form);
+    } else {
         write_anchor(source, form);
+    }
 }
 
 /* What a prelude may rely on. */
@@ -157,8 +158,9 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
         text_append(source, " X(%d)", i);
     text_append(source, "\n");
     define(source, "WIDE", form->wide);
-    define(source, "THREADS", WORKGROUP_THREADS);
+    define(source, "THREADS", form->threads);
     define(source, "WIDTH", form->width);
+    define(source, "TURNS", form->turns);
     define(source, "RANK", form->rank);
     define(source, "OPERAND_COUNT", form->operand_count);
     define(source, "SCALAR_COUNT", form->scalar_count);

@@ -36,16 +36,21 @@ static int reduction_splits(const struct gpu_limits *limits, int64_t rows, int64
 
 /* ---- Contractions */
 
-static const struct tile baseline_tiles[] = {
-    {128, 128, 8, 2, 2}, {64, 128, 16, 2, 2}, {64, 64, 16, 1, 1},
-    {32, 64, 32, 1, 1},  {32, 32, 32, 1, 1},  {16, 64, 32, 1, 1},
-    {64, 16, 32, 1, 1},  {16, 32, 64, 1, 1},  {16, 16, 64, 1, 1},
-};
+/* Each list ends with an empty tile. */
+static const struct tile baseline_tiles[] = {{128, 128, 8, 256, 2, 2}, {64, 128, 16, 256, 2, 2},
+                                             {64, 64, 16, 256, 1, 1},  {32, 64, 32, 256, 1, 1},
+                                             {32, 32, 32, 256, 1, 1},  {16, 64, 32, 256, 1, 1},
+                                             {64, 16, 32, 256, 1, 1},  {16, 32, 64, 256, 1, 1},
+                                             {16, 16, 64, 256, 1, 1},  {0}};
 
-/* Their blocks depend on the device. */
-static const struct tile matrix_unit_tiles[] = {
-    {128, 128, 32}, {64, 128, 32}, {128, 64, 32}, {64, 64, 64}, {64, 64, 32}, {32, 64, 64},
-};
+/* For matrix units, whose blocks depend on the device. Where a core is sure to hold two workgroups,
+ * small ones overlap best. Elsewhere a workgroup may be alone, and needs deep rounds. */
+static const struct tile paired_tiles[] = {{128, 128, 32, 128}, {64, 256, 32, 128},
+                                           {64, 128, 64, 256},  {64, 64, 64, 128},
+                                           {32, 64, 64, 128},   {0}};
+static const struct tile lone_tiles[] = {{128, 128, 64, 256}, {64, 256, 64, 256},
+                                         {64, 128, 32, 128},  {64, 64, 64, 128},
+                                         {32, 64, 64, 128},   {0}};
 
 /* A rough count of a core's cycles. It only has to rank the choices. */
 enum {
@@ -80,7 +85,7 @@ static struct contraction contraction_of(const struct gpu_limits *limits, capabi
 static struct tile with_subgroup_blocks(const struct gpu_limits *limits, struct tile tile) {
     tile.row_blocks = (int16_t)(tile.rows / limits->matrix_side);
     tile.column_blocks = (int16_t)(tile.columns / limits->matrix_side);
-    for (int subgroups = WORKGROUP_THREADS / limits->subgroup; subgroups > 1; subgroups /= 2)
+    for (int subgroups = tile.threads / limits->subgroup; subgroups > 1; subgroups /= 2)
         *(tile.row_blocks > tile.column_blocks ? &tile.row_blocks : &tile.column_blocks) /= 2;
     return tile;
 }
@@ -90,7 +95,9 @@ static bool fits(const struct contraction *contraction, const struct tile *tile)
     if (tile->row_blocks == 0 || tile->column_blocks == 0)
         return false;
     if (contraction->on_matrix_units)
-        bytes = (int)larger(2 * (sides * tile->depth + 8 * larger(sides, 2 * tile->depth)) * 2,
+        bytes = (int)larger((sides * tile->depth + 8 * (larger(tile->rows, tile->depth) +
+                                                        larger(tile->columns, tile->depth))) *
+                                2,
                             tile->rows / tile->row_blocks * (tile->columns + 4) * 4);
     return bytes <= contraction->limits->shared_bytes;
 }
@@ -100,8 +107,8 @@ static double round_cycles(const struct contraction *contraction, const struct t
     double fetch_cost = contraction->is_matmul ? 5 : 24;
     double product_cost = tile->row_blocks == 1 ? 1.7 : 1.15;
     if (contraction->on_matrix_units) {
-        product_cost = 0.05 + 0.1 / tile->row_blocks + 0.1 / tile->column_blocks;
-        fetch_cost = contraction->is_matmul ? 3 : 24;
+        product_cost = 0.1;
+        fetch_cost = 6.4;
     }
     return (tile->rows * tile->columns * product_cost + (tile->rows + tile->columns) * fetch_cost) *
                tile->depth / PRODUCTS_PER_CYCLE +
@@ -128,10 +135,12 @@ static double cycles(const struct contraction *contraction, const struct tile *t
 static struct tile fastest_tile(const struct contraction *contraction, int64_t splits,
                                 double *least) {
     bool units = contraction->on_matrix_units;
+    const struct tile *listed = !units                                  ? baseline_tiles
+                                : contraction->limits->pairs_workgroups ? paired_tiles
+                                                                        : lone_tiles;
     struct tile fastest = {0};
-    for (int i = 0; i < (units ? LENGTH(matrix_unit_tiles) : LENGTH(baseline_tiles)); i++) {
-        struct tile tile = units ? with_subgroup_blocks(contraction->limits, matrix_unit_tiles[i])
-                                 : baseline_tiles[i];
+    for (; listed->rows; listed++) {
+        struct tile tile = units ? with_subgroup_blocks(contraction->limits, *listed) : *listed;
         if (!fits(contraction, &tile))
             continue;
         double estimate = cycles(contraction, &tile, splits);
@@ -194,11 +203,15 @@ struct tile attention_tile_for(const struct gpu_limits *limits, capability_set u
     int widths = head_width + value_width;
     if (!units) {
         int blocks = widths <= 256 && summation->rows > 64 ? 2 : 1;
-        return (struct tile){.rows = (int16_t)(32 * blocks), .row_blocks = (int16_t)blocks};
+        return (struct tile){.rows = (int16_t)(32 * blocks),
+                             .threads = WORKGROUP_THREADS,
+                             .row_blocks = (int16_t)blocks};
     }
-    (void)operation;
-    struct tile tile = {.columns = 64, .row_blocks = 1};
-    tile.rows = (int16_t)(WORKGROUP_THREADS / limits->subgroup * limits->matrix_side);
+    /* The gradients need so many registers that only small workgroups overlap. */
+    struct tile tile = {.columns = 32, .threads = WORKGROUP_THREADS / 2, .row_blocks = 1};
+    if (operation->primitive == PRIMITIVE_ATTENTION && widths <= 160)
+        tile = (struct tile){.columns = 64, .threads = WORKGROUP_THREADS, .row_blocks = 1};
+    tile.rows = (int16_t)(tile.threads / limits->subgroup * limits->matrix_side);
     /* Two stages, whose lines have padding, a spare octet and the facts of a query. */
     int line_bytes = 2 * (int)(round_up(head_width, 16) + round_up(value_width, 16)) + 3 * 16;
     while (2 * tile.columns * line_bytes > limits->shared_bytes)

@@ -9,7 +9,8 @@
 #include <stddef.h>
 
 enum {
-    WORKGROUP_THREADS = 256,
+    WORKGROUP_THREADS = 256, /* at most */
+    BUSY_POINTS = 8192,
     REQUIRED_SHARED_BYTES = 32 << 10,
     /* Short of 2^31 by enough for the threads that overhang an edge. */
     NARROW_INDEX_LIMIT = INT32_MAX - (1 << 25),
@@ -19,8 +20,10 @@ enum {
 struct gpu_limits {
     int cores; /* multiprocessors or compute units */
     int shared_bytes;
-    int subgroup;    /* threads in one, where subgroups or matrix units are used */
-    int matrix_side; /* of the matrix units' square tiles: 8 or 16 */
+    int subgroup;          /* threads in one, where subgroups or matrix units are used */
+    int matrix_side;       /* of the matrix units' square tiles: 8 or 16 */
+    bool pairs_workgroups; /* kernels are held to so few registers that two fit on a core */
+    int64_t busy_points;   /* for each core, from which threads take several turns */
     size_t parameter_bytes;
     int64_t narrow_index_limit;
     int64_t longest_loop; /* rounds after which the driver silently ends a thread's loops, or 0 */
@@ -29,6 +32,7 @@ struct gpu_limits {
 /* See templates/contraction.kernel. The blocks are a thread's, or on matrix units a subgroup's. */
 struct tile {
     int16_t rows, columns, depth;
+    int16_t threads;
     int16_t row_blocks, column_blocks;
 };
 

@@ -17,27 +17,37 @@ static bool has_aligned_lines(const struct layout *layout, int along) {
     return aligned;
 }
 
-const struct view *op_empty_aligned(struct frame *frame, struct stream *stream, ag_dtype dtype,
-                                    const struct layout *shape) {
-    struct layout padded = *shape;
-    int last = shape->rank - 1;
-    padded.sizes[last] = round_up(shape->sizes[last], OCTET);
-    return op_slice(frame, op_empty(frame, stream, dtype, &padded),
-                    (struct slice){last, 0, shape->sizes[last], 1});
+bool runs_down_columns(const struct view *matrices) {
+    const int64_t *strides = matrices->layout.strides + matrices->layout.rank;
+    return strides[-2] < strides[-1];
 }
 
-const struct view *op_with_aligned_lines(struct frame *frame, const struct view *matrices) {
-    const struct layout *layout = &matrices->layout;
-    int last = layout->rank - 1;
-    if (has_aligned_lines(layout, last) || has_aligned_lines(layout, last - 1) ||
-        layout_repeats(layout))
+static const struct view *padded_rows(struct frame *frame, const struct view *matrices,
+                                      int64_t rows, int64_t columns) {
+    int last = matrices->layout.rank - 1;
+    const int64_t *sizes = matrices->layout.sizes;
+    struct layout padded = matrices->layout;
+    padded.sizes[last - 1] = rows;
+    padded.sizes[last] = columns;
+    if (layout_same_shape(&padded, &matrices->layout) && has_aligned_lines(&matrices->layout, last))
         return matrices;
-    bool by_columns = layout->strides[last - 1] < layout->strides[last];
-    const struct view *lines = by_columns ? op_transpose(frame, matrices, -2, -1) : matrices;
-    const struct view *copy =
-        op_empty_aligned(frame, view_stream(lines), lines->dtype, &lines->layout);
-    op_copy_into(frame, copy, lines);
-    return by_columns ? op_transpose(frame, copy, -2, -1) : copy;
+    const struct view *copy = op_empty(frame, view_stream(matrices), matrices->dtype, &padded);
+    const struct view *upper =
+        op_slice(frame, copy, (struct slice){last - 1, 0, sizes[last - 1], 1});
+    op_copy_into(frame, op_slice(frame, upper, (struct slice){last, 0, sizes[last], 1}), matrices);
+    op_copy_into(frame, op_slice(frame, upper, (struct slice){last, sizes[last], columns, 1}),
+                 INTEGER(0));
+    op_copy_into(frame, op_slice(frame, copy, (struct slice){last - 1, sizes[last - 1], rows, 1}),
+                 INTEGER(0));
+    return copy;
+}
+
+const struct view *op_padded_matrices(struct frame *frame, const struct view *matrices,
+                                      int64_t rows, int64_t columns) {
+    if (!runs_down_columns(matrices))
+        return padded_rows(frame, matrices, rows, columns);
+    return op_transpose(
+        frame, padded_rows(frame, op_transpose(frame, matrices, -2, -1), columns, rows), -2, -1);
 }
 
 const struct view *op_empty_channels_last(struct frame *frame, struct stream *stream,

@@ -9,11 +9,11 @@ enum { OCTET = 8 };
 
 bool suits_matrix_units(const struct view *operand);
 
-/* Each line starts on an octet. */
-const struct view *op_with_aligned_lines(struct frame *, const struct view *matrices);
-/* The same for a new tensor, whose lines are rows. */
-const struct view *op_empty_aligned(struct frame *, struct stream *, ag_dtype,
-                                    const struct layout *shape);
+/* Adds zeros to make `rows` x `columns`, with each line starting on an octet. The size along which
+ * the input runs in memory must be whole octets. */
+const struct view *op_padded_matrices(struct frame *, const struct view *matrices, int64_t rows,
+                                      int64_t columns);
+bool runs_down_columns(const struct view *matrices);
 
 /* Channels are neighbours in memory, and zeros are added to make them whole octets. */
 const struct view *op_with_channels_last(struct frame *, const struct view *images);

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "base/arithmetic.h"
 #include "ops/arranging.h"
 #include "ops/creation.h"
 #include "ops/pointwise.h"
@@ -70,15 +71,6 @@ static bool is_plain_row(const struct view *row, ag_dtype dtype, int64_t columns
 
 static const struct view *anchored_product(struct frame *frame, const struct view *left,
                                            const struct view *right, struct ending *ending) {
-    /* A copy pays if each of its elements takes part in this many products. */
-    enum { WORTH_ALIGNING = 256 };
-    if (suits_matrix_units(left) && size_from_end(right, 1) >= WORTH_ALIGNING)
-        left = op_with_aligned_lines(frame, left);
-    if (suits_matrix_units(right) && size_from_end(left, 2) >= WORTH_ALIGNING)
-        right = op_with_aligned_lines(frame, right);
-    if (frame_failed(frame))
-        return &failed_view;
-
     const int64_t *sizes = left->layout.sizes;
     struct layout shape = {4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
     struct record record = {
@@ -97,12 +89,33 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         ending->row = NULL;
     }
     const struct view *result =
-        (record.operation.claimed && suits_matrix_units(left) ? op_empty_aligned : op_empty)(
-            frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
+        op_empty(frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
     record.operands[record.operation.input_count] = result;
     if (frame_failed(frame))
         return &failed_view;
-    return op_contiguous(frame, frame_check(frame, primitive_anchor(&record), result));
+    return frame_check(frame, primitive_anchor(&record), result);
+}
+
+/* Matrix units are many times faster on whole octets, which repays copying a large operand. */
+static const struct view *padded_product(struct frame *frame, const struct view *left,
+                                         const struct view *right, struct ending *ending) {
+    enum { WORTH_PADDING = 256 };
+    int64_t rows = size_from_end(left, 2), depth = size_from_end(left, 1),
+            columns = size_from_end(right, 1);
+    if (!suits_matrix_units(left) || smaller(rows, columns) < WORTH_PADDING ||
+        depth < WORTH_PADDING || layout_repeats(&left->layout) || layout_repeats(&right->layout))
+        return anchored_product(frame, left, right, ending);
+
+    if (!runs_down_columns(left) || runs_down_columns(right))
+        depth = round_up(depth, OCTET);
+    left = op_padded_matrices(frame, left, runs_down_columns(left) ? round_up(rows, OCTET) : rows,
+                              depth);
+    right = op_padded_matrices(frame, right, depth, round_up(columns, OCTET));
+    if (frame_failed(frame))
+        return &failed_view;
+    const struct view *result = op_slice(frame, anchored_product(frame, left, right, ending),
+                                         (struct slice){2, 0, rows, 1});
+    return op_contiguous(frame, op_slice(frame, result, (struct slice){3, 0, columns, 1}));
 }
 
 static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
@@ -123,7 +136,7 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
         return &failed_view;
     if (dtypes[left->dtype].type != TYPE_F32)
         return op_reshape(frame, summed_product(frame, left, right), &shape);
-    return op_view(frame, anchored_product(frame, left, right, ending), &shape);
+    return op_view(frame, padded_product(frame, left, right, ending), &shape);
 }
 
 /* Narrow floats give a float32 result, unless the ending has been seen to. */

@@ -99,7 +99,7 @@ static ag_status begin(struct gpu *gpu) {
 static ag_status launch(struct gpu *gpu, const struct dispatch *dispatch) {
     struct cuda *cuda = (struct cuda *)gpu;
     return CUDA_CALL(cuda, cuLaunchKernel, ((struct program *)dispatch->program)->function,
-                     dispatch->grid[0], dispatch->grid[1], 1, WORKGROUP_THREADS, 1, 1, 0,
+                     dispatch->grid[0], dispatch->grid[1], 1, dispatch->threads, 1, 1, 0,
                      cuda->stream, (void *[]){(void *)dispatch->parameters}, NULL);
 }
 

@@ -73,6 +73,7 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
                                       .shared_bytes = STATIC_SHARED_BYTES,
                                       .subgroup = WARP,
                                       .matrix_side = 16,
+                                      .pairs_workgroups = true,
                                       .parameter_bytes = KERNEL_PARAMETER_BYTES,
                                       .narrow_index_limit = NARROW_INDEX_LIMIT};
 }

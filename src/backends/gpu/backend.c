@@ -50,6 +50,7 @@ static const struct backend_functions backend_functions = {
 
 ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened) {
     gpu->backend.functions = &backend_functions;
+    gpu->limits.busy_points = BUSY_POINTS;
     if (status == AG_OK)
         status = commands_create(gpu);
     if (status == AG_OK)

@@ -56,6 +56,7 @@ struct gpu {
 struct dispatch {
     void *program;
     uint32_t grid[2]; /* of workgroups; WORKGROUP counts along the first, then the second */
+    uint32_t threads; /* in each */
     const void *parameters;
     size_t parameter_bytes;
     /* For drivers that keep parameters in a buffer: a place in SUBMISSION_COUNT shares that is

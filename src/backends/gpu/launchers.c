@@ -17,7 +17,7 @@ struct launcher {
     void *product;         /* the library's, or else */
     struct kernel *kernel; /* ours; with neither, the CPU does the work */
     capability_set used;
-    uint32_t grid[2];
+    uint32_t grid[2], threads;
     size_t parameter_bytes;
     uint64_t parameters[];
 };
@@ -77,6 +77,7 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     int64_t height = divide_up(grid.workgroups, MAX_GRID_SIDE);
     launcher->grid[0] = (uint32_t)divide_up(grid.workgroups, height);
     launcher->grid[1] = (uint32_t)height;
+    launcher->threads = (uint32_t)form.threads;
     launcher->used = form.capabilities;
     parameters_write_sizes(launcher->parameters, group, &form, &grid);
     launcher->kernel = kernel_acquire(gpu, &form);
@@ -173,6 +174,7 @@ ag_status gpu_launch(struct backend *backend, void *prepared, const struct bindi
     parameters_write_head(launcher->parameters, launcher->group, gpu->fault, operands, scalars);
     return gpu->functions->dispatch(gpu, &(struct dispatch){launcher->kernel->program,
                                                             {launcher->grid[0], launcher->grid[1]},
+                                                            launcher->threads,
                                                             launcher->parameters,
                                                             launcher->parameter_bytes,
                                                             place,

@@ -102,7 +102,7 @@ ag_status metal_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
         bind_slot(encoder, dispatch->operands[i].memory ? dispatch->operands[i] : gpu->fault,
                   FIRST_OPERAND_SLOT + i);
     SEND(encoder, dispatch, (MTLSize){dispatch->grid[0], dispatch->grid[1], 1},
-         (MTLSize){WORKGROUP_THREADS, 1, 1});
+         (MTLSize){dispatch->threads, 1, 1});
     return AG_OK;
 }
 
@@ -113,6 +113,7 @@ static ag_status copy_by_kernel(struct metal *metal, struct binding target, stru
                           &(struct dispatch){
                               .program = metal->byte_copier,
                               .grid = {(uint32_t)divide_up(bytes, WORKGROUP_THREADS), 1},
+                              .threads = WORKGROUP_THREADS,
                               .parameters = parameters,
                               .parameter_bytes = sizeof parameters,
                               .operands = (struct binding[]){target, source},

@@ -46,6 +46,7 @@ FUNCTION i64 sign_extended(i64 value) { return value; }
 FUNCTION bool is_nan(f32 value) { return isnan(value); }
 FUNCTION f32 magnitude(f32 value) { return fabsf(value); }
 FUNCTION f32 quotient(f32 dividend, f32 by) { return dividend / by; }
+FUNCTION f32 rough_inverse(f32 value) { return 1 / value; }
 FUNCTION f32 round_down(f32 value) { return floorf(value); }
 FUNCTION f32 round_to_even(f32 value) { return nearbyintf(value); }
 FUNCTION f32 square_root(f32 value) { return sqrtf(value); }

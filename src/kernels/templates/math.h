@@ -101,7 +101,7 @@ FUNCTION f32 logistic(f32 x) {
     f32 rounded = multiply_add(finite, LOG2_E, ROUNDER + 127.0f);
     f32 r = less_doublings(finite, rounded - (ROUNDER + 127.0f));
     f32 near = multiply_add(multiply_add(curvature_near_zero(r), r, 1.0f), r, 1.0f);
-    return 1.0f / multiply_add(near, float_from_bits(bits_of(rounded) << 23), 1.0f);
+    return rough_inverse(multiply_add(near, float_from_bits(bits_of(rounded) << 23), 1.0f));
 }
 
 FUNCTION f32 hyperbolic_tangent(f32 x) {

@@ -28,6 +28,10 @@ static void pose_as_large_gpu(struct backend *backend) {
     ((struct gpu *)backend)->limits.cores = 132;
 }
 
+static void take_many_turns(struct backend *backend) {
+    ((struct gpu *)backend)->limits.busy_points = 0;
+}
+
 static void use_baseline_kernels(struct backend *backend) {
     assert_ok(stream_set_capabilities(device->stream, backend->capabilities & CAN(INT64), false));
 }
@@ -67,6 +71,7 @@ static void compile_for_cuda(struct backend *backend, int architecture) {
     }
     print_message("NVRTC %d.%d for sm_%d\n", nvrtc.major, nvrtc.minor, nvrtc.architecture);
     cuda_describe_kernels((struct gpu *)backend, nvrtc.architecture, 132);
+    ((struct gpu *)backend)->limits.busy_points = BUSY_POINTS;
     assert_ok(stream_set_capabilities(device->stream, backend->capabilities, false));
     refuse_kernels(backend);
 }
@@ -83,6 +88,7 @@ static const struct {
     {"neon_loops", true, require_neon_loops},
     {"wide_indices", false, use_wide_indices},
     {"large_gpu", false, pose_as_large_gpu},
+    {"many_turns", false, take_many_turns},
     {"baseline_kernels", false, use_baseline_kernels},
     {"matrix_units", false, require_matrix_units},
     {"refused_kernels", false, refuse_kernels},

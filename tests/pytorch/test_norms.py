@@ -21,7 +21,13 @@ def test_layer_norm():
 
     agrees(norms, values(3, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
     agrees(norms, values(0, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
-    agrees(norms, values(1024, 4, 5), values(4, 5), values(4, 5), gradients=True, **SUMS)
+
+
+def test_layer_norm_sums_many_rows_in_pieces():
+    def norm(x, weight, bias):
+        return F.layer_norm(x, (20,), weight, bias)
+
+    agrees(norm, values(4, 256, 20), values(20), values(20), gradients=True, **SUMS)
 
 
 @pytest.mark.parametrize("rows", [0, 3])

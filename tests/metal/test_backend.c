@@ -63,7 +63,8 @@ static void compute_with_what_is_left(void) {
 }
 
 TEST(a_fault_costs_only_its_capability) {
-    enum { RADEON = CAN(INT64) | CAN(FLOAT16), TILES = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) };
+    enum { RADEON = CAN(INT64) | CAN(FLOAT16) };
+    enum { TILES = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | CAN(TILE_ITEMS) };
     enum { M1 = RADEON | CAN(SUBGROUPS) | TILES };
     static const struct {
         const char *mac;

@@ -58,7 +58,7 @@ static int guess_cores(const struct metal *metal, const char *name) {
 static capability_set capabilities_of(const struct metal *metal) {
     capability_set capabilities = CAN(INT64) | CAN(FLOAT16);
     if (metal->apple_silicon)
-        capabilities |= CAN(SUBGROUPS) | CAN(FLOAT16_TILES);
+        capabilities |= CAN(SUBGROUPS) | CAN(FLOAT16_TILES) | CAN(TILE_ITEMS);
     if (metal->language_version >= LANGUAGE_3_1)
         capabilities |= CAN(BFLOAT16_TILES);
     return capabilities;

@@ -146,6 +146,7 @@ struct check {
     bool (*passes)(struct frame *, struct stream *);
     capability_set capability; /* that it tries first, where claimed */
     bool required;             /* it must pass, if only without the capability */
+    capability_set needs;      /* without these, its kernel would not use the capability */
 };
 
 /* Every kernel may use 64-bit integers, so they come first. */
@@ -158,7 +159,8 @@ static const struct check checks[] = {
     {"float64", check_float64, CAN(FLOAT64), false},
     {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
     {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},
-    {"attention on matrix tiles", check_tile_items, CAN(TILE_ITEMS), false},
+    {"attention on matrix tiles", check_tile_items, CAN(TILE_ITEMS), false,
+     CAN(SUBGROUPS) | CAN(FLOAT16_TILES)},
     {"the vendor's matmul", check_library, CAN(LIBRARY), false},
 };
 
@@ -177,7 +179,7 @@ static ag_status try_check(struct stream *stream, const struct check *check,
 ag_status self_test(struct stream *stream, capability_set *failed) {
     capability_set claimed = stream_backend(stream)->capabilities, proven = 0;
     for (const struct check *check = checks; check < checks + LENGTH(checks); check++) {
-        if (claimed & check->capability &&
+        if (claimed & check->capability && !(check->needs & ~proven) &&
             try_check(stream, check, proven | check->capability) == AG_OK)
             proven |= check->capability;
         else if (check->required)

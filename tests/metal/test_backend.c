@@ -73,7 +73,7 @@ TEST(a_fault_costs_only_its_capability) {
                  {"radeon", RADEON},
                  {"radeon,refused_int64", RADEON & ~CAN(INT64)},
                  {"radeon,wrong_int64", RADEON & ~CAN(INT64)},
-                 {"m1,wrong_shuffles", M1 & ~CAN(SUBGROUPS)},
+                 {"m1,wrong_shuffles", M1 & ~CAN(SUBGROUPS) & ~CAN(TILE_ITEMS)},
                  {"m1,wrong_tiles", M1 & ~TILES},
                  {"m1,wrong_halves", M1 & ~CAN(FLOAT16)}};
     for (int i = 0; i < LENGTH(cases); i++) {

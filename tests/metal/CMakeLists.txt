@@ -55,6 +55,6 @@ list(REMOVE_ITEM quick disk_cache pointwise programs gradients)
 add_mac_runs(m1 m1 SUITES ${suites} QUICK ${quick} QUICK_SANITIZED errors failures threads)
 add_mac_runs(m1 m1 VARIANT wide_indices SUITES views reductions matmul conv pooling losses random)
 add_mac_runs(radeon radeon SUITES ${suites}
-             QUICK accuracy autograd conv errors failures layers losses matmul pooling random
-                   threads views)
+             QUICK accuracy attention autograd conv errors failures layers losses matmul pooling
+                   random threads views)
 add_mac_runs(radeon_without_int64 radeon,refused_int64 SUITES ${suites} QUICK errors losses random)

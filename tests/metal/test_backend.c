@@ -63,7 +63,8 @@ static void compute_with_what_is_left(void) {
 }
 
 TEST(a_fault_costs_only_its_capability) {
-    enum { RADEON = CAN(INT64) | CAN(FLOAT16), TILES = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) };
+    enum { RADEON = CAN(INT64) | CAN(FLOAT16) };
+    enum { TILES = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | CAN(TILE_ITEMS) };
     enum { M1 = RADEON | CAN(SUBGROUPS) | TILES };
     static const struct {
         const char *mac;
@@ -72,7 +73,7 @@ TEST(a_fault_costs_only_its_capability) {
                  {"radeon", RADEON},
                  {"radeon,refused_int64", RADEON & ~CAN(INT64)},
                  {"radeon,wrong_int64", RADEON & ~CAN(INT64)},
-                 {"m1,wrong_shuffles", M1 & ~CAN(SUBGROUPS)},
+                 {"m1,wrong_shuffles", M1 & ~CAN(SUBGROUPS) & ~CAN(TILE_ITEMS)},
                  {"m1,wrong_tiles", M1 & ~TILES},
                  {"m1,wrong_halves", M1 & ~CAN(FLOAT16)}};
     for (int i = 0; i < LENGTH(cases); i++) {

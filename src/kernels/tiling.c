@@ -19,7 +19,7 @@ int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms,
     int wanted = log2_up(divide_up(terms, many_rows ? 16 : 4));
     int most = THREAD_SHIFT;
     if (down_columns) /* enough neighbouring rows stay together to fill a line of the cache */
-        most -= (int)smaller(log2_up(rows), many_rows ? 5 : 3);
+        most -= (int)smaller(log2_up(rows), rows >= 256 && terms >= 128 ? 6 : many_rows ? 5 : 3);
     return (int)smaller(wanted, most);
 }
 

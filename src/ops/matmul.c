@@ -77,8 +77,10 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         frame->name,
         {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
         {left, right}};
+    if (!check_countable(frame, &shape))
+        return &failed_view;
     const struct backend *backend = stream_backend(view_stream(left));
-    struct summation summation = contraction_summation(&record.operation, &left->layout, &shape);
+    struct summation summation = {sizes[0] * sizes[1], sizes[2], shape.sizes[3], sizes[3]};
     record.operation.claimed =
         backend->functions->claims(backend, &summation, &left->layout, &right->layout);
 

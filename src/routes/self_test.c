@@ -68,6 +68,12 @@ static bool check_half_rounding(struct frame *frame, struct stream *stream) {
     return EQUALS(op_cast(frame, narrow, AG_FLOAT32), expected);
 }
 
+/* Metal may round towards zero, and the elementary functions count on rounding to the nearest. */
+static bool check_rounding(struct frame *frame, struct stream *stream) {
+    const float values[] = {0x1.8p-24f, 0x1p-24f, -0x1p-26f}, expected[] = {0x1.000002p0f, 1, 1};
+    return EQUALS(OP(frame, add, UPLOADED(AG_FLOAT32, values), REAL(1)), expected);
+}
+
 static bool check_int64(struct frame *frame, struct stream *stream) {
     const int64_t factor = 0x10000003, floor = -((int64_t)1 << 40);
     const int64_t values[] = {0xffffffff, -0x123456789, 7, -1};
@@ -153,6 +159,7 @@ struct check {
 static const struct check checks[] = {
     {"64-bit integers", check_int64, CAN(INT64), true},
     {"NaN and infinity", check_nan, 0, true},
+    {"rounding", check_rounding, 0, true},
     {"stores of single bytes", check_sub_word_stores, 0, true},
     {"sums", check_sums, CAN(SUBGROUPS), true},
     {"rounding to float16", check_half_rounding, CAN(FLOAT16), true},

@@ -1,10 +1,10 @@
-/* Commands go straight to one stream, which runs them in order. */
+/* Commands go straight to one stream, which runs them in order, though kernels may overlap. */
 #include "backends/cuda/cuda.h"
 
 #include <stdlib.h>
 
 /* From the driver's interface. */
-enum { HOST_MEMORY_MAPPED = 2, EVENT_UNTIMED = 2 };
+enum { HOST_MEMORY_MAPPED = 2, EVENT_UNTIMED = 2, LAUNCH_MAY_START_EARLY = 6 };
 
 struct allocation {
     struct memory memory;
@@ -82,6 +82,7 @@ static ag_status compile(struct gpu *gpu, const char *source, capability_set use
 
 /* Events are made on first use, when it is known whether they are to tell the time. */
 static ag_status record(struct cuda *cuda, void **event) {
+    cuda->after_own_kernel = false;
     if (!*event)
         TRY(CUDA_CALL(cuda, cuEventCreate, event, cuda->gpu.backend.timed ? 0 : EVENT_UNTIMED));
     return CUDA_CALL(cuda, cuEventRecord, *event, cuda->stream);
@@ -98,19 +99,32 @@ static ag_status begin(struct gpu *gpu) {
 
 static ag_status launch(struct gpu *gpu, const struct dispatch *dispatch) {
     struct cuda *cuda = (struct cuda *)gpu;
-    return CUDA_CALL(cuda, cuLaunchKernel, ((struct program *)dispatch->program)->function,
-                     dispatch->grid[0], dispatch->grid[1], 1, dispatch->threads, 1, 1, 0,
-                     cuda->stream, (void *[]){(void *)dispatch->parameters}, NULL);
+    void *function = ((struct program *)dispatch->program)->function;
+    bool early = cuda->cuLaunchKernelEx && cuda->after_own_kernel;
+    bool depends = !early || cuda->after_barrier;
+    void *arguments[] = {(void *)dispatch->parameters, &depends};
+    cuda->after_own_kernel = true;
+    cuda->after_barrier = false;
+    if (!early)
+        return CUDA_CALL(cuda, cuLaunchKernel, function, dispatch->grid[0], dispatch->grid[1], 1,
+                         dispatch->threads, 1, 1, 0, cuda->stream, arguments, NULL);
+    struct launch settings = {{dispatch->grid[0], dispatch->grid[1], 1},
+                              {dispatch->threads, 1, 1},
+                              .stream = cuda->stream,
+                              &(struct launch_attribute){LAUNCH_MAY_START_EARLY, {1}},
+                              1};
+    return CUDA_CALL(cuda, cuLaunchKernelEx, &settings, function, arguments, NULL);
 }
 
 static ag_status copy(struct gpu *gpu, struct binding target, struct binding source,
                       int64_t bytes) {
     struct cuda *cuda = (struct cuda *)gpu;
+    cuda->after_own_kernel = false;
     return CUDA_CALL(cuda, cuMemcpyAsync, binding_address(target), binding_address(source),
                      (size_t)bytes, cuda->stream);
 }
 
-static void barrier(struct gpu *gpu) { (void)gpu; }
+static void barrier(struct gpu *gpu) { ((struct cuda *)gpu)->after_barrier = true; }
 
 static ag_status commit(struct gpu *gpu) {
     struct cuda *cuda = (struct cuda *)gpu;

@@ -62,6 +62,17 @@
 #define LOAD_CUDA_FUNCTION(name, suffix, ...)                                                      \
     complete &= library_function(library, #name suffix, &table->name);
 
+struct launch_attribute {
+    int64_t name, value[8];
+};
+
+struct launch {
+    unsigned grid[3], threads[3], shared_bytes;
+    void *stream;
+    struct launch_attribute *attributes;
+    unsigned attribute_count;
+};
+
 /* An architecture is a compute capability times ten: 75 is Turing. */
 struct nvrtc {
     NVRTC_FUNCTIONS(DECLARE_CUDA_FUNCTION)
@@ -73,12 +84,15 @@ struct nvrtc {
 struct cuda {
     struct gpu gpu;
     CUDA_FUNCTIONS(DECLARE_CUDA_FUNCTION)
+    /* NULL unless kernels can start early; see the prelude. */
+    int (*cuLaunchKernelEx)(const struct launch *, void *function, void **arguments, void **extra);
     struct nvrtc nvrtc;
     struct cublas *cublas;
 
     int device, driver_major;
     void *context, *stream;
     void *opened, *begun[SUBMISSION_COUNT], *ended[SUBMISSION_COUNT]; /* events */
+    bool after_own_kernel, after_barrier;                             /* the latest command */
 };
 
 /* The program's own threads call in, and may be using another GPU, so the context is current for

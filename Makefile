@@ -13,6 +13,7 @@ PYTHON ?= python3
 TOOLS := build/venv/bin
 CTEST := ctest -j2 --output-on-failure --no-tests=error
 STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
+ON_EVERY_ROUTE := tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
 ON_A_MAC = $(filter Darwin,$(shell uname))
 
 # Settings reach the recipes through the environment, so that neither make nor the shell expands
@@ -59,7 +60,7 @@ define run_tests
 	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
 	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
 	$(STAGED) ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build" \
-	    $(TOOLS)/python -m pytest tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py \
+	    $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
 	    tests/pytorch/test_norms.py
 	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
 endef
@@ -69,6 +70,9 @@ test:
 
 test-all:
 	$(call run_tests,,,models)
+	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh)
+	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
+	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE)
 
 lint:
 	scripts/install_packages.sh build python test lint

@@ -3,18 +3,12 @@
 # comes from conda-forge, if a client for that is here.
 set -eu
 cd "$(dirname "$0")/.."
-prefix=$PWD/build/actionlint
-PATH=$PATH:$prefix/bin
+prefix=build/actionlint
+PATH=$PATH:$PWD/$prefix/bin
 
 has() { command -v "$1" >/dev/null 2>&1; }
 
-for client in micromamba mamba conda; do
-    if ! has actionlint && has $client; then
-        echo "Installing actionlint into build/actionlint"
-        $client create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-            actionlint >/dev/null
-    fi
-done
+has actionlint || scripts/conda_install.sh "$prefix" actionlint || [ $? = 3 ]
 
 if has actionlint; then
     exec actionlint .github/workflows/*.yml

@@ -57,7 +57,7 @@ endfunction()
 
 set(loop_suites pointwise accuracy reductions matmul conv pooling random programs)
 set(cpu_suites ${all_suites})
-list(REMOVE_ITEM cpu_suites disk_cache) # the CPU compiles nothing
+list(REMOVE_ITEM cpu_suites disk_cache refusals) # the CPU compiles nothing
 if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
   add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites}
            QUICK pointwise accuracy reductions matmul conv pooling random views)
@@ -68,7 +68,9 @@ add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED ${loop_suites})
 
 if(with_vulkan AND NOT APPLE)
-  add_runs(vulkan SUITES ${all_suites} QUICK ${quick_suites}
+  set(quick ${quick_suites})
+  list(REMOVE_ITEM quick attention) # lavapipe takes minutes to compile it
+  add_runs(vulkan SUITES ${all_suites} QUICK ${quick}
            QUICK_SANITIZED accuracy autograd disk_cache errors failures losses pooling random
                            threads views)
   add_runs(vulkan VARIANT wide_indices
@@ -76,13 +78,25 @@ if(with_vulkan AND NOT APPLE)
            QUICK views pooling random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
            QUICK reductions matmul)
+  add_runs(vulkan VARIANT many_turns SUITES views reductions losses programs QUICK views losses)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
 
-  set(value_suites ${loop_suites} views losses gradients)
+  set(value_suites ${loop_suites} views losses gradients attention)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK losses pooling random)
-  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy matmul conv QUICK matmul)
+  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention matmul conv QUICK matmul)
+  if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
+    list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
+    list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})
+    add_runs(vulkan VARIANT matrix_units SUITES attention conv matmul)
+  endif()
+endif()
+
+if(APPLE)
+  # macOS keeps compiled kernels itself, and not every Mac has a second form of them.
+  list(REMOVE_ITEM all_suites disk_cache refusals)
+  add_runs(metal SUITES ${all_suites} QUICK ${all_suites})
 endif()
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64

@@ -202,8 +202,11 @@ static void lay_out_points(const struct group *group, const struct gpu_limits *l
 }
 
 static int64_t largest_index(const struct group *group, const struct grid *grid) {
-    int64_t largest = larger(grid->rows * grid->columns * grid->batches * group->operation.splits,
-                             grid->chunk * group->operation.splits);
+    /* A reduction's splits share its points, but each of a contraction's has its own. */
+    int64_t splits = group->operation.splits, points = grid->rows * grid->columns * grid->batches;
+    int64_t largest = larger(is_contraction(group->operation.primitive) ? points * splits : points,
+                             grid->chunk * splits);
+    largest = larger(largest, grid->workgroups);
     for (int i = 0; i < group->operand_count; i++)
         largest = larger(largest, larger(operand_span(group, i), group->operands[i].gather_extent));
     return largest;

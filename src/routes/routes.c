@@ -16,6 +16,13 @@ static const struct route routes[] = {
     {"cpu", cpu_open, false},
 };
 
+/* The one that most GPUs of this system have. */
+#ifdef __APPLE__
+#define OPEN_USUAL_ROUTE metal_open
+#else
+#define OPEN_USUAL_ROUTE vulkan_open
+#endif
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held to change any of these */
 static ag_device *_Atomic newest, *_Atomic chosen_default;
 static uint64_t current_seed;
@@ -108,13 +115,18 @@ static ag_status open_best(ag_device **device) {
         return status == AG_OK ? AG_OK : FAIL(status, "ANYGPU_DEVICE: %s", ag_error_message());
     }
     ag_status status = AG_UNAVAILABLE;
+    struct failure likeliest = {0};
     for (const struct route *route = routes; route < routes + LENGTH(routes); route++) {
         struct backend_request request = {.hardware_only = route->is_gpu, .found = true};
         for (; request.found; request.number++) {
             request.found = false;
             status = open_device(route, &request, device);
+            if (status == AG_OK && !route->is_gpu)
+                failure_raise(&likeliest); /* the thread's message says why there is no GPU */
             if (status == AG_OK || status == AG_INVALID_ARGUMENT || !route->is_gpu)
                 return status;
+            if (route->open == OPEN_USUAL_ROUTE)
+                failure_capture(&likeliest, status);
             if (request.found)
                 notice("passing over %s:%d: %s", route->name, request.number, ag_error_message());
         }

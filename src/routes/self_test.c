@@ -75,14 +75,14 @@ static bool check_rounding(struct frame *frame, struct stream *stream) {
 }
 
 static bool check_int64(struct frame *frame, struct stream *stream) {
-    const int64_t factor = 0x10000003, floor = -((int64_t)1 << 40);
+    const int64_t factor = 0x10000003, floor = -((int64_t)1 << 40), divisor = 0x7654321fedcba9;
     const int64_t values[] = {0xffffffff, -0x123456789, 7, -1};
     int64_t expected[LENGTH(values)];
     for (int i = 0; i < LENGTH(values); i++)
-        expected[i] = larger(values[i] + factor * values[i], floor);
+        expected[i] = (int64_t)((uint64_t)larger(values[i] + factor * values[i], floor) % divisor);
     const struct view *x = UPLOADED(AG_INT64, values);
-    return EQUALS(OP(frame, maximum, OP(frame, add_scaled, x, x, INTEGER(factor)), INTEGER(floor)),
-                  expected);
+    x = OP(frame, maximum, OP(frame, add_scaled, x, x, INTEGER(factor)), INTEGER(floor));
+    return EQUALS(OP(frame, unsigned_remainder, x, INTEGER(divisor)), expected);
 }
 
 static bool check_float64(struct frame *frame, struct stream *stream) {
@@ -111,6 +111,10 @@ static bool check_product(struct frame *frame, struct stream *stream, ag_dtype d
                         (size_t)side * side * sizeof *values);
     free(values);
     return right;
+}
+
+static bool check_float32_product(struct frame *frame, struct stream *stream) {
+    return check_product(frame, stream, AG_FLOAT32, 37);
 }
 
 static bool check_float16_tiles(struct frame *frame, struct stream *stream) {
@@ -163,6 +167,7 @@ static const struct check checks[] = {
     {"stores of single bytes", check_sub_word_stores, 0, true},
     {"sums", check_sums, CAN(SUBGROUPS), true},
     {"rounding to float16", check_half_rounding, CAN(FLOAT16), true},
+    {"matrix products", check_float32_product, 0, true},
     {"float64", check_float64, CAN(FLOAT64), false},
     {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
     {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},

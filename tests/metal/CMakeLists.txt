@@ -42,9 +42,10 @@ foreach(suite double backend two_words)
     ENVIRONMENT "LD_LIBRARY_PATH=${folder};ANYGPU_CACHE=${scratch}/anygpu")
 endforeach()
 
-# The engine's suites. macOS keeps compiled kernels itself, so the back end has no disk cache.
+# The engine's suites. macOS keeps compiled kernels itself, so the back end has no disk cache,
+# and test_backend.c has the refusals.
 set(suites ${all_suites})
-list(REMOVE_ITEM suites disk_cache)
+list(REMOVE_ITEM suites disk_cache refusals)
 macro(add_mac_runs name mac)
   set(metal_environment LD_LIBRARY_PATH=${folder} METAL_DOUBLE=${mac})
   add_runs(metal MACHINE ${name} ${ARGN})

@@ -24,6 +24,16 @@ static void open_both_gpus(void) {
     EXPECT(!ag_device_open("metal:2") && strstr(ag_error_message(), "only 2 GPUs"));
 }
 
+static void pass_the_whole_self_test(void) {
+    ag_device *gpu = ag_device_open("metal");
+    EXPECT(gpu && !gpu->failed);
+}
+
+TEST(a_sound_mac_keeps_every_capability) {
+    passes_on("m1", pass_the_whole_self_test);
+    passes_on("radeon", pass_the_whole_self_test);
+}
+
 TEST(a_card_comes_before_integrated_graphics) {
     assert_string_equal(passes_on("radeon", open_both_gpus), "");
 }

@@ -23,7 +23,9 @@ enum {
     PREFER_WORKSPACE_BYTES = 1,
     PREFER_REDUCTIONS = 3,
     PREFER_FIRST_ALIGNMENT = 5,
-    REDUCTION_IN_FLOAT32 = 2, /* by a second pass, and so in a fixed order */
+    /* Both add split sums in a fixed order. */
+    REDUCTION_IN_RESULT = 1,
+    REDUCTION_IN_FLOAT32 = 2,
 };
 
 struct choice {
@@ -87,14 +89,15 @@ static bool can_describe(const struct layout *matrices) {
            (sizes[0] == 1 || sizes[1] == 1 || strides[0] == strides[1] * sizes[1]);
 }
 
-/* A smaller product gains more from fusing with what follows it. */
+/* A smaller product gains more from fusing with what follows it, and one with few results from
+ * our splitting of its depth. */
 static bool claims(const struct summation *summation, const struct layout *left,
                    const struct layout *right) {
-    enum { FEWEST_MULTIPLICATIONS = 1 << 28, SHORTEST_SIDE = 32 };
+    enum { FEWEST_MULTIPLICATIONS = 1 << 28, FEWEST_RESULTS = 1 << 18, SHORTEST_SIDE = 32 };
     int64_t results = summation->batches * summation->rows * summation->columns;
     return smaller(smaller(summation->rows, summation->columns), summation->depth) >=
                SHORTEST_SIDE &&
-           results >= FEWEST_MULTIPLICATIONS / summation->depth &&
+           results >= larger(FEWEST_RESULTS, FEWEST_MULTIPLICATIONS / summation->depth) &&
            summation->batches <= INT16_MAX && can_describe(left) && can_describe(right);
 }
 
@@ -114,14 +117,18 @@ static bool describe_matrices(const struct cublas *cublas, const struct layout *
                matrices->strides[sizes[1] > 1]);
 }
 
+static bool is_wide(const struct group *group) {
+    return group->operands[group->operand_count - 1].dtype == AG_FLOAT32;
+}
+
 static bool describe(const struct cublas *cublas, const struct group *group,
                      struct product *product) {
     ag_dtype dtype = group->operation.dtype;
-    bool widens = group->operands[group->operand_count - 1].dtype == AG_FLOAT32;
-    bool described = cublas->cublasLtMatmulDescCreate(&product->description, COMPUTE_FLOAT32,
-                                                      TYPE_FLOAT32) == 0 &&
-                     describe_matrices(cublas, group->anchor_result, widens ? AG_FLOAT32 : dtype,
-                                       &product->layouts[RESULT]);
+    bool described =
+        cublas->cublasLtMatmulDescCreate(&product->description, COMPUTE_FLOAT32, TYPE_FLOAT32) ==
+            0 &&
+        describe_matrices(cublas, group->anchor_result, is_wide(group) ? AG_FLOAT32 : dtype,
+                          &product->layouts[RESULT]);
     for (int side = FIRST; side <= SECOND && described; side++) {
         const struct layout *matrices = &group->anchor_inputs[SECOND - side];
         described = describe_matrices(cublas, matrices, dtype, &product->layouts[side]) &&
@@ -151,7 +158,8 @@ static bool choose(const struct cublas *cublas, const struct group *group,
                              of_result};
     bool chosen =
         SET(MatmulPreference, preference, PREFER_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) &&
-        SET(MatmulPreference, preference, PREFER_REDUCTIONS, uint32_t, REDUCTION_IN_FLOAT32);
+        SET(MatmulPreference, preference, PREFER_REDUCTIONS, uint32_t,
+            REDUCTION_IN_FLOAT32 | (is_wide(group) ? REDUCTION_IN_RESULT : 0));
     for (int i = 0; i < LENGTH(alignments); i++)
         chosen &=
             SET(MatmulPreference, preference, PREFER_FIRST_ALIGNMENT + i, uint32_t, alignments[i]);

@@ -5,13 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FAULT_OFFSET = SUBMISSION_COUNT * STAGING_SHARE };
-
+/* The fault word has memory of its own, or Metal would order every kernel after every copy. */
 ag_status commands_create(struct gpu *gpu) {
-    TRY(gpu->functions->allocate(gpu, FAULT_OFFSET + MEMORY_ALIGNMENT, &gpu->staged,
+    TRY(gpu->functions->allocate(gpu, SUBMISSION_COUNT * STAGING_SHARE, &gpu->staged,
                                  &gpu->staging));
-    gpu->fault = (struct binding){gpu->staging, FAULT_OFFSET};
-    memset(gpu->staged + FAULT_OFFSET, 0, sizeof(uint32_t));
+    TRY(gpu->functions->allocate(gpu, MEMORY_ALIGNMENT, &gpu->fault_word, &gpu->fault.memory));
+    memset(gpu->fault_word, 0, sizeof(uint32_t));
     return AG_OK;
 }
 
@@ -20,6 +19,8 @@ void commands_destroy(struct gpu *gpu) {
         free(gpu->submissions[i].downloads.items);
     if (gpu->staging)
         gpu->functions->free(gpu, gpu->staging);
+    if (gpu->fault.memory)
+        gpu->functions->free(gpu, gpu->fault.memory);
 }
 
 static ag_status check_unbroken(struct gpu *gpu) {
@@ -72,8 +73,8 @@ ag_status gpu_wait(struct backend *backend) {
 uint32_t gpu_take_fault(struct backend *backend) {
     struct gpu *gpu = (struct gpu *)backend;
     uint32_t code, on_host = gpu->host ? gpu->host->functions->take_fault(gpu->host) : 0;
-    memcpy(&code, gpu->staged + FAULT_OFFSET, sizeof code);
-    memset(gpu->staged + FAULT_OFFSET, 0, sizeof code);
+    memcpy(&code, gpu->fault_word, sizeof code);
+    memset(gpu->fault_word, 0, sizeof code);
     return code ? code : on_host;
 }
 

@@ -44,7 +44,7 @@ struct gpu {
 
     struct submission submissions[SUBMISSION_COUNT];
     struct memory *staging;
-    char *staged;
+    char *staged, *fault_word; /* as the host sees them */
     bool barrier_due;
     struct failure broken; /* once commands have been lost, no result can be trusted */
     struct table kernels;

@@ -90,6 +90,7 @@ ag_status metal_open_device(struct metal *metal, struct backend_request *request
     metal->unified_memory = SEND(metal->device, has_unified_memory);
     metal->apple_silicon = SEND(metal->device, supports_family, FAMILY_APPLE7);
     /* Only bfloat tiles need more than the language of macOS 12. */
+    metal->from_macos_15 = macos_is_at_least(15, 0);
     metal->language_version =
         metal->apple_silicon && macos_is_at_least(14, 0) ? LANGUAGE_3_1 : LANGUAGE_2_4;
     describe(metal);

@@ -17,6 +17,7 @@ struct metal {
     struct gpu gpu;
     id device, queue;
     NSUInteger language_version;
+    bool from_macos_15;
     bool unified_memory, apple_silicon;
     id byte_copier; /* a pipeline */
 

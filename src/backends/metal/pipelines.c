@@ -36,7 +36,13 @@ static ag_status check_threads(id pipeline, capability_set used) {
 ag_status metal_compile(struct gpu *gpu, const char *source, capability_set used, struct text *log,
                         void **program) {
     AUTORELEASE_POOL;
-    id error = NULL, pipeline = new_pipeline((struct metal *)gpu, source, &error);
+    const struct metal *metal = (struct metal *)gpu;
+    struct text whole = {0};
+    text_append(&whole, "%s%s", metal->from_macos_15 ? "#define FROM_MACOS_15 1\n" : "", source);
+    if (whole.failed)
+        return FAIL_HOST_MEMORY();
+    id error = NULL, pipeline = new_pipeline(metal, whole.characters.items, &error);
+    text_free(&whole);
     if (!pipeline) {
         text_append(log, "%s\n", objc_error_text(error));
         return FAIL(AG_DEVICE_FAILURE, "Metal's compiler refused a kernel");

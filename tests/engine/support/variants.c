@@ -37,7 +37,8 @@ static void use_baseline_kernels(struct backend *backend) {
 }
 
 static void require_matrix_units(struct backend *backend) {
-    CHECK(backend->capabilities & CAN(FLOAT16_TILES), "there are no working matrix units");
+    const capability_set needed = CAN(FLOAT16_TILES) | CAN(TILE_ITEMS);
+    CHECK((backend->capabilities & needed) == needed, "there are no working matrix units");
 }
 
 /* With NVRTC open, it compiles the kernel first. */

@@ -1,0 +1,82 @@
+/* A kernel that does not compile is tried in its baseline form, and then left to the CPU. */
+#include "support/arrays.h"
+
+#include "backends/gpu/gpu.h"
+#include "routes/routes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct gpu_functions *sound;
+static struct gpu_functions picky;
+static bool takes_baseline;
+static char notices[2][MESSAGE_CAPACITY];
+static int notice_count;
+
+static void keep_notice(const char *notice) {
+    if (notice_count < LENGTH(notices))
+        snprintf(notices[notice_count], MESSAGE_CAPACITY, "%s", notice);
+    notice_count++;
+}
+
+static ag_status compile_or_refuse(struct gpu *gpu, const char *source, capability_set used,
+                                   struct text *log, void **program) {
+    if (takes_baseline && !(used & ~CAN(INT64)))
+        return sound->compile(gpu, source, used, log, program);
+    text_append(log, "pages of complaints");
+    return FAIL(AG_DEVICE_FAILURE, "refused");
+}
+
+static void refuse_kernels(bool but_for_baseline) {
+    struct gpu *gpu = (struct gpu *)stream_backend(device->stream);
+    assert_ok(ag_wait(device));
+    sound = sound ? sound : gpu->functions;
+    picky = *sound;
+    picky.compile = compile_or_refuse;
+    gpu->functions = &picky;
+    takes_baseline = but_for_baseline;
+    ag_set_notice_handler(keep_notice);
+}
+
+static void assert_logged(const char *notice) {
+    const char *path = strstr(notice, "the log is in ");
+    CHECK(path, "no log is named in '%s'", notice);
+    FILE *file = fopen(path + strlen("the log is in "), "r");
+    char start[32] = {0};
+    CHECK(file && fgets(start, sizeof start, file), "the log of '%s' cannot be read", notice);
+    fclose(file);
+    assert_true(strcmp(start, "pages of complaints\n") == 0);
+}
+
+TEST(the_baseline_form_comes_second) {
+    CHECK(stream_backend(device->stream)->capabilities & CAN(SUBGROUPS), "this needs subgroups");
+    refuse_kernels(true);
+    assert_values(ag_amax(TENSOR(4, 9, 2, 1, 3), AG_ALL, false), 9);
+    assert_values(ag_amin(TENSOR(4, 9, 2, 1, 3), AG_ALL, false), 1);
+    assert_int_equal(statistic(AG_CPU_FALLBACKS), 0);
+    assert_int_equal(notice_count, 1);
+    assert_logged(notices[0]);
+}
+
+TEST(the_cpu_comes_last_and_is_counted) {
+    refuse_kernels(false);
+    assert_values(ag_sqrt(TENSOR(4, 9)), 2, 3);
+    int64_t compiles = statistic(AG_COMPILES);
+    assert_values(ag_sqrt(TENSOR(16, 25, 36)), 4, 5, 6);
+    assert_int_equal(statistic(AG_COMPILES), compiles);
+    assert_values(ag_neg(TENSOR(4, 9)), -4, -9);
+    assert_int_equal(statistic(AG_CPU_FALLBACKS), 3);
+    assert_int_equal(notice_count, 2);
+    assert_logged(notices[1]);
+}
+
+TEST(the_cpu_can_be_forbidden) {
+    refuse_kernels(false);
+    setenv("ANYGPU_FALLBACK", "error", true);
+    assert_fails(ag_item(ag_exp(TENSOR(0))), AG_UNAVAILABLE, "exp would run on the CPU");
+    unsetenv("ANYGPU_FALLBACK");
+    assert_values(ag_exp(TENSOR(0)), 1);
+}
+
+SUITE(CASE(the_baseline_form_comes_second), CASE(the_cpu_comes_last_and_is_counted),
+      CASE(the_cpu_can_be_forbidden))

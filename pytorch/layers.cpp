@@ -65,48 +65,99 @@ image_settings settings_of(Call &call) {
     read_pair(call["stride"], settings.window.stride, settings.window.size);
     read_pair(call["padding"], settings.window.padding, zeros);
     read_pair(call["dilation"], settings.window.dilation, ones);
-    settings.groups = call["groups"].isNone() ? 0 : call.integer("groups");
     settings.ceil_mode = call.flag("ceil_mode");
     settings.exclude_padding =
         call["count_include_pad"].isBool() && !call.flag("count_include_pad");
     return settings;
 }
 
-// PyTorch has checked the shapes, and made two dimensions of one.
+// Of depth, height and width. One value stands for all, and images have no depth.
+std::array<int32_t, 3> read_triple(const c10::IValue &value) {
+    c10::DimVector given = value.toDimVector();
+    Call::require(!given.empty() && given.size() <= 3);
+    std::array<int32_t, 3> triple{};
+    for (size_t axis = 0; axis < 3; axis++) {
+        int64_t setting = given[(axis + 3 * given.size() - 3) % given.size()];
+        triple.at(axis) = static_cast<int32_t>(setting);
+        Call::require(triple.at(axis) == setting);
+    }
+    return triple;
+}
+
+// Of images or volumes. PyTorch has checked the shapes, and made two dimensions of one.
+class Convolution {
+  public:
+    explicit Convolution(Call &given)
+        : call(given), of_volumes(call["input"].toTensor().dim() == VOLUME_RANK) {
+        auto strides = read_triple(call["stride"]), paddings = read_triple(call["padding"]),
+             dilations = read_triple(call["dilation"]);
+        window planes{
+            {}, {strides[1], strides[2]}, {paddings[1], paddings[2]}, {dilations[1], dilations[2]}};
+        settings = {{planes, call.integer("groups")}, strides[0], paddings[0], dilations[0]};
+    }
+
+    const view *apply(const view *input, const view *weight, const view *bias) const {
+        return of_volumes ? engine->op_volume_conv(call, input, weight, bias, &settings)
+                          : engine->op_conv(call, input, weight, bias, &settings.planes);
+    }
+
+    const view *apply_transposed(const view *input, const view *weight, const view *bias) const {
+        return engine->op_transposed_conv(call, input, weight, bias, &settings,
+                                          read_triple(call["output_padding"]).data());
+    }
+
+    const view *arranged(const view *gradient) const {
+        return engine->op_conv_arrange_gradient(call, gradient, &settings.planes);
+    }
+
+    const view *input_gradient(const view *gradient, const view *weight,
+                               const layout *input) const {
+        return of_volumes
+                   ? engine->op_volume_conv_input_gradient(call, gradient, weight, input, &settings)
+                   : engine->op_conv_input_gradient(call, gradient, weight, input,
+                                                    &settings.planes);
+    }
+
+    const view *weight_gradient(const view *gradient, const view *input,
+                                const layout *weight) const {
+        return of_volumes ? engine->op_volume_conv_weight_gradient(call, gradient, input, weight,
+                                                                   &settings)
+                          : engine->op_conv_weight_gradient(call, gradient, input, weight,
+                                                            &settings.planes);
+    }
+
+  private:
+    Call &call;
+    bool of_volumes;
+    volume_settings settings{};
+};
+
 void convolution(Call &call) {
     const view *input = call.tensor("input"), *weight = call.tensor("weight"),
                *bias = call.tensor("bias");
     require_one_dtype({input, weight, bias});
-    image_settings settings = settings_of(call);
+    Convolution conv(call);
     call.follow_format_of(call["input"].toTensor());
     call.follow_format_of(call["weight"].toTensor());
-    if (!call.flag("transposed")) {
-        call.give(engine->op_conv(call, input, weight, bias, &settings));
-        return;
-    }
-    int32_t extra[2] = {0, 0};
-    read_pair(call["output_padding"], extra, extra);
-    call.give(engine->op_transposed_conv(call, input, weight, bias, &settings, extra));
+    call.give(call.flag("transposed") ? conv.apply_transposed(input, weight, bias)
+                                      : conv.apply(input, weight, bias));
 }
 
 void convolution_backward(Call &call) {
     const view *gradient = call.tensor("grad_output"), *input = call.tensor("input"),
                *weight = call.tensor("weight");
     require_one_dtype({gradient, input, weight});
-    Call::require(input->layout.rank == IMAGE_RANK);
-    image_settings settings = settings_of(call);
+    Call::require(input->layout.rank == IMAGE_RANK || input->layout.rank == VOLUME_RANK);
+    Convolution conv(call);
     c10::List<bool> wanted = call["output_mask"].toBoolList();
-    bool transposed = call.flag("transposed"); // then the input and the output trade places
-    if (wanted[0] && wanted[1] && !transposed)
-        gradient = engine->op_conv_arrange_gradient(call, gradient, &settings);
-    call.give(!wanted[0]   ? nullptr
-              : transposed ? engine->op_conv(call, gradient, weight, nullptr, &settings)
-                           : engine->op_conv_input_gradient(call, gradient, weight, &input->layout,
-                                                            &settings));
-    call.give(wanted[1] ? engine->op_conv_weight_gradient(call, transposed ? input : gradient,
-                                                          transposed ? gradient : input,
-                                                          &weight->layout, &settings)
-                        : nullptr);
+    if (call.flag("transposed")) { // the input and the output trade places
+        call.give(wanted[0] ? conv.apply(gradient, weight, nullptr) : nullptr);
+        call.give(wanted[1] ? conv.weight_gradient(input, gradient, &weight->layout) : nullptr);
+    } else {
+        const view *arranged = wanted[0] && wanted[1] ? conv.arranged(gradient) : gradient;
+        call.give(wanted[0] ? conv.input_gradient(arranged, weight, &input->layout) : nullptr);
+        call.give(wanted[1] ? conv.weight_gradient(arranged, input, &weight->layout) : nullptr);
+    }
     call.give(wanted[2] ? engine->op_conv_bias_gradient(call, gradient) : nullptr);
 }
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from anygpu import _native, module
+
 from anygpu_launcher import profile
 
 MOST_FALLBACKS_NAMED = 5

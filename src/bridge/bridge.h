@@ -60,6 +60,7 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
     X(op_index) X(op_mask_indices) X(op_is_in)                                                     \
     X(op_conv) X(op_conv_input_gradient) X(op_conv_weight_gradient) X(op_conv_bias_gradient)       \
     X(op_conv_arrange_gradient)                                                                    \
+    X(op_volume_conv) X(op_volume_conv_input_gradient) X(op_volume_conv_weight_gradient)           \
     X(op_max_pool) X(op_average_pool) X(op_pool_gradient)                                          \
     X(op_weighted_nll_loss) X(op_weighted_nll_loss_gradient)                                       \
     X(op_cross_entropy) X(op_cross_entropy_gradient)                                               \

@@ -101,8 +101,14 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
     } else {
         describe_convolution(group, form);
     }
-    if (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
-        form->width = 1; /* its neighbouring columns are not the result's */
+    if (form->tile.rows == 1) {
+        form->fetches[0] = (struct fetch_form){1};
+        form->fetches[1].run = 4;
+    }
+    /* These finish one column at a time. */
+    if (form->tile.rows == 1 ||
+        (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT))
+        form->width = 1;
     grid->batches = summation.batches;
     grid->depth = summation.depth;
     grid->chunk = round_up(divide_up(summation.depth, operation->splits), form->tile.depth);

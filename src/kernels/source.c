@@ -10,7 +10,8 @@
 extern const char embedded_anchor[], embedded_attention[], embedded_attention_blocks[],
     embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_conv[],
     embedded_map[], embedded_math[], embedded_math64[], embedded_matmul[], embedded_matrix_units[],
-    embedded_parameters[], embedded_pool[], embedded_reduce[], embedded_sorted[], embedded_window[];
+    embedded_parameters[], embedded_pool[], embedded_reduce[], embedded_sorted[], embedded_vector[],
+    embedded_window[];
 
 static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
@@ -65,7 +66,9 @@ static void write_contraction(struct text *source, const struct form *form) {
     define_fetch(source, "LEFT", &form->fetches[0]);
     define_fetch(source, "RIGHT", &form->fetches[1]);
     text_append(source, "%s%s", embedded_contraction,
-                form->capabilities & MATRIX_UNITS ? embedded_matrix_units : embedded_blocks);
+                form->capabilities & MATRIX_UNITS ? embedded_matrix_units
+                : form->tile.rows == 1            ? embedded_vector
+                                                  : embedded_blocks);
 }
 
 static void write_input_loads(struct text *source, const struct form *form) {

@@ -52,6 +52,8 @@ static const struct tile lone_tiles[] = {{128, 128, 64, 256}, {64, 256, 64, 256}
                                          {64, 128, 32, 128},  {64, 64, 64, 128},
                                          {32, 64, 64, 128},   {0}};
 
+static const struct tile vector_tile = {1, 16, 256, 256};
+
 /* A rough count of a core's cycles. It only has to rank the choices. */
 enum {
     PRODUCTS_PER_CYCLE = 128,
@@ -79,6 +81,13 @@ static struct contraction contraction_of(const struct gpu_limits *limits, capabi
                                          const struct summation *summation) {
     return (struct contraction){limits, summation, operation->primitive == PRIMITIVE_MATMUL,
                                 matrix_units_for(allowed, operation, summation) != 0};
+}
+
+static bool is_of_vectors(const struct contraction *contraction) {
+    enum { MOST_ROWS = 4, FEWEST_TERMS = 128 };
+    const struct summation *summation = contraction->summation;
+    return contraction->is_matmul && summation->rows <= MOST_ROWS &&
+           summation->depth >= FEWEST_TERMS && summation->columns >= vector_tile.columns;
 }
 
 /* Shares the tile among the subgroups, as squarely as it can be. */
@@ -156,13 +165,21 @@ struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
                      const struct operation *operation, const struct summation *summation) {
     struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     double estimate = 0;
-    return fastest_tile(&contraction, operation->splits, &estimate);
+    return is_of_vectors(&contraction) ? vector_tile
+                                       : fastest_tile(&contraction, operation->splits, &estimate);
 }
 
 static int contraction_splits(const struct contraction *contraction) {
-    enum { SHALLOWEST_TILE = 8, SHORTEST_SPLIT = 128, WORTH_SPLITTING = 768 };
+    enum {
+        SHALLOWEST_TILE = 8,
+        SHORTEST_SPLIT = 128,
+        WORTH_SPLITTING = 768,
+        LONGEST_VECTOR = 8192
+    };
     int64_t depth = contraction->summation->depth;
     int64_t best = divide_up(depth, (int64_t)SHALLOWEST_TILE * MAX_ROUNDS);
+    if (is_of_vectors(contraction))
+        return (int)divide_up(depth, LONGEST_VECTOR);
     if (depth < WORTH_SPLITTING)
         return 1;
     double least = 0, estimate = 0;

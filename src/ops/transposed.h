@@ -3,12 +3,12 @@
 #ifndef ANYGPU_OPS_TRANSPOSED_H
 #define ANYGPU_OPS_TRANSPOSED_H
 
-#include "ops/images.h"
+#include "ops/volumes.h"
 
-/* `extra` rows and columns, fewer than the stride, are added at the far edges. `bias` may be NULL.
- */
+/* Of images or volumes. `extra` planes, rows and columns, fewer than the stride, are added at the
+ * far edges. `bias` may be NULL. */
 const struct view *op_transposed_conv(struct frame *, const struct view *input,
                                       const struct view *weight, const struct view *bias,
-                                      const struct image_settings *, const int32_t extra[2]);
+                                      const struct volume_settings *, const int32_t extra[3]);
 
 #endif

@@ -67,6 +67,16 @@ TEST(depths_that_are_split) {
     check_products(products, LENGTH(products), AG_FLOAT32);
 }
 
+TEST(single_rows) {
+    static const struct product products[] = {
+        {{2, {1, 800}}, {2, {800, 40}}},
+        {{2, {3, 132}}, {2, {132, 17}}, STRIDED, TRANSPOSED},
+        {{3, {2, 1, 9001}}, {3, {2, 9001, 19}}, OFFSET, OFFSET},
+    };
+    check_products(products, LENGTH(products), AG_FLOAT32);
+    check_products(products + 1, 1, AG_FLOAT16);
+}
+
 /* These reach the BLAS on the CPU, and the larger tiles on a GPU. */
 TEST(large_products) {
     static const struct product products[] = {
@@ -114,6 +124,6 @@ TEST(linear_adds_its_bias) {
 }
 
 SUITE(CASE(vectors_batches_and_empty_operands), CASE(integers), CASE(placements_and_odd_sizes),
-      CASE(depths_that_are_split), CASE(large_products), CASE(narrow_floats),
+      CASE(depths_that_are_split), CASE(single_rows), CASE(large_products), CASE(narrow_floats),
       CASE(factors_keep_all_their_digits), CASE(infinity_and_nan_stay_in_their_lines),
       CASE(linear_adds_its_bias))

@@ -172,7 +172,8 @@ TEST(closing_releases_every_object) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_card_comes_before_integrated_graphics),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_sound_mac_keeps_every_capability),
+                                       cmocka_unit_test(a_card_comes_before_integrated_graphics),
                                        cmocka_unit_test(an_unusable_mac_is_explained_in_one_line),
                                        cmocka_unit_test(a_fault_costs_only_its_capability),
                                        cmocka_unit_test(a_refused_kernel_runs_on_the_cpu),

@@ -72,6 +72,7 @@ static void *compile_kernel(struct gpu *gpu) {
 static void run_kernel(struct gpu *gpu, struct memory *rows) {
     const struct gpu_functions *call = gpu->functions;
     struct dispatch dispatch = {.program = compile_kernel(gpu),
+                                .threads = WORKGROUP_THREADS,
                                 .grid = {PAIRS / WORKGROUP_THREADS, 1},
                                 .parameters = &(uint64_t){0},
                                 .parameter_bytes = sizeof(uint64_t),

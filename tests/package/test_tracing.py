@@ -46,7 +46,9 @@ def test_the_trace_has_every_kind_of_event(work, tmp_path, route):
     assert product["args"]["bytes"] == 4 * (48 * 32 + 32 * 16 + 48 * 16)
     assert call["ts"] < product["ts"]
     assert product["dur"] > 0
-    (row,) = [event for event in events if event["ph"] == "M" and event.get("tid") == product["tid"]]
+    (row,) = [
+        event for event in events if event["ph"] == "M" and event.get("tid") == product["tid"]
+    ]
     assert row["args"]["name"].startswith(route)
 
 

@@ -30,13 +30,13 @@ def test_fallbacks_write_through_views_and_resize_outputs(fallbacks):
     assert "aten::lgamma" in fallbacks()
 
 
-def test_other_convolutions_fall_back(fallbacks):
+def test_float64_convolutions_fall_back(fallbacks):
     def convolve(x, weight):
-        return F.conv3d(x, weight), F.conv2d(x[:, :, 0].double(), weight[:, :, 0].double())
+        return F.conv3d(x, weight), F.conv2d(x[:, :, 0], weight[:, :, 0])
 
-    agrees(convolve, values(1, 2, 3, 3, 3), values(1, 2, 2, 2, 2))
-    operands = values(1, 2, 2, 3, 3), values(2, 3, 2, 2, 2), values(3)
-    agrees(F.conv_transpose3d, *operands, gradients=True)
+    operands = values(1, 2, 3, 3, 3).double(), values(2, 2, 2, 2, 2).double()
+    agrees(convolve, *operands)
+    agrees(F.conv_transpose3d, *operands, values(2).double(), gradients=True)
     assert set(fallbacks()) == {"aten::convolution", "aten::convolution_backward"}
 
 

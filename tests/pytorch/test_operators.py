@@ -159,6 +159,26 @@ def test_transposed_convolution(options):
 
 @pytest.mark.parametrize(
     "options",
+    [
+        {},
+        {"stride": (2, 1, 3), "padding": (3, 0, 1), "groups": 2},
+        {"stride": 3, "padding": 2, "dilation": (4, 1, 2)},
+    ],
+)
+def test_convolution_of_volumes(options):
+    def volumes(x, weight, bias):
+        result = F.conv3d(x, weight, bias, **options)
+        return result, F.conv_transpose3d(result, weight, bias[:4], **options)
+
+    x, weight = (
+        values(2, 4, 6, 5, 7).transpose(2, 3),
+        values(6, 4 // options.get("groups", 1), 3, 2, 2),
+    )
+    agrees(volumes, x, weight / 8, values(6), gradients=True, **SUMS)
+
+
+@pytest.mark.parametrize(
+    "options",
     [{"scale_factor": 2}, {"scale_factor": (4, 1)}, {"scale_factor": (1.7, 3)}, {"size": (3, 11)}],
 )
 def test_nearest_resizing(options):
@@ -303,6 +323,16 @@ def test_attention():
 
     operands = values(2, 5, 3, 4).transpose(1, 2), values(2, 3, 6, 4), values(2, 3, 6, 4)
     agrees(attend, *operands, allowed, gradients=True, **SUMS)
+
+
+def test_attention_with_grouped_heads_is_one_kernel_and_stores_no_scores():
+    def attend(query, key, value):
+        return F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)
+
+    operands = values(2, 6, 5, 4), values(2, 2, 7, 4), values(2, 2, 7, 3)
+    agrees(attend, *operands, gradients=True, **SUMS)
+    on_device = [operand.to(DEVICE) for operand in operands]
+    assert kernels_of(lambda: attend(*on_device)) == 1
 
 
 def test_attention_drops_the_same_weights_in_backward():

@@ -1,0 +1,28 @@
+/* Convolution of [batch, channels, depth, height, width]. It is one convolution of images, whose
+ * channels are those of each plane under a window. */
+#ifndef ANYGPU_OPS_VOLUMES_H
+#define ANYGPU_OPS_VOLUMES_H
+
+#include "ops/images.h"
+
+enum { VOLUME_RANK = 5 };
+
+struct volume_settings {
+    struct image_settings planes;
+    int32_t stride, padding, dilation; /* along the depth */
+};
+
+/* `bias` may be NULL. */
+const struct view *op_volume_conv(struct frame *, const struct view *input,
+                                  const struct view *weight, const struct view *bias,
+                                  const struct volume_settings *);
+const struct view *op_volume_conv_input_gradient(struct frame *, const struct view *gradient,
+                                                 const struct view *weight,
+                                                 const struct layout *input,
+                                                 const struct volume_settings *);
+const struct view *op_volume_conv_weight_gradient(struct frame *, const struct view *gradient,
+                                                  const struct view *input,
+                                                  const struct layout *weight,
+                                                  const struct volume_settings *);
+
+#endif

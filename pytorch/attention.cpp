@@ -15,6 +15,13 @@ extern "C" {
 namespace anygpu {
 namespace {
 
+// Neither tracing for torch.compile nor forward derivatives have rules for the fused operators.
+bool is_ordinary(const at::Tensor &tensor) {
+    return !tensor.is_nested() && !tensor._fw_grad(0).defined() &&
+           !tensor.key_set().has_any(
+               c10::DispatchKeySet({c10::DispatchKey::Python, c10::DispatchKey::Functionalize}));
+}
+
 // The overrideable operators have no CPU kernel, so whatever is unusual takes the default.
 int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const at::Tensor &value,
                          const std::optional<at::Tensor> &mask, double dropout, bool causal,
@@ -29,14 +36,14 @@ int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const a
         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode) &&
         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerFrontMode);
     for (const at::Tensor *tensor : {&query, &key, &value})
-        suits = suits && !tensor->is_nested() && tensor->dim() == 4 && tensor->numel() > 0 &&
-                tensor->size(0) == query.size(0) && tensor->size(3) <= MAX_HEAD_WIDTH &&
-                !tensor->_fw_grad(0).defined();
+        suits = suits && is_ordinary(*tensor) && tensor->dim() == 4 && tensor->numel() > 0 &&
+                tensor->size(0) == query.size(0) && tensor->size(3) <= MAX_HEAD_WIDTH;
     suits = suits && query.size(3) == key.size(3) &&
             key.sizes().slice(1, 2) == value.sizes().slice(1, 2) &&
             (grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1));
     if (suits && masked)
-        suits = !causal && !mask->requires_grad() && mask->device() == query.device() &&
+        suits = !causal && is_ordinary(*mask) && !mask->requires_grad() &&
+                mask->device() == query.device() &&
                 at::is_expandable_to(mask->sizes(),
                                      {query.size(0), query.size(1), query.size(2), key.size(2)});
     return static_cast<int64_t>(suits ? at::SDPBackend::overrideable : at::SDPBackend::math);

@@ -17,7 +17,7 @@ foreach(source ${suite_sources})
 endforeach()
 
 set(quick_suites ${all_suites})
-list(REMOVE_ITEM quick_suites large_products) # too much for a GPU that is emulated
+list(REMOVE_ITEM quick_suites large) # too much for a GPU that is emulated
 
 set(scratch ${CMAKE_CURRENT_BINARY_DIR}/scratch)
 file(MAKE_DIRECTORY ${scratch})

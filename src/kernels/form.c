@@ -125,10 +125,8 @@ static void lay_out_attention(const struct group *group, const struct gpu_limits
     form->features = operation->features;
     form->head_width = (int16_t)layouts[QUERY].sizes[3];
     form->value_width = (int16_t)layouts[VALUE].sizes[3];
-    capability_set units = attention_units_for(allowed, operation, &summation);
-    form->capabilities |= units;
-    form->tile = attention_tile_for(limits, units, operation, &summation, form->head_width,
-                                    form->value_width);
+    form->tile = attention_tile_for(limits, allowed, operation, &summation, form->head_width,
+                                    form->value_width, &form->capabilities);
 
     form->threads = form->tile.threads;
 
@@ -203,6 +201,9 @@ static void lay_out_points(const struct group *group, const struct gpu_limits *l
         return;
     int64_t length = group->domain.sizes[group->domain.rank - 1];
     grid->depth = grid->columns / length;
+    /* No turn reaches further than the map again, so its index cannot wrap around. */
+    while (form->turns > 1 && form->turns * PATCH_LINES > grid->depth)
+        form->turns /= 2;
     grid->column_tiles = divide_up(length / form->width, WORKGROUP_THREADS / PATCH_LINES);
     grid->workgroups = divide_up(grid->depth, PATCH_LINES * form->turns) * grid->column_tiles;
 }

@@ -205,33 +205,29 @@ int splits_for(const struct gpu_limits *limits, capability_set allowed,
 
 /* ---- Attention */
 
-capability_set attention_units_for(capability_set allowed, const struct operation *operation,
-                                   const struct summation *summation) {
-    const capability_set needed = CAN(TILE_ITEMS) | CAN(SUBGROUPS);
-    /* The others grow with each generated token, so they must not choose the kernel. */
-    capability_set units =
-        matrix_units_for(allowed, operation, &(struct summation){1, summation->rows, INT64_MAX});
-    return units && (allowed & needed) == needed ? units | needed : 0;
-}
-
-struct tile attention_tile_for(const struct gpu_limits *limits, capability_set units,
+struct tile attention_tile_for(const struct gpu_limits *limits, capability_set allowed,
                                const struct operation *operation, const struct summation *summation,
-                               int head_width, int value_width) {
-    int widths = head_width + value_width;
-    if (!units) {
-        int blocks = widths <= 256 && summation->rows > 64 ? 2 : 1;
-        return (struct tile){.rows = (int16_t)(32 * blocks),
-                             .threads = WORKGROUP_THREADS,
-                             .row_blocks = (int16_t)blocks};
-    }
+                               int head_width, int value_width, capability_set *used) {
     /* The gradients need so many registers that only small workgroups overlap. */
+    int widths = head_width + value_width;
     struct tile tile = {.columns = 32, .threads = WORKGROUP_THREADS / 2, .row_blocks = 1};
     if (operation->primitive == PRIMITIVE_ATTENTION && widths <= 160)
         tile = (struct tile){.columns = 64, .threads = WORKGROUP_THREADS, .row_blocks = 1};
-    tile.rows = (int16_t)(tile.threads / limits->subgroup * limits->matrix_side);
     /* Two stages, whose lines have padding, a spare octet and the facts of a query. */
     int line_bytes = 2 * (int)(round_up(head_width, 16) + round_up(value_width, 16)) + 3 * 16;
     while (2 * tile.columns * line_bytes > limits->shared_bytes)
         tile.columns /= 2;
-    return tile;
+
+    /* The others grow with each generated token, so they must not choose the kernel. */
+    const capability_set needed = CAN(TILE_ITEMS) | CAN(SUBGROUPS);
+    capability_set units =
+        matrix_units_for(allowed, operation, &(struct summation){1, summation->rows, INT64_MAX});
+    if (units && (allowed & needed) == needed && tile.columns >= limits->matrix_side) {
+        *used |= units | needed;
+        tile.rows = (int16_t)(tile.threads / limits->subgroup * limits->matrix_side);
+        return tile;
+    }
+    int16_t blocks = widths <= 256 && summation->rows > 64 ? 2 : 1;
+    return (struct tile){
+        .rows = (int16_t)(32 * blocks), .threads = WORKGROUP_THREADS, .row_blocks = blocks};
 }

@@ -1,5 +1,5 @@
 /* How sums are shared among a GPU's threads. These choices fix the order of summation, so they
- * depend on shapes and the device, and never on what is fused or how it is aligned. */
+ * depend on shapes, layouts and the device, and never on what is fused or how it is aligned. */
 #ifndef ANYGPU_KERNELS_TILING_H
 #define ANYGPU_KERNELS_TILING_H
 
@@ -47,13 +47,11 @@ capability_set matrix_units_for(capability_set allowed, const struct operation *
 struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
                      const struct operation *operation, const struct summation *summation);
 
-/* The capabilities by which attention uses matrix units, or 0. */
-capability_set attention_units_for(capability_set allowed, const struct operation *operation,
-                                   const struct summation *summation);
-/* Its columns are the others that are staged at once; see templates/attention.kernel. */
-struct tile attention_tile_for(const struct gpu_limits *limits, capability_set units,
+/* Its columns are the others that are staged at once; see templates/attention.kernel. If it is for
+ * matrix units, the capabilities that those take are added to `used`. */
+struct tile attention_tile_for(const struct gpu_limits *limits, capability_set allowed,
                                const struct operation *operation, const struct summation *summation,
-                               int head_width, int value_width);
+                               int head_width, int value_width, capability_set *used);
 
 /* The logarithm of the threads that share each row of a reduction. */
 int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms, bool down_columns);

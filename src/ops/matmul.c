@@ -64,11 +64,6 @@ struct ending {
     bool is_last; /* nothing but the row's addition precedes the rounding to `dtype` */
 };
 
-static bool is_plain_row(const struct view *row, ag_dtype dtype, int64_t columns) {
-    return row->kind == VIEW_MEMORY && row->dtype == dtype && row->layout.rank == 1 &&
-           row->layout.sizes[0] == columns && row->layout.strides[0] == 1;
-}
-
 static const struct view *anchored_product(struct frame *frame, const struct view *left,
                                            const struct view *right, struct ending *ending) {
     const int64_t *sizes = left->layout.sizes;
@@ -77,15 +72,13 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         frame->name,
         {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
         {left, right}};
-    if (!check_countable(frame, &shape))
-        return &failed_view;
     const struct backend *backend = stream_backend(view_stream(left));
     struct summation summation = {sizes[0] * sizes[1], sizes[2], shape.sizes[3], sizes[3]};
     record.operation.claimed =
         backend->functions->claims(backend, &summation, &left->layout, &right->layout);
 
     bool finishes = record.operation.claimed && ending->is_last &&
-                    (!ending->row || is_plain_row(ending->row, ending->dtype, shape.sizes[3]));
+                    (!ending->row || ending->row->layout.sizes[0] == shape.sizes[3]);
     if (finishes && ending->row) {
         record.operands[record.operation.input_count++] = op_expand(frame, ending->row, &shape);
         ending->row = NULL;
@@ -126,6 +119,8 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
     if (!broadcast_shape(frame, &batch, &other))
         return &failed_view;
     struct layout shape = with_matrix(batch, size_from_end(left, 2), size_from_end(right, 1));
+    if (!check_countable(frame, &shape))
+        return &failed_view;
     if (other.rank == 0 && batch.rank > 0 && layout_is_contiguous(&left->layout)) {
         left = as_matrix(frame, left); /* one tall product is faster than many short ones */
         batch.rank = 0;
@@ -164,9 +159,16 @@ static const struct view *wide_product(struct frame *frame, const struct view *l
     return right_rank == 1 ? op_squeeze(frame, result, -1) : result;
 }
 
+static bool is_plain_row(const struct view *addend, const struct view *right) {
+    return view_stream(addend) == view_stream(right) && addend->dtype == right->dtype &&
+           addend->layout.rank == 1 && right->layout.rank > 1 &&
+           addend->layout.sizes[0] == size_from_end(right, 1) && addend->layout.strides[0] == 1;
+}
+
+/* `addend` may be NULL. */
 static const struct view *product_plus(struct frame *frame, const struct view *left,
                                        const struct view *right, const struct view *addend) {
-    struct ending ending = {addend, left->dtype, true};
+    struct ending ending = {addend, left->dtype, !addend || is_plain_row(addend, right)};
     const struct view *result = wide_product(frame, left, right, &ending);
     if (ending.row && check_writable(frame, result, &addend->layout))
         result = OP(frame, add, result, addend);

@@ -126,7 +126,7 @@ static bool check_bfloat16_tiles(struct frame *frame, struct stream *stream) {
 }
 
 /* Each query picks out one key by far, and so gets that key's value. */
-static bool check_tile_items(struct frame *frame, struct stream *stream) {
+static bool check_attention(struct frame *frame, struct stream *stream, ag_dtype dtype) {
     enum { SIDE = 16 };
     float operands[3][SIDE][SIDE] = {0}, expected[SIDE][SIDE];
     for (int i = 0; i < SIDE; i++) {
@@ -139,12 +139,18 @@ static bool check_tile_items(struct frame *frame, struct stream *stream) {
         op_cast(frame,
                 op_from_host(frame, stream, AG_FLOAT32,
                              &(struct layout){5, 0, {3, 1, 1, SIDE, SIDE}, {0}}, operands),
-                AG_FLOAT16);
+                dtype);
     struct attention attention = {op_slice(frame, all, (struct slice){0, 0}),
                                   op_slice(frame, all, (struct slice){0, 1}),
                                   op_slice(frame, all, (struct slice){0, 2}), .scale = 1};
     op_attention(frame, &attention);
     return EQUALS(op_cast(frame, attention.result, AG_FLOAT32), expected);
+}
+
+static bool check_tile_items(struct frame *frame, struct stream *stream) {
+    return check_attention(frame, stream, AG_FLOAT16) &&
+           (!(stream_backend(stream)->capabilities & CAN(BFLOAT16_TILES)) ||
+            check_attention(frame, stream, AG_BFLOAT16));
 }
 
 static bool check_library(struct frame *frame, struct stream *stream) {

@@ -16,7 +16,7 @@ print(torch.special.bessel_j0((left @ right).relu()).shape)
 STARTS_A_CHILD = f"""
 import subprocess, sys
 {WORKS}
-subprocess.run([sys.executable, "-c", "import anygpu, torch; torch.ones(1, device='anygpu').item()"])
+subprocess.run([sys.executable, "-c", "import anygpu, torch; torch.anygpu.synchronize()"])
 """
 
 GPU = "metal" if sys.platform == "darwin" else "vulkan"

@@ -2,7 +2,6 @@
  * whose rows are "own", and what the first and second tensors are. */
 #include "ir/attention.h"
 #include "backends/cpu/blas.h"
-#include "backends/cpu/machine.h"
 #include "base/arithmetic.h"
 #include "kernels/cpu/dialect.h"
 
@@ -198,9 +197,7 @@ static struct block block_for(const struct plan *plan, int64_t task, float *scra
 
 static void attention_task(void *context, int64_t task, int thread) {
     const struct plan *plan = context;
-    struct machine machine;
-    machine_start(&machine, plan->job, thread);
-    struct block block = block_for(plan, task, machine.scratch);
+    struct block block = block_for(plan, task, job_scratch(plan->job, thread));
     for (int side = 0; side < 2; side++)
         memset(block.sums[side], 0, (size_t)block.rows * MAX_HEAD_WIDTH * sizeof(float));
 

@@ -62,6 +62,10 @@ ag_status workspace_reserve(struct workspace *workspace, int64_t bytes);
 ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, pool_task *task,
                   void *context);
 
+static inline void *job_scratch(const struct job *job, int thread) {
+    return job->cpu->workspaces[thread].bytes + job->launcher->machine_bytes;
+}
+
 /* widening.c: points the job at float32 copies of its anchor's narrower inputs. */
 ag_status widen_inputs(struct job *job);
 

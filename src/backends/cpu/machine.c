@@ -68,7 +68,7 @@ void machine_start(struct machine *machine, const struct job *job, int thread) {
                                 .registers = bytes,
                                 .temporary =
                                     bytes + launcher->register_offsets[0] - TILE * sizeof(int64_t),
-                                .scratch = bytes + launcher->machine_bytes};
+                                .scratch = job_scratch(job, thread)};
     for (int number = 0; number < job->group->instruction_count; number++) {
         const struct instruction *instruction = &job->group->instructions[number];
         if (instruction->opcode == OPCODE_SCALAR)

@@ -1,6 +1,6 @@
 /* The loops of anchors and attention read float32, so inputs of a narrower float are widened first.
  */
-#include "backends/cpu/machine.h"
+#include "backends/cpu/cpu.h"
 
 #include "base/arithmetic.h"
 

@@ -301,7 +301,7 @@ FUNCTION f32 share_after_dropout(u32 seed, u32 position, f32 dropout) {
     u32 bits = seed + position * 0x9e3779b9u;
     bits = (bits ^ bits >> 16) * 0x7feb352du;
     bits = (bits ^ bits >> 15) * 0x846ca68bu;
-    return i32(bits >> 8) >= i32(dropout * 16777216.0f) ? quotient(1.0f, 1.0f - dropout) : 0.0f;
+    return i32(bits >> 8) >= i32(dropout * 16777216.0f) ? rough_inverse(1.0f - dropout) : 0.0f;
 }
 
 /* Box and Muller's transform */

@@ -169,6 +169,7 @@ static void lay_out_reduction(const struct group *group, const struct gpu_limits
     int quads = turns_for(group, limits,
                           group->instruction_count <= SHORT_PROGRAM || form->width == 1 ? 4 : 2);
     int64_t needed = divide_up(grid->chunk, (int64_t)4 << grid->lane_shift);
+    form->span = grid->columns % 4 == 0 ? 4 : 1;
     form->resident = needed <= (is_large(group, limits) && group->pass_count > 1 ? 4 : quads);
     form->turns = (uint8_t)((form->resident ? needed : quads) * 4 / form->width);
 }

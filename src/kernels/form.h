@@ -31,6 +31,7 @@ struct form {
     uint8_t turns;               /* how many times it does so before it stores */
     int16_t threads;
     bool down_columns, exclude_padding;
+    uint8_t span;       /* see templates/reduce.kernel */
     bool resident;      /* see templates/reduce.kernel */
     bool crossed;       /* see templates/map.kernel */
     bool channels_last; /* a convolution counts channels fastest */

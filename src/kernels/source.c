@@ -135,6 +135,7 @@ static void write_kernel(struct text *source, const struct form *form) {
     write_scalar_functions(source, form);
     if (form->primitive == PRIMITIVE_REDUCE) {
         define(source, "DOWN_COLUMNS", form->down_columns);
+        define(source, "SPAN", form->span);
         define(source, "RESIDENT", form->resident);
         splice(source, embedded_reduce, "SPLICE_PASSES", write_passes, form);
     } else if (form->primitive == PRIMITIVE_MAP) {

@@ -212,9 +212,26 @@ TEST(old_plans_are_evicted_and_made_again) {
     assert_true(plans_for_counting_to(3) > 0);
 }
 
-SUITE(CASE(a_chain_and_its_sum_write_no_temporary), CASE(softmax_is_one_kernel),
-      CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
-      CASE(views_cost_nothing), CASE(new_sizes_compile_nothing),
+/* A back end may replay a run of kernels that keeps coming back, but never with stale arguments:
+ * the sizes change at first, and then only one scalar. */
+TEST(repeated_work_takes_its_new_arguments) {
+    for (int step = 0; step < 30; step++) {
+        name_case("step %d", step);
+        int64_t rows = 300 + smaller(step, 5) * 300;
+        ag_scope_begin();
+        ag_tensor *x = ag_full(device, AG_FLOAT32, AG_DIMS(rows, 4), step);
+        for (int round = 0; round < 3; round++)
+            x = ag_matmul(x, ag_ones(device, AG_FLOAT32, AG_DIMS(4, 4)));
+        x = ag_keep(ag_sum(x, AG_ALL, false));
+        assert_ok(ag_scope_end());
+        assert_values(x, (double)(rows * 4 * 64 * step));
+        ag_release(x);
+    }
+}
+
+SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_write_no_temporary),
+      CASE(softmax_is_one_kernel), CASE(maps_after_a_product_cost_no_kernel),
+      CASE(an_unread_product_still_runs), CASE(views_cost_nothing), CASE(new_sizes_compile_nothing),
       CASE(new_depths_compile_only_new_tiles),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),

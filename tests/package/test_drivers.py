@@ -51,8 +51,8 @@ def on_mac(launch, tmp_path):
     [
         ("m1,no_device", None, "no GPU is usable"),
         ("m1,wrong_kernels", None, "wrong in the self-test"),
-        ("radeon,refused_kernels", None, "did not compile"),
-        ("m1", "#define OPERAND_COUNT 1", "so its work falls back to the CPU"),
+        ("radeon,refused_kernels", None, "compiler refused a kernel"),
+        ("m1", "abs_of_f32", "so its work falls back to the CPU"),
     ],
 )
 def test_the_right_value_is_printed_and_three_lines_say_why(on_mac, mac, refused, why):

@@ -35,7 +35,7 @@ def test_each_gpu_that_is_passed_over_is_explained_once():
 
 
 def test_the_cpus_rate_is_not_passed_off_as_the_gpus():
-    result = doctor("--json", quiet=False, METAL_DOUBLE_REFUSE="locate_left", **on("m1"))
+    result = doctor("--json", quiet=False, METAL_DOUBLE_REFUSE="RIGHT_IS_VECTOR 1", **on("m1"))
     report = json.loads(result.stdout)
     metal = first_of(report, "metal")
     assert (metal["ok"], metal["matmul_flops"]) == (False, None)

@@ -359,21 +359,22 @@ def test_roots_at_the_edges():
     agrees(lambda x: (x**0.5, x**-0.5), torch.tensor([-math.inf, -0.0, 4.0]))
 
 
-def test_attention_under_compile_and_forward_derivatives():
-    def attend(x, mask=None):
-        return F.scaled_dot_product_attention(x, x, x, mask)
+def test_attention_trains_under_compile():
+    attend = torch.compile(lambda x: F.scaled_dot_product_attention(x, x, x), backend="aot_eager")
+    agrees(attend, values(1, 2, 4, 8), gradients=True, **SUMS)
+
+
+@pytest.mark.usefixtures("fallbacks")  # forward derivatives make their zeros on the CPU
+def test_attention_has_a_forward_derivative_in_its_mask():
+    forward, kinds = torch.autograd.forward_ad, torch.nn.attention.SDPBackend
 
     def along_the_mask(x, mask):
-        forward = torch.autograd.forward_ad
-        with forward.dual_level(), torch.nn.attention.sdpa_kernel(backends(x)):
-            return forward.unpack_dual(attend(x, forward.make_dual(mask, mask))).tangent
-
-    def backends(x):  # the CPU's fused kernel has no such rule either
-        kinds = torch.nn.attention.SDPBackend
-        return [kinds.MATH] if x.is_cpu else [kinds.OVERRIDEABLE, kinds.MATH]
+        fused = [] if x.is_cpu else [kinds.OVERRIDEABLE]  # the CPU's own has no such rule
+        with forward.dual_level(), torch.nn.attention.sdpa_kernel([*fused, kinds.MATH]):
+            result = F.scaled_dot_product_attention(x, x, x, forward.make_dual(mask, mask))
+            return forward.unpack_dual(result).tangent
 
     agrees(along_the_mask, values(1, 2, 4, 8), values(4, 4))
-    agrees(torch.compile(attend, backend="aot_eager"), values(1, 2, 4, 8), gradients=True, **SUMS)
 
 
 def test_attention_under_vmap():

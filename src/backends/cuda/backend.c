@@ -1,18 +1,14 @@
-/* Commands go straight to one stream, which runs them in order, though kernels may overlap. */
+/* Commands go to one stream, which runs them in order. */
 #include "backends/cuda/cuda.h"
 
 #include <stdlib.h>
 
 /* From the driver's interface. */
-enum { HOST_MEMORY_MAPPED = 2, EVENT_UNTIMED = 2, LAUNCH_MAY_START_EARLY = 6 };
+enum { HOST_MEMORY_MAPPED = 2, EVENT_UNTIMED = 2 };
 
 struct allocation {
     struct memory memory;
     void *mapped;
-};
-
-struct program {
-    void *module, *function;
 };
 
 static void give_back(struct cuda *cuda, const struct allocation *allocation) {
@@ -48,11 +44,15 @@ static void free_memory(struct gpu *gpu, struct memory *memory) {
     free(memory);
 }
 
-static void destroy(struct gpu *gpu, void *compiled) {
-    struct program *program = compiled;
+static void unload(struct cuda *cuda, struct program *program) {
     if (program->module)
-        CUDA_CLEAN_UP((struct cuda *)gpu, cuModuleUnload, program->module);
+        CUDA_CLEAN_UP(cuda, cuModuleUnload, program->module);
     free(program);
+}
+
+static void destroy(struct gpu *gpu, void *program) {
+    cuda_forget_graphs((struct cuda *)gpu);
+    unload((struct cuda *)gpu, program);
 }
 
 static ag_status load(struct cuda *cuda, const void *image, struct program *program) {
@@ -76,13 +76,12 @@ static ag_status compile(struct gpu *gpu, const char *source, capability_set use
     if (status == AG_OK)
         *compiled = program;
     else if (program)
-        destroy(gpu, program);
+        unload(cuda, program);
     return status;
 }
 
 /* Events are made on first use, when it is known whether they are to tell the time. */
 static ag_status record(struct cuda *cuda, void **event) {
-    cuda->after_own_kernel = false;
     if (!*event)
         TRY(CUDA_CALL(cuda, cuEventCreate, event, cuda->gpu.backend.timed ? 0 : EVENT_UNTIMED));
     return CUDA_CALL(cuda, cuEventRecord, *event, cuda->stream);
@@ -97,37 +96,19 @@ static ag_status begin(struct gpu *gpu) {
     return record(cuda, &cuda->begun[gpu->current]);
 }
 
-static ag_status launch(struct gpu *gpu, const struct dispatch *dispatch) {
-    struct cuda *cuda = (struct cuda *)gpu;
-    void *function = ((struct program *)dispatch->program)->function;
-    bool early = cuda->cuLaunchKernelEx && cuda->after_own_kernel;
-    bool depends = !early || cuda->after_barrier;
-    void *arguments[] = {(void *)dispatch->parameters, &depends};
-    cuda->after_own_kernel = true;
-    cuda->after_barrier = false;
-    if (!early)
-        return CUDA_CALL(cuda, cuLaunchKernel, function, dispatch->grid[0], dispatch->grid[1], 1,
-                         dispatch->threads, 1, 1, 0, cuda->stream, arguments, NULL);
-    struct launch settings = {{dispatch->grid[0], dispatch->grid[1], 1},
-                              {dispatch->threads, 1, 1},
-                              .stream = cuda->stream,
-                              &(struct launch_attribute){LAUNCH_MAY_START_EARLY, {1}},
-                              1};
-    return CUDA_CALL(cuda, cuLaunchKernelEx, &settings, function, arguments, NULL);
-}
-
 static ag_status copy(struct gpu *gpu, struct binding target, struct binding source,
                       int64_t bytes) {
     struct cuda *cuda = (struct cuda *)gpu;
-    cuda->after_own_kernel = false;
+    TRY(cuda_launch_held_kernels(cuda));
     return CUDA_CALL(cuda, cuMemcpyAsync, binding_address(target), binding_address(source),
                      (size_t)bytes, cuda->stream);
 }
 
-static void barrier(struct gpu *gpu) { ((struct cuda *)gpu)->after_barrier = true; }
+static void barrier(struct gpu *gpu) { ((struct cuda *)gpu)->launches.after_barrier = true; }
 
 static ag_status commit(struct gpu *gpu) {
     struct cuda *cuda = (struct cuda *)gpu;
+    TRY(cuda_launch_held_kernels(cuda));
     return record(cuda, &cuda->ended[gpu->current]);
 }
 
@@ -170,7 +151,7 @@ static const struct gpu_functions gpu_functions = {
     .compile = compile,
     .destroy = destroy,
     .begin = begin,
-    .dispatch = launch,
+    .dispatch = cuda_hold_kernel,
     .copy = copy,
     .barrier = barrier,
     .commit = commit,

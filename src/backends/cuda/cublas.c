@@ -203,7 +203,7 @@ static ag_status launch(struct gpu *gpu, void *prepared, const struct binding *o
     if (product->adds_row && !SET(MatmulDesc, product->description, PRODUCT_BIAS, uint64_t,
                                   binding_address(operands[2])))
         return FAIL(AG_DEVICE_FAILURE, "cuBLASLt refused a bias");
-    cuda->after_own_kernel = false;
+    TRY(cuda_launch_held_kernels(cuda));
     int error =
         IN_CONTEXT(cuda, cublas->cublasLtMatmul(cublas->handle, product->description, &(float){1},
                                                 binding_address(operands[1]), layouts[FIRST],

@@ -6,6 +6,12 @@
 #include "backends/backends.h"
 #include "backends/gpu/gpu.h"
 
+struct kernel_node {
+    void *function;
+    unsigned grid[3], threads[3], shared_bytes;
+    void **arguments, **extra;
+};
+
 /* X(name, suffix of its symbol, parameters...). Each returns 0 or an error. Handles are pointers.
  */
 #define CUDA_FUNCTIONS(X)                                                                          \
@@ -25,6 +31,16 @@
     X(cuEventRecord, "", void *event, void *stream)                                                \
     X(cuEventSynchronize, "", void *event)                                                         \
     X(cuGetErrorString, "", int error, const char **text)                                          \
+    X(cuGraphAddKernelNode, "", void **node, void *graph, void *const *dependencies, size_t count, \
+      const struct kernel_node *)                                                                  \
+    X(cuGraphCreate, "", void **graph, unsigned flags)                                             \
+    X(cuGraphDestroy, "", void *graph)                                                             \
+    X(cuGraphExecDestroy, "", void *executable)                                                    \
+    X(cuGraphExecKernelNodeSetParams, "", void *executable, void *node,                            \
+      const struct kernel_node *)                                                                  \
+    X(cuGraphInstantiate, "_v2", void **executable, void *graph, void **culprit, char *log,        \
+      size_t capacity)                                                                             \
+    X(cuGraphLaunch, "", void *executable, void *stream)                                           \
     X(cuInit, "", unsigned flags)                                                                  \
     X(cuLaunchKernel, "", void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,       \
       unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,           \
@@ -62,15 +78,27 @@
 #define LOAD_CUDA_FUNCTION(name, suffix, ...)                                                      \
     complete &= library_function(library, #name suffix, &table->name);
 
-struct launch_attribute {
-    int64_t name, value[8];
+struct program {
+    void *module, *function;
 };
 
-struct launch {
-    unsigned grid[3], threads[3], shared_bytes;
-    void *stream;
-    struct launch_attribute *attributes;
-    unsigned attribute_count;
+struct held_kernel {
+    void *function;
+    uint32_t grid[2], threads;
+    void *parameters;
+    size_t parameter_bytes;
+};
+
+enum { MAX_HELD_KERNELS = PARAMETER_SHARE / MEMORY_ALIGNMENT };
+
+/* See launches.c. */
+struct launches {
+    int count;
+    bool after_barrier;
+    struct held_kernel kernels[MAX_HELD_KERNELS];
+    uintptr_t key[MAX_HELD_KERNELS]; /* each one's function, plus 1 if it follows a barrier */
+    char parameters[PARAMETER_SHARE];
+    struct table graphs;
 };
 
 /* An architecture is a compute capability times ten: 75 is Turing. */
@@ -84,15 +112,13 @@ struct nvrtc {
 struct cuda {
     struct gpu gpu;
     CUDA_FUNCTIONS(DECLARE_CUDA_FUNCTION)
-    /* NULL unless kernels can start early; see the prelude. */
-    int (*cuLaunchKernelEx)(const struct launch *, void *function, void **arguments, void **extra);
     struct nvrtc nvrtc;
     struct cublas *cublas;
 
     int device, driver_major;
     void *context, *stream;
     void *opened, *begun[SUBMISSION_COUNT], *ended[SUBMISSION_COUNT]; /* events */
-    bool after_own_kernel, after_barrier;                             /* the latest command */
+    struct launches launches;
 };
 
 /* The program's own threads call in, and may be using another GPU, so the context is current for
@@ -112,6 +138,11 @@ ag_status cuda_check(const struct cuda *cuda, int result, const char *call);
 ag_status cuda_open_device(struct cuda *cuda, struct backend_request *request);
 /* Sets what the generator of kernels needs to know. */
 void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores);
+
+/* launches.c */
+ag_status cuda_hold_kernel(struct gpu *gpu, const struct dispatch *dispatch);
+ag_status cuda_launch_held_kernels(struct cuda *cuda);
+void cuda_forget_graphs(struct cuda *cuda);
 
 /* libraries.c: offers `take` each copy of lib`name` that a driver of this major version can run,
  * newest first, until it takes one. It looks where the loader, the toolkit and pip keep them. */

@@ -16,8 +16,7 @@ enum {
     STREAM_NON_BLOCKING = 1,
     WARP = 32,
     STATIC_SHARED_BYTES = 48 << 10,
-    KERNEL_PARAMETER_BYTES = 4096 - 8, /* the entry point has one more */
-    FIRST_TO_START_EARLY = 90,
+    KERNEL_PARAMETER_BYTES = 4096,
     FIRST_WITH_WHOLE_TILES = 80, /* Turing's tensor cores lack the 16 x 8 x 16 instruction */
 };
 
@@ -46,7 +45,6 @@ static ag_status load_driver(struct cuda *table) {
                     "NVIDIA's driver was not found; install it if the GPU is theirs");
     bool complete = true;
     CUDA_FUNCTIONS(LOAD_CUDA_FUNCTION)
-    library_function(library, "cuLaunchKernelEx", &table->cuLaunchKernelEx);
     return complete ? AG_OK
                     : FAIL(AG_UNAVAILABLE, "NVIDIA's driver is older than CUDA 11; update it");
 }
@@ -93,8 +91,6 @@ static ag_status describe(struct cuda *cuda) {
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &cores, ATTRIBUTE_MULTIPROCESSORS, cuda->device));
     cuda->driver_major = version / 1000;
     TRY(nvrtc_open(&cuda->nvrtc, cuda->driver_major, 10 * major + minor));
-    if (cuda->nvrtc.architecture < FIRST_TO_START_EARLY)
-        cuda->cuLaunchKernelEx = NULL;
 
     backend->memory_bytes = (int64_t)bytes;
     backend->largest_allocation = backend->memory_bytes - backend->memory_bytes % MEMORY_ALIGNMENT;

@@ -27,7 +27,7 @@ static ag_status check_unbroken(struct gpu *gpu) {
     return gpu->broken.status == AG_OK ? AG_OK : failure_raise(&gpu->broken);
 }
 
-static ag_status break_on_failure(struct gpu *gpu, ag_status status) {
+ag_status break_on_failure(struct gpu *gpu, ag_status status) {
     if (status != AG_OK)
         failure_capture(&gpu->broken, status);
     return status;
@@ -122,12 +122,12 @@ static ag_status transfer(struct gpu *gpu, struct binding device, const char *so
         submission->staging_used += round_up(part, MEMORY_ALIGNMENT);
         if (source) {
             memcpy(gpu->staged + staged.offset, source + done, (size_t)part);
-            TRY(gpu->functions->copy(gpu, stored, staged, part));
+            TRY(break_on_failure(gpu, gpu->functions->copy(gpu, stored, staged, part)));
         } else {
             struct download download = {target + done, gpu->staged + staged.offset, (size_t)part};
             if (!ARRAY_PUSH(&submission->downloads, download))
                 return FAIL_HOST_MEMORY();
-            TRY(gpu->functions->copy(gpu, staged, stored, part));
+            TRY(break_on_failure(gpu, gpu->functions->copy(gpu, staged, stored, part)));
         }
     }
     return AG_OK;

@@ -170,7 +170,7 @@ ag_status gpu_launch(struct backend *backend, void *prepared, const struct bindi
     int64_t place;
     TRY(commands_start_kernel(gpu, launcher->parameter_bytes, &place));
     if (launcher->product)
-        return gpu->library->launch(gpu, launcher->product, operands);
+        return break_on_failure(gpu, gpu->library->launch(gpu, launcher->product, operands));
     parameters_write_head(launcher->parameters, launcher->group, gpu->fault, operands, scalars);
     return gpu->functions->dispatch(gpu, &(struct dispatch){launcher->kernel->program,
                                                             {launcher->grid[0], launcher->grid[1]},

@@ -27,7 +27,9 @@ struct piece {
 };
 
 static int innermost_of(const struct layout *layout, dimension_set dimensions) {
-    int innermost = __builtin_ctz(dimensions);
+    int innermost = 0;
+    while (!has_dimension(dimensions, innermost))
+        innermost++;
     for (int d = innermost; d < layout->rank; d++)
         if (has_dimension(dimensions, d) && layout->strides[d] <= layout->strides[innermost])
             innermost = d;

@@ -164,7 +164,7 @@ static void check_problems(const struct problem *problems, int count, ag_dtype d
         op_attention_gradients(&frame, &attention, PLACED(solution.gradients[RESULT]),
                                (bool[]){true, true, true}, results);
         results[RESULT] = attention.result;
-        struct array actual[PARTS];
+        struct array actual[PARTS] = {0};
         for (int part = 0; part < PARTS && !frame_failed(&frame); part++)
             actual[part] = contents(&frame, results[part]);
         assert_ok(frame_close(&frame));

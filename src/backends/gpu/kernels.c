@@ -14,7 +14,7 @@ enum { MAX_COMPILER_THREADS = 16 };
 
 struct compilation {
     struct gpu *gpu;
-    ARRAY(struct kernel *) kernels;
+    struct kernel **kernels;
 };
 
 struct kernel *kernel_acquire(struct gpu *gpu, const struct form *form) {
@@ -67,7 +67,7 @@ static void compile_one(void *context, int64_t task, int thread) {
     (void)thread;
     struct compilation *compilation = context;
     struct gpu *gpu = compilation->gpu;
-    struct kernel *kernel = compilation->kernels.items[task];
+    struct kernel *kernel = compilation->kernels[task];
     struct form form;
     memcpy(&form, kernel->entry.key, kernel->entry.key_bytes);
     double start = clock_seconds();
@@ -86,16 +86,17 @@ static void compile_one(void *context, int64_t task, int thread) {
 }
 
 ag_status kernels_compile(struct gpu *gpu) {
-    struct compilation compilation = {gpu};
     if (gpu->untried_kernels == 0)
         return AG_OK;
-    if (!ARRAY_RESERVE(&compilation.kernels, gpu->untried_kernels))
+    struct compilation compilation = {
+        gpu, calloc((size_t)gpu->untried_kernels, sizeof(struct kernel *))};
+    if (!compilation.kernels)
         return FAIL_HOST_MEMORY();
+    int count = 0;
     for (struct table_entry *entry = gpu->kernels.newest; entry; entry = entry->older)
         if (is_untried((struct kernel *)entry))
-            compilation.kernels.items[compilation.kernels.count++] = (struct kernel *)entry;
+            compilation.kernels[count++] = (struct kernel *)entry;
 
-    int count = compilation.kernels.count;
     struct pool *pool = NULL;
     ag_status status = pool_create(
         (int)clamped(processor_count(), 1, smaller(count, MAX_COMPILER_THREADS)), &pool);
@@ -103,8 +104,8 @@ ag_status kernels_compile(struct gpu *gpu) {
         pool_run(pool, count, compile_one, &compilation);
     pool_destroy(pool);
     for (int i = 0; i < count; i++)
-        gpu->untried_kernels -= !is_untried(compilation.kernels.items[i]);
-    free(compilation.kernels.items);
+        gpu->untried_kernels -= !is_untried(compilation.kernels[i]);
+    free(compilation.kernels);
     return status == AG_OK && gpu->untried_kernels
                ? FAIL(AG_OUT_OF_MEMORY, "out of memory while compiling a kernel")
                : status;

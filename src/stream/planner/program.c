@@ -109,7 +109,7 @@ static int apply(struct writer *writer, enum function function, ag_dtype dtype,
                                       .level = writer->cluster->reduction_count ? LEVEL_ROW
                                                                                 : LEVEL_ELEMENT,
                                       .argument_count = (uint16_t)functions[function].arity};
-    for (int i = 0; i < instruction.argument_count; i++)
+    for (int i = 0; i < instruction.argument_count && i < MAX_INPUTS; i++)
         instruction.arguments[i] = (uint16_t)arguments[i];
     return emit(writer, instruction);
 }
@@ -230,7 +230,7 @@ static void write_anchor(struct writer *writer, const struct node *node) {
                                                         .source = (uint16_t)result});
         if (node->operation.input_count > anchor_input_count(&node->operation))
             value = apply(writer, FUNCTION_add, dtype,
-                          (int[]){value, fetch(writer, &node->accesses[2], dtype), 0});
+                          (int[MAX_INPUTS]){value, fetch(writer, &node->accesses[2], dtype)});
         assign(writer, &node->accesses[node->operation.input_count + result], value, dtype);
     }
 }

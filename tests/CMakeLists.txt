@@ -81,11 +81,13 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT many_turns SUITES views reductions losses programs QUICK views losses)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
 
-  set(value_suites ${loop_suites} views losses gradients attention)
+  set(value_suites ${loop_suites} views losses gradients attention float64)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
-  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK losses pooling random)
-  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention matmul conv QUICK matmul)
+  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 losses pooling
+           random)
+  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
+           QUICK float64 matmul)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
     list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
     list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})

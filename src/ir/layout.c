@@ -145,3 +145,18 @@ struct shape_text shape_text(const struct layout *layout) {
     snprintf(shape.text + used, sizeof shape.text - used, d < layout->rank ? ", ...]" : "]");
     return shape;
 }
+
+bool is_aligned_run(int64_t offset, const int64_t *strides, int rank, int along, int run) {
+    bool aligned = strides[along] == 1 && offset % run == 0;
+    for (int d = 0; d < rank; d++)
+        aligned &= d == along || strides[d] % run == 0;
+    return aligned;
+}
+
+bool layout_has_aligned_runs(const struct layout *layout, int along, int run) {
+    int64_t strides[LENGTH(layout->strides)] = {0};
+    for (int d = 0; d < layout->rank; d++)
+        if (d == along || layout->sizes[d] != 1)
+            strides[d] = layout->strides[d];
+    return is_aligned_run(layout->offset, strides, layout->rank, along, run);
+}

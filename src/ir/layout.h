@@ -68,4 +68,9 @@ struct shape_text {
 };
 struct shape_text shape_text(const struct layout *layout);
 
+/* Whether neighbours `along` a dimension are adjacent, and every line starts at a multiple of
+ * `run`. A layout's other dimensions count only where their size is not 1. */
+bool is_aligned_run(int64_t offset, const int64_t *strides, int rank, int along, int run);
+bool layout_has_aligned_runs(const struct layout *layout, int along, int run);
+
 #endif

@@ -5,13 +5,6 @@
 
 #include <string.h>
 
-static bool is_aligned_run(int64_t offset, const int64_t *strides, int rank, int along, int run) {
-    bool aligned = strides[along] == 1 && offset % run == 0;
-    for (int d = 0; d < rank; d++)
-        aligned &= d == along || strides[d] % run == 0;
-    return aligned;
-}
-
 static bool is_vector(const struct group *group, const struct operand *operand) {
     int rank = group->domain.rank;
     return operand->slot != NO_SLOT && !operand->gather_extent &&
@@ -54,12 +47,9 @@ static struct fetch_form fetch_of(const struct form *form, bool vector, bool alo
 
 /* Whether runs along this dimension can be loaded whole. Matrix units may read past its end. */
 static bool has_vectors(const struct form *form, const struct layout *layout, int along) {
-    int64_t strides[IMAGE_RANK];
-    for (int d = 0; d < IMAGE_RANK; d++)
-        strides[d] = layout->sizes[d] == 1 ? 0 : layout->strides[d];
     int run = fetch_of(form, true, true).run;
     return (layout->sizes[along] % run == 0 || form->capabilities & MATRIX_UNITS) &&
-           is_aligned_run(layout->offset, strides, IMAGE_RANK, along, run);
+           layout->sizes[along] != 1 && layout_has_aligned_runs(layout, along, run);
 }
 
 static struct fetch_form describe_matrix(const struct form *form, const struct layout *matrix,
@@ -127,7 +117,6 @@ static void lay_out_attention(const struct group *group, const struct gpu_limits
     form->value_width = (int16_t)layouts[VALUE].sizes[3];
     form->tile = attention_tile_for(limits, allowed, operation, &summation, form->head_width,
                                     form->value_width, &form->capabilities);
-
     form->threads = form->tile.threads;
 
     int gradient = attention_operands(operation->primitive, operation->features).gradient;

@@ -10,13 +10,6 @@ bool suits_matrix_units(const struct view *operand) {
            stream_backend(view_stream(operand))->capabilities & tiles_of(operand->dtype);
 }
 
-static bool has_aligned_lines(const struct layout *layout, int along) {
-    bool aligned = layout->strides[along] == 1 && layout->offset % OCTET == 0;
-    for (int d = 0; d < layout->rank; d++)
-        aligned &= d == along || layout->sizes[d] == 1 || layout->strides[d] % OCTET == 0;
-    return aligned;
-}
-
 bool runs_down_columns(const struct view *matrices) {
     const int64_t *strides = matrices->layout.strides + matrices->layout.rank;
     return strides[-2] < strides[-1];
@@ -29,7 +22,8 @@ static const struct view *padded_rows(struct frame *frame, const struct view *ma
     struct layout padded = matrices->layout;
     padded.sizes[last - 1] = rows;
     padded.sizes[last] = columns;
-    if (layout_same_shape(&padded, &matrices->layout) && has_aligned_lines(&matrices->layout, last))
+    if (layout_same_shape(&padded, &matrices->layout) &&
+        layout_has_aligned_runs(&matrices->layout, last, OCTET))
         return matrices;
     const struct view *copy = op_empty(frame, view_stream(matrices), matrices->dtype, &padded);
     const struct view *upper =
@@ -62,7 +56,8 @@ const struct view *op_empty_channels_last(struct frame *frame, struct stream *st
 const struct view *op_with_channels_last(struct frame *frame, const struct view *images) {
     struct layout padded = images->layout;
     int64_t channels = padded.sizes[IMAGE_CHANNEL];
-    if (frame_failed(frame) || (channels % OCTET == 0 && has_aligned_lines(&padded, IMAGE_CHANNEL)))
+    if (frame_failed(frame) ||
+        (channels % OCTET == 0 && layout_has_aligned_runs(&padded, IMAGE_CHANNEL, OCTET)))
         return images;
     padded.sizes[IMAGE_CHANNEL] = round_up(channels, OCTET);
     const struct view *copy =

@@ -78,7 +78,8 @@ if(with_vulkan AND NOT APPLE)
            QUICK views pooling random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
            QUICK reductions matmul)
-  add_runs(vulkan VARIANT many_turns SUITES views reductions losses programs QUICK views losses)
+  add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs
+           QUICK views losses pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
 
   set(value_suites ${loop_suites} views losses gradients attention float64)

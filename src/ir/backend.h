@@ -49,7 +49,7 @@ struct backend {
 
     bool on_trial; /* the self-test is running, so a kernel that does not compile is a failure */
     bool timed;    /* submissions may be asked for their timing */
-    _Atomic int64_t compiles, disk_cache_hits;
+    _Atomic int64_t kernels, compiles, disk_cache_hits;
 };
 
 struct backend_functions {
@@ -57,9 +57,9 @@ struct backend_functions {
      * may depend on nothing but its arguments and the device. */
     int (*splits)(const struct backend *, const struct operation *, const struct summation *,
                   bool down_columns);
-    /* Whether a vendor's library is to do this matmul. It too may depend on nothing else. */
-    bool (*claims)(const struct backend *, const struct summation *, const struct layout *left,
-                   const struct layout *right);
+    /* Whether a vendor's library is to do this contraction. It too may depend on nothing else. */
+    bool (*claims)(const struct backend *, const struct operation *, const struct summation *,
+                   const struct layout *left, const struct layout *right);
 
     ag_status (*allocate)(struct backend *, int64_t bytes, struct memory **);
     /* The device is idle when this is called. */

@@ -9,7 +9,7 @@ enum capability {
     CAPABILITY_COUNT
 };
 
-typedef uint8_t capability_set;
+typedef uint16_t capability_set;
 
 /* capabilities & CAN(FLOAT64) */
 #define CAN(constant) ((capability_set)(1 << CAPABILITY_##constant))

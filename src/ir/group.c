@@ -20,6 +20,11 @@ int64_t operand_span(const struct group *group, int operand) {
     return span;
 }
 
+uint32_t operand_alignment(const struct operand *operand) {
+    uint32_t bytes = (uint32_t)(operand->offset * dtypes[operand->dtype].size) | SLOT_ALIGNMENT;
+    return bytes & -bytes;
+}
+
 void domain_simplify(struct domain *domain, int64_t *const *strides, int stride_lists) {
     int last = -1;
     for (int d = 0; d < domain->rank; d++) {

@@ -82,6 +82,7 @@ struct instruction {
 struct group {
     struct operation operation; /* of the anchor or a reduction; else a plain map */
     bool down_columns;          /* see reduces_down_columns */
+    bool has_twins;             /* its neighbours in the plan run the same program, independently */
     struct domain domain;
 
     /* An anchor's inputs are the first operands. These layouts, and not their strides, apply.
@@ -99,6 +100,9 @@ int64_t domain_count(const struct domain *domain, enum axis axis);
 
 /* Elements from an operand's first to its last, gaps included. */
 int64_t operand_span(const struct group *group, int operand);
+
+/* The largest power of two that the operand's address is a multiple of, at every launch. */
+uint32_t operand_alignment(const struct operand *operand);
 
 /* Merges neighbouring dimensions of an axis wherever each of the lists of strides allows. */
 void domain_simplify(struct domain *domain, int64_t *const *strides, int stride_lists);

@@ -75,8 +75,8 @@ struct operation {
     union {
         uint8_t exclude_padding;
         uint8_t features; /* of attention */
-        /* A matmul for a vendor's library. Nothing fuses with it, but it may have a third input:
-         * a row to add to each of the result's. */
+        /* A contraction for a vendor's library. Nothing fuses with it, but a matmul may have a
+         * third input: a row to add to each of the result's. */
         uint8_t claimed;
     };
     uint16_t dimensions;
@@ -87,7 +87,7 @@ struct operation {
 };
 
 static inline bool is_claimed(const struct operation *operation) {
-    return operation->primitive == PRIMITIVE_MATMUL && operation->claimed;
+    return is_contraction((enum primitive)operation->primitive) && operation->claimed;
 }
 
 /* The inputs that an anchor reads in its own pattern. */

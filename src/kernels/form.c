@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/attention.h"
+#include "kernels/parameters.h"
 
 #include <string.h>
 
@@ -11,11 +12,25 @@ static bool is_vector(const struct group *group, const struct operand *operand) 
            is_aligned_run(operand->offset, operand->strides, rank, rank - 1, 4);
 }
 
-static int choose_width(const struct group *group) {
+static bool is_large(const struct group *group, const struct gpu_limits *limits) {
+    return domain_count(&group->domain, AXIS_ROW) * domain_count(&group->domain, AXIS_COLUMN) >=
+           limits->cores * limits->busy_points;
+}
+
+/* Four columns share loads where windows are small, but take four times as long as one. */
+static bool pools_quads(const struct group *group, const struct gpu_limits *limits) {
+    enum { MOST_TAPS = 25 };
+    const int32_t *size = group->operation.window.size;
+    return is_large(group, limits) && (int64_t)size[0] * size[1] <= MOST_TAPS &&
+           group->anchor_result->sizes[IMAGE_X] % 4 == 0;
+}
+
+static int choose_width(const struct group *group, const struct gpu_limits *limits) {
     const struct domain *domain = &group->domain;
     int last = domain->rank - 1;
     if (last < 0 || domain->axes[last] != AXIS_COLUMN || domain->sizes[last] % 4 != 0 ||
-        is_pool(group->operation.primitive) || is_on_keys(group->operation.primitive))
+        (is_pool(group->operation.primitive) && !pools_quads(group, limits)) ||
+        is_on_keys(group->operation.primitive))
         return 1;
     for (int i = 0; i < group->operand_count; i++)
         if (is_vector(group, &group->operands[i]))
@@ -76,6 +91,17 @@ static void describe_convolution(const struct group *group, struct form *form) {
                                 form->channels_last != of_weights);
 }
 
+/* For templates/vector.kernel and depthwise.kernel, which stage nothing. */
+static void lay_out_single_row(const struct group *group, struct form *form) {
+    bool of_images =
+        form->primitive == PRIMITIVE_CONV || form->primitive == PRIMITIVE_CONV_INPUT_GRADIENT;
+    form->fetches[0] = (struct fetch_form){1};
+    form->fetches[1].run = 4;
+    if (!of_images || group->anchor_result->sizes[IMAGE_X] % 4 != 0)
+        form->width = 1;
+    form->tile.columns = (int16_t)(form->tile.columns * form->width);
+}
+
 static void lay_out_contraction(const struct group *group, const struct gpu_limits *limits,
                                 capability_set allowed, struct form *form, struct grid *grid) {
     const struct operation *operation = &group->operation;
@@ -91,14 +117,10 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
     } else {
         describe_convolution(group, form);
     }
-    if (form->tile.rows == 1) {
-        form->fetches[0] = (struct fetch_form){1};
-        form->fetches[1].run = 4;
-    }
-    /* These finish one column at a time. */
-    if (form->tile.rows == 1 ||
-        (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT))
-        form->width = 1;
+    if (form->tile.rows == 1)
+        lay_out_single_row(group, form);
+    else if (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
+        form->width = 1; /* its columns are reordered */
     grid->batches = summation.batches;
     grid->depth = summation.depth;
     grid->chunk = round_up(divide_up(summation.depth, operation->splits), form->tile.depth);
@@ -119,22 +141,17 @@ static void lay_out_attention(const struct group *group, const struct gpu_limits
                                     form->value_width, &form->capabilities);
     form->threads = form->tile.threads;
 
-    int gradient = attention_operands(operation->primitive, operation->features).gradient;
-    const int fetched[] = {QUERY, KEY, VALUE, gradient < 0 ? QUERY : gradient};
+    struct attention_operands operands =
+        attention_operands(operation->primitive, operation->features);
     form->fetches[0].vector = true;
-    for (int i = 0; i < LENGTH(fetched); i++)
-        form->fetches[0].vector &=
-            has_vectors(form, &layouts[fetched[i]], 3) &&
-            layouts[fetched[i]].sizes[3] % fetch_of(form, true, true).run == 0;
+    for (int i = 0; i < group->operand_count; i++)
+        if (i <= VALUE || i == operands.gradient || i >= operands.result)
+            form->fetches[0].vector &= has_vectors(form, &layouts[i], 3) &&
+                                       layouts[i].sizes[3] % fetch_of(form, true, true).run == 0;
     grid->batches = summation.batches;
     grid->chunk = layouts[QUERY].sizes[1] / layouts[KEY].sizes[1];
     grid->row_tiles = divide_up(summation.rows, form->tile.rows);
     grid->workgroups = grid->batches * grid->row_tiles;
-}
-
-static bool is_large(const struct group *group, const struct gpu_limits *limits) {
-    return domain_count(&group->domain, AXIS_ROW) * domain_count(&group->domain, AXIS_COLUMN) >=
-           limits->cores * limits->busy_points;
 }
 
 /* More turns hide more of memory's latency, but cost registers and compiling. */
@@ -234,7 +251,7 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->primitive = group->operation.primitive;
     form->dtype = group->operation.dtype;
     form->capabilities = choose_capabilities(group, allowed);
-    form->width = (uint8_t)choose_width(group);
+    form->width = (uint8_t)choose_width(group, limits);
     form->turns = 1;
     form->threads = WORKGROUP_THREADS;
     form->down_columns = group->down_columns;
@@ -265,4 +282,6 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
         lay_out_points(group, limits, form, grid);
     describe_operands(group, form);
     form->wide = largest_index(group, grid) > limits->narrow_index_limit;
+    if (group->has_twins && !is_large(group, limits) && 2 * parameters_bytes(form) <= BUNDLE_BYTES)
+        form->capabilities |= allowed & CAN(BUNDLES);
 }

@@ -27,6 +27,10 @@ size_t parameters_bytes(const struct form *form) {
     return head_bytes(form) + (size_t)round_up(words * (form->wide ? 8 : 4), sizeof(uint64_t));
 }
 
+int parameters_per_launch(const struct form *form) {
+    return form->capabilities & CAN(BUNDLES) ? (int)(BUNDLE_BYTES / parameters_bytes(form)) : 1;
+}
+
 static void put(struct cursor *cursor, int64_t value) {
     uint32_t narrow = (uint32_t)value;
     size_t bytes = cursor->wide ? sizeof value : sizeof narrow;

@@ -187,6 +187,12 @@ static void write_items(struct text *text, const struct form *form, int number) 
     if (instruction->opcode == OPCODE_APPLY && functions[instruction->function].periodic &&
         form->width > 1 && instruction->type == TYPE_F32)
         write_moderate_case(text, form, number);
+    if (instruction->opcode == OPCODE_REDUCE) { /* a branch would keep the turns from overlapping */
+        text_append(text, "{ FOR_EACH_ITEM { %s next = ", type_names[instruction->type]);
+        write_call(text, form, number, false);
+        text_append(text, "; v%d = EXISTS(turn) ? next : v%d; } }\n", number, number);
+        return;
+    }
     text_append(text, "{ FOR_EACH_ITEM %s", is_value ? "" : "if (EXISTS(turn)) ");
     if (instruction->opcode == OPCODE_STORE)
         write_store(text, form, instruction);
@@ -248,7 +254,9 @@ void write_finish(struct text *text, const struct form *form) {
                 : form->width > 1                    ? ", f32x4 result0"
                 : form->primitive == PRIMITIVE_MERGE ? ", i64 result0"
                                                      : ", f32 result0",
-                is_pool(form->primitive) ? ", i32 result1" : "");
+                !is_pool(form->primitive) ? ""
+                : form->width > 1         ? ", i32x4 result1"
+                                          : ", i32 result1");
     write_opening(text, form);
     write_positions(text, form, AXIS_COLUMN);
     write_columns(text, form, 0);

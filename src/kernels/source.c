@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/attention.h"
+#include "kernels/parameters.h"
 #include "kernels/program_text.h"
 
 #include <string.h>
@@ -9,9 +10,9 @@
 /* The files of templates/, which the build embeds. */
 extern const char embedded_anchor[], embedded_attention[], embedded_attention_blocks[],
     embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_conv[],
-    embedded_map[], embedded_math[], embedded_math64[], embedded_matmul[], embedded_matrix_units[],
-    embedded_parameters[], embedded_pool[], embedded_reduce[], embedded_sorted[], embedded_vector[],
-    embedded_window[];
+    embedded_depthwise[], embedded_map[], embedded_math[], embedded_math64[], embedded_matmul[],
+    embedded_matrix_units[], embedded_parameters[], embedded_pool[], embedded_reduce[],
+    embedded_sorted[], embedded_vector[], embedded_window[];
 
 static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
@@ -66,9 +67,10 @@ static void write_contraction(struct text *source, const struct form *form) {
     define_fetch(source, "LEFT", &form->fetches[0]);
     define_fetch(source, "RIGHT", &form->fetches[1]);
     text_append(source, "%s%s", embedded_contraction,
-                form->capabilities & MATRIX_UNITS ? embedded_matrix_units
-                : form->tile.rows == 1            ? embedded_vector
-                                                  : embedded_blocks);
+                form->capabilities & MATRIX_UNITS     ? embedded_matrix_units
+                : form->tile.rows > 1                 ? embedded_blocks
+                : form->primitive == PRIMITIVE_MATMUL ? embedded_vector
+                                                      : embedded_depthwise);
 }
 
 static void write_input_loads(struct text *source, const struct form *form) {
@@ -146,6 +148,13 @@ static void write_kernel(struct text *source, const struct form *form) {
     }
 }
 
+static bool shares_memory(const struct form *form) {
+    if (form->primitive == PRIMITIVE_CONV || form->primitive == PRIMITIVE_CONV_INPUT_GRADIENT)
+        return form->tile.rows > 1;
+    return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE ||
+           is_contraction(form->primitive);
+}
+
 /* What a prelude may rely on. */
 static void write_settings(struct text *source, const struct gpu_limits *limits,
                            const struct form *form) {
@@ -161,6 +170,7 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     for (int i = 0; i < form->operand_count; i++)
         text_append(source, " X(%d)", i);
     text_append(source, "\n");
+    define(source, "BLOCKS", parameters_per_launch(form));
     define(source, "WIDE", form->wide);
     define(source, "THREADS", form->threads);
     define(source, "WIDTH", form->width);
@@ -170,9 +180,7 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "SCALAR_COUNT", form->scalar_count);
     define(source, "ANCHORED", is_anchor(form->primitive));
     define(source, "ATTENDS", is_attention(form->primitive));
-    define(source, "SHARES_MEMORY",
-           is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE ||
-               is_contraction(form->primitive));
+    define(source, "SHARES_MEMORY", shares_memory(form));
 }
 
 void source_write(struct text *source, const char *prelude, const struct gpu_limits *limits,

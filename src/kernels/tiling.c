@@ -90,6 +90,36 @@ static bool is_of_vectors(const struct contraction *contraction) {
            summation->depth >= FEWEST_TERMS && summation->columns >= vector_tile.columns;
 }
 
+/* See templates/depthwise.kernel, which unrolls the window. */
+static bool is_depthwise(const struct operation *operation, const struct summation *summation) {
+    enum { MOST_ROWS = 4, LONGEST_SIDE = 16, MOST_TAPS = 64, MOST_TERMS = 512 };
+    const int32_t *size = operation->window.size;
+    return operation->groups > 1 && summation->rows <= MOST_ROWS && size[1] <= LONGEST_SIDE &&
+           (int64_t)size[0] * size[1] <= MOST_TAPS &&
+           (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT ||
+            summation->depth <= MOST_TERMS);
+}
+
+static struct tile depthwise_tile(const struct operation *operation) {
+    int taps = operation->window.size[0] * operation->window.size[1];
+    bool of_weights = operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT;
+    return (struct tile){1, (int16_t)(of_weights ? taps : WORKGROUP_THREADS), WORKGROUP_THREADS,
+                         WORKGROUP_THREADS};
+}
+
+static int depthwise_splits(const struct gpu_limits *limits, const struct operation *operation,
+                            const struct summation *summation) {
+    enum { FEWEST_ROUNDS = 16, MOST_ROUNDS = 512, WORKGROUPS_PER_CORE = 16 };
+    if (operation->primitive != PRIMITIVE_CONV_WEIGHT_GRADIENT)
+        return 1;
+    int64_t windows = summation->batches * summation->rows * summation->columns /
+                      depthwise_tile(operation).columns;
+    int64_t rounds = divide_up(summation->depth, WORKGROUP_THREADS);
+    return (int)larger(
+        divide_up(rounds, MOST_ROUNDS),
+        smaller(rounds / FEWEST_ROUNDS, limits->cores * WORKGROUPS_PER_CORE / windows));
+}
+
 /* Shares the tile among the subgroups, as squarely as it can be. */
 static struct tile with_subgroup_blocks(const struct gpu_limits *limits, struct tile tile) {
     tile.row_blocks = (int16_t)(tile.rows / limits->matrix_side);
@@ -165,6 +195,8 @@ struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
                      const struct operation *operation, const struct summation *summation) {
     struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     double estimate = 0;
+    if (is_depthwise(operation, summation))
+        return depthwise_tile(operation);
     return is_of_vectors(&contraction) ? vector_tile
                                        : fastest_tile(&contraction, operation->splits, &estimate);
 }
@@ -199,6 +231,8 @@ int splits_for(const struct gpu_limits *limits, capability_set allowed,
                bool down_columns) {
     if (operation->primitive == PRIMITIVE_REDUCE)
         return reduction_splits(limits, summation->rows, summation->depth, down_columns);
+    if (is_depthwise(operation, summation))
+        return depthwise_splits(limits, operation, summation);
     struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     return contraction_splits(&contraction);
 }

@@ -81,7 +81,7 @@ const struct view *op_dropout_mask(struct frame *frame, const struct generator *
     layout_copy(&shape, &input->layout);
     for (int d = independent; d < shape.rank; d++)
         shape.sizes[d] = 1;
-    return op_bernoulli(frame, generator, &shape, 1 - probability);
+    return op_random_mask(frame, generator, &shape, 1 - probability);
 }
 
 const struct view *op_dropout(struct frame *frame, const struct view *input,

@@ -61,7 +61,19 @@ static bool slide_window(struct frame *frame, struct layout *shape,
     return true;
 }
 
-/* `second` and `extra_output` may be NULL. The result is float32. */
+static bool library_claims(const struct record *record, const struct layout *shape) {
+    const struct operation *operation = &record->operation;
+    const struct view *left = record->operands[0], *right = record->operands[1];
+    if (!is_contraction(operation->primitive) || !view_count(left) || !view_count(right))
+        return false;
+    const struct backend *backend = stream_backend(view_stream(left));
+    struct summation summation = contraction_summation(operation, &left->layout, shape);
+    return backend->functions->claims(backend, operation, &summation, &left->layout,
+                                      &right->layout);
+}
+
+/* `second` and `extra_output` may be NULL. The result is float32, unless a vendor's library makes
+ * it, and may have its channels last. */
 static const struct view *run(struct frame *frame, enum primitive primitive,
                               const struct image_settings *settings, const struct view *first,
                               const struct view *second, const struct layout *shape,
@@ -72,11 +84,6 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
         first = op_widen(frame, first);
         second = op_widen(frame, second);
     }
-    /* A weight's gradient is summed in the order of the input's memory. */
-    bool channels_last = primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT &&
-                         second->layout.strides[IMAGE_CHANNEL] == 1 && settings->groups == 1;
-    const struct view *result = (channels_last ? op_empty_channels_last : op_empty)(
-        frame, view_stream(first), AG_FLOAT32, shape);
     if (frame_failed(frame))
         return &failed_view;
     struct record record = {frame->name,
@@ -84,13 +91,29 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
                              .dtype = first->dtype,
                              .input_count = second ? 2 : 1,
                              .output_count = extra_output ? 2 : 1,
-                             .exclude_padding = settings->exclude_padding,
+                             .exclude_padding = is_pool(primitive) && settings->exclude_padding,
                              .groups = settings->groups,
                              .window = settings->window},
                             {first, second}};
+    bool claimed = library_claims(&record, shape);
+    if (claimed)
+        record.operation.claimed = true;
+    /* A weight's gradient is summed in the order of the input's memory. */
+    bool channels_last =
+        claimed || (primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT &&
+                    second->layout.strides[IMAGE_CHANNEL] == 1 && settings->groups == 1);
+    const struct view *result = (channels_last ? op_empty_channels_last : op_empty)(
+        frame, view_stream(first), claimed ? first->dtype : AG_FLOAT32, shape);
+    if (frame_failed(frame))
+        return &failed_view;
     record.operands[record.operation.input_count] = result;
     record.operands[record.operation.input_count + 1] = extra_output;
     return frame_check(frame, primitive_anchor(&record), result);
+}
+
+/* A convolution's result as its caller expects it. */
+static const struct view *delivered(struct frame *frame, const struct view *sums, ag_dtype dtype) {
+    return op_contiguous(frame, op_cast(frame, sums, dtype));
 }
 
 static struct image_settings sized_by(const struct layout *weight,
@@ -169,7 +192,7 @@ const struct view *op_conv(struct frame *frame, const struct view *input, const 
     const struct view *result = run(frame, PRIMITIVE_CONV, &sized, weight, input, &shape, NULL);
     if (bias)
         result = OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
-    return op_cast(frame, result, input->dtype);
+    return delivered(frame, result, input->dtype);
 }
 
 const struct view *op_conv_input_gradient(struct frame *frame, const struct view *gradient,
@@ -184,9 +207,9 @@ const struct view *op_conv_input_gradient(struct frame *frame, const struct view
                                 weight->layout.sizes[IMAGE_CHANNEL]);
         gradient = op_with_channels_last(frame, gradient);
     }
-    return op_cast(frame,
-                   run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL),
-                   gradient->dtype);
+    return delivered(
+        frame, run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL),
+        gradient->dtype);
 }
 
 const struct view *op_conv_weight_gradient(struct frame *frame, const struct view *gradient,
@@ -206,9 +229,8 @@ const struct view *op_conv_weight_gradient(struct frame *frame, const struct vie
         run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, &padded, NULL);
     if (frame_failed(frame))
         return &failed_view;
-    return op_contiguous(
-        frame,
-        op_cast(frame, first_channels(frame, sums, weight->sizes[IMAGE_CHANNEL]), gradient->dtype));
+    return delivered(frame, first_channels(frame, sums, weight->sizes[IMAGE_CHANNEL]),
+                     gradient->dtype);
 }
 
 const struct view *op_conv_bias_gradient(struct frame *frame, const struct view *gradient) {
@@ -254,6 +276,18 @@ const struct view *op_average_pool(struct frame *frame, const struct view *input
                    input->dtype);
 }
 
+/* A position fits in the low half of an int64, which can be read where it lies. */
+static const struct view *as_int32(struct frame *frame, const struct view *positions) {
+    if (positions->dtype != AG_INT64)
+        return op_cast(frame, positions, AG_INT32);
+    struct view *halves = frame_alias(frame, positions);
+    halves->dtype = AG_INT32;
+    halves->layout.offset *= 2;
+    for (int d = 0; d < halves->layout.rank; d++)
+        halves->layout.strides[d] *= 2;
+    return halves;
+}
+
 const struct view *op_pool_gradient(struct frame *frame, const struct view *gradient,
                                     const struct view *positions, const struct layout *input,
                                     const struct image_settings *settings) {
@@ -262,10 +296,9 @@ const struct view *op_pool_gradient(struct frame *frame, const struct view *grad
         check_returning(frame, gradient, &output);
         check_returning(frame, positions, &output);
     }
-    return op_cast(frame,
-                   run(frame,
-                       positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,
-                       settings, gradient, positions ? op_cast(frame, positions, AG_INT32) : NULL,
-                       input, NULL),
-                   gradient->dtype);
+    return op_cast(
+        frame,
+        run(frame, positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,
+            settings, gradient, positions ? as_int32(frame, positions) : NULL, input, NULL),
+        gradient->dtype);
 }

@@ -1,5 +1,6 @@
 #include "ops/random.h"
 
+#include "base/hash.h"
 #include "ops/creation.h"
 #include "ops/pointwise.h"
 #include "ops/views.h"
@@ -24,10 +25,14 @@ static const struct view *draw(struct frame *frame, const struct generator *gene
     const struct view *positions = op_ramp(frame, shape, EVERY_DIMENSION);
     if (frame_failed(frame))
         return &failed_view;
-    uint64_t seed, first;
-    generator->reserve(generator->state, view_count(result), &seed, &first);
-    const struct view *inputs[] = {INTEGER((int64_t)seed), INTEGER((int64_t)first), positions};
-    return frame_check(frame, primitive_map(frame->name, function, AG_INT64, result, inputs),
+    uint64_t state[2]; /* the seed and the first counter */
+    generator->reserve(generator->state, view_count(result), &state[0], &state[1]);
+    const struct view *counted[] = {INTEGER((int64_t)state[0]), INTEGER((int64_t)state[1]),
+                                    positions};
+    const struct view *keyed[] = {INTEGER((int64_t)hash_bytes(state, sizeof state)), positions};
+    return frame_check(frame,
+                       primitive_map(frame->name, function, AG_INT64, result,
+                                     function == FUNCTION_random_share ? keyed : counted),
                        result);
 }
 
@@ -87,10 +92,21 @@ const struct view *op_normal(struct frame *frame, const struct generator *genera
     return stretched(frame, OP(frame, mul, radius, OP(frame, cos, angle)), dtype, mean, deviation);
 }
 
-const struct view *op_bernoulli(struct frame *frame, const struct generator *generator,
-                                const struct layout *shape, double probability) {
+static const struct view *with_probability(struct frame *frame, const struct view *unit,
+                                           double probability) {
     if (!(probability >= 0 && probability <= 1))
         return frame_reject(frame, "the probability must be from 0 to 1, not %g", probability);
-    return OP(frame, ge, draw(frame, generator, FUNCTION_random_uniform, shape),
-              REAL(1 - probability));
+    return OP(frame, ge, unit, REAL(1 - probability));
+}
+
+const struct view *op_bernoulli(struct frame *frame, const struct generator *generator,
+                                const struct layout *shape, double probability) {
+    return with_probability(frame, draw(frame, generator, FUNCTION_random_uniform, shape),
+                            probability);
+}
+
+const struct view *op_random_mask(struct frame *frame, const struct generator *generator,
+                                  const struct layout *shape, double probability) {
+    return with_probability(frame, draw(frame, generator, FUNCTION_random_share, shape),
+                            probability);
 }

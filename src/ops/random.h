@@ -29,5 +29,8 @@ const struct view *op_random_words(struct frame *, const struct generator *,
 /* bool */
 const struct view *op_bernoulli(struct frame *, const struct generator *,
                                 const struct layout *shape, double probability);
+/* The same, from a cheaper hash than Philox. It is for dropout. */
+const struct view *op_random_mask(struct frame *, const struct generator *,
+                                  const struct layout *shape, double probability);
 
 #endif

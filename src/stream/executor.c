@@ -38,7 +38,8 @@ static void throw_away(struct batch *batch, void *memory) {
         free(memory);
 }
 
-void batch_free_garbage(struct batch *batch) {
+void batch_tidy(struct batch *batch) {
+    batch->upload_bytes = 0;
     while (batch->garbage.count)
         free(batch->garbage.items[--batch->garbage.count]);
 }
@@ -64,17 +65,20 @@ static void free_leftovers(struct executor *executor, struct batch *batch) {
     }
 }
 
-static ag_status prepare(struct executor *executor, struct plan *plan) {
-    struct preparation **list = malloc((size_t)plan->step_count * sizeof(struct preparation *) + 1);
-    if (!list)
-        return FAIL_HOST_MEMORY();
-    int count = 0;
-    for (int i = 0; i < plan->step_count; i++)
-        if (!is_transfer(plan->steps[i].group.operation.primitive))
-            list[count++] = &plan->steps[i].preparation;
-    ag_status status = executor->backend->functions->prepare(executor->backend, list, count);
-    free(list);
-    plan->prepared = status == AG_OK;
+ag_status executor_prepare(struct executor *executor, struct plan *const *plans, int count) {
+    ARRAY(struct preparation *) list = {0};
+    bool listed = true;
+    for (int i = 0; i < count; i++)
+        for (struct step *step = plans[i]->steps; step < plans[i]->steps + plans[i]->step_count;
+             step++)
+            if (!is_transfer(step->group.operation.primitive))
+                listed &= ARRAY_PUSH(&list, &step->preparation);
+    struct backend *backend = executor->backend;
+    ag_status status =
+        listed ? backend->functions->prepare(backend, list.items, list.count) : FAIL_HOST_MEMORY();
+    free(list.items);
+    for (int i = 0; i < count; i++)
+        plans[i]->prepared = status == AG_OK;
     return status;
 }
 
@@ -148,7 +152,8 @@ static ag_status launch(struct executor *executor, const struct queue *queue,
     if (preparation->fallback.reason)
         TRY(fallbacks_note(queue->names.items[step->record], preparation->fallback));
     TRY(backend->functions->launch(backend, preparation->launcher, bindings, scalars));
-    *(preparation->fallback.reason ? &executor->fallbacks : &executor->kernels) += 1;
+    if (preparation->fallback.reason)
+        executor->fallbacks++;
     return AG_OK;
 }
 
@@ -233,7 +238,7 @@ void executor_run(struct executor *executor, struct batch *batch) {
     struct failure unprepared;
     unprepared.status = AG_OK;
     if (!plan->prepared)
-        failure_capture(&unprepared, prepare(executor, plan));
+        failure_capture(&unprepared, executor_prepare(executor, &plan, 1));
 
     for (int first = 0, end = 0, submitted = 0; first < plan->step_count; first = end) {
         backend->functions->barrier(backend);

@@ -16,21 +16,25 @@ struct batch {
     struct plan *plan;       /* NULL if the queue is empty */
     struct storage *retired; /* released, and not named by the queue */
     struct plan *evicted;
+    int64_t upload_bytes;
     /* Host memory that the executor is done with. Freeing it on the thread that allocated it keeps
      * the two from contending for the heap, which tripled the cost of an operator. */
     ARRAY(void *) garbage;
 };
 
-void batch_free_garbage(struct batch *batch);
+/* For the caller's thread, once the batch has run. */
+void batch_tidy(struct batch *batch);
 
 struct executor {
     alignas(CACHE_LINE) struct backend *backend;
     struct allocator allocator;
     struct failure unreported; /* the first failure since the last wait */
     struct timeline timeline;
-    _Atomic int64_t kernels, fallbacks;
+    _Atomic int64_t fallbacks;
 };
 
+/* Readies the steps of these plans for launching. A plan may be listed twice. */
+ag_status executor_prepare(struct executor *executor, struct plan *const *plans, int count);
 void executor_run(struct executor *executor, struct batch *batch);
 
 /* Waits for the device, and returns the first failure since the last call. */

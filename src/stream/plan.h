@@ -14,7 +14,8 @@ struct step {
     int record;         /* the one that names it in messages */
     const int *records; /* all of them */
     int record_count;
-    int level; /* steps of one level are independent; a barrier parts the levels */
+    uint64_t signature; /* of its program; see planner/twins.c */
+    int level;          /* steps of one level are independent; a barrier parts the levels */
 };
 
 struct slot_fate {

@@ -14,10 +14,9 @@
 enum {
     DUE_RECORDS = 64,
     DUE_WORK = 1 << 24,
-    /* Past these, everything runs at once, whatever scope is open. The first leaves room for an
+    /* Past this, everything runs at once, whatever scope is open. It leaves room for an
      * optimizer's step over a thousand tensors, which fuses only if it is planned whole. */
     MAX_RECORDS = 16384,
-    MAX_UPLOAD_BYTES = 256 << 20,
 
     MAX_PLANS = 512,
     MAX_PLAN_KEY_BYTES = 8 << 20,
@@ -39,7 +38,7 @@ struct stream {
     pthread_mutex_t lock; /* guards what follows */
     bool fuse;
     uint64_t serial;
-    int64_t new_records, new_work, upload_bytes; /* since the last flush */
+    int64_t new_records, new_work; /* since the last flush */
     uint64_t seed, random_counter;
     struct table plans;
     uint64_t fault_count;
@@ -88,7 +87,7 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic) {
         [AG_RESERVED_BYTES] = &executor->allocator.reserved_bytes,
         [AG_PEAK_DEVICE_BYTES] = &executor->allocator.peak_bytes,
         [AG_DRIVER_ALLOCATIONS] = &executor->allocator.driver_allocations,
-        [AG_KERNELS] = &executor->kernels,
+        [AG_KERNELS] = &stream->backend->kernels,
         [AG_COMPILES] = &stream->backend->compiles,
         [AG_DISK_CACHE_HITS] = &stream->backend->disk_cache_hits,
         [AG_PLANS] = &stream->plans_made,
@@ -181,7 +180,6 @@ static ag_status flush(struct stream *stream, bool everything) {
     queue_reset(next, ++stream->serial);
     if (batch->plan->kept_count)
         TRY(queue_carry_over(next, &batch->queue, batch->plan->kept));
-    stream->upload_bytes = 0;
     worker_hand_over(&stream->worker);
     return AG_OK;
 }
@@ -198,7 +196,6 @@ static ag_status report_fault(struct stream *stream, ag_status status) {
 static ag_status run_planned_and_wait(struct stream *stream, struct batch *batch) {
     worker_run_here(&stream->worker);
     queue_reset(&batch->queue, ++stream->serial);
-    stream->upload_bytes = 0;
     return report_fault(stream, executor_wait(&stream->worker.executor));
 }
 
@@ -215,7 +212,7 @@ ag_status stream_append(struct stream *stream, const struct record *record, int6
     pthread_mutex_lock(&stream->lock);
     struct batch *batch = worker_open_batch(&stream->worker);
     ag_status status = AG_OK;
-    if (batch->queue.names.count >= MAX_RECORDS || stream->upload_bytes > MAX_UPLOAD_BYTES) {
+    if (batch->queue.names.count >= MAX_RECORDS || batch->upload_bytes > MAX_UPLOAD_BYTES) {
         status = flush(stream, true);
         batch = worker_open_batch(&stream->worker);
     }
@@ -225,7 +222,7 @@ ag_status stream_append(struct stream *stream, const struct record *record, int6
         for (int i = 0; i < operation->output_count; i++)
             record->operands[operation->input_count + i]->storage->version++;
         if (operation->primitive == PRIMITIVE_UPLOAD)
-            stream->upload_bytes += work * dtypes[record->operands[1]->dtype].size;
+            batch->upload_bytes += work * dtypes[record->operands[1]->dtype].size;
         stream->new_work += smaller(work, DUE_WORK);
         if (++stream->new_records >= DUE_RECORDS || stream->new_work >= DUE_WORK)
             atomic_store_explicit(&stream->due, true, memory_order_relaxed);

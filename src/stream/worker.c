@@ -23,13 +23,27 @@ static void announce(struct worker *worker) {
     pthread_mutex_unlock(&worker->lock);
 }
 
+/* A batch has few new kernels, so those of all that are waiting are compiled with its own. */
+static void prepare_ahead(struct worker *worker, uint64_t next) {
+    struct plan *plans[BATCH_COUNT];
+    int count = 0;
+    for (uint64_t end = worker->handed_over; next < end; next++)
+        if (!worker->batches[next % BATCH_COUNT].plan->prepared)
+            plans[count++] = worker->batches[next % BATCH_COUNT].plan;
+    /* A failure is met again, and reported, by the batch that it belongs to. */
+    (void)!executor_prepare(&worker->executor, plans, count);
+}
+
 static void *serve(void *argument) {
     struct worker *worker = argument;
     for (uint64_t next = 0;; next++) {
         await_count(worker, &worker->handed_over, next + 1);
         if (worker->handed_over == next)
             return NULL;
-        executor_run(&worker->executor, &worker->batches[next % BATCH_COUNT]);
+        struct batch *batch = &worker->batches[next % BATCH_COUNT];
+        if (!batch->plan->prepared)
+            prepare_ahead(worker, next);
+        executor_run(&worker->executor, batch);
         worker->finished++;
         announce(worker);
     }
@@ -54,11 +68,21 @@ void worker_stop(struct worker *worker) {
     worker->running = false;
 }
 
+static void collect_finished(struct worker *worker) {
+    for (uint64_t finished = worker->finished; worker->collected < finished; worker->collected++) {
+        struct batch *batch = &worker->batches[worker->collected % BATCH_COUNT];
+        worker->upload_bytes -= batch->upload_bytes;
+        batch_tidy(batch);
+    }
+}
+
 struct batch *worker_next_batch(struct worker *worker) {
     uint64_t next = worker->handed_over + 1;
-    if (next >= BATCH_COUNT)
-        await_count(worker, &worker->finished, next - BATCH_COUNT + 1);
-    batch_free_garbage(&worker->batches[next % BATCH_COUNT]);
+    collect_finished(worker);
+    while (next - worker->collected >= BATCH_COUNT || worker->upload_bytes > MAX_UPLOAD_BYTES) {
+        await_count(worker, &worker->finished, worker->collected + 1);
+        collect_finished(worker);
+    }
     return &worker->batches[next % BATCH_COUNT];
 }
 
@@ -67,13 +91,14 @@ void worker_hand_over(struct worker *worker) {
         worker_run_here(worker);
         worker->finished++;
     }
+    worker->upload_bytes += worker_open_batch(worker)->upload_bytes;
     worker->handed_over++;
     announce(worker);
 }
 
 void worker_run_here(struct worker *worker) {
     await_count(worker, &worker->finished, worker->handed_over);
+    collect_finished(worker);
     executor_run(&worker->executor, worker_open_batch(worker));
-    for (int i = 0; i < BATCH_COUNT; i++)
-        batch_free_garbage(&worker->batches[i]);
+    batch_tidy(worker_open_batch(worker));
 }

@@ -7,7 +7,13 @@
 
 #include <pthread.h>
 
-enum { BATCH_COUNT = 4 }; /* one being recorded, and the rest in flight */
+enum {
+    /* One is being recorded. With many in flight, the caller gains on the device during a model's
+     * heavy layers what it loses during the light ones, and new kernels compile together. */
+    BATCH_COUNT = 64,
+    /* Of the snapshots in one batch, and again in all that are in flight. */
+    MAX_UPLOAD_BYTES = 256 << 20,
+};
 
 struct worker {
     struct executor executor;
@@ -16,6 +22,8 @@ struct worker {
     alignas(CACHE_LINE) _Atomic uint64_t finished;
     alignas(CACHE_LINE) _Atomic uint64_t handed_over;
     atomic_bool stopping;
+    uint64_t collected;   /* finished batches whose garbage has been freed */
+    int64_t upload_bytes; /* of those handed over since */
     bool running;
     bool polls; /* there is a core to spare for waiting */
     pthread_t thread;
@@ -32,7 +40,7 @@ static inline struct batch *worker_open_batch(struct worker *worker) {
                             BATCH_COUNT];
 }
 
-/* The batch after the open one, once the worker has finished with its last use. */
+/* The batch after the open one, once there is room for more work in flight. */
 struct batch *worker_next_batch(struct worker *worker);
 
 /* Gives the open batch to the worker, and opens the next. */

@@ -141,6 +141,16 @@ TEST(narrow_floats) {
     check_convolutions(convolutions, LENGTH(convolutions));
 }
 
+/* With lines of a multiple of four and not, several rows and channels to a group, and splits. */
+TEST(depthwise) {
+    static const struct convolution convolutions[] = {
+        {{3, 6, 9, 12}, {6, 1, 3, 3}, {.padding = {1, 1}, .groups = 6}, .narrow = true},
+        {{2, 4, 11, 16}, {6, 2, 5, 4}, {{1, 2}, {2, 1}, .groups = 2}, .channels_last = true},
+        {{4, 2, 50, 51}, {2, 1, 2, 3}, {.dilation = {2, 1}, .groups = 2}, STRIDED},
+    };
+    check_convolutions(convolutions, LENGTH(convolutions));
+}
+
 TEST(empty_operands) {
     static const struct convolution convolutions[] = {
         {{0, 3, 5, 5}, {4, 3, 3, 3}},
@@ -174,4 +184,4 @@ TEST(random_settings) {
 }
 
 SUITE(CASE(settings_and_placements), CASE(sizes_that_are_cut_into_parts), CASE(channels_last),
-      CASE(narrow_floats), CASE(empty_operands), CASE(random_settings))
+      CASE(narrow_floats), CASE(depthwise), CASE(empty_operands), CASE(random_settings))

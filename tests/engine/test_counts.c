@@ -69,6 +69,38 @@ TEST(an_unread_product_still_runs) {
     assert_int_equal(growth(AG_KERNELS, unread_products, ones(32, 32)), 100);
 }
 
+/* An optimizer's step, over tensors of different lengths. */
+TEST(one_update_of_many_tensors_shares_kernels) {
+    enum { TENSORS = 40 };
+    ag_tensor *tensors[TENSORS], *sums[TENSORS];
+    for (int i = 0; i < TENSORS; i++)
+        tensors[i] = ones(1, 3 + 122 * i);
+    int64_t before = statistic(AG_KERNELS);
+    ag_scope_begin();
+    for (int i = 0; i < TENSORS; i++) {
+        ag_add_(tensors[i], ag_number(i));
+        sums[i] = ag_keep(ag_sum(tensors[i], AG_ALL, false));
+    }
+    assert_ok(ag_scope_end());
+    int64_t kernels = statistic(AG_KERNELS) - before;
+    bool bundles = stream_backend(device->stream)->capabilities & CAN(BUNDLES);
+    assert_in_range(kernels, 1, bundles ? TENSORS / 4 : TENSORS);
+    for (int i = 0; i < TENSORS; i++) {
+        assert_values(sums[i], (1 + i) * (3 + 122 * i));
+        assert_values(ag_amin(tensors[i], AG_ALL, false), 1 + i);
+        ag_release(sums[i]);
+    }
+}
+
+static ag_tensor *summed_transposition(ag_tensor *x) {
+    return ag_sum(ag_contiguous(ag_transpose(x, 0, 1)), AG_DIMS(1), false);
+}
+
+TEST(only_a_small_transposition_joins_a_sum) {
+    assert_int_equal(growth(AG_KERNELS, summed_transposition, ones(64, 64)), 1);
+    assert_int_equal(growth(AG_KERNELS, summed_transposition, ones(512, 512)), 2);
+}
+
 static ag_tensor *views(ag_tensor *x) {
     return ag_select(ag_transpose(ag_reshape(x, AG_DIMS(2, -1)), 0, 1), 0, 1);
 }
@@ -231,8 +263,9 @@ TEST(repeated_work_takes_its_new_arguments) {
 
 SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_write_no_temporary),
       CASE(softmax_is_one_kernel), CASE(maps_after_a_product_cost_no_kernel),
-      CASE(an_unread_product_still_runs), CASE(views_cost_nothing), CASE(new_sizes_compile_nothing),
-      CASE(new_depths_compile_only_new_tiles),
+      CASE(an_unread_product_still_runs), CASE(views_cost_nothing),
+      CASE(one_update_of_many_tensors_shares_kernels), CASE(only_a_small_transposition_joins_a_sum),
+      CASE(new_sizes_compile_nothing), CASE(new_depths_compile_only_new_tiles),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
       CASE(old_plans_are_evicted_and_made_again))

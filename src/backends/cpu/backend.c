@@ -27,9 +27,10 @@ static int splits(const struct backend *backend, const struct operation *operati
 }
 
 /* BLAS works a block at a time here, so it needs no product to itself. */
-static bool claims(const struct backend *backend, const struct summation *summation,
-                   const struct layout *left, const struct layout *right) {
-    (void)backend, (void)summation, (void)left, (void)right;
+static bool claims(const struct backend *backend, const struct operation *operation,
+                   const struct summation *summation, const struct layout *left,
+                   const struct layout *right) {
+    (void)backend, (void)operation, (void)summation, (void)left, (void)right;
     return false;
 }
 
@@ -96,6 +97,7 @@ static ag_status launch(struct backend *backend, void *prepared, const struct bi
     for (int i = 0; i < job.group->operand_count; i++)
         job.addresses[i] = pointer_of(operands[i]);
     enum primitive primitive = job.group->operation.primitive;
+    backend->kernels++;
     if (job.group->layout_count)
         TRY(widen_inputs(&job));
     if (is_attention(primitive))

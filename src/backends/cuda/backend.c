@@ -132,6 +132,7 @@ static void destroy_event(struct cuda *cuda, void *event) {
 
 static void close_device(struct gpu *gpu) {
     struct cuda *cuda = (struct cuda *)gpu;
+    cudnn_close(cuda);
     cublas_close(cuda);
     destroy_event(cuda, cuda->opened);
     for (int i = 0; i < SUBMISSION_COUNT; i++) {
@@ -165,7 +166,9 @@ ag_status cuda_open(struct backend_request *request, struct backend **opened) {
         return FAIL_HOST_MEMORY();
     cuda->gpu.functions = &gpu_functions;
     ag_status status = cuda_open_device(cuda, request);
-    if (status == AG_OK)
+    if (status == AG_OK) {
         cublas_open(cuda);
+        cudnn_open(cuda);
+    }
     return gpu_open(&cuda->gpu, status, opened);
 }

@@ -91,8 +91,10 @@ static bool can_describe(const struct layout *matrices) {
 
 /* A smaller product gains more from fusing with what follows it, and one with few results from
  * our splitting of its depth. */
-static bool claims(const struct summation *summation, const struct layout *left,
+static bool claims(const struct gpu *gpu, const struct operation *operation,
+                   const struct summation *summation, const struct layout *left,
                    const struct layout *right) {
+    (void)gpu, (void)operation;
     enum { FEWEST_MULTIPLICATIONS = 1 << 28, FEWEST_RESULTS = 1 << 18, SHORTEST_SIDE = 32 };
     int64_t results = summation->batches * summation->rows * summation->columns;
     return smaller(smaller(summation->rows, summation->columns), summation->depth) >=
@@ -140,12 +142,6 @@ static bool describe(const struct cublas *cublas, const struct group *group,
                                                    PRODUCT_EPILOGUE, uint32_t, EPILOGUE_BIAS));
 }
 
-/* The largest power of two that every launch's address is a multiple of. */
-static uint32_t alignment_of(const struct operand *operand) {
-    uint32_t bytes = (uint32_t)(operand->offset * dtypes[operand->dtype].size) | SLOT_ALIGNMENT;
-    return bytes & -bytes;
-}
-
 static bool choose(const struct cublas *cublas, const struct group *group,
                    struct product *product) {
     void *preference, **layouts = product->layouts;
@@ -153,9 +149,9 @@ static bool choose(const struct cublas *cublas, const struct group *group,
         return false;
     const struct operand *operands = group->operands;
     /* The row's own alignment cannot be told, but must be as good as the result's. */
-    uint32_t of_result = alignment_of(&operands[2]);
-    uint32_t alignments[] = {alignment_of(&operands[1]), alignment_of(&operands[0]), of_result,
-                             of_result};
+    uint32_t of_result = operand_alignment(&operands[2]);
+    uint32_t alignments[] = {operand_alignment(&operands[1]), operand_alignment(&operands[0]),
+                             of_result, of_result};
     bool chosen =
         SET(MatmulPreference, preference, PREFER_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) &&
         SET(MatmulPreference, preference, PREFER_REDUCTIONS, uint32_t,
@@ -234,7 +230,7 @@ void cublas_open(struct cuda *cuda) {
     /* A newer one than the compiler may have dropped this GPU too. */
     if (cuda->cublas && cuda_find_library("cublasLt", cuda->nvrtc.major, take_library, cuda) &&
         CUDA_CALL(cuda, cuMemAlloc, &cuda->cublas->workspace, WORKSPACE_BYTES) == AG_OK) {
-        cuda->gpu.library = &library;
+        cuda->gpu.matmul_library = &library;
         backend->capabilities |= CAN(LIBRARY);
     } else {
         snprintf(backend->notes, sizeof backend->notes,

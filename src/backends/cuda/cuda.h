@@ -84,7 +84,7 @@ struct program {
 
 struct held_kernel {
     void *function;
-    uint32_t grid[2], threads;
+    uint32_t grid[3], threads;
     void *parameters;
     size_t parameter_bytes;
 };
@@ -114,6 +114,7 @@ struct cuda {
     CUDA_FUNCTIONS(DECLARE_CUDA_FUNCTION)
     struct nvrtc nvrtc;
     struct cublas *cublas;
+    struct cudnn *cudnn;
 
     int device, driver_major;
     void *context, *stream;
@@ -144,10 +145,12 @@ ag_status cuda_hold_kernel(struct gpu *gpu, const struct dispatch *dispatch);
 ag_status cuda_launch_held_kernels(struct cuda *cuda);
 void cuda_forget_graphs(struct cuda *cuda);
 
-/* libraries.c: offers `take` each copy of lib`name` that a driver of this major version can run,
- * newest first, until it takes one. It looks where the loader, the toolkit and pip keep them. */
-bool cuda_find_library(const char *name, int driver_major, bool (*take)(void *library, void *),
-                       void *context);
+/* libraries.c: these offer `take` each copy of a library until it takes one. They look where the
+ * loader, the toolkit and pip keep them. The second goes through the versions of lib`name` that a
+ * driver can run, newest first. */
+typedef bool library_taker(void *library, void *context);
+bool cuda_find_file(const char *file, library_taker *take, void *context);
+bool cuda_find_library(const char *name, int driver_major, library_taker *take, void *context);
 
 /* nvrtc.c. An architecture of 0 asks for the compiler's oldest. The caller frees an image. */
 ag_status nvrtc_open(struct nvrtc *nvrtc, int driver_major, int architecture);
@@ -157,5 +160,9 @@ ag_status nvrtc_compile(const struct nvrtc *nvrtc, const char *source, struct te
 /* cublas.c: claims CAN(LIBRARY) if cuBLASLt is here. */
 void cublas_open(struct cuda *cuda);
 void cublas_close(struct cuda *cuda);
+
+/* cudnn.c: adds convolutions to that, if cuDNN is here too. */
+void cudnn_open(struct cuda *cuda);
+void cudnn_close(struct cuda *cuda);
 
 #endif

@@ -17,6 +17,7 @@ enum {
     WARP = 32,
     STATIC_SHARED_BYTES = 48 << 10,
     KERNEL_PARAMETER_BYTES = 4096,
+    VOLTA = 70,
     FIRST_WITH_WHOLE_TILES = 80, /* Turing's tensor cores lack the 16 x 8 x 16 instruction */
 };
 
@@ -66,7 +67,8 @@ static ag_status choose_device(struct cuda *cuda, struct backend_request *reques
 void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->prelude = embedded_cuda_prelude;
     gpu->backend.max_operands = MAX_GROUP_OPERANDS;
-    gpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64) | CAN(FLOAT16) | CAN(SUBGROUPS);
+    gpu->backend.capabilities =
+        CAN(INT64) | CAN(FLOAT64) | CAN(FLOAT16) | CAN(SUBGROUPS) | CAN(BUNDLES);
     if (architecture >= FIRST_WITH_WHOLE_TILES)
         gpu->backend.capabilities |= MATRIX_UNITS | CAN(TILE_ITEMS);
     gpu->limits = (struct gpu_limits){.cores = cores,
@@ -95,6 +97,9 @@ static ag_status describe(struct cuda *cuda) {
     backend->memory_bytes = (int64_t)bytes;
     backend->largest_allocation = backend->memory_bytes - backend->memory_bytes % MEMORY_ALIGNMENT;
     cuda_describe_kernels(&cuda->gpu, cuda->nvrtc.architecture, cores);
+    /* Each thread would copy the whole bundle; see IN_PLACE in the prelude. */
+    if (cuda->nvrtc.architecture < VOLTA || cuda->nvrtc.major < 12)
+        backend->capabilities &= ~CAN(BUNDLES);
     return AG_OK;
 }
 

@@ -32,7 +32,7 @@ ag_status cuda_hold_kernel(struct gpu *gpu, const struct dispatch *dispatch) {
     launches->key[launches->count] = (uintptr_t)function | launches->after_barrier;
     launches->kernels[launches->count++] =
         (struct held_kernel){function,
-                             {dispatch->grid[0], dispatch->grid[1]},
+                             {dispatch->grid[0], dispatch->grid[1], dispatch->grid[2]},
                              dispatch->threads,
                              memcpy(parameters, dispatch->parameters, dispatch->parameter_bytes),
                              dispatch->parameter_bytes};
@@ -42,8 +42,9 @@ ag_status cuda_hold_kernel(struct gpu *gpu, const struct dispatch *dispatch) {
 
 static ag_status launch_each(struct cuda *cuda, int count) {
     for (struct held_kernel *kernel = cuda->launches.kernels; count-- > 0; kernel++)
-        TRY(CUDA_CALL(cuda, cuLaunchKernel, kernel->function, kernel->grid[0], kernel->grid[1], 1,
-                      kernel->threads, 1, 1, 0, cuda->stream, &kernel->parameters, NULL));
+        TRY(CUDA_CALL(cuda, cuLaunchKernel, kernel->function, kernel->grid[0], kernel->grid[1],
+                      kernel->grid[2], kernel->threads, 1, 1, 0, cuda->stream, &kernel->parameters,
+                      NULL));
     return AG_OK;
 }
 
@@ -89,7 +90,7 @@ static struct kernel_node give(struct node *node, const struct held_kernel *kern
     node->given = *kernel;
     node->given.parameters = memcpy(own, kernel->parameters, kernel->parameter_bytes);
     return (struct kernel_node){kernel->function,
-                                {kernel->grid[0], kernel->grid[1], 1},
+                                {kernel->grid[0], kernel->grid[1], kernel->grid[2]},
                                 {kernel->threads, 1, 1},
                                 0,
                                 &node->given.parameters};

@@ -10,8 +10,8 @@
 enum { OLDEST_MAJOR = 11 };
 
 struct search {
-    char file[64];
-    bool (*take)(void *library, void *context);
+    const char *file;
+    library_taker *take;
     void *context;
 };
 
@@ -63,20 +63,20 @@ static bool look_under_variables(const struct search *search) {
     return false;
 }
 
-static bool look_everywhere(const struct search *search) {
-    return offer(search, search->file) || look_beside_our_package(search) ||
-           look_under_variables(search) || look_under(search, "", 0, "usr/local/cuda*/lib64") ||
-           look_under(search, "", 0, "usr/local/lib/python3*/*-packages/nvidia/*/lib");
+bool cuda_find_file(const char *file, library_taker *take, void *context) {
+    const struct search search = {file, take, context};
+    return offer(&search, file) || look_beside_our_package(&search) ||
+           look_under_variables(&search) || look_under(&search, "", 0, "usr/local/cuda*/lib64") ||
+           look_under(&search, "", 0, "usr/local/lib/python3*/*-packages/nvidia/*/lib");
 }
 
-bool cuda_find_library(const char *name, int driver_major, bool (*take)(void *library, void *),
-                       void *context) {
-    struct search search = {.take = take, .context = context};
+bool cuda_find_library(const char *name, int driver_major, library_taker *take, void *context) {
     for (int major = driver_major; major >= OLDEST_MAJOR; major--) {
+        char file[64];
         /* From 11.2 on, NVRTC's file kept that number. */
-        snprintf(search.file, sizeof search.file, "lib%s.so.%d%s", name, major,
+        snprintf(file, sizeof file, "lib%s.so.%d%s", name, major,
                  major == OLDEST_MAJOR && strcmp(name, "nvrtc") == 0 ? ".2" : "");
-        if (look_everywhere(&search))
+        if (cuda_find_file(file, take, context))
             return true;
     }
     return false;

@@ -6,10 +6,12 @@ static int splits(const struct backend *backend, const struct operation *operati
                       summation, down_columns);
 }
 
-static bool claims(const struct backend *backend, const struct summation *summation,
-                   const struct layout *left, const struct layout *right) {
-    return backend->capabilities & CAN(LIBRARY) &&
-           ((const struct gpu *)backend)->library->claims(summation, left, right);
+static bool claims(const struct backend *backend, const struct operation *operation,
+                   const struct summation *summation, const struct layout *left,
+                   const struct layout *right) {
+    const struct gpu_library *library = library_for((const struct gpu *)backend, operation);
+    return backend->capabilities & CAN(LIBRARY) && library &&
+           library->claims((const struct gpu *)backend, operation, summation, left, right);
 }
 
 static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {

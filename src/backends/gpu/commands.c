@@ -51,6 +51,7 @@ ag_status gpu_submit(struct backend *backend, struct interval *timing) {
     struct gpu *gpu = (struct gpu *)backend;
     struct submission *submission = &gpu->submissions[gpu->current];
     TRY(check_unbroken(gpu));
+    TRY(bundle_close(gpu));
     if (!submission->recording)
         return AG_OK;
     submission->recording = false;
@@ -84,6 +85,7 @@ void gpu_barrier(struct backend *backend) { ((struct gpu *)backend)->barrier_due
 static ag_status start_command(struct gpu *gpu, int64_t staging_bytes, int64_t parameter_bytes,
                                struct submission **ready) {
     struct submission *submission = &gpu->submissions[gpu->current];
+    TRY(bundle_close(gpu));
     if (submission->staging_used + staging_bytes > STAGING_SHARE ||
         submission->parameters_used + parameter_bytes > PARAMETER_SHARE)
         TRY(gpu_submit(&gpu->backend, NULL));
@@ -106,6 +108,7 @@ ag_status commands_start_kernel(struct gpu *gpu, size_t parameter_bytes, int64_t
     TRY(start_command(gpu, 0, bytes, &submission));
     *place = (int64_t)gpu->current * PARAMETER_SHARE + submission->parameters_used;
     submission->parameters_used += bytes;
+    gpu->backend.kernels++;
     return AG_OK;
 }
 

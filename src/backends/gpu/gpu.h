@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "ir/backend.h"
+#include "kernels/parameters.h"
 #include "kernels/tiling.h"
 
 enum {
@@ -30,11 +31,35 @@ struct submission {
     struct interval *timing;
 };
 
+struct dispatch {
+    void *program;
+    /* Of workgroups. WORKGROUP counts along the first, then the second. The third is 1 but for a
+     * bundle, where it picks the parameter block. */
+    uint32_t grid[3];
+    uint32_t threads; /* in each */
+    const void *parameters;
+    size_t parameter_bytes;
+    /* For drivers that keep parameters in a buffer: a place in SUBMISSION_COUNT shares that is
+     * this dispatch's own while it is in flight. */
+    int64_t parameter_place;
+    /* For drivers that bind buffers, and so have no bundles. The parameters hold the addresses too.
+     */
+    const struct binding *operands;
+    int operand_count;
+};
+
+/* Launches of one kernel, held back so that more can join them. */
+struct bundle {
+    struct dispatch dispatch; /* without a program while there are none */
+    uint32_t narrowest;       /* of their grids */
+    char parameters[BUNDLE_BYTES];
+};
+
 struct gpu {
     /* The back end sets these, and all of `backend` but its functions. */
     struct backend backend;
     const struct gpu_functions *functions;
-    const struct gpu_library *library; /* NULL unless it claims CAN(LIBRARY) */
+    const struct gpu_library *matmul_library, *conv_library; /* if it claims CAN(LIBRARY) */
     const char *prelude;
     struct gpu_limits limits;
 
@@ -46,25 +71,12 @@ struct gpu {
     struct memory *staging;
     char *staged, *fault_word; /* as the host sees them */
     bool barrier_due;
+    struct bundle bundle;
     struct failure broken; /* once commands have been lost, no result can be trusted */
     struct table kernels;
     int untried_kernels;
     bool told_of_baseline, told_of_refusal;
     struct backend *host; /* the CPU back end, once a group has needed it */
-};
-
-struct dispatch {
-    void *program;
-    uint32_t grid[2]; /* of workgroups; WORKGROUP counts along the first, then the second */
-    uint32_t threads; /* in each */
-    const void *parameters;
-    size_t parameter_bytes;
-    /* For drivers that keep parameters in a buffer: a place in SUBMISSION_COUNT shares that is
-     * this dispatch's own while it is in flight. */
-    int64_t parameter_place;
-    /* For drivers that bind buffers. The parameters hold the addresses too. */
-    const struct binding *operands;
-    int operand_count;
 };
 
 struct gpu_functions {
@@ -92,10 +104,12 @@ struct gpu_functions {
     void (*close)(struct gpu *);
 };
 
-/* A vendor's matrix products. A claimed group is the product alone: its operands are the two
- * matrices, perhaps a row to add, and the result. */
+/* A vendor's contractions. A claimed group is the product alone: its operands are the two factors,
+ * perhaps a row to add, and the result. A convolution's result has its channels last. */
 struct gpu_library {
-    bool (*claims)(const struct summation *, const struct layout *left, const struct layout *right);
+    /* Any thread may call it. */
+    bool (*claims)(const struct gpu *, const struct operation *, const struct summation *,
+                   const struct layout *left, const struct layout *right);
     /* NULL if the library declines after all, and then our own kernel runs. */
     void *(*prepare)(struct gpu *, const struct group *);
     void (*discard)(struct gpu *, void *product);

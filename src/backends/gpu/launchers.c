@@ -70,7 +70,7 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     TRY(create_bare_launcher(preparation, parameters_bytes(&form)));
     struct launcher *launcher = preparation->launcher;
     if (is_claimed(&group->operation))
-        launcher->product = gpu->library->prepare(gpu, group);
+        launcher->product = library_for(gpu, &group->operation)->prepare(gpu, group);
     if (preparation->fallback.reason || launcher->product)
         return AG_OK;
 
@@ -94,7 +94,7 @@ void gpu_discard(struct backend *backend, void *prepared) {
     if (launcher->kernel)
         launcher->kernel->users--;
     if (launcher->product)
-        gpu->library->discard(gpu, launcher->product);
+        library_for(gpu, &launcher->group->operation)->discard(gpu, launcher->product);
     free(launcher);
 }
 
@@ -167,17 +167,21 @@ ag_status gpu_launch(struct backend *backend, void *prepared, const struct bindi
     if (!launcher->kernel && !launcher->product)
         return run_on_host(gpu, launcher->group, operands, scalars);
 
-    int64_t place;
-    TRY(commands_start_kernel(gpu, launcher->parameter_bytes, &place));
-    if (launcher->product)
-        return break_on_failure(gpu, gpu->library->launch(gpu, launcher->product, operands));
+    struct dispatch dispatch = {.grid = {launcher->grid[0], launcher->grid[1], 1},
+                                .threads = launcher->threads,
+                                .parameters = launcher->parameters,
+                                .parameter_bytes = launcher->parameter_bytes,
+                                .operands = operands,
+                                .operand_count = launcher->group->operand_count};
+    if (launcher->product) {
+        const struct gpu_library *library = library_for(gpu, &launcher->group->operation);
+        TRY(commands_start_kernel(gpu, 0, &dispatch.parameter_place));
+        return break_on_failure(gpu, library->launch(gpu, launcher->product, operands));
+    }
+    dispatch.program = launcher->kernel->program;
     parameters_write_head(launcher->parameters, launcher->group, gpu->fault, operands, scalars);
-    return gpu->functions->dispatch(gpu, &(struct dispatch){launcher->kernel->program,
-                                                            {launcher->grid[0], launcher->grid[1]},
-                                                            launcher->threads,
-                                                            launcher->parameters,
-                                                            launcher->parameter_bytes,
-                                                            place,
-                                                            operands,
-                                                            launcher->group->operand_count});
+    if (launcher->used & CAN(BUNDLES))
+        return bundle_add(gpu, &dispatch);
+    TRY(commands_start_kernel(gpu, dispatch.parameter_bytes, &dispatch.parameter_place));
+    return gpu->functions->dispatch(gpu, &dispatch);
 }

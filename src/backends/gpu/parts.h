@@ -19,6 +19,11 @@ ag_status gpu_submit(struct backend *backend, struct interval *timing);
 ag_status gpu_wait(struct backend *backend);
 uint32_t gpu_take_fault(struct backend *backend);
 
+/* bundles.c: many small launches of one kernel as a single one. */
+ag_status bundle_add(struct gpu *gpu, const struct dispatch *member);
+/* Records the launches that have been held back, if any. */
+ag_status bundle_close(struct gpu *gpu);
+
 /* kernels.c: the cache of compiled kernels. */
 struct kernel {
     struct table_entry entry; /* its key is the used part of a form */
@@ -35,6 +40,10 @@ ag_status kernels_compile(struct gpu *gpu);
 void kernels_evict(struct gpu *gpu, int remaining);
 
 /* launchers.c: how each group will run. */
+static inline const struct gpu_library *library_for(const struct gpu *gpu,
+                                                    const struct operation *operation) {
+    return operation->primitive == PRIMITIVE_MATMUL ? gpu->matmul_library : gpu->conv_library;
+}
 ag_status gpu_prepare(struct backend *backend, struct preparation *const *preparations, int count);
 void gpu_discard(struct backend *backend, void *launcher);
 ag_status gpu_launch(struct backend *backend, void *launcher, const struct binding *operands,

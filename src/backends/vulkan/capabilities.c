@@ -44,7 +44,7 @@ static ag_status choose_baseline(struct vulkan *vulkan, struct wishes *wishes) {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
     vulkan_query_properties(vulkan, &floats);
     vulkan->gpu.backend.capabilities =
-        CAN(INT64) |
+        CAN(INT64) | CAN(BUNDLES) |
         (newer.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 ? CAN(FLOAT16) : 0) |
         (all.features.shaderFloat64 ? CAN(FLOAT64) : 0);
     return AG_OK;

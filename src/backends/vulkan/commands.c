@@ -146,7 +146,7 @@ ag_status vulkan_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     vulkan->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch->program);
     vulkan->CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, vulkan->pipeline_layout,
                                   0, 1, &vulkan->parameter_set, 1, &offset);
-    vulkan->CmdDispatch(commands, dispatch->grid[0], dispatch->grid[1], 1);
+    vulkan->CmdDispatch(commands, dispatch->grid[0], dispatch->grid[1], dispatch->grid[2]);
     return AG_OK;
 }
 

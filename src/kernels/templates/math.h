@@ -60,11 +60,13 @@ FUNCTION f32 float16_value(u32 bits) {
 
 #endif
 
+#ifndef CONVERTS_TO_BFLOAT16
 FUNCTION f32 nearest_bfloat16(f32 x) {
     u32 bits = bits_of(x);
     return is_nan(x) ? NOT_A_NUMBER
                      : float_from_bits((bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u);
 }
+#endif
 
 /* x * 2^n for n from -252 to 254, in two steps so that the factors stay normal. */
 FUNCTION f32 scaled(f32 x, i32 n) {
@@ -295,13 +297,26 @@ FUNCTION u64 philox(u64 key, u64 counter) {
 /* In [0, 1) */
 FUNCTION f32 unit_interval(u32 bits) { return f32(i32(bits >> 8)) * (1.0f / 16777216.0f); }
 
-/* 0, or 1 / (1 - dropout). Philox is too dear for every weight of attention, so it seeds each row,
- * and Wellons's integer hash goes on from there. */
-FUNCTION f32 share_after_dropout(u32 seed, u32 position, f32 dropout) {
-    u32 bits = seed + position * 0x9e3779b9u;
+/* Philox is too dear for each element of a dropout. So a tensor, or a row of attention, gets one
+ * good random key, and Wellons's integer hash goes on from there. Its high bits are the good ones.
+ */
+FUNCTION u32 half_stirred(u32 bits) {
     bits = (bits ^ bits >> 16) * 0x7feb352du;
-    bits = (bits ^ bits >> 15) * 0x846ca68bu;
-    return i32(bits >> 8) >= i32(dropout * 16777216.0f) ? rough_inverse(1.0f - dropout) : 0.0f;
+    return bits ^ bits >> 15;
+}
+
+FUNCTION u32 scrambled(u64 key, u64 position) {
+    u32 bits = half_stirred(u32(key) + u32(position)) * 0x846ca68bu;
+    return half_stirred(bits + u32(key >> 32) + u32(position >> 32)) * 0x846ca68bu;
+}
+
+/* 0, or 1 / (1 - dropout). Positions eight apart, which meet in one lane of a matrix tile, differ
+ * only in the last factor. */
+FUNCTION f32 share_after_dropout(u32 seed, u32 position, f32 dropout) {
+    u32 bits = half_stirred(seed + (position & ~8u) * 0x9e3779b9u) *
+               ((position & 8u) == 0u ? 0x846ca68bu : 0x2c1b3c6du);
+    f32 share = dropout < 1.0f ? rough_inverse(1.0f - dropout) : 0.0f;
+    return bits >= u32(i32(dropout * 16777216.0f)) << 8 ? share : 0.0f;
 }
 
 /* Box and Muller's transform */

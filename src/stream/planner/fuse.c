@@ -50,6 +50,38 @@ static bool keeps_reduction_order(const struct alignment *alignment, const struc
     return true;
 }
 
+static bool runs_across(const struct alignment *alignment, const struct piece *fastest,
+                        const struct access *access) {
+    bool has_runs = false;
+    for (const struct piece *piece = alignment->pieces;
+         piece < alignment->pieces + alignment->count; piece++) {
+        int64_t stride = piece_stride(piece, GUEST, access);
+        if (stride == 0 && piece->dimension[GUEST] >= 0)
+            return false; /* it is smaller than the temporary that fusion saves */
+        has_runs |= stride == 1;
+    }
+    return access->kind == VIEW_MEMORY && has_runs && piece_stride(fastest, GUEST, access) > 1;
+}
+
+/* A reduction's order is fixed, so in one a large transposing map would waste most of each line of
+ * the cache. Alone, it goes by patches. */
+static bool transposes_in_reduction(const struct alignment *alignment, const struct cluster *host,
+                                    const struct cluster *guest) {
+    enum { FEWEST_POINTS = 1 << 18 };
+    if (!host->reduction_count || domain_count(&guest->domain, AXIS_COLUMN) < FEWEST_POINTS)
+        return false;
+    const struct piece *fastest = NULL;
+    for (const struct piece *piece = alignment->pieces;
+         piece < alignment->pieces + alignment->count; piece++)
+        if (host->domain.axes[piece->dimension[HOST]] ==
+            (host->down_columns ? AXIS_ROW : AXIS_COLUMN))
+            fastest = piece;
+    FOR_EACH_ACCESS (access, guest)
+        if (fastest && runs_across(alignment, fastest, access))
+            return true;
+    return false;
+}
+
 static bool same_start(const struct access *first, const struct access *second) {
     return !first->opaque && !second->opaque && first->offset == second->offset &&
            first->dtype == second->dtype;
@@ -137,7 +169,8 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     int operands = operands_after_fusion(graph, write, read);
     if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
         alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
-        (is_map(guest) || keeps_reduction_order(&alignment, host, guest)) &&
+        (is_map(guest) ? !transposes_in_reduction(&alignment, host, guest)
+                       : keeps_reduction_order(&alignment, host, guest)) &&
         is_free_of_hazards(&alignment, host, guest) &&
         !reaches_through_another(graph, writer, reader)) {
         alignment_apply(&alignment, host, guest);

@@ -101,4 +101,7 @@ void graph_schedule(struct graph *graph, bool everything);
 ag_status graph_write_step(const struct graph *graph, const struct cluster *cluster,
                            struct arena *arena, struct step *step);
 
+/* twins.c: brings together the steps of each level that run one program. It moves the steps. */
+void gather_twins(struct step *steps, int count);
+
 #endif

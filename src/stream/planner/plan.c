@@ -50,6 +50,9 @@ static ag_status fill_plan(struct plan *plan, struct graph *graph, const struct 
         else
             TRY(add_step(plan, graph, graph->schedule[i]));
     }
+    gather_twins(plan->steps, plan->step_count);
+    for (int i = 0; i < plan->step_count; i++)
+        plan->steps[i].preparation.group = &plan->steps[i].group;
     return AG_OK;
 }
 

@@ -188,7 +188,8 @@ static void write_map(struct writer *writer, const struct node *node) {
                 apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &arguments[i]);
     }
     int value = apply(writer, operation->function, operation->dtype, arguments);
-    if (functions[operation->function].result == RESULT_SAME)
+    bool is_exact = operation->function == FUNCTION_copy && node->accesses[0].kind != VIEW_NUMBER;
+    if (functions[operation->function].result == RESULT_SAME && !is_exact)
         value = apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &value);
     assign(writer, &node->accesses[operation->input_count], value,
            function_result_dtype(operation->function, operation->dtype));
@@ -367,7 +368,6 @@ ag_status graph_write_step(const struct graph *graph, const struct cluster *clus
     group->instructions = arena_copy(arena, writer.instructions, (size_t)writer.instruction_count,
                                      sizeof(struct instruction));
     step->scalars = arena_copy(arena, writer.scalars, (size_t)writer.scalar_count, sizeof(int));
-    step->preparation.group = group;
     step->level = cluster->level;
     TRY(list_records(cluster, arena, step));
     return group->operands && group->instructions && step->scalars ? AG_OK : FAIL_HOST_MEMORY();

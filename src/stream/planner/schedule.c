@@ -8,6 +8,7 @@ enum {
     /* Small kernels run as early as they can, to share barriers. Large ones gain nothing by it, and
      * would all hold their memory at once. */
     BYTES_PER_OVERLAP = 16 << 20,
+    FEW_POINTS = 1 << 16,
 };
 
 struct progress {
@@ -15,16 +16,25 @@ struct progress {
     int64_t bytes;  /* written since the floor last rose */
 };
 
+static bool is_small(const struct cluster *cluster) {
+    enum primitive primitive = cluster_primitive(cluster);
+    return (primitive == PRIMITIVE_MAP || primitive == PRIMITIVE_REDUCE) &&
+           domain_count(&cluster->domain, AXIS_ROW) * domain_count(&cluster->domain, AXIS_COLUMN) <=
+               FEW_POINTS;
+}
+
 static void place(struct graph *graph, struct cluster *cluster, struct progress *progress) {
-    if (progress->bytes > BYTES_PER_OVERLAP) {
-        progress->floor = progress->top + 1;
-        progress->bytes = 0;
-    }
-    cluster->level = (int)larger(cluster->level, progress->floor);
-    progress->top = (int)larger(progress->top, cluster->level);
     const struct node *last = cluster->last_member;
     const struct access *output = &last->accesses[last->access_count - 1];
-    progress->bytes += output->end_byte - output->first_byte;
+    if (!is_small(cluster)) {
+        if (progress->bytes > BYTES_PER_OVERLAP) {
+            progress->floor = progress->top + 1;
+            progress->bytes = 0;
+        }
+        cluster->level = (int)larger(cluster->level, progress->floor);
+        progress->bytes += output->end_byte - output->first_byte;
+    }
+    progress->top = (int)larger(progress->top, cluster->level);
     graph->schedule[graph->cluster_count++] = cluster;
 }
 

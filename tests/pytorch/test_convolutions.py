@@ -1,0 +1,36 @@
+"""Convolutions large enough for a vendor's library. Small integers make every sum exact."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+
+def results(device, dtype, operands, memory_format, options):
+    images, weight = (
+        tensor.to(device, dtype, copy=True, memory_format=memory_format).requires_grad_()
+        for tensor in operands[:2]
+    )
+    output = F.conv2d(images, weight, **options)
+    assert output.is_contiguous(memory_format=memory_format)
+    gradients = torch.autograd.grad(output, (images, weight), operands[2].to(device, dtype))
+    return [tensor.cpu() for tensor in (output, *gradients)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "images", "weight", "memory_format", "options"),
+    [
+        (torch.float16, (9, 64, 57, 60), (72, 64, 3, 3), torch.contiguous_format, {"padding": 1}),
+        (torch.bfloat16, (4, 136, 90, 45), (128, 136, 3, 4), torch.channels_last,
+         {"stride": (2, 1), "padding": (0, 2), "dilation": (1, 2)}),
+        (torch.float16, (4, 3, 224, 224), (64, 3, 7, 7), torch.contiguous_format,
+         {"stride": 2, "padding": 3}),
+        (torch.float16, (1, 1024, 1, 1100), (1024, 1024, 1, 1), torch.contiguous_format, {}),
+    ],
+)  # fmt: skip
+def test_results_and_gradients_are_exact(dtype, images, weight, memory_format, options):
+    operands = [torch.randint(-1, 2, shape).float() for shape in (images, weight)]
+    operands.append(torch.randint_like(F.conv2d(*operands, **options), -1, 2))
+    expected = results("cpu", torch.float32, operands, memory_format, options)
+    actual = results("anygpu", dtype, operands, memory_format, options)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert torch.equal(ours, theirs.to(dtype))

@@ -40,6 +40,8 @@ mnist:
 bench:
 	scripts/install_packages.sh build drivers download python
 	scripts/build.sh build
+	scripts/stage_package.sh build
+	PYTHONPATH="$$PWD/build/python" $(PYTHON) bench/chart.py build/reports --measure build/bin/anygpu
 	data=$$(scripts/find_mnist.sh) && exec $(PYTHON) bench/compare.py --bin build/bin \
 	    --data "$$data" $${EPOCHS:+--epochs "$$EPOCHS"}
 

@@ -52,6 +52,7 @@ void install_composites(torch::Library &library) {
     library.impl("_has_compatible_shallow_copy_type", TORCH_FN(has_compatible_shallow_copy_type));
     library.impl("_thnn_fused_lstm_cell", TORCH_FN(lstm_cell));
     library.impl("_thnn_fused_gru_cell", TORCH_FN(gru_cell));
+    install_linear(library);
     install_cross_entropy(library);
 }
 

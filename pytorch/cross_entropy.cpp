@@ -3,7 +3,6 @@
 #include "install.h"
 #include "memory.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/cross_entropy_loss_native.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -76,12 +75,6 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
             entropy.frame, entropy.of(gradient), &entropy.operands, &state));
         return results;
     }
-
-    static bool is_plain_on_device(const at::Tensor &tensor) {
-        return tensor.device().type() == device_type && !at::isTensorSubclassLike(tensor) &&
-               !tensor.is_nested() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-               !tensor._fw_grad(0).defined();
-    }
 };
 
 at::Tensor cross_entropy_loss(const at::Tensor &input, const at::Tensor &target,
@@ -90,13 +83,13 @@ at::Tensor cross_entropy_loss(const at::Tensor &input, const at::Tensor &target,
     c10::ScalarType own = input.scalar_type();
     c10::ScalarType type = at::autocast::is_autocast_enabled(device_type) ? c10::kFloat : own;
     bool weighted = weight && weight->defined();
-    bool suits =
-        CrossEntropy::is_plain_on_device(input) && CrossEntropy::is_plain_on_device(target) &&
-        (own == c10::kFloat || own == c10::kHalf || own == c10::kBFloat16) &&
-        input.numel() >= FEWEST_SCORES && input.dim() == 2 && target.scalar_type() == c10::kLong &&
-        target.sizes().equals({input.size(0)}) && smoothing == 0 && engine_reduction(reduction);
+    bool suits = is_plain_on_device(input) && is_plain_on_device(target) &&
+                 (own == c10::kFloat || own == c10::kHalf || own == c10::kBFloat16) &&
+                 input.numel() >= FEWEST_SCORES && input.dim() == 2 &&
+                 target.scalar_type() == c10::kLong && target.sizes().equals({input.size(0)}) &&
+                 smoothing == 0 && engine_reduction(reduction);
     if (suits && weighted)
-        suits = CrossEntropy::is_plain_on_device(*weight) && !weight->requires_grad() &&
+        suits = is_plain_on_device(*weight) && !weight->requires_grad() &&
                 weight->scalar_type() == type && weight->sizes().equals({input.size(1)});
     if (!suits)
         return at::native::cross_entropy_loss_symint(input, target, weight, reduction,

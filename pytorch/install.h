@@ -32,6 +32,7 @@ void install_indexing(torch::Library &library);
 void install_random(torch::Library &library);
 void install_attention(torch::Library &library);
 void install_foreach(torch::Library &library); // after the operators that it loops over
+void install_linear(torch::Library &library);
 void install_cross_entropy(torch::Library &library);
 void install_composites(torch::Library &library);
 void install_fallback();

@@ -1,6 +1,7 @@
 #include "memory.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
@@ -251,6 +252,12 @@ view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype) {
             (storage.data() && end * element_bytes <= static_cast<int64_t>(storage.nbytes())),
         "anygpu: this tensor reaches past the end of its storage");
     return result;
+}
+
+bool is_plain_on_device(const at::Tensor &tensor) {
+    return tensor.device().type() == device_type && !at::isTensorSubclassLike(tensor) &&
+           !tensor.is_nested() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+           !tensor._fw_grad(0).defined();
 }
 
 void resize_storage(const c10::Storage &storage, size_t bytes) {

@@ -22,4 +22,7 @@ view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype);
 // Keeps as much of the contents as fits.
 void resize_storage(const c10::Storage &storage, size_t bytes);
 
+// Whether a kernel above autograd may hand it straight to the engine: no layer between wants it.
+bool is_plain_on_device(const at::Tensor &tensor);
+
 } // namespace anygpu

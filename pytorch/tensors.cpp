@@ -6,6 +6,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
+#include <ATen/ops/_efficientzerotensor_native.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -149,6 +150,7 @@ void install_factories(torch::Library &library) {
 }
 
 void install_tensors(torch::Library &library) {
+    library.impl("_efficientzerotensor", TORCH_FN(at::native::_efficientzerotensor));
     library.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
     library.impl("view", TORCH_FN(at::native::view));
     library.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));

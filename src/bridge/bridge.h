@@ -51,6 +51,7 @@ stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-decl
     X(op_pointwise) X(op_pointwise_into) X(op_add_combined)                                        \
     X(op_reduce) X(op_norm) X(op_drop_dimensions) X(op_softmax) X(op_softmax_gradient)             \
     X(op_matmul) X(op_add_product) X(op_layer_norm) X(op_layer_norm_gradients)                     \
+    X(op_linear) X(op_linear_weight_gradient)                                                      \
     X(op_rms_norm) X(op_group_norm) X(op_group_norm_gradients)                                     \
     X(op_batch_norm) X(op_batch_norm_gradients) X(op_running_moments)                              \
     X(op_variance) X(op_cumulative_sum) X(op_gelu) X(op_gelu_gradient)                             \

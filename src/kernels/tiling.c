@@ -16,7 +16,8 @@ int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms,
                    bool down_columns) {
     /* With rows to spare, a lane takes more terms, and fewer lanes need combining. */
     bool many_rows = rows >= (int64_t)limits->cores * 32;
-    int wanted = log2_up(divide_up(terms, many_rows ? 16 : 4));
+    bool enough_rows = down_columns ? many_rows : rows >= (int64_t)limits->cores * 8;
+    int wanted = log2_up(divide_up(terms, enough_rows ? 16 : 4));
     int most = THREAD_SHIFT;
     if (down_columns) /* enough neighbouring rows stay together to fill a line of the cache */
         most -= (int)smaller(log2_up(rows), rows >= 256 && terms >= 128 ? 6 : many_rows ? 5 : 3);

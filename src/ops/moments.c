@@ -11,13 +11,13 @@
 
 #include <math.h>
 
-enum {
-    ENOUGH_ROWS = 1024,
-    LONGEST_PIECE = 4096,
-    SHORTEST_PIECE = 64,
-    /* Down columns, a workgroup takes about this many neighbouring rows at once. */
-    ROWS_TOGETHER = 8,
+struct piece_limits {
+    int64_t enough_rows, longest_row, longest_piece, shortest_piece;
 };
+
+/* Down columns, a workgroup takes many neighbouring rows at once, and few terms of each. */
+static const struct piece_limits along_rows = {1024, 4096, 4096, 64},
+                                 down_columns = {8192, 512, 64, 16};
 
 /* A piece spans the dimensions in `whole`, and `part` positions of the dimension `cut`. */
 struct piece {
@@ -39,9 +39,10 @@ static int innermost_of(const struct layout *layout, dimension_set dimensions) {
 /* False if rows are best left whole. */
 static bool choose_piece(const struct layout *layout, dimension_set dimensions,
                          struct piece *piece) {
-    int64_t together = reduces_down_columns(layout, dimensions) ? ROWS_TOGETHER : 1;
-    int64_t terms = term_count(layout, dimensions), longest = LONGEST_PIECE / together;
-    if (terms <= longest || layout_count(layout) / terms >= ENOUGH_ROWS * together ||
+    const struct piece_limits *limits =
+        reduces_down_columns(layout, dimensions) ? &down_columns : &along_rows;
+    int64_t terms = term_count(layout, dimensions), longest = limits->longest_piece;
+    if (terms <= limits->longest_row || layout_count(layout) / terms >= limits->enough_rows ||
         layout->rank == MAX_RANK)
         return false;
     *piece = (struct piece){.terms = 1, .cut = innermost_of(layout, dimensions)};
@@ -54,7 +55,7 @@ static bool choose_piece(const struct layout *layout, dimension_set dimensions,
     while (layout->sizes[piece->cut] % piece->part != 0)
         piece->part--;
     piece->terms *= piece->part;
-    return piece->terms >= SHORTEST_PIECE;
+    return piece->terms >= limits->shortest_piece;
 }
 
 /* The same dimensions, once `cut` has been split in two. The inner half is not among them. */

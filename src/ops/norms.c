@@ -75,35 +75,51 @@ const struct view *op_rms_norm(struct frame *frame, const struct norm_operands *
     return op_contiguous(frame, apply_norm(frame, operands, moments));
 }
 
+/* As comoments, the two sums down the columns share one reading of the gradient. */
+static void weight_and_bias_gradients(struct frame *frame, const struct view *gradient,
+                                      const struct view *input, dimension_set across,
+                                      const struct moments *moments,
+                                      struct norm_gradients *gradients) {
+    if (view_count(input) == 0) {
+        gradients->results[OF_WEIGHT] = sum_away(frame, gradient, across);
+        gradients->results[OF_BIAS] = sum_away(frame, gradient, across);
+        return;
+    }
+    struct comoments joint =
+        op_comoments(frame, gradient, normalized(frame, input, moments), across);
+    const struct view *plain =
+        OP(frame, mul, joint.means[0], INTEGER(term_count(&input->layout, across)));
+    gradients->results[OF_WEIGHT] = op_drop_dimensions(
+        frame, OP(frame, add_scaled, joint.products, plain, joint.means[1]), across);
+    gradients->results[OF_BIAS] = op_drop_dimensions(frame, plain, across);
+}
+
+/* The gradient of the normalized input, less its mean. */
+static const struct view *level_slope(struct frame *frame, const struct view *gradient,
+                                      const struct norm_operands *operands, dimension_set row,
+                                      const struct moments *moments) {
+    const struct view *slope = operands->weight ? OP_AS(frame, wide_dtype(operands->input->dtype),
+                                                        mul, gradient, operands->weight)
+                                                : gradient;
+    return moments->mean ? OP(frame, sub, slope, op_reduce_wide(frame, REDUCE_MEAN, slope, row))
+                         : slope;
+}
+
 void op_layer_norm_gradients(struct frame *frame, const struct view *gradient,
                              const struct norm_operands *operands, int dimensions,
                              const struct moments *moments, struct norm_gradients *gradients) {
     const struct view *input = operands->input;
     dimension_set row = last_dimensions(input, dimensions);
-    if (view_count(input) == 0) {
-        gradients->results[OF_WEIGHT] = sum_away(frame, gradient, ~row);
-        gradients->results[OF_BIAS] = sum_away(frame, gradient, ~row);
-    } else if (gradients->wanted[OF_WEIGHT] || gradients->wanted[OF_BIAS]) {
-        /* As comoments, the two sums down the columns share one reading of the gradient. */
-        struct comoments joint =
-            op_comoments(frame, gradient, normalized(frame, input, moments), ~row);
-        const struct view *plain =
-            OP(frame, mul, joint.means[0], INTEGER(term_count(&input->layout, ~row)));
-        gradients->results[OF_WEIGHT] = op_drop_dimensions(
-            frame, OP(frame, add_scaled, joint.products, plain, joint.means[1]), ~row);
-        gradients->results[OF_BIAS] = op_drop_dimensions(frame, plain, ~row);
-    }
-    if (!gradients->wanted[OF_INPUT])
-        return;
-    const struct view *slope =
-        operands->weight ? OP_AS(frame, wide_dtype(input->dtype), mul, gradient, operands->weight)
-                         : gradient;
-    const struct view *unit = normalized(frame, input, moments);
+    /* The kernel along the rows begins first, so that it takes in whatever makes the gradient. */
     const struct view *level =
-        moments->mean ? OP(frame, sub, slope, op_reduce_wide(frame, REDUCE_MEAN, slope, row))
-                      : slope;
+        gradients->wanted[OF_INPUT] ? level_slope(frame, gradient, operands, row, moments) : NULL;
+    if (gradients->wanted[OF_WEIGHT] || gradients->wanted[OF_BIAS])
+        weight_and_bias_gradients(frame, gradient, input, ~row, moments, gradients);
+    if (!level)
+        return;
+    const struct view *unit = normalized(frame, input, moments);
     const struct view *along = op_reduce(frame, REDUCE_MEAN, OP(frame, mul, unit, level), row);
-    slope = OP(frame, sub, level, OP(frame, mul, unit, along));
+    const struct view *slope = OP(frame, sub, level, OP(frame, mul, unit, along));
     gradients->results[OF_INPUT] =
         op_contiguous(frame, OP_AS(frame, input->dtype, mul, slope, moments->inverse_deviation));
 }

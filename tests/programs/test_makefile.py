@@ -19,6 +19,7 @@ FOLDERS = [
 @pytest.fixture
 def make(machine):
     machine.fake(machine.project / "scripts/build.sh", "")
+    machine.fake(machine.project / "scripts/stage_package.sh", "")
     machine.fake(machine.project / "build/bin/mnist", PRINT_ARGUMENTS)
     machine.fake("python3", PRINT_ARGUMENTS)
 

@@ -22,7 +22,10 @@ list(REMOVE_ITEM quick_suites large) # too much for a GPU that is emulated
 set(scratch ${CMAKE_CURRENT_BINARY_DIR}/scratch)
 file(MAKE_DIRECTORY ${scratch})
 set(cpu_environment ANYGPU_THREADS=3) # shares work unevenly, and alike on every machine
+# GCC 12's LeakSanitizer guesses the extent of a loaded library's thread-local storage, and
+# crashes when it guesses wrong.
 set(vulkan_environment
+    ASAN_OPTIONS=intercept_tls_get_addr=0
     XDG_RUNTIME_DIR=${scratch}
     MESA_SHADER_CACHE_DIR=${scratch}/mesa
     XDG_CACHE_HOME=${scratch}

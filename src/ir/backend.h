@@ -41,8 +41,9 @@ struct interval {
 struct backend {
     const struct backend_functions *functions;
     char description[256];
-    char notes[256];   /* what would make it faster, if anything */
-    bool runs_on_host; /* the CPU, or a software driver */
+    char notes[256];     /* what would make it faster, if anything */
+    bool runs_on_host;   /* the CPU, or a software driver */
+    bool submits_dearly; /* a submission costs as much as many launches */
     capability_set capabilities;
     int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;

@@ -178,6 +178,8 @@ static void lay_out_reduction(const struct group *group, const struct gpu_limits
     form->span = grid->columns % 4 == 0 ? 4 : 1;
     form->resident = needed <= (is_large(group, limits) && group->pass_count > 1 ? 4 : quads);
     form->turns = (uint8_t)((form->resident ? needed : quads) * 4 / form->width);
+    if (form->resident && group->operation.splits == 1)
+        form->sure_turns = (uint8_t)((needed - 1) * 4 / form->width);
 }
 
 static bool is_crossed(const struct group *group) {

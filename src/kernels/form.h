@@ -33,6 +33,7 @@ struct form {
     bool down_columns, exclude_padding;
     uint8_t span;       /* see templates/reduce.kernel */
     bool resident;      /* see templates/reduce.kernel */
+    uint8_t sure_turns; /* of a reduction: those that no lane can be too late for */
     bool crossed;       /* see templates/map.kernel */
     bool channels_last; /* a convolution counts channels fastest */
     bool ragged;        /* a contraction's depth is not a whole number of runs */

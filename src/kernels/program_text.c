@@ -43,7 +43,8 @@ static const char *turn_suffix(const struct form *form, int d) {
 /* Declares i0, i1, ...: the position along each dimension of an axis. A turn that does not exist
  * works on the first column, and is then ignored. */
 static void write_positions(struct text *text, const struct form *form, enum axis axis) {
-    static const char *const starts[] = {"batch", "row", "EXISTS(turn) ? COLUMN(turn) : index(0)"};
+    static const char *const starts[] = {"batch", "row",
+                                         "IS_INSIDE(turn) ? COLUMN(turn) : index(0)"};
     for (int d = 0; d < form->rank; d++)
         if (form->axes[d] == axis)
             text_append(text, "index i%d%s;\n", d, axis == AXIS_COLUMN ? "[TURNS]" : "");
@@ -190,7 +191,7 @@ static void write_items(struct text *text, const struct form *form, int number) 
     if (instruction->opcode == OPCODE_REDUCE) { /* a branch would keep the turns from overlapping */
         text_append(text, "{ FOR_EACH_ITEM { %s next = ", type_names[instruction->type]);
         write_call(text, form, number, false);
-        text_append(text, "; v%d = EXISTS(turn) ? next : v%d; } }\n", number, number);
+        text_append(text, "; v%d = IS_INSIDE(turn) ? next : v%d; } }\n", number, number);
         return;
     }
     text_append(text, "{ FOR_EACH_ITEM %s", is_value ? "" : "if (EXISTS(turn)) ");

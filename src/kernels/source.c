@@ -139,6 +139,7 @@ static void write_kernel(struct text *source, const struct form *form) {
         define(source, "DOWN_COLUMNS", form->down_columns);
         define(source, "SPAN", form->span);
         define(source, "RESIDENT", form->resident);
+        define(source, "SURE_TURNS", form->sure_turns);
         splice(source, embedded_reduce, "SPLICE_PASSES", write_passes, form);
     } else if (form->primitive == PRIMITIVE_MAP) {
         define(source, "CROSSED", form->crossed);

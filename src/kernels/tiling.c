@@ -49,9 +49,13 @@ static const struct tile baseline_tiles[] = {{128, 128, 8, 256, 2, 2}, {64, 128,
 static const struct tile paired_tiles[] = {{128, 128, 32, 128}, {64, 256, 32, 128},
                                            {64, 128, 64, 256},  {64, 64, 64, 128},
                                            {32, 64, 64, 128},   {0}};
-static const struct tile lone_tiles[] = {{128, 128, 64, 256}, {64, 256, 64, 256},
-                                         {64, 128, 32, 128},  {64, 64, 64, 128},
-                                         {32, 64, 64, 128},   {0}};
+static const struct tile lone_tiles[] = {{128, 128, 64, 256},
+                                         {128, 192, 64, 256},
+                                         {64, 256, 64, 256},
+                                         {64, 128, 32, 128},
+                                         {64, 64, 64, 128},
+                                         {32, 64, 64, 128},
+                                         {0}};
 
 static const struct tile vector_tile = {1, 16, 256, 256};
 

@@ -228,7 +228,7 @@ static void drop_finished_memory(struct executor *executor, const struct batch *
     }
 }
 
-void executor_run(struct executor *executor, struct batch *batch) {
+void executor_run(struct executor *executor, struct batch *batch, bool follows) {
     struct backend *backend = executor->backend;
     struct plan *plan = batch->plan;
     free_leftovers(executor, batch);
@@ -240,15 +240,17 @@ void executor_run(struct executor *executor, struct batch *batch) {
     if (!plan->prepared)
         failure_capture(&unprepared, executor_prepare(executor, &plan, 1));
 
-    for (int first = 0, end = 0, submitted = 0; first < plan->step_count; first = end) {
+    for (int first = 0, end = 0; first < plan->step_count; first = end) {
         backend->functions->barrier(backend);
         for (; end < plan->step_count && plan->steps[end].level == plan->steps[first].level; end++)
             run_step(executor, batch, &plan->steps[end], &unprepared);
         for (int i = first; i < end; i++)
             drop_finished_memory(executor, batch, &plan->steps[i]);
-        if (end - submitted >= STEPS_PER_SUBMISSION || end == plan->step_count) {
+        executor->unsubmitted_steps += end - first;
+        if (executor->unsubmitted_steps >= STEPS_PER_SUBMISSION ||
+            (end == plan->step_count && !(follows && backend->submits_dearly))) {
             note_failure(executor, backend->functions->submit(backend, NULL));
-            submitted = end;
+            executor->unsubmitted_steps = 0;
         }
     }
     for (int slot = 0; slot < batch->queue.slots.count; slot++)

@@ -30,12 +30,14 @@ struct executor {
     struct allocator allocator;
     struct failure unreported; /* the first failure since the last wait */
     struct timeline timeline;
+    int unsubmitted_steps;
     _Atomic int64_t fallbacks;
 };
 
 /* Readies the steps of these plans for launching. A plan may be listed twice. */
 ag_status executor_prepare(struct executor *executor, struct plan *const *plans, int count);
-void executor_run(struct executor *executor, struct batch *batch);
+/* Where another batch `follows` at once, the two may share a submission. */
+void executor_run(struct executor *executor, struct batch *batch, bool follows);
 
 /* Waits for the device, and returns the first failure since the last call. */
 ag_status executor_wait(struct executor *executor);

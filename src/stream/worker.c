@@ -43,7 +43,7 @@ static void *serve(void *argument) {
         struct batch *batch = &worker->batches[next % BATCH_COUNT];
         if (!batch->plan->prepared)
             prepare_ahead(worker, next);
-        executor_run(&worker->executor, batch);
+        executor_run(&worker->executor, batch, worker->handed_over > next + 1);
         worker->finished++;
         announce(worker);
     }
@@ -99,6 +99,6 @@ void worker_hand_over(struct worker *worker) {
 void worker_run_here(struct worker *worker) {
     await_count(worker, &worker->finished, worker->handed_over);
     collect_finished(worker);
-    executor_run(&worker->executor, worker_open_batch(worker));
+    executor_run(&worker->executor, worker_open_batch(worker), false);
     batch_tidy(worker_open_batch(worker));
 }

@@ -23,9 +23,9 @@ TEST(linear_layers) {
     }
 }
 
-TEST(odd_sizes_are_padded) {
-    struct array left = random_integers(SHAPE(1027, 261), -4, 4),
-                 right = random_integers(SHAPE(261, 1003), -4, 4);
+static void check_transpositions(int64_t rows, int64_t depth, int64_t columns) {
+    struct array left = random_integers(SHAPE(rows, depth), -4, 4),
+                 right = random_integers(SHAPE(depth, columns), -4, 4);
     struct array product = rounded_to(AG_FLOAT16, reference_product(left, right));
     for (int i = 0; i < 4; i++) {
         name_case("case %d", i);
@@ -34,6 +34,11 @@ TEST(odd_sizes_are_padded) {
                      product);
     }
 }
+
+TEST(odd_sizes_are_padded) { check_transpositions(1027, 261, 1003); }
+
+/* On 132 cores, this is one round of tiles whose side is no power of two. */
+TEST(tiles_of_192_columns) { check_transpositions(2048, 72, 1528); }
 
 TEST(batches) {
     struct array left = random_integers(SHAPE(2, 3, 392, 328), -4, 4);
@@ -65,4 +70,4 @@ TEST(a_few_very_long_lines_are_added_to_once) {
 }
 
 SUITE(CASE(a_bias_that_does_not_fit_is_rejected), CASE(a_few_very_long_lines_are_added_to_once),
-      CASE(linear_layers), CASE(odd_sizes_are_padded), CASE(batches))
+      CASE(linear_layers), CASE(odd_sizes_are_padded), CASE(tiles_of_192_columns), CASE(batches))

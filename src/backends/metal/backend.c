@@ -62,6 +62,7 @@ ag_status metal_open(struct backend_request *request, struct backend **opened) {
         return FAIL_HOST_MEMORY();
     metal->gpu.functions = &gpu_functions;
     metal->gpu.prelude = embedded_metal_prelude;
+    metal->gpu.backend.submits_dearly = true;
     ag_status status = metal_open_device(metal, request);
     if (status == AG_OK)
         status = metal_create_commands(metal);

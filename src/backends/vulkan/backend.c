@@ -99,6 +99,7 @@ ag_status vulkan_open(struct backend_request *request, struct backend **opened) 
     if (!vulkan)
         return FAIL_HOST_MEMORY();
     vulkan->gpu.functions = &gpu_functions;
+    vulkan->gpu.backend.submits_dearly = true;
     vulkan->gpu.prelude = embedded_vulkan_prelude;
     ag_status status = vulkan_open_device(vulkan, request);
     if (status == AG_OK)

@@ -63,7 +63,8 @@ define run_tests
 	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
 	$(STAGED) ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build" \
 	    $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
-	    tests/pytorch/test_norms.py
+	    tests/pytorch/test_norms.py tests/pytorch/test_optimizers.py
+	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh $(1))
 	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
 endef
 
@@ -72,7 +73,6 @@ test:
 
 test-all:
 	$(call run_tests,,,models)
-	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh)
 	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
 	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE)
 

@@ -90,6 +90,11 @@ static inline bool is_claimed(const struct operation *operation) {
     return is_contraction((enum primitive)operation->primitive) && operation->claimed;
 }
 
+/* Whether it takes few channels at once, and so wants each one's plane together in memory. */
+static inline bool works_by_planes(const struct operation *operation) {
+    return is_pool((enum primitive)operation->primitive) || operation->groups > 1;
+}
+
 /* The inputs that an anchor reads in its own pattern. */
 static inline int anchor_input_count(const struct operation *operation) {
     return !is_anchor((enum primitive)operation->primitive) ? 0

@@ -53,6 +53,15 @@ const struct view *op_empty_channels_last(struct frame *frame, struct stream *st
     return frame_failed(frame) ? empty : op_permute(frame, empty, (int[]){0, 3, 1, 2});
 }
 
+const struct view *op_with_planes(struct frame *frame, const struct view *images) {
+    enum { WORTH_COPYING = 1 << 18 };
+    const int64_t *strides = images->layout.strides;
+    return view_count(images) >= WORTH_COPYING && strides[IMAGE_CHANNEL] > 0 &&
+                   strides[IMAGE_CHANNEL] < strides[IMAGE_X]
+               ? op_contiguous(frame, images)
+               : images;
+}
+
 const struct view *op_with_channels_last(struct frame *frame, const struct view *images) {
     struct layout padded = images->layout;
     int64_t channels = padded.sizes[IMAGE_CHANNEL];

@@ -20,4 +20,7 @@ const struct view *op_with_channels_last(struct frame *, const struct view *imag
 const struct view *op_empty_channels_last(struct frame *, struct stream *, ag_dtype,
                                           const struct layout *shape);
 
+/* The reverse: large images with their channels last are made contiguous. */
+const struct view *op_with_planes(struct frame *, const struct view *images);
+
 #endif

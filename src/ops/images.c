@@ -84,8 +84,6 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
         first = op_widen(frame, first);
         second = op_widen(frame, second);
     }
-    if (frame_failed(frame))
-        return &failed_view;
     struct record record = {frame->name,
                             {.primitive = primitive,
                              .dtype = first->dtype,
@@ -95,7 +93,9 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
                              .groups = settings->groups,
                              .window = settings->window},
                             {first, second}};
-    bool claimed = library_claims(&record, shape);
+    for (int i = 0; i < record.operation.input_count && works_by_planes(&record.operation); i++)
+        record.operands[i] = op_with_planes(frame, record.operands[i]);
+    bool claimed = !frame_failed(frame) && library_claims(&record, shape);
     if (claimed)
         record.operation.claimed = true;
     /* A weight's gradient is summed in the order of the input's memory. */

@@ -117,6 +117,12 @@ static struct array find_kept(const struct problem *problem, const struct genera
     double expected = problem->dropout * (double)kept.count;
     CHECK(fabs(dropped - expected) < 4 * sqrt(expected), "%g are dropped, not %g", dropped,
           expected);
+    double both = 0; /* keys eight apart share most of a hash */
+    for (int64_t i = 8; i < kept.count; i++)
+        both += kept.values[i] == 0 && kept.values[i - 8] == 0;
+    expected *= problem->dropout;
+    CHECK(fabs(both - expected) < 5 * sqrt(expected), "%g pairs are dropped, not %g", both,
+          expected);
     return kept;
 }
 

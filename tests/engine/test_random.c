@@ -105,6 +105,22 @@ TEST(dropout_scales_what_it_keeps_and_its_gradient_follows) {
     check_moment(kept, 1, 1, 3);
 }
 
+/* Masks are not Philox's, so their independence is checked: along a tensor, and between two. */
+TEST(dropout_masks_are_uncorrelated) {
+    static const int lags[] = {1, 2, 3, 8, 64, 768, 65536, SAMPLES};
+    ag_tensor *ones = ag_ones(device, AG_FLOAT32, AG_DIMS(SAMPLES));
+    struct array masks[] = {download(ag_dropout(ones, 0.5, true)),
+                            download(ag_dropout(ones, 0.5, true))};
+    struct array products = zeros(SHAPE(SAMPLES));
+    for (int i = 0; i < LENGTH(lags); i++) {
+        name_case("lag %d", lags[i]);
+        for (int first = 0, second = lags[i]; first < SAMPLES; first++, second++)
+            products.values[first] = (masks[0].values[first] - 1) *
+                                     (masks[second / SAMPLES].values[second % SAMPLES] - 1);
+        check_moment(products, 1, 0, 1);
+    }
+}
+
 TEST(dropout2d_drops_whole_channels) {
     ag_tensor *output = ag_dropout2d(ag_ones(device, AG_FLOAT32, AG_DIMS(50, 40, 2, 3)), 0.5, true);
     struct array least = download(ag_amin(output, AG_DIMS(2, 3), false));
@@ -123,4 +139,5 @@ SUITE(CASE(the_reference_gives_the_published_answers),
       CASE(numbers_are_philox_of_the_seed_and_a_running_count),
       CASE(distributions_have_their_moments), CASE(a_seed_repeats_on_every_device),
       CASE(dropout_scales_what_it_keeps_and_its_gradient_follows),
-      CASE(dropout2d_drops_whole_channels), CASE(dropout_at_its_limits))
+      CASE(dropout_masks_are_uncorrelated), CASE(dropout2d_drops_whole_channels),
+      CASE(dropout_at_its_limits))

@@ -1,8 +1,9 @@
-"""Convolutions large enough for a vendor's library. Small integers make every sum exact."""
+"""Images large enough for a vendor's library, or to be rearranged. Small integers sum exactly."""
 
 import pytest
 import torch
 import torch.nn.functional as F
+from oracle import agrees, values
 
 
 def results(device, dtype, operands, memory_format, options):
@@ -25,6 +26,8 @@ def results(device, dtype, operands, memory_format, options):
         (torch.float16, (4, 3, 224, 224), (64, 3, 7, 7), torch.contiguous_format,
          {"stride": 2, "padding": 3}),
         (torch.float16, (1, 1024, 1, 1100), (1024, 1024, 1, 1), torch.contiguous_format, {}),
+        (torch.float16, (3, 40, 50, 48), (40, 1, 7, 7), torch.channels_last,
+         {"padding": 3, "groups": 40}),
     ],
 )  # fmt: skip
 def test_results_and_gradients_are_exact(dtype, images, weight, memory_format, options):
@@ -34,3 +37,9 @@ def test_results_and_gradients_are_exact(dtype, images, weight, memory_format, o
     actual = results("anygpu", dtype, operands, memory_format, options)
     for ours, theirs in zip(actual, expected, strict=True):
         assert torch.equal(ours, theirs.to(dtype))
+
+
+@pytest.mark.parametrize("pool", [F.max_pool2d, F.avg_pool2d])
+def test_pooling_with_channels_last(pool):
+    images = values(4, 24, 112, 112).contiguous(memory_format=torch.channels_last)
+    agrees(lambda x: pool(x, 3, 2, 1), images, gradients=True)

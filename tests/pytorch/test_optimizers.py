@@ -96,7 +96,11 @@ def test_a_parameter_is_updated_by_one_kernel(name, each):
         parameter.grad = torch.ones_like(parameter)
     optimizer = EVERY[name](parameters, 0.1)
     optimizer.step()
-    assert kernels_of(optimizer.step) == each * len(parameters)
+    kernels = kernels_of(optimizer.step)
+    if torch.anygpu.stats()["route"] in ("cuda", "vulkan"):  # one kernel takes many tensors
+        assert 0 < kernels <= each * len(parameters) // 5
+    else:
+        assert kernels == each * len(parameters)
 
 
 def test_a_step_gives_its_temporaries_no_memory():

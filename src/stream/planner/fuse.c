@@ -63,12 +63,13 @@ static bool runs_across(const struct alignment *alignment, const struct piece *f
     return access->kind == VIEW_MEMORY && has_runs && piece_stride(fastest, GUEST, access) > 1;
 }
 
-/* A reduction's order is fixed, so in one a large transposing map would waste most of each line of
- * the cache. Alone, it goes by patches. */
-static bool transposes_in_reduction(const struct alignment *alignment, const struct cluster *host,
-                                    const struct cluster *guest) {
+/* These go along one row at a time, so in them a large transposing map would waste most of each
+ * line of the cache. Alone, it goes by patches. */
+static bool transposes_in_rows(const struct alignment *alignment, const struct cluster *host,
+                               const struct cluster *guest) {
     enum { FEWEST_POINTS = 1 << 18 };
-    if (!host->reduction_count || domain_count(&guest->domain, AXIS_COLUMN) < FEWEST_POINTS)
+    bool by_rows = host->reduction_count || works_by_planes(&host->leader->operation);
+    if (!by_rows || domain_count(&guest->domain, AXIS_COLUMN) < FEWEST_POINTS)
         return false;
     const struct piece *fastest = NULL;
     for (const struct piece *piece = alignment->pieces;
@@ -169,7 +170,7 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     int operands = operands_after_fusion(graph, write, read);
     if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
         alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
-        (is_map(guest) ? !transposes_in_reduction(&alignment, host, guest)
+        (is_map(guest) ? !transposes_in_rows(&alignment, host, guest)
                        : keeps_reduction_order(&alignment, host, guest)) &&
         is_free_of_hazards(&alignment, host, guest) &&
         !reaches_through_another(graph, writer, reader)) {

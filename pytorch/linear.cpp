@@ -1,5 +1,5 @@
-// A linear layer as one step of autograd. PyTorch's own is up to four, of a product and its views,
-// which cost the host more than the product does.
+// A linear layer as one operator. PyTorch's own is a product among several views, each a step of
+// autograd, and those cost the host more than the product does.
 #include "install.h"
 #include "memory.h"
 
@@ -38,11 +38,13 @@ at::Tensor apply(const at::Tensor &input, const at::Tensor &weight, const at::Te
                                               bias.defined() ? rows_of(frame, bias) : nullptr));
 }
 
-// PyTorch has that one step for other devices. It comes back here, below autograd.
+// PyTorch has a step of autograd for it, meant for other devices. It comes back here, below
+// autograd. It is given what PyTorch's own would keep: a copy of a strided batch, and a view that
+// `weight.data = ...` leaves alone.
 at::Tensor apply_recorded(const at::Tensor &input, const at::Tensor &weight,
                           const OptionalTensor &bias) {
     static const c10::OperatorHandle op = *find_operator("linear");
-    torch::jit::Stack stack{input, weight, bias};
+    torch::jit::Stack stack{input.dim() > 2 ? input.contiguous() : input, weight.alias(), bias};
     op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, stack);
     return std::move(stack[0]).toTensor();
 }
@@ -55,7 +57,7 @@ at::Tensor linear(c10::DispatchKeySet keys, const at::Tensor &input, const at::T
     if (keys.has(c10::DispatchKey::AutogradFunctionality) && at::GradMode::is_enabled()) {
         if (input.requires_grad() && weight.requires_grad())
             return apply_recorded(input, weight, given_bias);
-        // The one step would keep both factors, of which only one is needed.
+        // That step would keep both factors, of which only one is needed.
         if (input.requires_grad() || weight.requires_grad() ||
             (bias->defined() && bias->requires_grad()))
             return at::native::linear(input, weight, given_bias);

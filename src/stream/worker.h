@@ -22,10 +22,10 @@ struct worker {
     alignas(CACHE_LINE) _Atomic uint64_t finished;
     alignas(CACHE_LINE) _Atomic uint64_t handed_over;
     atomic_bool stopping;
+    bool running;
+    bool polls;           /* there is a core to spare for waiting */
     uint64_t collected;   /* finished batches whose garbage has been freed */
     int64_t upload_bytes; /* of those handed over since */
-    bool running;
-    bool polls; /* there is a core to spare for waiting */
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;

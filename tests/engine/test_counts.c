@@ -43,6 +43,17 @@ TEST(a_chain_and_its_sum_write_no_temporary) {
     assert_int_equal(kernels, 8);
 }
 
+static ag_tensor *wide_sum_of_product(ag_tensor *x) {
+    return ag_sum(ag_cast(ag_matmul(x, ag_transpose(x, 0, 1)), AG_FLOAT32), AG_ALL, false);
+}
+
+TEST(a_product_is_not_stored_wider_for_its_sum) {
+    ag_tensor *x = ag_ones(device, AG_FLOAT16, AG_DIMS(1024, 8));
+    assert_ok(stream_forget_memory(device->stream));
+    assert_in_range(growth(AG_PEAK_DEVICE_BYTES, wide_sum_of_product, x), 2 * MEBIBYTE,
+                    3 * MEBIBYTE);
+}
+
 static ag_tensor *softmax(ag_tensor *x) { return ag_softmax(ag_mul(x, ag_number(0.125)), 1); }
 static ag_tensor *dense(ag_tensor *x) { return ag_relu(ag_linear(x, x, ag_select(x, 0, 0))); }
 
@@ -262,10 +273,11 @@ TEST(repeated_work_takes_its_new_arguments) {
 }
 
 SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_write_no_temporary),
-      CASE(softmax_is_one_kernel), CASE(maps_after_a_product_cost_no_kernel),
-      CASE(an_unread_product_still_runs), CASE(views_cost_nothing),
-      CASE(one_update_of_many_tensors_shares_kernels), CASE(only_a_small_transposition_joins_a_sum),
-      CASE(new_sizes_compile_nothing), CASE(new_depths_compile_only_new_tiles),
+      CASE(a_product_is_not_stored_wider_for_its_sum), CASE(softmax_is_one_kernel),
+      CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
+      CASE(views_cost_nothing), CASE(one_update_of_many_tensors_shares_kernels),
+      CASE(only_a_small_transposition_joins_a_sum), CASE(new_sizes_compile_nothing),
+      CASE(new_depths_compile_only_new_tiles),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
       CASE(old_plans_are_evicted_and_made_again))

@@ -4,12 +4,14 @@
 #include "backends/gpu/gpu.h"
 #include "routes/routes.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const struct gpu_functions *sound;
 static struct gpu_functions picky;
 static bool takes_baseline;
+static atomic_bool compiler_is_held;
 static char notices[2][MESSAGE_CAPACITY];
 static int notice_count;
 
@@ -21,6 +23,8 @@ static void keep_notice(const char *notice) {
 
 static ag_status compile_or_refuse(struct gpu *gpu, const char *source, capability_set used,
                                    struct text *log, void **program) {
+    while (compiler_is_held)
+        sched_yield();
     if (takes_baseline && !(used & ~CAN(INT64)))
         return sound->compile(gpu, source, used, log, program);
     text_append(log, "pages of complaints");
@@ -58,6 +62,21 @@ TEST(the_baseline_form_comes_second) {
     assert_logged(notices[0]);
 }
 
+/* While the first batch compiles, one plan comes to wait behind it many times. */
+TEST(a_refused_plan_may_be_waiting_twice) {
+    ag_tensor *x = TENSOR(4, 9, 2, 1, 3);
+    refuse_kernels(true);
+    compiler_is_held = true;
+    for (int i = 0; i < 1000; i++) {
+        ag_scope_begin();
+        ag_sum(i < 300 ? ag_abs(x) : ag_relu(x), AG_ALL, false);
+        assert_ok(ag_scope_end());
+    }
+    compiler_is_held = false;
+    assert_values(ag_sum(ag_relu(x), AG_ALL, false), 19);
+    assert_int_equal(statistic(AG_CPU_FALLBACKS), 0);
+}
+
 TEST(the_cpu_comes_last_and_is_counted) {
     refuse_kernels(false);
     assert_values(ag_sqrt(TENSOR(4, 9)), 2, 3);
@@ -78,5 +97,5 @@ TEST(the_cpu_can_be_forbidden) {
     assert_values(ag_exp(TENSOR(0)), 1);
 }
 
-SUITE(CASE(the_baseline_form_comes_second), CASE(the_cpu_comes_last_and_is_counted),
-      CASE(the_cpu_can_be_forbidden))
+SUITE(CASE(the_baseline_form_comes_second), CASE(a_refused_plan_may_be_waiting_twice),
+      CASE(the_cpu_comes_last_and_is_counted), CASE(the_cpu_can_be_forbidden))

@@ -124,3 +124,8 @@ def test_a_float16_mean_over_many_targets_keeps_its_gradient():
 
 def test_numbers_wrap_in_comparisons():
     agrees(lambda x: (x == -1, x < 300), torch.tensor([255, 44, 3], dtype=torch.uint8))
+
+
+def test_a_copy_of_bools_holds_only_zeros_and_ones():
+    mask = torch.tensor([0, 2, 255], dtype=torch.uint8, device=DEVICE).view(torch.bool)
+    assert mask.clone().view(torch.uint8).tolist() == [0, 1, 1]

@@ -42,7 +42,7 @@ enum { WORKSPACE_BYTES = 64 << 20, MAX_CANDIDATES = 16, MAX_NOTES = 32, OPERANDS
 struct cudnn {
     CUDNN_FUNCTIONS(DECLARE_CUDA_FUNCTION)
     pthread_mutex_t lock; /* for starting */
-    bool tried;
+    bool tried, told_of_declining;
     void *handle;
     uint64_t workspace;
     struct table plans;
@@ -264,6 +264,9 @@ static void *prepare(struct gpu *gpu, const struct group *group) {
     }
     if (convolution->users++ > 0 || IN_CONTEXT(cuda, make_plan(cuda->cudnn, convolution)))
         return convolution;
+    if (!cuda->cudnn->told_of_declining)
+        notice("cuDNN has no repeatable way to do a convolution, so a slower kernel is used");
+    cuda->cudnn->told_of_declining = true;
     discard(gpu, convolution);
     return NULL;
 }

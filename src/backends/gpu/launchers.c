@@ -138,10 +138,11 @@ static ag_status find_ways(struct gpu *gpu, struct preparation *const *preparati
         TRY(kernels_compile(gpu));
         settled = true;
         for (int i = 0; i < count; i++) {
-            if (lacks_program(preparations[i]->launcher)) {
-                settled = false;
+            const struct launcher *launcher = preparations[i]->launcher;
+            settled &= !lacks_program(launcher);
+            /* One that is listed twice may have just taken a way that is still untried. */
+            if (lacks_program(launcher) && launcher->kernel->refusal)
                 TRY(take_next_way(gpu, preparations[i]));
-            }
         }
     }
     return AG_OK;

@@ -6,11 +6,21 @@ static bool is_map(const struct cluster *cluster) {
     return cluster_primitive(cluster) == PRIMITIVE_MAP;
 }
 
+/* A reduction converts for nothing, while an anchor would have to store the wider values too. */
+static bool widens_for_reduction(const struct cluster *map) {
+    const struct node *node = map->leader;
+    const struct access *output = &node->accesses[node->access_count - 1];
+    return map->member_count == 1 && node->operation.primitive == PRIMITIVE_MAP &&
+           node->operation.function == FUNCTION_copy &&
+           dtypes[output->dtype].size > dtypes[node->accesses[0].dtype].size && output->later &&
+           output->later->node->operation.primitive == PRIMITIVE_REDUCE;
+}
+
 static bool kinds_allow(const struct cluster *host, const struct cluster *guest) {
     if (is_transfer(cluster_primitive(host)) || is_claimed(&host->leader->operation))
         return false;
     if (is_map(guest))
-        return true;
+        return !is_anchor(cluster_primitive(host)) || !widens_for_reduction(guest);
     return host->reduction_count && guest->reduction_count &&
            host->down_columns == guest->down_columns && host->leader->operation.splits == 1 &&
            guest->leader->operation.splits == 1;

@@ -188,7 +188,8 @@ static void write_map(struct writer *writer, const struct node *node) {
                 apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &arguments[i]);
     }
     int value = apply(writer, operation->function, operation->dtype, arguments);
-    bool is_exact = operation->function == FUNCTION_copy && node->accesses[0].kind != VIEW_NUMBER;
+    bool is_exact = operation->function == FUNCTION_copy && dtype_is_float(operation->dtype) &&
+                    node->accesses[0].kind != VIEW_NUMBER;
     if (functions[operation->function].result == RESULT_SAME && !is_exact)
         value = apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &value);
     assign(writer, &node->accesses[operation->input_count], value,

@@ -2,7 +2,7 @@
 #
 #   make            build into build/
 #   make mnist      train the example   [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
-#   make bench      time it beside PyTorch, if PYTHON has that; takes the same settings but SEED
+#   make bench      time it and ten models beside PyTorch, if PYTHON has that; the same but SEED
 #   make package    stage the Python package in build/python, for PYTHONPATH
 #   make test       the tests; they need no GPU, but on a Mac they use its Metal device
 #   make test-all   the slow ones too

@@ -182,18 +182,18 @@ static void write_moderate_case(struct text *text, const struct form *form, int 
 
 static void write_items(struct text *text, const struct form *form, int number) {
     const struct instruction *instruction = &form->instructions[number];
-    bool is_value = instruction->opcode != OPCODE_STORE && instruction->opcode != OPCODE_REDUCE;
-    if (is_value)
-        text_append(text, "%s v%d[TURNS][WIDTH];\n", type_names[instruction->type], number);
-    if (instruction->opcode == OPCODE_APPLY && functions[instruction->function].periodic &&
-        form->width > 1 && instruction->type == TYPE_F32)
-        write_moderate_case(text, form, number);
     if (instruction->opcode == OPCODE_REDUCE) { /* a branch would keep the turns from overlapping */
         text_append(text, "{ FOR_EACH_ITEM { %s next = ", type_names[instruction->type]);
         write_call(text, form, number, false);
         text_append(text, "; v%d = IS_INSIDE(turn) ? next : v%d; } }\n", number, number);
         return;
     }
+    bool is_value = instruction->opcode != OPCODE_STORE;
+    if (is_value)
+        text_append(text, "%s v%d[TURNS][WIDTH];\n", type_names[instruction->type], number);
+    if (instruction->opcode == OPCODE_APPLY && functions[instruction->function].periodic &&
+        form->width > 1 && instruction->type == TYPE_F32)
+        write_moderate_case(text, form, number);
     text_append(text, "{ FOR_EACH_ITEM %s", is_value ? "" : "if (EXISTS(turn)) ");
     if (instruction->opcode == OPCODE_STORE)
         write_store(text, form, instruction);

@@ -61,17 +61,6 @@ static bool slide_window(struct frame *frame, struct layout *shape,
     return true;
 }
 
-static bool library_claims(const struct record *record, const struct layout *shape) {
-    const struct operation *operation = &record->operation;
-    const struct view *left = record->operands[0], *right = record->operands[1];
-    if (!is_contraction(operation->primitive) || !view_count(left) || !view_count(right))
-        return false;
-    const struct backend *backend = stream_backend(view_stream(left));
-    struct summation summation = contraction_summation(operation, &left->layout, shape);
-    return backend->functions->claims(backend, operation, &summation, &left->layout,
-                                      &right->layout);
-}
-
 /* `second` and `extra_output` may be NULL. The result is float32, unless a vendor's library makes
  * it, and may have its channels last. */
 static const struct view *run(struct frame *frame, enum primitive primitive,

@@ -72,11 +72,7 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         frame->name,
         {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
         {left, right}};
-    const struct backend *backend = stream_backend(view_stream(left));
-    struct summation summation = {sizes[0] * sizes[1], sizes[2], shape.sizes[3], sizes[3]};
-    record.operation.claimed = backend->functions->claims(backend, &record.operation, &summation,
-                                                          &left->layout, &right->layout);
-
+    record.operation.claimed = library_claims(&record, &shape);
     bool finishes = record.operation.claimed && ending->is_last &&
                     (!ending->row || ending->row->layout.sizes[0] == shape.sizes[3]);
     if (finishes && ending->row) {

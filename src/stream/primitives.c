@@ -206,6 +206,17 @@ ag_status primitive_reduce(const char *name, enum function function, const struc
                             reduces_down_columns(&input->layout, reduced), results * terms);
 }
 
+bool library_claims(const struct record *record, const struct layout *shape) {
+    const struct operation *operation = &record->operation;
+    const struct view *left = record->operands[0], *right = record->operands[1];
+    if (!is_contraction(operation->primitive) || !view_count(left) || !view_count(right))
+        return false;
+    const struct backend *backend = stream_backend(view_stream(left));
+    struct summation summation = contraction_summation(operation, &left->layout, shape);
+    return backend->functions->claims(backend, operation, &summation, &left->layout,
+                                      &right->layout);
+}
+
 ag_status primitive_anchor(struct record *record) {
     struct operation *operation = &record->operation;
     const struct view *output = record->operands[operation->input_count];

@@ -27,4 +27,8 @@ ag_status primitive_reduce(const char *name, enum function function, const struc
 /* The record's operation needs no `splits`. */
 ag_status primitive_anchor(struct record *record);
 
+/* Whether a vendor's library is to do an anchor, whose inputs are set and whose result has `shape`.
+ */
+bool library_claims(const struct record *record, const struct layout *shape);
+
 #endif

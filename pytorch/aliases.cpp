@@ -3,6 +3,7 @@
 #include "device.h"
 #include "install.h"
 #include "memory.h"
+#include "warnings.h"
 
 #include <ATen/core/CachingHostAllocator.h>
 #include <ATen/ops/to_native.h>
@@ -68,28 +69,28 @@ class PinnedForCuda final : public at::HostAllocator {
     void reset_peak_stats() override {}
 };
 
-// On a build with a CUDA or MPS of its own, PyTorch would warn that its kernels are replaced.
-class Unheard final : public c10::WarningHandler {
-    void process(const c10::Warning &) override {}
-};
-
 } // namespace
 
 void install_aliases() {
+    // On a build with a CUDA or MPS of its own, PyTorch would warn that its kernels are replaced.
     Unheard unheard;
-    c10::WarningUtils::WarningHandlerGuard quiet(&unheard);
     at::setHostAllocator(c10::kCUDA, new PinnedForCuda, UINT8_MAX);
+    install_guard(c10::kCUDA);
+    install_guard(c10::kMPS);
     c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
-    for (c10::DispatchKey key : {c10::DispatchKey::CUDA, c10::DispatchKey::MPS}) {
-        install_guard(c10::dispatchKeyToDeviceType(key));
+    std::vector<c10::OperatorName> names = dispatcher.getAllOpNames();
+    std::erase_if(names, [&](const c10::OperatorName &name) {
+        return !chooses_backend_by_device(*dispatcher.findOp(name));
+    });
+    using Key = c10::DispatchKey;
+    for (Key key : {Key::CUDA, Key::SparseCUDA, Key::SparseCsrCUDA, Key::MPS, Key::SparseMPS,
+                    Key::SparseCsrMPS}) {
         torch::Library &library = library_for(key);
-        for (const c10::OperatorName &name : dispatcher.getAllOpNames())
-            if (chooses_backend_by_device(*dispatcher.findOp(name)))
-                library.impl(c10::toString(name).c_str(),
-                             torch::CppFunction::makeFromBoxedFunction<&call_on_our_device>());
+        for (const c10::OperatorName &name : names)
+            library.impl(c10::toString(name).c_str(),
+                         torch::CppFunction::makeFromBoxedFunction<&call_on_our_device>());
     }
-    for (c10::DispatchKey key :
-         {c10::DispatchKey::PrivateUse1, c10::DispatchKey::AutogradPrivateUse1}) {
+    for (Key key : {Key::PrivateUse1, Key::AutogradPrivateUse1}) {
         torch::Library &library = library_for(key);
         library.impl("to.device", TORCH_FN(to_device));
         library.impl("to.dtype_layout", TORCH_FN(to_options));

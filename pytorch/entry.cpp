@@ -4,6 +4,7 @@
 #include "generator.h"
 #include "install.h"
 #include "memory.h"
+#include "sparse.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
@@ -43,6 +44,7 @@ void install_device(const char *version) {
     install_hooks();
     install_guard(device_type);
     install_autocast();
+    install_sparse();
     export_default_generator();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
     for (auto install :

@@ -9,6 +9,9 @@
 namespace anygpu {
 
 void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack);
+// To the kernel for another layout.
+void fall_back_to(c10::DispatchKey cpu_key, const c10::OperatorHandle &op,
+                  torch::jit::Stack *stack);
 
 // A value to be filled in may be an element of the target: x.fill_(x[0]).
 inline bool is_read_first(const c10::Argument &argument) {

@@ -287,3 +287,13 @@ def test_wrapped_models(convert):
     result = model(x if convert is nn.DataParallel else x.cuda())
     assert result.device == OURS
     torch.testing.assert_close(result.cpu(), reference(x))
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+@pytest.mark.parametrize("name", ["cuda", "mps"])
+def test_sparse_tensors(name, layout):
+    sparse = torch.eye(3).to_sparse(layout=layout).to(name)
+    assert sparse.values().device.type == "anygpu"
+    assert sparse.to(name) is sparse
+    assert torch.equal(sparse.cpu().to_dense(), torch.eye(3))
+    assert torch.sparse_coo_tensor([[1]], [2.0], (3,), device=name).device == sparse.device

@@ -1,5 +1,6 @@
 // Cross entropy of many scores as one step of autograd. PyTorch's own stores the logarithms of all
 // the probabilities, and under autocast a float32 copy of them. This keeps two numbers a sample.
+#include "check.h"
 #include "install.h"
 #include "memory.h"
 
@@ -16,6 +17,21 @@ using torch::autograd::variable_list;
 
 // With fewer scores, the memory saved is not worth a custom function's time on the host.
 constexpr int64_t FEWEST_SCORES = 1 << 18;
+
+// Neither direction is an operator of PyTorch's, so the check is told what their arguments are.
+void check_entropy(c10::ArrayRef<c10::IValue> arguments, const at::Tensor &loss) {
+    static const c10::FunctionSchema schema = torch::schema(
+        "anygpu::fused_cross_entropy(Tensor self, Tensor target, Tensor? weight, int reduction, "
+        "int ignore_index, ScalarType dtype) -> Tensor");
+    CheckedCall(schema, arguments).finish({loss});
+}
+
+void check_entropy_gradient(c10::ArrayRef<c10::IValue> arguments, const at::Tensor &gradient) {
+    static const c10::FunctionSchema schema = torch::schema(
+        "anygpu::fused_cross_entropy_backward(Tensor grad_output, Tensor self, Tensor target, "
+        "Tensor? weight, int reduction, int ignore_index) -> Tensor");
+    CheckedCall(schema, arguments).finish({gradient});
+}
 
 // The engine's side of either direction.
 struct Entropy {
@@ -73,6 +89,9 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
         cross_entropy_state state{entropy.of(saved[3]), entropy.of(saved[4]), entropy.of(saved[5])};
         results[0] = entropy.result(engine->op_cross_entropy_gradient(
             entropy.frame, entropy.of(gradient), &entropy.operands, &state));
+        if (is_checking)
+            check_entropy_gradient({gradient, input, target, weight, reduction, ignored},
+                                   results[0]);
         return results;
     }
 };
@@ -97,6 +116,8 @@ at::Tensor cross_entropy_loss(const at::Tensor &input, const at::Tensor &target,
     at::Tensor loss = CrossEntropy::apply(input, target, weighted ? weight : std::nullopt,
                                           reduction, ignored.expect_int(), type);
     check(engine->stream_flush_if_due(open_stream()));
+    if (is_checking)
+        check_entropy({input, target, weight, reduction, ignored, type}, loss);
     return loss;
 }
 

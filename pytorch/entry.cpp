@@ -1,4 +1,5 @@
 // What Python calls, through ctypes. A function that can fail returns its message, or NULL.
+#include "check.h"
 #include "device.h"
 #include "fallback.h"
 #include "generator.h"
@@ -78,5 +79,13 @@ EXPORTED bool anygpu_is_forked_child() { return anygpu::is_forked_child(); }
 EXPORTED const char *anygpu_fallback_counts() {
     thread_local std::string lines;
     lines = anygpu::fallback_counts();
+    return lines.c_str();
+}
+
+EXPORTED void anygpu_start_checking(anygpu::LineFinder finder) { anygpu::start_checking(finder); }
+
+EXPORTED const char *anygpu_check_counts() {
+    thread_local std::string lines;
+    lines = anygpu::check_counts();
     return lines.c_str();
 }

@@ -1,5 +1,6 @@
 #include "kernel.h"
 
+#include "check.h"
 #include "fallback.h"
 
 #include <sstream>
@@ -44,6 +45,9 @@ const Kernel &Kernel::named(const std::string &overload) { return kernels.at(ove
 bool Kernel::try_on_device(torch::jit::Stack &stack) const {
     open_device();
     size_t count = op.schema().arguments().size();
+    std::optional<CheckedCall> checked;
+    if (is_checking)
+        checked.emplace(op.schema(), torch::jit::last(stack, count));
     try {
         Call call(op.schema(), torch::jit::last(stack, count), destinations, name.c_str());
         handler(call);
@@ -54,6 +58,8 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
     } catch (const Call::Refusal &) {
         return false;
     }
+    if (checked)
+        checked->finish(torch::jit::last(stack, destinations.size()));
     return true;
 }
 

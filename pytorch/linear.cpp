@@ -1,5 +1,6 @@
 // A linear layer as one operator. PyTorch's own is a product among several views, each a step of
 // autograd, and those cost the host more than the product does.
+#include "check.h"
 #include "install.h"
 #include "memory.h"
 
@@ -64,6 +65,8 @@ at::Tensor linear(c10::DispatchKeySet keys, const at::Tensor &input, const at::T
     }
     at::Tensor result = apply(input, weight, *bias);
     check(engine->stream_flush_if_due(open_stream()));
+    if (is_checking)
+        check_call("linear", {input, weight, given_bias}, {result});
     return result;
 }
 
@@ -101,6 +104,9 @@ Gradients linear_backward(const at::Tensor &input, const at::Tensor &gradient,
     Gradients gradients =
         (is_direct ? direct_gradients : composed_gradients)(input, gradient, weight, wanted);
     check(engine->stream_flush_if_due(open_stream()));
+    if (is_checking && is_direct)
+        check_call("linear_backward", {input, gradient, weight, wanted},
+                   {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});
     return gradients;
 }
 

@@ -1,5 +1,6 @@
 // Making, viewing, resizing and reading tensors. Views are PyTorch's own code, so they alias
 // exactly as on any other device.
+#include "check.h"
 #include "install.h"
 #include "memory.h"
 #include "transfer.h"
@@ -86,7 +87,13 @@ at::Tensor &set_to_nothing(at::Tensor &self) {
 
 // Not _copy_from, which PyTorch calls only after resolving a conjugate, by a copy.
 at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool) {
+    // A download cannot be checked, since it is how the check reads the device.
+    std::optional<CheckedCall> checked;
+    if (is_checking && !self.is_cpu())
+        checked.emplace(find_operator("copy_")->schema(), torch::jit::Stack{self, source, false});
     copy_tensor(self, source);
+    if (checked)
+        checked->finish({self});
     return self;
 }
 
@@ -110,6 +117,8 @@ std::optional<at::Tensor> try_dense_copy(const at::Tensor &self, c10::ScalarType
         return std::nullopt;
     check(frame.status());
     check(engine->stream_flush_if_due(queue));
+    if (is_checking)
+        check_call("_to_copy", {self, type, {}, {}, {}, false, format}, {copy});
     return copy;
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from anygpu import _native, module
+from anygpu import _check, _native, module
 from anygpu._patching import wrap
 
 OWN_GPUS = ("cuda", "mps", "xpu")
@@ -30,6 +30,8 @@ def _explain_failure_on_own_gpu(
 
 @functools.cache
 def register() -> None:
+    if _check.is_asked_for():
+        _check.start()
     torch.utils.rename_privateuse1_backend("anygpu")
     _native.install_device()
     torch._register_device_module("anygpu", module)

@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +15,10 @@ _shim = ctypes.CDLL(str(_build.shim_path()))
 
 # The values of ag_status that have an exception of their own.
 _ERRORS: dict[int, type[Exception]] = {2: torch.OutOfMemoryError, 5: IndexError}
+
+_LineFinder = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
+# What the shim may call at any time, and so must never be collected.
+_callbacks: list[object] = []
 
 
 class Statistic(enum.IntEnum):
@@ -97,3 +102,17 @@ def statistic(which: Statistic) -> int:
 def fallback_counts() -> dict[str, int]:
     lines = (_text(_shim.anygpu_fallback_counts) or "").splitlines()
     return {name: int(count) for name, count in map(str.split, lines)}
+
+
+def start_checking(find_line: Callable[[], str]) -> None:
+    def write_line(address: int, capacity: int) -> None:
+        text = find_line().encode(errors="replace")[-(capacity - 1) :] + b"\0"
+        ctypes.memmove(address, text, len(text))
+
+    _callbacks.append(_LineFinder(write_line))
+    _shim.anygpu_start_checking(_callbacks[-1])
+
+
+def check_counts(outcome: str) -> dict[str, int]:
+    lines = (_text(_shim.anygpu_check_counts) or "").splitlines()
+    return {name: int(count) for kind, name, count in map(str.split, lines) if kind == outcome}

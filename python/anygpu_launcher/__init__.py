@@ -6,13 +6,14 @@ which help and mistakes should not wait for.
 
 import argparse
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import NoReturn
 
 from anygpu_launcher import doctor, profile, program
 
-USAGE = "anygpu run [--default-device] [--profile] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+USAGE = "anygpu run [--default-device] [--check] [--profile] (SCRIPT | -m MODULE) [ARGUMENT ...]"
 DOCTOR_USAGE = "anygpu doctor [--json]"
 
 
@@ -37,6 +38,7 @@ def _parser() -> _Parser:
     run.add_argument(
         "--default-device", action="store_true", help="put new tensors on the GPU without .to()"
     )
+    run.add_argument("--check", action="store_true", help="compare each operator with the CPU")
     run.add_argument("--profile", action="store_true", help="end with the slowest kernels")
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, by its name")
     run.add_argument(
@@ -85,5 +87,7 @@ def main() -> None:
         parser.error(f"there is nothing to run; usage: {USAGE}")
     program.set_path_and_arguments(words, options.is_module)
     _check(parser, words[0], options.is_module)
+    if options.check:
+        os.environ["ANYGPU_CHECK"] = "1"  # which workers inherit
     _start(options.default_device, options.profile)
     program.run(words[0], options.is_module)

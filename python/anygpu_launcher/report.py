@@ -6,11 +6,11 @@ import os
 import sys
 from pathlib import Path
 
-from anygpu import _native, module
+from anygpu import _check, _native, module
 
 from anygpu_launcher import profile
 
-MOST_FALLBACKS_NAMED = 5
+MOST_OPERATORS_NAMED = 5
 
 
 def _say(line: str) -> None:
@@ -39,25 +39,42 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _commonest(counts: dict[str, int]) -> str:
+    names = sorted(counts, key=lambda name: -counts[name])
+    named = [f"{name} {counts[name]:,}" for name in names[:MOST_OPERATORS_NAMED]]
+    return f" ({', '.join(named)}{', ...' if len(names) > len(named) else ''})" if names else ""
+
+
 def _summary() -> str:
     stats = module.stats()
     counts = stats["cpu_fallbacks"]
-    fallbacks = _counted(sum(counts.values()), "CPU fallback")
-    if counts:
-        names = sorted(counts, key=lambda name: -counts[name])
-        named = [f"{name} {counts[name]:,}" for name in names[:MOST_FALLBACKS_NAMED]]
-        fallbacks += f" ({', '.join(named)}{', ...' if len(names) > len(named) else ''})"
+    fallbacks = _counted(sum(counts.values()), "CPU fallback") + _commonest(counts)
     peak = stats["peak_device_bytes"] / 2**20
     return f"{_counted(stats['kernels'], 'kernel')}, {fallbacks}, peak memory {peak:,.1f} MiB"
 
 
-def _end(trace: Path | None) -> None:
+def _verdict() -> str:
+    found = module.check_stats()
+    parts = [f"{_counted(sum(found['agreed'].values()), 'operator')} agreed with PyTorch's CPU"]
+    for counts, outcome in (
+        (found["disagreed"], "disagreed"),
+        (found["random"], "drew random numbers and agreed in shape and dtype"),
+        (found["uncompared"], "could not be compared"),
+    ):
+        if counts:
+            parts.append(f"{sum(counts.values()):,} {outcome}{_commonest(counts)}")
+    return "; ".join(parts)
+
+
+def _end(trace: Path | None, checks: bool) -> None:
     if _native.is_forked_child():
         return
     try:
         _say(f"anygpu: {_summary()}")
     except (IndexError, RuntimeError) as error:
         _say(f"{error} (in work that the program queued and never read)")
+    if checks:
+        _say(f"anygpu: {_verdict()}")
     if trace:
         _say(profile.table(trace))
 
@@ -68,4 +85,4 @@ def begin(trace: Path | None) -> None:
     With a `trace`, a profile follows that.
     """
     _say(f"anygpu: {_choice()}")
-    atexit.register(_end, trace)
+    atexit.register(_end, trace, _check.is_asked_for())

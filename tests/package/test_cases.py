@@ -26,3 +26,7 @@ def test_the_aliases(launch, route):
 
 def test_the_default_device(launch):
     assert_passed(launch("--default-device", *PYTEST, CASES / "default_device.py"))
+
+
+def test_the_check(launch):
+    assert_passed(launch("--check", *PYTEST, CASES / "checked.py"))

@@ -1,8 +1,10 @@
 #include "call.h"
 
+#include "encodings.h"
 #include "fallback.h"
 #include "memory.h"
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/_local_scalar_dense_native.h>
@@ -73,6 +75,66 @@ const view *Call::operand(const c10::IValue &value) {
                            scalar);
 }
 
+const view *Call::fitting(const view *number, const view *tensor) {
+    if (!number || number->kind != VIEW_NUMBER ||
+        (holds_floats(number) && !std::isfinite(number->number.real)))
+        return number;
+    double value = real_value(number);
+    if (holds_floats(tensor))
+        require(std::abs(value) <= largest_float(tensor->dtype));
+    constexpr struct {
+        ag_dtype dtype;
+        double lowest, highest;
+    } ranges[] = {{AG_UINT8, 0, UINT8_MAX},
+                  {AG_INT8, INT8_MIN, INT8_MAX},
+                  {AG_INT16, INT16_MIN, INT16_MAX},
+                  {AG_INT32, INT32_MIN, INT32_MAX}};
+    for (const auto &range : ranges)
+        require(range.dtype != tensor->dtype || (value >= range.lowest && value <= range.highest));
+    return number;
+}
+
+const view *Call::value_for(const view *target) {
+    const c10::IValue &value = (*this)["value"];
+    if (value.isTensor()) {
+        require(value.toTensor().dim() == 0);
+        if (!value.toTensor().is_cpu())
+            return engine->op_cast(state, tensor(value), target->dtype);
+    }
+    c10::Scalar scalar = value.isTensor() ? value.toTensor().item()
+                         : value.isNone() ? 0
+                                          : value.toScalar();
+    return fitting(number(target->dtype == AG_BOOL ? c10::Scalar(scalar.toBool()) : scalar),
+                   target);
+}
+
+ag_reduction Call::reduction() const {
+    std::optional<ag_reduction> known = engine_reduction((*this)["reduction"].toInt());
+    require(known.has_value());
+    return *known;
+}
+
+const view *Call::index(const char *name) {
+    const view *given = tensor(name);
+    require(given->dtype == AG_INT64 || given->dtype == AG_INT32);
+    return given;
+}
+
+complex_pair Call::parts(const c10::IValue &value, ag_dtype part) {
+    if (!value.isTensor() || (value.toTensor().is_cpu() && value.toTensor().dim() == 0)) {
+        auto given =
+            (value.isTensor() ? value.toTensor().item() : value.toScalar()).toComplexDouble();
+        return {number(given.real()), number(given.imag())};
+    }
+    const at::Tensor &given = value.toTensor();
+    require(given.device().type() == device_type && given.dim() <= MAX_RANK &&
+            is_decodable(given.scalar_type()));
+    complex_pair read = decoded(state, given);
+    inputs.push_back(read.real->storage);
+    return {engine->op_cast(state, read.real, part),
+            read.imaginary ? engine->op_cast(state, read.imaginary, part) : number(0.0)};
+}
+
 const at::Tensor *Call::destination(size_t result) const {
     return destinations[result] < 0 ? nullptr : &arguments[destinations[result]].toTensor();
 }
@@ -81,6 +143,15 @@ const view *Call::target() {
     return destinations.size() == 1 && destinations[0] == 0 && !schema.arguments()[0].is_out()
                ? tensor(arguments[0])
                : nullptr;
+}
+
+const view *Call::updated_self() {
+    const view *self = tensor("self");
+    const at::Tensor *output = destination(0);
+    bool in_place = output && output->is_same((*this)["self"].toTensor());
+    const view *updated = in_place ? self : engine->op_clone(state, self, self->dtype);
+    give(in_place ? nullptr : updated);
+    return updated;
 }
 
 void Call::check_status(ag_status status) {
@@ -108,18 +179,30 @@ void Call::give_value(c10::IValue value) {
     give(nullptr);
 }
 
+void Call::check_destination(size_t result, c10::IntArrayRef sizes, c10::ScalarType type) const {
+    const at::Tensor *output = destination(result);
+    if (!output)
+        return;
+    require(output->device().type() == device_type && output->scalar_type() == type &&
+            (output->sizes() == sizes || schema.arguments()[destinations[result]].is_out()));
+    at::assert_no_internal_overlap(*output);
+}
+
+void Call::give(complex_pair result, c10::ScalarType type) {
+    check_status(state.status());
+    std::vector<int64_t> sizes = at::infer_size(sizes_of(result.real), sizes_of(result.imaginary));
+    check_destination(0, sizes, type);
+    at::Tensor output = destination(0) ? *destination(0) : empty_tensor(sizes, type, {});
+    at::native::resize_output(output, sizes);
+    encode(state, output, result);
+    give_value(std::move(output));
+}
+
 Call::Results Call::finish() {
     check_status(state.status());
-    for (size_t i = 0; i < results.size(); i++) {
-        const at::Tensor *output = results[i] ? destination(i) : nullptr;
-        if (!output)
-            continue;
-        c10::IntArrayRef sizes = sizes_of(results[i]);
-        require(output->device().type() == device_type &&
-                output->scalar_type() == torch_dtype(results[i]->dtype) &&
-                (output->sizes() == sizes || schema.arguments()[destinations[i]].is_out()));
-        at::assert_no_internal_overlap(*output);
-    }
+    for (size_t i = 0; i < results.size(); i++)
+        if (results[i])
+            check_destination(i, sizes_of(results[i]), torch_dtype(results[i]->dtype));
 
     Results given;
     for (size_t i = 0; i < results.size(); i++) {

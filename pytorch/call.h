@@ -10,6 +10,8 @@
 
 #include <ATen/core/function_schema.h>
 
+#include <list>
+
 namespace anygpu {
 
 class Call {
@@ -47,19 +49,39 @@ class Call {
         return c10::checked_convert<int>((*this)[name].toInt(), name);
     }
 
+    double real(const char *name, double otherwise = 0) const {
+        const c10::IValue &value = (*this)[name];
+        return value.isNone() ? otherwise : value.toScalar().toDouble();
+    }
+    ag_reduction reduction() const;
+
     // A tensor on the device, or nullptr for None.
     const view *tensor(const c10::IValue &value);
     const view *tensor(const char *name) { return tensor((*this)[name]); }
+    // Of int64 or int32.
+    const view *index(const char *name);
     // Also a Scalar, or a tensor on the CPU with no dimensions.
     const view *operand(const c10::IValue &value);
     const view *number(const c10::Scalar &value);
+    // PyTorch refuses to store a number that overflows the tensor's dtype.
+    static const view *fitting(const view *number, const view *tensor);
+    // The argument "value", to be stored in `target` whatever their dtypes.
+    const view *value_for(const view *target);
+    // An operand as `part`, which is a float dtype. A real one gets the number 0 as its other part.
+    complex_pair parts(const c10::IValue &value, ag_dtype part);
+    // Keeps a tensor that the handler made for as long as its views are in use.
+    const at::Tensor &hold(at::Tensor tensor) { return held.emplace_back(std::move(tensor)); }
     layout shape(c10::IntArrayRef sizes) const;
     static ag_dtype dtype(c10::ScalarType type);
 
     // The tensor that an in-place operator writes; else nullptr.
     const view *target();
+    // "self" if that is also the destination, and else a copy of it. It is given as the result.
+    const view *updated_self();
     // The next result. nullptr is an undefined tensor, or a target that has been written already.
     void give(const view *result) { results.push_back(result); }
+    // The only result, of this complex dtype.
+    void give(complex_pair result, c10::ScalarType type);
     // The next result, where it is not a tensor on the device.
     void give_value(c10::IValue value);
     // Makes four-dimensional results channels-last if this tensor is.
@@ -71,20 +93,28 @@ class Call {
     // Throws Refusal, if at all, before it writes anything.
     Results finish();
 
+    const c10::FunctionSchema &schema;
+    const c10::ArrayRef<c10::IValue> arguments;
+
   private:
     const at::Tensor *destination(size_t result) const;
+    void check_destination(size_t result, c10::IntArrayRef sizes, c10::ScalarType type) const;
     at::Tensor new_tensor(const view *result);
 
     static inline const c10::IValue none;
 
-    const c10::FunctionSchema &schema;
-    c10::ArrayRef<c10::IValue> arguments;
     c10::ArrayRef<int> destinations;
     c10::SmallVector<const storage *, 4> inputs;
     c10::SmallVector<const view *, 3> results;
     std::vector<std::pair<size_t, c10::IValue>> values;
+    std::list<at::Tensor> held;
     c10::MemoryFormat format = c10::MemoryFormat::Contiguous;
     Frame state;
 };
+
+inline void require_one_dtype(std::initializer_list<const view *> operands) {
+    for (const view *operand : operands)
+        Call::require(!operand || operand->dtype == (*operands.begin())->dtype);
+}
 
 } // namespace anygpu

@@ -1,5 +1,6 @@
 #include "engine.h"
 
+#include <cfloat>
 #include <pthread.h>
 
 namespace anygpu {
@@ -56,6 +57,13 @@ c10::ScalarType torch_dtype(ag_dtype dtype) {
         if (ours == dtype)
             return theirs;
     return c10::ScalarType::Undefined;
+}
+
+double largest_float(ag_dtype dtype) {
+    return dtype == AG_FLOAT16    ? 65504
+           : dtype == AG_BFLOAT16 ? 0x1.fep127
+           : dtype == AG_FLOAT32  ? FLT_MAX
+                                  : DBL_MAX;
 }
 
 std::optional<ag_reduction> engine_reduction(int64_t number) {

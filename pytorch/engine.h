@@ -7,10 +7,12 @@
 extern "C" {
 #include "bridge/bridge.h"
 }
+#undef BOOLEAN
 #undef FAIL
 #undef INTEGER
 #undef OP
 #undef REAL
+#undef SHAPE
 #undef TRY
 
 namespace anygpu {
@@ -50,6 +52,13 @@ inline c10::IntArrayRef sizes_of(const view *values) {
 // Nothing, for the dtypes that the engine can only hold: complex, float8, wide unsigned.
 std::optional<ag_dtype> engine_dtype(c10::ScalarType type);
 c10::ScalarType torch_dtype(ag_dtype dtype);
+inline bool holds_floats(const view *values) {
+    return c10::isFloatingType(torch_dtype(values->dtype));
+}
+inline double real_value(const view *number) {
+    return holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
+}
+double largest_float(ag_dtype dtype);
 // From the number by which PyTorch names a loss's reduction.
 std::optional<ag_reduction> engine_reduction(int64_t number);
 

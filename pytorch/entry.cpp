@@ -49,8 +49,12 @@ void install_device(const char *version) {
     export_default_generator();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
     for (auto install :
-         {install_factories, install_tensors, install_pointwise, install_reductions, install_layers,
-          install_indexing, install_random, install_attention, install_foreach, install_composites})
+         {install_factories,   install_tensors,    install_pointwise,  install_special,
+          install_activations, install_reductions, install_sorting,    install_indexing,
+          install_sequences,   install_reordering, install_distances,  install_products,
+          install_embeddings,  install_pooling,    install_resampling, install_norms,
+          install_losses,      install_random,     install_attention,  install_optimizers,
+          install_complex,     install_foreach,    install_composites})
         install(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
 }

@@ -48,9 +48,6 @@ void install_fallback() {
     check(engine->fallbacks_check_setting()); // a bad setting fails now, not at the first fallback
     library_for(c10::DispatchKey::PrivateUse1, "_")
         .fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back>());
-    // PyTorch's kernel for it claims every device, and then refuses ours.
-    library_for(c10::DispatchKey::PrivateUse1)
-        .impl("mode.values", torch::CppFunction::makeFromBoxedFunction<&fall_back>());
 }
 
 } // namespace anygpu

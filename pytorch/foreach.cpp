@@ -102,7 +102,6 @@ void install_foreach(torch::Library &library) {
     add_for_scalars("pow_", "pow_.Scalar");
     add("zero_", "", "zero_");
     add("norm", ".Scalar", "linalg_vector_norm");
-    install_optimizers(library);
 }
 
 } // namespace anygpu

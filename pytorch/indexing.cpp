@@ -1,133 +1,205 @@
-// Operators that pick, join or count elements.
+// Operators that read or write elements by an index or a mask.
 #include "kernel.h"
 #include "transfer.h"
+
+#include <c10/core/WrapDimMinimal.h>
 
 namespace anygpu {
 namespace {
 
-const view *index_of(Call &call, const char *name) {
-    const view *index = call.tensor(name);
-    Call::require(index->dtype == AG_INT64 || index->dtype == AG_INT32);
-    return index;
-}
-
 Handler pick(decltype(op_gather) *bridge::*op) {
     return [=](Call &call) {
         int dimension = call.integer("dim");
-        call.give((engine->*op)(call, call.tensor("self"), dimension, index_of(call, "index")));
+        call.give((engine->*op)(call, call.tensor("self"), dimension, call.index("index")));
     };
 }
 
-void index_by_tensors(Call &call) {
-    const view *source = call.tensor("self"), *indices[MAX_RANK] = {};
-    std::vector<at::Tensor> uploaded;
+using Indices = std::array<const view *, MAX_RANK>;
+
+// As on other devices, they may be on the CPU.
+const view *uploaded_index(Call &call, const c10::IValue &given) {
+    bool on_cpu = given.isTensor() && given.toTensor().defined() && given.toTensor().is_cpu();
+    const view *index =
+        on_cpu ? call.tensor(call.hold(copy_to_device(given.toTensor()))) : call.tensor(given);
+    return index && index->dtype == AG_UINT8 ? engine->op_cast(call, index, AG_BOOL) : index;
+}
+
+Indices indices_into(Call &call, const view *tensor) {
+    Indices indices{};
     int dimension = 0;
     for (const c10::IValue &given : call["indices"].toListRef()) {
-        bool on_cpu = given.isTensor() && given.toTensor().defined() && given.toTensor().is_cpu();
-        const view *index =
-            on_cpu ? call.tensor(uploaded.emplace_back(copy_to_device(given.toTensor())))
-                   : call.tensor(given);
+        const view *index = uploaded_index(call, given);
         bool is_mask = index && index->dtype == AG_BOOL;
         int spanned = is_mask ? index->layout.rank : 1;
-        Call::require(spanned > 0 && dimension + spanned <= source->layout.rank);
-        Call::require(is_mask ? sizes_of(index) == sizes_of(source).slice(dimension, spanned)
+        Call::require(spanned > 0 && dimension + spanned <= tensor->layout.rank);
+        Call::require(is_mask ? sizes_of(index) == sizes_of(tensor).slice(dimension, spanned)
                               : !index || index->dtype == AG_INT64 || index->dtype == AG_INT32);
         if (is_mask)
-            engine->op_mask_indices(call, index, indices + dimension);
+            engine->op_mask_indices(call, index, &indices.at(dimension));
         else
-            indices[dimension] = index;
+            indices.at(dimension) = index;
         dimension += spanned;
     }
-    call.give(engine->op_index(call, source, indices));
+    return indices;
 }
 
-// Past this, the CPU's sorting beats comparing every pair.
-constexpr double MOST_COMPARED_PAIRS = 1 << 27;
-
-void is_in(Call &call) {
-    const view *elements = call.tensor(call[0]), *candidates = call.operand(call[1]);
-    Call::require(elements->dtype != AG_BOOL && candidates->dtype != AG_BOOL &&
-                  static_cast<double>(view_count(elements)) *
-                          static_cast<double>(view_count(candidates)) <=
-                      MOST_COMPARED_PAIRS);
-    const view *found = engine->op_is_in(call, elements, candidates);
-    if (call.flag("invert"))
-        found = engine->op_pointwise(call, FUNCTION_logical_not, &found);
-    call.give(engine->op_contiguous(call, found));
+void index_by_tensors(Call &call) {
+    const view *source = call.tensor("self");
+    call.give(engine->op_index(call, source, indices_into(call, source).data()));
 }
 
-void embedding_backward(Call &call) {
-    Call::require(!call.flag("scale_grad_by_freq"));
-    call.give(engine->op_embedding_gradient(call, call.tensor("grad_output"),
-                                            index_of(call, "indices"), call["num_weights"].toInt(),
-                                            call["padding_idx"].toInt()));
+function accumulation(Call &call) { return call.flag("accumulate") ? FUNCTION_add : FUNCTION_copy; }
+
+// x[mask] = value needs no wait for the count of true elements.
+bool try_masked_fill(Call &call, const view *target, const view *value) {
+    c10::ArrayRef<c10::IValue> indices = call["indices"].toListRef();
+    const view *mask = indices.size() == 1 && value->layout.rank == 0 && !call.flag("accumulate")
+                           ? uploaded_index(call, indices[0])
+                           : nullptr;
+    int trailing = mask ? target->layout.rank - mask->layout.rank : -1;
+    if (trailing < 0 || mask->dtype != AG_BOOL ||
+        sizes_of(mask) != sizes_of(target).slice(0, mask->layout.rank))
+        return false;
+    engine->op_pointwise_into(
+        call, target, FUNCTION_where,
+        std::array{engine->op_with_trailing(call, mask, trailing), value, target}.data());
+    return true;
+}
+
+void index_put(Call &call) {
+    const at::Tensor &given = call["values"].toTensor();
+    const view *target = call.updated_self();
+    const view *values = given.is_cpu() && given.numel() == 1
+                             ? call.tensor(call.hold(copy_to_device(given)))
+                             : call.tensor("values");
+    require_one_dtype({target, values});
+    if (!try_masked_fill(call, target, values))
+        engine->op_index_put(call, accumulation(call), target, indices_into(call, target).data(),
+                             values);
+}
+
+void take(Call &call) {
+    const view *index = call.tensor("index");
+    Call::require(index->dtype == AG_INT64);
+    call.give(engine->op_contiguous(
+        call, engine->op_index(call, engine->op_flatten(call, call.tensor("self")), &index)));
+}
+
+void put(Call &call) {
+    const view *target = call.updated_self(), *flat = engine->op_flatten(call, target);
+    const view *index = engine->op_flatten(call, call.tensor("index")),
+               *source = engine->op_flatten(call, call.tensor("source"));
+    Call::require(index->dtype == AG_INT64 && source->dtype == target->dtype &&
+                  view_count(index) == view_count(source));
+    engine->op_index_put(call, accumulation(call), flat, &index, source);
+    if (flat->storage != target->storage)
+        engine->op_copy_into(call, target, engine->op_reshape(call, flat, &target->layout));
+}
+
+// A tensor with no dimensions is scattered as a vector.
+const view *with_a_dimension(Call &call, const view *values) {
+    return values->storage && values->layout.rank == 0 ? engine->op_unsqueeze(call, values, 0)
+                                                       : values;
+}
+
+void index_fill(Call &call) {
+    const view *target = with_a_dimension(call, call.updated_self());
+    Indices indices{};
+    const view *&index = indices.at(c10::maybe_wrap_dim(call["dim"].toInt(), target->layout.rank));
+    index = call.tensor("index");
+    Call::require(index->dtype == AG_INT64 && index->layout.rank <= 1);
+    engine->op_index_put(call, FUNCTION_copy, target, indices.data(), call.value_for(target));
+}
+
+reducer named_reducer(std::string_view name) {
+    constexpr std::pair<std::string_view, reducer> reducers[] = {
+        {"sum", REDUCE_SUM},          {"add", REDUCE_SUM},   {"prod", REDUCE_PRODUCT},
+        {"multiply", REDUCE_PRODUCT}, {"mean", REDUCE_MEAN}, {"amax", REDUCE_MAXIMUM},
+        {"amin", REDUCE_MINIMUM}};
+    for (auto [known, meant] : reducers)
+        if (known == name)
+            return meant;
+    throw Call::Refusal{};
+}
+
+// `combine` applies if the operator names no reduction.
+void scatter_into_self(Call &call, function combine, const view *index, const view *values) {
+    const view *target = with_a_dimension(call, call.updated_self());
+    Call::require(!values->storage || values->dtype == target->dtype);
+    int dimension = call.integer("dim");
+    if (call["reduce"].isNone())
+        engine->op_scatter(call, combine, target, dimension, index, values);
+    else
+        engine->op_scatter_reduce(call, named_reducer(call["reduce"].toStringRef()),
+                                  call["include_self"].isNone() || call.flag("include_self"),
+                                  target, dimension, index, values);
+}
+
+Handler scatter(function combine) {
+    return [=](Call &call) {
+        if (call["index"].toTensor().numel() == 0) {
+            call.updated_self();
+            return;
+        }
+        const view *index = with_a_dimension(call, call.index("index"));
+        if (call["src"].isNone()) {
+            scatter_into_self(call, combine, index, call.value_for(call.tensor("self")));
+            return;
+        }
+        view *values = engine->frame_alias(call, with_a_dimension(call, call.tensor("src")));
+        Call::require(values->layout.rank == index->layout.rank);
+        for (int d = 0; d < index->layout.rank; d++) {
+            Call::require(index->layout.sizes[d] <= values->layout.sizes[d]);
+            values->layout.sizes[d] = index->layout.sizes[d];
+        }
+        scatter_into_self(call, combine, index, values);
+    };
+}
+
+Handler scatter_slices(function combine) {
+    return [=](Call &call) {
+        const view *values = with_a_dimension(call, call.tensor("source"));
+        const view *index = engine->op_spread_index(
+            call, call.index("index"), &with_a_dimension(call, call.tensor("self"))->layout,
+            call.integer("dim"));
+        Call::require(sizes_of(index) == sizes_of(values));
+        if (call.real("alpha", 1) != 1) {
+            c10::Scalar alpha = call["alpha"].toScalar();
+            values = engine->op_pointwise(
+                call, FUNCTION_mul,
+                std::array{values,
+                           call.number(values->dtype == AG_BOOL ? c10::Scalar(alpha.toBool())
+                                       : holds_floats(values)   ? alpha
+                                                                : alpha.toLong())}
+                    .data());
+        }
+        scatter_into_self(call, combine, index, values);
+    };
 }
 
 void masked_select(Call &call) {
     call.give(engine->op_masked_select(call, call.tensor("self"), call.tensor("mask")));
 }
 
+void masked_scatter(Call &call) {
+    const view *target = call.target(), *source = call.tensor("source");
+    require_one_dtype({target, source});
+    call.give(engine->op_masked_scatter(call, target, call.tensor("mask"), source));
+}
+
+void nonzero(Call &call) {
+    bool is_static = call["size"].isInt();
+    Call::require(!is_static || call["size"].toInt() >= 0);
+    call.give(engine->op_nonzero(call, call.tensor("self"),
+                                 is_static ? call["size"].toInt() : int64_t{ALL_THAT_ARE_TRUE},
+                                 is_static ? call["fill_value"].toInt() : 0));
+}
 Handler triangle(bool upper) {
     return [=](Call &call) {
         call.give(engine->op_contiguous(call, engine->op_triangle(call, call.tensor("self"),
                                                                   call["diagonal"].toInt(), upper,
                                                                   call.number(false))));
     };
-}
-
-ag_dtype joined_dtype(c10::ArrayRef<c10::IValue> tensors) {
-    Call::require(!tensors.empty());
-    c10::ScalarType type = tensors[0].toTensor().scalar_type();
-    for (const c10::IValue &part : tensors)
-        type = c10::promoteTypes(type, part.toTensor().scalar_type());
-    return Call::dtype(type);
-}
-
-void concatenate(Call &call) {
-    c10::ArrayRef<c10::IValue> tensors = call["tensors"].toListRef();
-    ag_dtype dtype = joined_dtype(tensors);
-    bool channels_last = true;
-    for (const c10::IValue &part : tensors)
-        channels_last &= part.toTensor().suggest_memory_format() == c10::MemoryFormat::ChannelsLast;
-    if (channels_last)
-        call.follow_format_of(tensors[0].toTensor());
-
-    std::vector<const view *> parts;
-    for (const c10::IValue &tensor : tensors) {
-        const view *part = call.tensor(tensor);
-        if (part->layout.rank != 1 ||
-            part->layout.sizes[0] != 0) // PyTorch lets this one join any shape
-            parts.push_back(engine->op_cast(call, part, dtype));
-    }
-    int dimension = call.integer("dim");
-    call.give(
-        engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
-}
-
-void stack(Call &call) {
-    int dimension = call.integer("dim");
-    std::vector<const view *> parts;
-    ag_dtype dtype = joined_dtype(call["tensors"].toListRef());
-    for (const c10::IValue &tensor : call["tensors"].toListRef())
-        parts.push_back(engine->op_unsqueeze(
-            call, engine->op_cast(call, call.tensor(tensor), dtype), dimension));
-    call.give(
-        engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
-}
-
-void arange(Call &call) {
-    c10::Scalar start = call["start"].toScalar(), end = call["end"].toScalar(),
-                step = call["step"].toScalar();
-    ag_dtype dtype = Call::dtype(call["out"].toTensor().scalar_type());
-    bool whole = start.isIntegral(false) && end.isIntegral(false) && step.isIntegral(false);
-    double steps = (end.toDouble() - start.toDouble()) / step.toDouble();
-    // Past 2^52 the count could not be trusted.
-    Call::require(dtype != AG_BOOL && (whole || c10::isFloatingType(torch_dtype(dtype))) &&
-                  steps >= 0 && steps < 0x1p52 && std::abs(start.toDouble()) < 0x1p52 &&
-                  std::abs(end.toDouble()) < 0x1p52);
-    call.give(engine->op_sequence(call, open_stream(), dtype,
-                                  static_cast<int64_t>(std::ceil(steps)), call.number(start),
-                                  call.number(step)));
 }
 
 } // namespace
@@ -138,14 +210,19 @@ void install_indexing(torch::Library &library) {
         {"gather gather.out", pick(&bridge::op_gather)},
         {"index_select index_select.out", pick(&bridge::op_index_select)},
         {"index.Tensor index.Tensor_out", index_by_tensors},
-        {"isin.Tensor_Tensor isin.Tensor_Tensor_out isin.Tensor_Scalar isin.Tensor_Scalar_out", is_in},
-        {"embedding_dense_backward", embedding_backward},
+        {"take take.out", take},
+        {"_index_put_impl_", index_put},
+        {"put_", put},
+        {"index_fill_.int_Scalar index_fill_.int_Tensor", index_fill},
+        {"scatter.src_out scatter.value_out", scatter(FUNCTION_copy)},
+        {"scatter_add.out scatter.reduce_out scatter.value_reduce_out scatter_reduce.two_out", scatter(FUNCTION_add)},
+        {"index_copy.out", scatter_slices(FUNCTION_copy)},
+        {"index_add.out index_reduce.out", scatter_slices(FUNCTION_add)},
         {"masked_select masked_select.out", masked_select},
+        {"masked_scatter_", masked_scatter},
+        {"nonzero nonzero.out nonzero_static nonzero_static.out", nonzero},
         {"tril tril_ tril.out", triangle(false)},
         {"triu triu_ triu.out", triangle(true)},
-        {"cat cat.out", concatenate},
-        {"stack", stack},
-        {"arange.start_out", arange},
     });
     // clang-format on
 }

@@ -23,14 +23,24 @@ inline std::optional<c10::OperatorHandle> find_operator(const std::string &name)
 void install_tensors(torch::Library &library);
 void install_factories(torch::Library &library);
 void install_pointwise(torch::Library &library);
+void install_special(torch::Library &library);
+void install_activations(torch::Library &library);
 void install_reductions(torch::Library &library);
-void install_layers(torch::Library &library);
-void install_norms(torch::Library &library);
-void install_resampling(torch::Library &library);
-void install_optimizers(torch::Library &library);
+void install_sorting(torch::Library &library);
 void install_indexing(torch::Library &library);
+void install_sequences(torch::Library &library);
+void install_reordering(torch::Library &library);
+void install_distances(torch::Library &library);
+void install_products(torch::Library &library);
+void install_embeddings(torch::Library &library);
+void install_pooling(torch::Library &library);
+void install_resampling(torch::Library &library);
+void install_norms(torch::Library &library);
+void install_losses(torch::Library &library);
 void install_random(torch::Library &library);
 void install_attention(torch::Library &library);
+void install_optimizers(torch::Library &library);
+void install_complex(torch::Library &library); // after the operators that it extends
 void install_foreach(torch::Library &library); // after the operators that it loops over
 void install_linear(torch::Library &library);
 void install_cross_entropy(torch::Library &library);

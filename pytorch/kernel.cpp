@@ -11,6 +11,16 @@ namespace {
 
 auto &kernels = *new std::unordered_map<std::string, Kernel>;
 
+bool has_complex_operand(c10::ArrayRef<c10::IValue> arguments) {
+    for (const c10::IValue &argument : arguments)
+        if (argument.isTensor() ? argument.toTensor().is_complex()
+            : argument.isTensorList()
+                ? !argument.toListRef().empty() && argument.toListRef()[0].toTensor().is_complex()
+                : argument.isComplexDouble())
+            return true;
+    return false;
+}
+
 class Dispatched final : public c10::OperatorKernel {
   public:
     explicit Dispatched(const Kernel &serving) : kernel(serving) {}
@@ -42,6 +52,10 @@ Kernel::Kernel(c10::OperatorHandle served, Handler serving)
 
 const Kernel &Kernel::named(const std::string &overload) { return kernels.at(overload); }
 
+const Kernel &Kernel::named(const c10::FunctionSchema &schema) {
+    return named(c10::toString(schema.operator_name()).substr(strlen("aten::")));
+}
+
 bool Kernel::try_on_device(torch::jit::Stack &stack) const {
     open_device();
     size_t count = op.schema().arguments().size();
@@ -50,7 +64,7 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
         checked.emplace(op.schema(), torch::jit::last(stack, count));
     try {
         Call call(op.schema(), torch::jit::last(stack, count), destinations, name.c_str());
-        handler(call);
+        (complex_handler && has_complex_operand(call.arguments) ? complex_handler : handler)(call);
         Call::Results results = call.finish();
         torch::jit::drop(stack, count);
         for (c10::IValue &result : results)
@@ -74,6 +88,19 @@ void install_rows(torch::Library &library, std::initializer_list<Row> rows) {
                                                std::make_unique<Dispatched>(kernel)));
         }
     }
+}
+
+void add_complex_rows(std::initializer_list<Row> rows) {
+    std::unordered_map<std::string, const Handler *> handlers;
+    for (const Row &row : rows) {
+        std::istringstream names(row.overloads);
+        for (std::string name; names >> name;)
+            handlers[name] = handlers[name + "_"] = &row.handler;
+    }
+    for (auto &[overload, kernel] : kernels)
+        if (auto found = handlers.find(overload.substr(0, overload.find('.')));
+            found != handlers.end())
+            kernel.complex_handler = *found->second;
 }
 
 } // namespace anygpu

@@ -15,6 +15,10 @@ struct Row {
 
 void install_rows(torch::Library &library, std::initializer_list<Row> rows);
 
+// Gives operators that have rows a second handler, for calls with a complex argument. A name stands
+// for all of its overloads, those in place too.
+void add_complex_rows(std::initializer_list<Row> rows);
+
 // One overload's handler, with what it needs of the schema.
 class Kernel {
   public:
@@ -22,11 +26,13 @@ class Kernel {
 
     // The kernel of an overload that a row has named.
     static const Kernel &named(const std::string &overload);
+    static const Kernel &named(const c10::FunctionSchema &schema);
 
     // Replaces the arguments with the results, or leaves them and returns false. It never flushes.
     bool try_on_device(torch::jit::Stack &stack) const;
 
     const c10::OperatorHandle op;
+    Handler complex_handler;
 
   private:
     Handler handler;

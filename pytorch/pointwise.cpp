@@ -1,39 +1,11 @@
-#include "kernel.h"
+// Arithmetic, comparisons and fills.
+#include "pointwise.h"
 
-#include <cfloat>
+#include "transfer.h"
+
+#include <ATen/ops/scalar_tensor.h>
 
 namespace anygpu {
-namespace {
-
-using Operands = std::array<const view *, MAX_INPUTS>;
-
-// What PyTorch's operator takes, where that is less than the engine's function does.
-enum Takes { ANYTHING, NUMBERS, FLOATS };
-
-bool holds_floats(const view *operand) { return c10::isFloatingType(torch_dtype(operand->dtype)); }
-
-double real_value(const view *number) {
-    return holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
-}
-
-// PyTorch refuses to store a number that overflows the tensor's dtype.
-const view *fitting(const view *number, const view *tensor) {
-    if (!number || number->kind != VIEW_NUMBER ||
-        (holds_floats(number) && !std::isfinite(number->number.real)))
-        return number;
-    double value = real_value(number);
-    constexpr struct {
-        ag_dtype dtype;
-        double lowest, highest;
-    } ranges[] = {{AG_UINT8, 0, UINT8_MAX},         {AG_INT8, INT8_MIN, INT8_MAX},
-                  {AG_INT16, INT16_MIN, INT16_MAX}, {AG_INT32, INT32_MIN, INT32_MAX},
-                  {AG_FLOAT16, -65504, 65504},      {AG_BFLOAT16, -0x1.fep127, 0x1.fep127},
-                  {AG_FLOAT32, -FLT_MAX, FLT_MAX}};
-    for (const auto &range : ranges)
-        Call::require(range.dtype != tensor->dtype ||
-                      (value >= range.lowest && value <= range.highest));
-    return number;
-}
 
 void give_pointwise(Call &call, function function, const Operands &operands) {
     if (const view *target = call.target()) {
@@ -50,8 +22,7 @@ void give_pointwise(Call &call, function function, const Operands &operands) {
     call.give(result);
 }
 
-// The function of the operator's first `arity` arguments.
-Handler map(function function, int arity, Takes takes = ANYTHING) {
+Handler map(function function, int arity, Takes takes) {
     return [=](Call &call) {
         Operands operands{};
         for (int i = 0; i < arity; i++) {
@@ -63,6 +34,16 @@ Handler map(function function, int arity, Takes takes = ANYTHING) {
     };
 }
 
+function power_function(double exponent) {
+    return exponent == 0.5    ? FUNCTION_sqrt
+           : exponent == -0.5 ? FUNCTION_rsqrt
+           : exponent == 2    ? FUNCTION_square
+           : exponent == 3    ? FUNCTION_cube
+                              : FUNCTION_pow;
+}
+
+namespace {
+
 void add_with_alpha(Call &call, bool subtracts, int first, int second) {
     const view *left = call.operand(call[first]), *right = call.operand(call[second]);
     c10::Scalar alpha = call[2].toScalar();
@@ -72,7 +53,7 @@ void add_with_alpha(Call &call, bool subtracts, int first, int second) {
     }
     Call::require(left->dtype != AG_BOOL && right->dtype != AG_BOOL && !alpha.isBoolean() &&
                   (alpha.isIntegral(false) || holds_floats(left) || holds_floats(right)));
-    fitting(call.number(alpha), left);
+    Call::fitting(call.number(alpha), left);
     give_pointwise(call, FUNCTION_add_scaled,
                    {left, right, call.number(subtracts ? -alpha : alpha)});
 }
@@ -86,48 +67,21 @@ Handler add_combined(function function) {
     };
 }
 
-// PyTorch takes some exponents for roots, which differ from powers at -0 and at -infinity, and some
-// for products, which are cheaper.
-function power_function(const view *base, const view *exponent) {
-    if (exponent->kind != VIEW_NUMBER)
-        return FUNCTION_pow;
-    double value = real_value(exponent);
-    if (std::abs(value) == 0.5)
-        return value > 0 ? FUNCTION_sqrt : FUNCTION_rsqrt;
-    if (!holds_floats(base))
-        return FUNCTION_pow;
-    return value == 2 ? FUNCTION_square : value == 3 ? FUNCTION_cube : FUNCTION_pow;
-}
-
 void power(Call &call) {
     const view *base = call.operand(call[0]), *exponent = call.operand(call[1]);
     Call::require(base->dtype != AG_BOOL && exponent->dtype != AG_BOOL);
     if (exponent->kind == VIEW_NUMBER && !holds_floats(exponent) && !holds_floats(base))
         Call::require(exponent->number.integer >= 0);
-    give_pointwise(call, power_function(base, exponent), {base, exponent});
-}
-
-bool is_approximate(Call &call) {
-    std::string_view approximation = call["approximate"].toStringRef();
-    Call::require(approximation == "none" || approximation == "tanh");
-    return approximation == "tanh";
-}
-
-void gelu(Call &call) {
-    call.give(engine->op_gelu(call, call.tensor("self"), is_approximate(call)));
-}
-
-void gelu_backward(Call &call) {
-    const view *gradient = call.tensor("grad_output"), *input = call.tensor("self");
-    Call::require(gradient->dtype == input->dtype);
-    call.give(engine->op_gelu_gradient(call, gradient, input, is_approximate(call)));
+    bool has_shortcuts = exponent->kind == VIEW_NUMBER && holds_floats(base);
+    give_pointwise(call, has_shortcuts ? power_function(real_value(exponent)) : FUNCTION_pow,
+                   {base, exponent});
 }
 
 void clamp(Call &call) {
     const view *input = call.tensor(call[0]);
-    const view *low = fitting(call.operand(call["min"]), input),
-               *high = fitting(call.operand(call["max"]), input);
-    Call::require((low || high) && input->dtype != AG_BOOL);
+    const view *low = Call::fitting(call.operand(call["min"]), input),
+               *high = Call::fitting(call.operand(call["max"]), input);
+    Call::require((low || high) && (input->dtype != AG_BOOL || !low || !high));
     give_pointwise(call,
                    !low    ? FUNCTION_minimum
                    : !high ? FUNCTION_maximum
@@ -141,30 +95,91 @@ void lerp(Call &call) {
     give_pointwise(call, FUNCTION_lerp, operands);
 }
 
-// A value to be stored in `target`, whatever their dtypes.
-const view *value_for(Call &call, const view *target) {
-    const c10::IValue &value = call["value"];
-    if (value.isTensor()) {
-        Call::require(value.toTensor().dim() == 0);
-        if (!value.toTensor().is_cpu())
-            return engine->op_cast(call, call.tensor(value), target->dtype);
-    }
-    c10::Scalar scalar = value.isTensor() ? value.toTensor().item()
-                         : value.isNone() ? 0
-                                          : value.toScalar();
-    return fitting(call.number(target->dtype == AG_BOOL ? c10::Scalar(scalar.toBool()) : scalar),
-                   target);
-}
-
 void fill(Call &call) {
+    const at::Tensor &self = call["self"].toTensor();
+    if (!engine_dtype(self.scalar_type())) { // the CPU makes one element of it
+        const c10::IValue &value = call["value"];
+        Call::require(!value.isTensor() || value.toTensor().dim() == 0);
+        at::Tensor element = value.isTensor()
+                                 ? value.toTensor()
+                                 : at::scalar_tensor(value.isNone() ? 0 : value.toScalar(),
+                                                     self.options().device(c10::kCPU));
+        copy_tensor(self, element.is_cpu() ? copy_to_device(element) : element.clone());
+        call.give(nullptr);
+        return;
+    }
     const view *target = call.target();
-    engine->op_copy_into(call, target, value_for(call, target));
+    engine->op_copy_into(call, target, call.value_for(target));
     call.give(nullptr);
 }
 
 void masked_fill(Call &call) {
     const view *target = call.target();
-    give_pointwise(call, FUNCTION_where, {call.tensor("mask"), value_for(call, target), target});
+    give_pointwise(call, FUNCTION_where, {call.tensor("mask"), call.value_for(target), target});
+}
+
+void give_division(Call &call, division kind) {
+    const view *dividend = call.operand(call[0]), *divisor = call.operand(call[1]);
+    if (!holds_floats(dividend) && !holds_floats(divisor)) {
+        Call::fitting(dividend, divisor);
+        Call::fitting(divisor, dividend);
+    }
+    call.give(engine->op_divide(call, kind, dividend, divisor));
+}
+
+Handler divide(division kind) {
+    return [=](Call &call) { give_division(call, kind); };
+}
+
+void divide_and_round(Call &call) {
+    if (call["rounding_mode"].isNone()) {
+        map(FUNCTION_div, 2)(call);
+        return;
+    }
+    std::string_view mode = call["rounding_mode"].toStringRef();
+    Call::require(mode == "trunc" || mode == "floor");
+    give_division(call, mode == "trunc" ? TRUNCATED_QUOTIENT : FLOORED_QUOTIENT);
+}
+
+void round_to_places(Call &call) {
+    call.give(engine->op_round_to_places(call, call.tensor("self"), call.integer("decimals")));
+}
+
+void next_after(Call &call) {
+    call.give(engine->op_next_after(call, call.tensor("self"), call.operand(call["other"])));
+}
+
+void split_exponent(Call &call) {
+    const view *input = call.tensor("self");
+    Call::require(holds_floats(input));
+    call.give(engine->op_pointwise(call, FUNCTION_binary_fraction, &input));
+    call.give(engine->op_pointwise(call, FUNCTION_binary_exponent, &input));
+}
+
+void replace_non_finite(Call &call) {
+    const view *input = call.tensor("self");
+    double largest = largest_float(input->dtype);
+    const double replacements[] = {call.real("nan"), call.real("posinf", largest),
+                                   call.real("neginf", -largest)};
+    call.give(engine->op_replace_non_finite(call, input, replacements));
+}
+
+void equal(Call &call) {
+    Operands operands{call.tensor("self"), call.tensor("other")};
+    bool all_equal = sizes_of(operands[0]) == sizes_of(operands[1]);
+    if (all_equal)
+        engine->op_to_host(
+            call, &all_equal,
+            engine->op_reduce(call, REDUCE_ALL,
+                              engine->op_pointwise(call, FUNCTION_eq, operands.data()),
+                              EVERY_DIMENSION));
+    call.give_value(all_equal);
+}
+
+void cross(Call &call) {
+    const view *first = call.tensor("self"), *second = call.tensor("other");
+    require_one_dtype({first, second});
+    call.give(engine->op_cross(call, first, second, call.integer("dim")));
 }
 
 } // namespace
@@ -178,10 +193,10 @@ void install_pointwise(torch::Library &library) {
 #define ARITHMETIC(name) #name ".Tensor " #name "_.Tensor " #name ".out " #name ".Scalar " #name "_.Scalar"
 #define BITWISE(name) {#name ".Tensor " #name "_.Tensor " #name ".Tensor_out", map(FUNCTION_##name, 2)}
     install_rows(library, {
-        UNARY(abs, NUMBERS), UNARY(neg), UNARY(sign), UNARY(relu, NUMBERS),
+        UNARY(abs, NUMBERS), UNARY(neg), UNARY(sign),
         UNARY(floor, NUMBERS), UNARY(ceil, NUMBERS), UNARY(round, NUMBERS),
         UNARY(reciprocal), UNARY(sqrt), UNARY(rsqrt), UNARY(exp), UNARY(log), UNARY(log1p),
-        UNARY(sin), UNARY(cos), UNARY(tanh), UNARY(sigmoid), UNARY(silu, FLOATS),
+        UNARY(sin), UNARY(cos), UNARY(tanh), UNARY(sigmoid),
         UNARY(expm1), UNARY(erf), UNARY(logical_not), UNARY(bitwise_not),
         {"sgn sgn_ sgn.out", map(FUNCTION_sign, 1)},
         {"isnan", map(FUNCTION_isnan, 1)},
@@ -206,18 +221,37 @@ void install_pointwise(torch::Library &library) {
         {"clamp clamp_ clamp.out clamp.Tensor clamp_.Tensor clamp.Tensor_out", clamp},
         {"clamp_min clamp_min_ clamp_min.out clamp_max clamp_max_ clamp_max.out", clamp},
         {"clamp_min.Tensor clamp_min_.Tensor clamp_max.Tensor clamp_max_.Tensor", clamp},
-        {"gelu gelu_ gelu.out", gelu},
+        {"clamp_min.Tensor_out clamp_max.Tensor_out", clamp},
         {"lerp.Scalar lerp_.Scalar lerp.Scalar_out lerp.Tensor lerp_.Tensor lerp.Tensor_out", lerp},
         {"addcmul addcmul_ addcmul.out", add_combined(FUNCTION_mul)},
         {"addcdiv addcdiv_ addcdiv.out", add_combined(FUNCTION_div)},
         {"fill_.Scalar fill_.Tensor zero_", fill},
         {"masked_fill_.Scalar masked_fill_.Tensor", masked_fill},
+        {"trunc.out", map(FUNCTION_trunc, 1, NUMBERS)},
+        {"frac.out", map(FUNCTION_frac, 1, FLOATS)},
+        {"round.decimals_out", round_to_places},
+        {"signbit.out", map(FUNCTION_signbit, 1)},
+        {"copysign.out", map(FUNCTION_copysign, 2)},
+        {"nextafter.out", next_after},
+        {"frexp.Tensor_out", split_exponent},
+        {"nan_to_num.out", replace_non_finite},
+        {"fmax.out", map(FUNCTION_fmax, 2)},
+        {"fmin.out", map(FUNCTION_fmin, 2)},
+        {"heaviside.out", map(FUNCTION_heaviside, 2)},
+        {"logical_xor.out", map(FUNCTION_logical_xor, 2)},
+        {"equal", equal},
+        {"linalg_cross.out", cross},
 
-        {"threshold_backward threshold_backward.grad_input", map(FUNCTION_threshold_gradient, 3, FLOATS)},
-        {"sigmoid_backward sigmoid_backward.grad_input", map(FUNCTION_sigmoid_gradient, 2, FLOATS)},
-        {"tanh_backward tanh_backward.grad_input", map(FUNCTION_tanh_gradient, 2, FLOATS)},
-        {"gelu_backward gelu_backward.grad_input", gelu_backward},
-        {"silu_backward.grad_input", map(FUNCTION_silu_gradient, 2, FLOATS)},
+        {"div.out_mode", divide_and_round},
+        {"floor_divide floor_divide_.Tensor floor_divide.out", divide(FLOORED_QUOTIENT)},
+        {"fmod.Tensor_out", divide(TRUNCATED_REMAINDER)},
+        {"remainder.Tensor_out remainder.Scalar_Tensor", divide(FLOORED_REMAINDER)},
+        {"gcd.out", map(FUNCTION_gcd, 2, NUMBERS)},
+        {"lcm.out", map(FUNCTION_lcm, 2, NUMBERS)},
+        {"bitwise_left_shift.Tensor_out __lshift__.Scalar __lshift__.Tensor", map(FUNCTION_shift_left, 2)},
+        {"bitwise_right_shift.Tensor_out __rshift__.Scalar __rshift__.Tensor", map(FUNCTION_shift_right, 2)},
+        {"__ilshift__.Scalar __ilshift__.Tensor", map(FUNCTION_shift_left, 2)},
+        {"__irshift__.Scalar __irshift__.Tensor", map(FUNCTION_shift_right, 2)},
     });
     // clang-format on
 }

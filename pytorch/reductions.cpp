@@ -43,11 +43,11 @@ Handler reduce(reducer reducer) {
     };
 }
 
-Handler extreme_and_position(reducer extreme, reducer position) {
+Handler both(reducer first, reducer second) {
     return [=](Call &call) {
         Reduction reduction(call);
-        reduction.give(reduction.by(extreme));
-        reduction.give(reduction.by(position));
+        reduction.give(reduction.by(first));
+        reduction.give(reduction.by(second));
     };
 }
 
@@ -56,8 +56,7 @@ enum Spread { VARIANCE, DEVIATION };
 Handler spread(Spread kind, bool with_mean) {
     return [=](Call &call) {
         Reduction reduction(call);
-        double correction =
-            call["correction"].isNone() ? 1 : call["correction"].toScalar().toDouble();
+        double correction = call.real("correction", 1);
         const view *mean = nullptr,
                    *result = engine->op_variance(call, reduction.input, reduction.dimensions,
                                                  correction, &mean);
@@ -69,19 +68,61 @@ Handler spread(Spread kind, bool with_mean) {
     };
 }
 
-void cumulative_sum(Call &call) {
-    const at::Tensor &self = call["self"].toTensor();
-    bool keeps_dtype = self.is_floating_point() || call.target();
-    c10::ScalarType type = call["dtype"].toOptional<c10::ScalarType>().value_or(
-        keeps_dtype ? self.scalar_type() : c10::kLong);
-    Call::require(type != c10::kBool);
-    const view *terms = engine->op_cast(call, call.tensor("self"), Call::dtype(type));
-    call.give(engine->op_cumulative_sum(call, terms, call.integer("dim")));
+Handler scan(function function) {
+    return [=](Call &call) {
+        const at::Tensor &self = call["self"].toTensor();
+        bool keeps_dtype = self.is_floating_point() || call.target();
+        c10::ScalarType type = call["dtype"].toOptional<c10::ScalarType>().value_or(
+            call["out"].isTensor() ? call["out"].toTensor().scalar_type()
+            : keeps_dtype          ? self.scalar_type()
+                                   : c10::kLong);
+        Call::require(type != c10::kBool &&
+                      (function != FUNCTION_logaddexp || self.is_floating_point()));
+        const view *terms = engine->op_cast(call, call.tensor("self"), Call::dtype(type));
+        call.give(engine->op_scan(call, function, terms, call.integer("dim")));
+    };
+}
+
+Handler running_extreme(function function) {
+    return [=](Call &call) {
+        const view *input = call.tensor("self"), *extremes = call.tensor("values");
+        int dimension = call.integer("dim");
+        engine->op_copy_into(call, extremes, engine->op_scan(call, function, input, dimension));
+        engine->op_copy_into(call, call.tensor("indices"),
+                             engine->op_scan_positions(call, input, extremes, dimension));
+    };
+}
+
+void sum_of_numbers(Call &call) {
+    Reduction reduction(call);
+    const view *input = call.tensor("self");
+    const view *sums = engine->op_sum_of_numbers(
+        call, holds_floats(reduction.input) ? reduction.input : input, reduction.dimensions);
+    reduction.give(call["dtype"].isNone() ? sums
+                                          : engine->op_cast(call, sums, reduction.input->dtype));
+}
+
+void count_nonzero(Call &call) {
+    Reduction reduction(call);
+    reduction.input = engine->op_cast(call, reduction.input, AG_BOOL);
+    reduction.give(reduction.by(REDUCE_SUM));
+}
+
+void trace(Call &call) {
+    view *diagonal = engine->frame_alias(call, call.tensor("self"));
+    layout &line = diagonal->layout;
+    Call::require(line.rank == 2);
+    line = {1,
+            line.offset,
+            {std::min(line.sizes[0], line.sizes[1])},
+            {line.strides[0] + line.strides[1]}};
+    call.give(engine->op_squeeze(
+        call, engine->op_reduce(call, REDUCE_SUM, diagonal, EVERY_DIMENSION), 0));
 }
 
 void norm(Call &call) {
     Reduction reduction(call);
-    double order = call["ord"].toScalar().toDouble();
+    double order = call.real("ord", call.real("p", 2));
     c10::ScalarType own = call["self"].toTensor().scalar_type(),
                     asked = torch_dtype(reduction.input->dtype);
     Call::require(c10::isFloatingType(own) && c10::promoteTypes(own, asked) == asked &&
@@ -118,20 +159,28 @@ void install_reductions(torch::Library &library) {
         {"sum sum.dim_IntList sum.IntList_out", reduce(REDUCE_SUM)},
         {"prod prod.dim_int prod.int_out", reduce(REDUCE_PRODUCT)},
         {"mean mean.dim mean.out", reduce(REDUCE_MEAN)},
-        {"var.correction", spread(VARIANCE, false)},
+        {"var.correction var.correction_out", spread(VARIANCE, false)},
         {"var_mean.correction", spread(VARIANCE, true)},
-        {"std.correction", spread(DEVIATION, false)},
+        {"std.correction std.correction_out", spread(DEVIATION, false)},
         {"std_mean.correction", spread(DEVIATION, true)},
-        {"cumsum cumsum_ cumsum.out", cumulative_sum},
-        {"max amax amax.out", reduce(REDUCE_MAXIMUM)},
-        {"min amin amin.out", reduce(REDUCE_MINIMUM)},
+        {"nansum nansum.out", sum_of_numbers},
+        {"count_nonzero.dim_IntList", count_nonzero},
+        {"trace", trace},
+        {"cumsum cumsum_ cumsum.out", scan(FUNCTION_add)},
+        {"cumprod.out", scan(FUNCTION_mul)},
+        {"_logcumsumexp _logcumsumexp.out", scan(FUNCTION_logaddexp)},
+        {"_cummax_helper", running_extreme(FUNCTION_maximum)},
+        {"_cummin_helper", running_extreme(FUNCTION_minimum)},
+        {"aminmax.out", both(REDUCE_MINIMUM, REDUCE_MAXIMUM)},
+        {"max max.unary_out amax amax.out", reduce(REDUCE_MAXIMUM)},
+        {"min min.unary_out amin amin.out", reduce(REDUCE_MINIMUM)},
         {"argmax argmax.out", reduce(REDUCE_ARGMAX)},
         {"argmin argmin.out", reduce(REDUCE_ARGMIN)},
-        {"max.dim max.dim_max", extreme_and_position(REDUCE_MAXIMUM, REDUCE_ARGMAX)},
-        {"min.dim min.dim_min", extreme_and_position(REDUCE_MINIMUM, REDUCE_ARGMIN)},
+        {"max.dim max.dim_max", both(REDUCE_MAXIMUM, REDUCE_ARGMAX)},
+        {"min.dim min.dim_min", both(REDUCE_MINIMUM, REDUCE_ARGMIN)},
         {"any any.all_out any.dim any.out", reduce(REDUCE_ANY)},
         {"all all.all_out all.dim all.out", reduce(REDUCE_ALL)},
-        {"linalg_vector_norm linalg_vector_norm.out", norm},
+        {"linalg_vector_norm linalg_vector_norm.out norm.out norm.dtype_out", norm},
         {"_softmax _softmax.out", softmax(false)},
         {"_log_softmax _log_softmax.out", softmax(true)},
         {"_softmax_backward_data _softmax_backward_data.out", softmax_backward(false)},

@@ -1,75 +1,77 @@
-// Nearest-neighbour resizing and adaptive average pooling.
+// Resizing, and sampling on a grid.
 #include "kernel.h"
 
 namespace anygpu {
 namespace {
 
-layout resized_shape(Call &call, const view *input, int axes) {
-    c10::DimVector sizes = call["output_size"].toDimVector();
-    Call::require(input->layout.rank == FIRST_RESAMPLED + axes &&
-                  static_cast<int>(sizes.size()) == axes);
-    layout shape = input->layout;
-    std::copy(sizes.begin(), sizes.end(), shape.sizes + FIRST_RESAMPLED);
-    return shape;
-}
-
-// The scales are the last arguments.
-std::array<double, 3> factors_of(Call &call, int axes, int first) {
-    std::array<double, 3> factors{};
-    for (int axis = 0; axis < axes; axis++)
-        factors[axis] = call[first + axis].toOptional<double>().value_or(0);
-    return factors;
-}
-
-Handler nearest(int axes) {
+// A backward operator has its input's size as one more argument. The scales are the last ones.
+Handler resample(int axes, interpolation kind, bool antialiases = false) {
     return [=](Call &call) {
-        const at::Tensor &self = call["self"].toTensor();
-        const view *input = call.tensor("self");
-        layout shape = resized_shape(call, input, axes);
-        Call::require((self.is_floating_point() || input->dtype == AG_UINT8) && self.size(1) > 0);
-        call.follow_format_of(self);
-        call.give(engine->op_resize_nearest(call, input, &shape, factors_of(call, axes, 2).data()));
+        bool is_backward = !call["input_size"].isNone();
+        const view *given = call.tensor(call[0]);
+        c10::DimVector sizes = call["output_size"].toDimVector();
+        Call::require(given->layout.rank == FIRST_RESAMPLED + axes &&
+                      static_cast<int>(sizes.size()) == axes && given->layout.sizes[1] > 0 &&
+                      (holds_floats(given) || given->dtype == AG_UINT8));
+        layout output = given->layout;
+        std::copy(sizes.begin(), sizes.end(), output.sizes + FIRST_RESAMPLED);
+        resizing settings{kind, call.flag("align_corners"), antialiases};
+        for (int axis = 0, first = 2 + is_backward + (kind >= LINEAR); axis < axes; axis++)
+            settings.factors[axis] = call[first + axis].toOptional<double>().value_or(0);
+
+        call.follow_format_of(call[0].toTensor());
+        layout input = is_backward ? call.shape(call["input_size"].toDimVector()) : given->layout;
+        Call::require(!is_backward || sizes_of(given).slice(FIRST_RESAMPLED).equals(sizes));
+        call.give(engine->op_contiguous(
+            call, is_backward ? engine->op_resize_gradient(call, given, &input, &settings)
+                              : engine->op_resize(call, given, &output, &settings)));
     };
 }
 
-Handler nearest_backward(int axes) {
+Handler sample_grid(int axes) {
     return [=](Call &call) {
-        const view *gradient = call.tensor("grad_output");
-        layout output = resized_shape(call, gradient, axes),
-               input = call.shape(call["input_size"].toDimVector());
-        Call::require(sizes_of(gradient).equals({output.sizes, output.sizes + output.rank}));
-        call.follow_format_of(call["grad_output"].toTensor());
-        call.give(engine->op_resize_nearest_gradient(call, gradient, &input,
-                                                     factors_of(call, axes, 3).data()));
+        constexpr interpolation by_mode[] = {LINEAR, NEAREST, CUBIC};
+        const view *input = call.tensor("input"), *grid = call.tensor("grid"),
+                   *gradient = call.tensor("grad_output");
+        int mode = call.integer("interpolation_mode"), beyond = call.integer("padding_mode");
+        require_one_dtype({input, grid, gradient});
+        Call::require(input->layout.rank == FIRST_RESAMPLED + axes && mode >= 0 &&
+                      mode < (axes == 2 ? 3 : 2) && beyond >= 0 && beyond <= REFLECTION_BEYOND);
+        grid_sampling sampling{input, grid, by_mode[mode], static_cast<beyond_edge>(beyond),
+                               call.flag("align_corners")};
+        if (!gradient) {
+            call.give(engine->op_grid_sample(call, &sampling));
+            return;
+        }
+        const view *gradients[2];
+        engine->op_grid_sample_gradients(call, &sampling, gradient,
+                                         call["output_mask"].toBoolList()[0], gradients);
+        call.give(gradients[0]);
+        call.give(gradients[1]);
     };
-}
-
-// The backward operator names a gradient, and no size. Either takes one image without a batch.
-void adaptive_average(Call &call) {
-    const view *input = call.tensor("self"), *gradient = call.tensor("grad_output");
-    bool single = input->layout.rank == IMAGE_RANK - 1;
-    auto batched = [&](const view *images) {
-        return single ? engine->op_unsqueeze(call, images, 0) : images;
-    };
-    input = batched(input);
-    layout shape = gradient ? input->layout : resized_shape(call, input, 2);
-    const view *result = gradient
-                             ? engine->op_adaptive_average_gradient(call, batched(gradient), &shape)
-                             : engine->op_adaptive_average(call, input, &shape);
-    call.follow_format_of(call["self"].toTensor());
-    call.give(single ? engine->op_squeeze(call, result, 0) : result);
 }
 
 } // namespace
 
 void install_resampling(torch::Library &library) {
     // clang-format off
+#define BOTH_WAYS(name) #name ".out " #name "_backward.grad_input"
     install_rows(library, {
-        {"upsample_nearest1d", nearest(1)},
-        {"upsample_nearest2d", nearest(2)},
-        {"upsample_nearest1d_backward", nearest_backward(1)},
-        {"upsample_nearest2d_backward", nearest_backward(2)},
-        {"_adaptive_avg_pool2d _adaptive_avg_pool2d_backward", adaptive_average},
+        {"upsample_nearest2d upsample_nearest2d_backward", resample(2, NEAREST)},
+        {BOTH_WAYS(upsample_nearest1d), resample(1, NEAREST)},
+        {BOTH_WAYS(upsample_nearest2d), resample(2, NEAREST)},
+        {BOTH_WAYS(upsample_nearest3d), resample(3, NEAREST)},
+        {BOTH_WAYS(_upsample_nearest_exact1d), resample(1, NEAREST_CENTER)},
+        {BOTH_WAYS(_upsample_nearest_exact2d), resample(2, NEAREST_CENTER)},
+        {BOTH_WAYS(_upsample_nearest_exact3d), resample(3, NEAREST_CENTER)},
+        {BOTH_WAYS(upsample_linear1d), resample(1, LINEAR)},
+        {BOTH_WAYS(upsample_bilinear2d), resample(2, LINEAR)},
+        {BOTH_WAYS(upsample_trilinear3d), resample(3, LINEAR)},
+        {BOTH_WAYS(upsample_bicubic2d), resample(2, CUBIC)},
+        {BOTH_WAYS(_upsample_bilinear2d_aa), resample(2, LINEAR, true)},
+        {BOTH_WAYS(_upsample_bicubic2d_aa), resample(2, CUBIC, true)},
+        {"grid_sampler_2d grid_sampler_2d_backward", sample_grid(2)},
+        {"grid_sampler_3d grid_sampler_3d_backward", sample_grid(3)},
     });
     // clang-format on
 }

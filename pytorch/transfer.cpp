@@ -1,5 +1,6 @@
 #include "transfer.h"
 
+#include "encodings.h"
 #include "fallback.h"
 #include "memory.h"
 
@@ -91,12 +92,14 @@ void download(const at::Tensor &target, const at::Tensor &source) {
 }
 
 bool try_copy_on_device(const at::Tensor &target, const at::Tensor &source) {
-    bool convertible = engine_dtype(target.scalar_type()) && engine_dtype(source.scalar_type());
-    if (target.is_conj() != source.is_conj() || target.is_neg() != source.is_neg() ||
-        (target.scalar_type() != source.scalar_type() && !convertible))
-        return false;
     Frame frame("copy_");
-    engine->op_copy_into(frame, elements_of(frame, target), elements_of(frame, source));
+    if (target.scalar_type() == source.scalar_type() && target.is_conj() == source.is_conj() &&
+        target.is_neg() == source.is_neg())
+        engine->op_copy_into(frame, elements_of(frame, target), elements_of(frame, source));
+    else if (is_decodable(target.scalar_type()) && is_decodable(source.scalar_type()))
+        encode(frame, target, decoded(frame, source));
+    else
+        return false;
     if (frame.status() == AG_UNAVAILABLE)
         return false;
     check(frame.status());

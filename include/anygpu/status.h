@@ -15,6 +15,7 @@ typedef enum ag_status {
     AG_UNAVAILABLE = 3,      /* no such device, or it lacks something that the work needs */
     AG_DEVICE_FAILURE = 4,   /* a driver or its compiler failed */
     AG_BAD_INDEX = 5,        /* a tensor of indices held one that is out of range */
+    AG_BAD_VALUE = 6,        /* a tensor held a value that its operator does not take */
 } ag_status;
 
 /* One line on this thread's latest failure. It is overwritten by the next one. */

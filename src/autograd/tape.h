@@ -4,8 +4,8 @@
 
 #include "autograd/tensor.h"
 #include "ops/images.h"
-#include "ops/losses.h"
 #include "ops/pointwise.h"
+#include "ops/pointwise_losses.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
 #include "stream/stream.h"

@@ -13,6 +13,11 @@ int64_t device_memory_bytes(ag_device *device) {
     return stream_backend(device->stream)->memory_bytes;
 }
 
+bool device_has_float64_units(ag_device *device) {
+    const struct backend *backend = stream_backend(device->stream);
+    return !backend->runs_on_host && backend->capabilities & CAN(FLOAT64);
+}
+
 ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **created) {
     struct view view;
     view.dtype = AG_UINT8;

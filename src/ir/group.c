@@ -13,8 +13,8 @@ int64_t operand_span(const struct group *group, int operand) {
         return layout_span(&group->anchor_inputs[operand]);
     const struct operand *strided = &group->operands[operand];
     int64_t span = 1;
-    if (strided->gather_extent)
-        span += (strided->gather_extent - 1) * strided->gather_stride;
+    if (strided->indexed_extent)
+        span += (strided->indexed_extent - 1) * strided->indexed_stride;
     for (int d = 0; d < group->domain.rank; d++)
         span += (group->domain.sizes[d] - 1) * strided->strides[d];
     return span;

@@ -42,7 +42,7 @@ struct operand {
     bool read, written;
     int64_t offset; /* from an address that is aligned to SLOT_ALIGNMENT bytes */
     int64_t strides[MAX_DOMAIN_RANK];
-    int64_t gather_extent, gather_stride;
+    int64_t indexed_extent, indexed_stride; /* of a gather or a scatter; else 0 */
 };
 
 enum { NO_SLOT = -1, SLOT_ALIGNMENT = 32 };
@@ -56,7 +56,7 @@ enum opcode {
     OPCODE_APPLY,  /* `function` of the arguments */
     OPCODE_REDUCE, /* arguments[0] combined over the row's columns by `function` */
     OPCODE_SPREAD, /* arguments[0], a value of the row, at each of its columns */
-    OPCODE_STORE,  /* arguments[0] into operand `source` */
+    OPCODE_STORE,  /* arguments[0] into operand `source`, at index arguments[1] if it has one */
 };
 
 enum level {

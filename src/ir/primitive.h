@@ -11,9 +11,10 @@ enum primitive {
     PRIMITIVE_UPLOAD,   /* host address -> contiguous output */
     PRIMITIVE_DOWNLOAD, /* contiguous input, host address -> */
 
-    PRIMITIVE_MAP,    /* `function` of up to three inputs, which broadcast to the output */
-    PRIMITIVE_GATHER, /* source, index, fault code -> source at index along `dimensions` */
-    PRIMITIVE_REDUCE, /* input -> `function` over `dimensions`, which the output lacks */
+    PRIMITIVE_MAP,     /* `function` of up to three inputs, which broadcast to the output */
+    PRIMITIVE_GATHER,  /* source, index, fault code -> source at index along `dimensions` */
+    PRIMITIVE_SCATTER, /* values, index -> output at index along `dimensions`, if in range */
+    PRIMITIVE_REDUCE,  /* input -> `function` over `dimensions`, which the output lacks */
 
     /* Nothing fuses with these. ir/attention.h has their operands. */
     PRIMITIVE_ATTENTION,
@@ -28,7 +29,7 @@ enum primitive {
     PRIMITIVE_CONV,                 /* weight, input -> output */
     PRIMITIVE_CONV_INPUT_GRADIENT,  /* weight, output gradient -> input gradient */
     PRIMITIVE_CONV_WEIGHT_GRADIENT, /* output gradient, input -> weight gradient */
-    PRIMITIVE_MERGE,       /* int64 keys in sorted runs of `run` -> sorted runs of twice that */
+    PRIMITIVE_MERGE,       /* rows of int64 keys in sorted runs of `run` -> runs of twice that */
     PRIMITIVE_SCATTER_ADD, /* sorted keys, [terms, columns] -> [rows, columns]; see KEY_SHIFT */
     PRIMITIVE_MAX_POOL,    /* input -> output, and optionally positions in the plane */
     PRIMITIVE_MAX_POOL_GRADIENT,    /* output gradient, int32 positions -> input gradient */
@@ -52,8 +53,8 @@ static inline bool is_on_keys(enum primitive primitive) {
     return primitive == PRIMITIVE_MERGE || primitive == PRIMITIVE_SCATTER_ADD;
 }
 
-/* A scatter's key is row << KEY_SHIFT | term: that term is added to that row. Keys are contiguous.
- */
+/* A key is value << KEY_SHIFT | position. In a scatter, the term at that position is added to the
+ * row of that value. Keys are contiguous. */
 enum { KEY_SHIFT = 32 };
 
 enum { IMAGE_BATCH, IMAGE_CHANNEL, IMAGE_Y, IMAGE_X, IMAGE_RANK };

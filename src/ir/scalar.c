@@ -4,14 +4,19 @@
 #include <string.h>
 
 const struct function_row functions[FUNCTION_COUNT] = {
-#define REAL(name, arity, result, real) {#name, arity, RESULT_##result, false, #real, NULL},
-#define INTEGER(name, arity, result, integer)                                                      \
-    {#name, arity, RESULT_##result, false, NULL, #integer},
-#define EITHER(name, arity, result, real, integer)                                                 \
-    {#name, arity, RESULT_##result, false, #real, #integer},
-#define PERIODIC(name, arity, result, real) {#name, arity, RESULT_##result, true, #real, NULL},
+#define ROW(text, count, kind, ...) {text, count, RESULT_##kind, __VA_ARGS__},
+#define REAL(name, arity, result, on_floats) ROW(#name, arity, result, .real = #on_floats)
+#define INTEGER(name, arity, result, on_integers) ROW(#name, arity, result, .integer = #on_integers)
+#define EITHER(name, arity, result, on_floats, on_integers)                                        \
+    ROW(#name, arity, result, .real = #on_floats, .integer = #on_integers)
+#define PERIODIC(name, arity, result, on_floats)                                                   \
+    ROW(#name, arity, result, .periodic = true, .real = #on_floats)
+#define SPECIAL(name, arity, result, on_floats)                                                    \
+    ROW(#name, arity, result, .special = true, .real = #on_floats)
 #include "ir/functions.def"
 };
+
+_Static_assert(FUNCTION_COUNT <= UINT8_MAX, "records and instructions keep a function in a byte");
 
 const struct dtype_row dtypes[DTYPE_COUNT] = {
 #define DTYPE(constant, name, stored, category, type, rounding)                                    \

@@ -30,7 +30,7 @@ struct function_row {
     const char *name;
     int arity;
     enum result_kind result;
-    bool periodic;
+    bool periodic, special;
     const char *real, *integer; /* expressions in the kernel dialect, or NULL */
 };
 

@@ -8,7 +8,7 @@
 
 static bool is_vector(const struct group *group, const struct operand *operand) {
     int rank = group->domain.rank;
-    return operand->slot != NO_SLOT && !operand->gather_extent &&
+    return operand->slot != NO_SLOT && !operand->indexed_extent &&
            is_aligned_run(operand->offset, operand->strides, rank, rank - 1, 4);
 }
 
@@ -224,7 +224,8 @@ static int64_t largest_index(const struct group *group, const struct grid *grid)
                              grid->chunk * splits);
     largest = larger(largest, grid->workgroups);
     for (int i = 0; i < group->operand_count; i++)
-        largest = larger(largest, larger(operand_span(group, i), group->operands[i].gather_extent));
+        largest =
+            larger(largest, larger(operand_span(group, i), group->operands[i].indexed_extent));
     return largest;
 }
 

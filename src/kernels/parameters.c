@@ -73,8 +73,8 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
     for (int i = 0; i < form->operand_count; i++) {
         for (int d = 0; d < form->rank; d++)
             put(&cursor, group->operands[i].strides[d]);
-        put(&cursor, group->operands[i].gather_extent);
-        put(&cursor, group->operands[i].gather_stride);
+        put(&cursor, group->operands[i].indexed_extent);
+        put(&cursor, group->operands[i].indexed_stride);
     }
     if (is_anchor(form->primitive)) {
         put_shape(&cursor, &group->anchor_inputs[0]);

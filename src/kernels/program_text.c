@@ -1,5 +1,7 @@
 #include "kernels/program_text.h"
 
+#include "kernels/special_text.h"
+
 #include <inttypes.h>
 
 #define FOR_EACH_INSTRUCTION(number, form)                                                         \
@@ -16,23 +18,37 @@ static void write_name(struct text *text, const struct form *form, int number) {
                 number);
 }
 
-void write_scalar_functions(struct text *text, const struct form *form) {
-    bool written[FUNCTION_COUNT][TYPE_COUNT] = {0};
+/* The functions that the program applies to arguments of one type. */
+static void list_functions(const struct form *form, enum type type, bool used[FUNCTION_COUNT]) {
     FOR_EACH_INSTRUCTION (number, form) {
         const struct instruction *instruction = &form->instructions[number];
-        if (instruction->opcode != OPCODE_APPLY && instruction->opcode != OPCODE_REDUCE)
-            continue;
-        enum type type = argument_type(form, instruction);
-        if (written[instruction->function][type])
-            continue;
-        written[instruction->function][type] = true;
-        const struct function_row *row = &functions[instruction->function];
-        const char *result = type_names[instruction->type];
-        text_append(text, "FUNCTION %s %s_of_%s(", result, row->name, type_names[type]);
-        for (int i = 0; i < row->arity; i++)
-            text_append(text, "%s%s %c", i ? ", " : "", type_names[type], 'a' + i);
-        text_append(text, "%s) { return %s(%s); }\n", row->periodic ? ", bool moderate" : "",
-                    result, type_is_float(type) ? row->real : row->integer);
+        if (instruction->opcode == OPCODE_APPLY || instruction->opcode == OPCODE_REDUCE)
+            used[instruction->function] |= argument_type(form, instruction) == type;
+    }
+}
+
+static void write_function(struct text *text, enum function function, enum type type) {
+    const struct function_row *row = &functions[function];
+    const char *result = type_names[dtypes[function_result_dtype(function, type_dtype(type))].type];
+    text_append(text, "FUNCTION %s %s_of_%s(", result, row->name, type_names[type]);
+    for (int i = 0; i < row->arity; i++)
+        text_append(text, "%s%s %c", i ? ", " : "", type_names[type], 'a' + i);
+    text_append(text, "%s) { return %s(%s); }\n", row->periodic ? ", bool moderate" : "", result,
+                type_is_float(type) ? row->real : row->integer);
+}
+
+void write_scalar_functions(struct text *text, const struct form *form) {
+    for (enum type type = 0; type < TYPE_COUNT; type++) {
+        bool used[FUNCTION_COUNT] = {0}, has_special = false;
+        list_functions(form, type, used);
+        for (enum function function = 0; function < FUNCTION_COUNT; function++) {
+            if (used[function] && functions[function].special && !has_special) {
+                write_special_functions(text, type);
+                has_special = true;
+            }
+            if (used[function])
+                write_function(text, function, type);
+        }
     }
 }
 
@@ -85,12 +101,27 @@ static void open_access(struct text *text, const struct form *form, const char *
     write_offset(text, form, operand, !vector);
 }
 
+/* Continues an offset with the index that instruction `number` holds. */
+static void write_index(struct text *text, const struct form *form, int operand, int number) {
+    text_append(text, " + index(");
+    write_name(text, form, number);
+    text_append(text, ") * p.stride[%d][RANK + 1]", operand);
+}
+
 static void write_store(struct text *text, const struct form *form,
                         const struct instruction *store) {
+    bool scatters = store->argument_count > 1;
+    if (scatters) {
+        text_append(text, "if (u64(");
+        write_name(text, form, store->arguments[1]);
+        text_append(text, ") < u64(p.stride[%d][RANK])) ", store->source);
+    }
     if (form->operands[store->source].vector) {
         text_append(text, "stored%d[turn][item] = (", store->source);
     } else {
         open_access(text, form, "store", store->source);
+        if (scatters)
+            write_index(text, form, store->source, store->arguments[1]);
         text_append(text, ", ");
     }
     write_name(text, form, store->arguments[0]);
@@ -104,10 +135,8 @@ static void write_gather(struct text *text, const struct form *form,
     text_append(text, ", p.stride[%d][RANK], v%d, %s) ? ", gather->source, gather->arguments[1],
                 gather->level == LEVEL_ROW ? "in_range" : "EXISTS(turn)");
     open_access(text, form, "load", gather->source);
-    text_append(text, " + index(");
-    write_name(text, form, gather->arguments[0]);
-    text_append(text, ") * p.stride[%d][RANK + 1]) : %s(0)", gather->source,
-                type_names[gather->type]);
+    write_index(text, form, gather->source, gather->arguments[0]);
+    text_append(text, ") : %s(0)", type_names[gather->type]);
 }
 
 static void write_call(struct text *text, const struct form *form, int number, bool moderate) {

@@ -3,6 +3,10 @@
 #include "ops/creation.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
+#include "ops/reordering.h"
+#include "ops/views.h"
+
+#include <math.h>
 
 const struct view *op_softmax(struct frame *frame, const struct view *input, int dimension,
                               bool logarithm) {
@@ -87,4 +91,56 @@ const struct view *op_dropout_mask(struct frame *frame, const struct generator *
 const struct view *op_dropout(struct frame *frame, const struct view *input,
                               const struct view *mask, double scale) {
     return OP(frame, mul, OP(frame, mul, input, mask), REAL(scale));
+}
+
+const struct view *op_elu(struct frame *frame, const struct view *input, const struct elu *elu) {
+    frame_require_float(frame, input, "input");
+    const struct view *wide = op_widen(frame, input);
+    const struct view *negative =
+        OP(frame, mul, OP(frame, expm1, OP(frame, mul, wide, REAL(elu->input_scale))),
+           REAL(elu->alpha));
+    return OP_AS(frame, input->dtype, mul,
+                 OP(frame, where, OP(frame, lt, wide, REAL(0)), negative, wide), REAL(elu->scale));
+}
+
+const struct view *op_elu_gradient(struct frame *frame, const struct view *gradient,
+                                   const struct view *saved, bool is_result,
+                                   const struct elu *elu) {
+    const struct view *wide = op_widen(frame, saved), *depth = REAL(elu->alpha * elu->scale);
+    const struct view *height =
+        is_result
+            ? OP(frame, add, wide, depth)
+            : OP(frame, mul, OP(frame, exp, OP(frame, mul, wide, REAL(elu->input_scale))), depth);
+    const struct view *slope = OP(frame, where, OP(frame, le, wide, REAL(0)),
+                                  OP(frame, mul, height, REAL(elu->input_scale)), REAL(elu->scale));
+    return OP_AS(frame, gradient->dtype, mul, gradient, slope);
+}
+
+/* Sets the values, and their gates in the wide dtype. */
+static void open_gates(struct frame *frame, const struct view *input, int dimension,
+                       const struct view **values, const struct view **gates) {
+    int64_t size = frame_wrap_dimension(frame, &dimension, input->layout.rank)
+                       ? term_count(&input->layout, 1u << dimension)
+                       : 0;
+    if (!frame_require_float(frame, input, "input") || size % 2)
+        frame_reject(frame, "the size of dimension %d must be even", dimension);
+    *values = op_narrow(frame, input, dimension, 0, size / 2);
+    *gates = OP_AS(frame, wide_dtype(input->dtype), sigmoid,
+                   op_narrow(frame, input, dimension, size / 2, size / 2));
+}
+
+const struct view *op_glu(struct frame *frame, const struct view *input, int dimension) {
+    const struct view *values, *gates;
+    open_gates(frame, input, dimension, &values, &gates);
+    return OP_AS(frame, input->dtype, mul, values, gates);
+}
+
+const struct view *op_glu_gradient(struct frame *frame, const struct view *gradient,
+                                   const struct view *input, int dimension) {
+    const struct view *values, *gates;
+    open_gates(frame, input, dimension, &values, &gates);
+    const struct view *halves[] = {OP_AS(frame, input->dtype, mul, gradient, gates),
+                                   OP_AS(frame, input->dtype, sigmoid_gradient,
+                                         OP_AS(frame, gates->dtype, mul, gradient, values), gates)};
+    return op_concatenate(frame, halves, 2, dimension);
 }

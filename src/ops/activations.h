@@ -26,4 +26,18 @@ static inline double dropout_scale(double probability) {
     return probability < 1 ? 1 / (1 - probability) : 0;
 }
 
+struct elu {
+    double alpha, scale, input_scale;
+};
+
+const struct view *op_elu(struct frame *, const struct view *input, const struct elu *);
+/* `saved` is the input, or else the result. */
+const struct view *op_elu_gradient(struct frame *, const struct view *gradient,
+                                   const struct view *saved, bool is_result, const struct elu *);
+
+/* The first half along `dimension`, gated by the logistic function of the second. */
+const struct view *op_glu(struct frame *, const struct view *input, int dimension);
+const struct view *op_glu_gradient(struct frame *, const struct view *gradient,
+                                   const struct view *input, int dimension);
+
 #endif

@@ -1,5 +1,6 @@
 #include "ops/creation.h"
 
+#include "base/arithmetic.h"
 #include "ops/pointwise.h"
 #include "ops/views.h"
 #include "stream/primitives.h"
@@ -57,14 +58,49 @@ const struct view *op_from_host(struct frame *frame, struct stream *stream, ag_d
     return frame_check(frame, primitive_upload(frame->name, result, data), result);
 }
 
+const struct view *op_zeros(struct frame *frame, const struct view *beside, ag_dtype dtype,
+                            const struct layout *shape) {
+    return op_full(frame, view_stream(beside), dtype, shape, INTEGER(0));
+}
+
+const struct view *op_count_to(struct frame *frame, const struct view *beside, ag_dtype dtype,
+                               int64_t count) {
+    return op_arange(frame, view_stream(beside), dtype, SHAPE(count));
+}
+
+static ag_dtype widest_float(const struct stream *stream) {
+    return stream_backend(stream)->capabilities & CAN(FLOAT64) ? AG_FLOAT64 : AG_FLOAT32;
+}
+
 const struct view *op_sequence(struct frame *frame, struct stream *stream, ag_dtype dtype,
                                int64_t count, const struct view *start, const struct view *step) {
-    ag_dtype exact = !dtype_is_float(dtype)                                ? AG_INT64
-                     : stream_backend(stream)->capabilities & CAN(FLOAT64) ? AG_FLOAT64
-                                                                           : AG_FLOAT32;
-    const struct view *steps =
-        op_arange(frame, stream, exact, &(struct layout){1, 0, {count}, {1}});
+    const struct view *steps = op_arange(
+        frame, stream, dtype_is_float(dtype) ? widest_float(stream) : AG_INT64, SHAPE(count));
     return op_cast(frame, OP(frame, add_scaled, start, steps, step), dtype);
+}
+
+const struct view *op_spaced(struct frame *frame, struct stream *stream, ag_dtype dtype,
+                             int64_t count, double first, double last, const struct view *base) {
+    if (count < 0)
+        return frame_reject(frame, "the count must not be negative");
+    const struct view *step = REAL((last - first) / (double)larger(count - 1, 1));
+    const struct view *taken = op_arange(frame, stream, AG_INT64, SHAPE(count));
+    const struct view *left = OP(frame, sub, INTEGER(count - 1), taken);
+    ag_dtype exact =
+        dtype == AG_FLOAT32 || is_narrow_float(dtype) ? widest_float(stream) : AG_FLOAT64;
+    const struct view *values =
+        OP(frame, where, OP(frame, lt, taken, INTEGER(larger(count / 2, 1))),
+           OP_AS(frame, exact, add_scaled, REAL(first), taken, step),
+           OP_AS(frame, exact, sub_scaled, REAL(last), left, step));
+    return op_cast(frame, base ? OP(frame, pow, base, values) : values, dtype);
+}
+
+const struct view *op_identity(struct frame *frame, struct stream *stream, ag_dtype dtype,
+                               int64_t rows, int64_t columns) {
+    if (rows < 0 || columns < 0)
+        return frame_reject(frame, "a size must not be negative");
+    const struct view *down = op_arange(frame, stream, AG_INT64, SHAPE(rows, 1));
+    return op_cast(frame, OP(frame, eq, down, op_ramp(frame, SHAPE(columns), 1)), dtype);
 }
 
 void op_to_host(struct frame *frame, void *destination, const struct view *input) {

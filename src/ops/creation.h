@@ -19,9 +19,20 @@ const struct view *op_arange(struct frame *, struct stream *, ag_dtype, const st
 const struct view *op_from_host(struct frame *, struct stream *, ag_dtype,
                                 const struct layout *shape, const void *data);
 
+/* These two are on the device of `beside`. The second is the vector 0, 1, ... */
+const struct view *op_zeros(struct frame *, const struct view *beside, ag_dtype,
+                            const struct layout *shape);
+const struct view *op_count_to(struct frame *, const struct view *beside, ag_dtype, int64_t count);
+
 /* start, start + step, ... */
 const struct view *op_sequence(struct frame *, struct stream *, ag_dtype, int64_t count,
                                const struct view *start, const struct view *step);
+
+/* From `first` to `last`, which are both exact. Unless `base` is NULL, these are its exponents. */
+const struct view *op_spaced(struct frame *, struct stream *, ag_dtype, int64_t count, double first,
+                             double last, const struct view *base);
+const struct view *op_identity(struct frame *, struct stream *, ag_dtype, int64_t rows,
+                               int64_t columns);
 
 /* Writes the elements in row-major order, and waits. */
 void op_to_host(struct frame *, void *destination, const struct view *input);

@@ -31,6 +31,9 @@ struct frame {
     (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_FLOAT32, .number.real = (value)})
 #define INTEGER(value)                                                                             \
     (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_INT64, .number.integer = (value)})
+/* It promotes no other operand. */
+#define BOOLEAN(value)                                                                             \
+    (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_BOOL, .number.integer = (value)})
 
 extern const struct view failed_view;
 
@@ -48,6 +51,15 @@ static inline void frame_open(struct frame *frame, const char *name) {
 ag_status frame_close(struct frame *frame);
 
 static inline bool frame_failed(const struct frame *frame) { return frame->status != AG_OK; }
+
+/* Closes a frame that served one step of a long operator, whose temporaries must not pile up. The
+ * outer frame takes on its status. False if either has failed. */
+static inline bool frame_close_within(struct frame *outer, struct frame *step) {
+    ag_status status = frame_close(step);
+    if (!frame_failed(outer))
+        outer->status = status;
+    return !frame_failed(outer);
+}
 
 /* Fails the frame with AG_INVALID_ARGUMENT, unless it has failed already. Returns failed_view. */
 const struct view *frame_reject(struct frame *frame, const char *format, ...) PRINTF_LIKE(2);

@@ -3,7 +3,9 @@
 #include "base/arithmetic.h"
 #include "ops/arranging.h"
 #include "ops/creation.h"
+#include "ops/patches.h"
 #include "ops/pointwise.h"
+#include "ops/pooling.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
 #include "stream/primitives.h"
@@ -43,18 +45,11 @@ static bool slide_window(struct frame *frame, struct layout *shape,
     for (int axis = 0; axis < 2; axis++) {
         if (!check_window(frame, window, axis))
             return false;
-        int64_t size = shape->sizes[IMAGE_Y + axis], stride = window->stride[axis];
-        int64_t room = size + 2 * (int64_t)window->padding[axis] -
-                       ((int64_t)(window->size[axis] - 1) * window->dilation[axis] + 1) +
-                       (settings->ceil_mode ? stride - 1 : 0);
-        if (room < 0) {
-            frame_reject(frame, "a window of %d x %d does not fit an input of shape %s",
-                         window->size[0], window->size[1], shape_text(shape).text);
+        struct pooled_axis along = window_axis(window, axis);
+        outputs[axis] =
+            op_count_windows(frame, shape->sizes[IMAGE_Y + axis], &along, settings->ceil_mode);
+        if (frame_failed(frame))
             return false;
-        }
-        outputs[axis] = room / stride + 1;
-        if (settings->ceil_mode && (outputs[axis] - 1) * stride >= size + window->padding[axis])
-            outputs[axis]--; /* a window must not start in the far padding */
     }
     shape->sizes[IMAGE_Y] = outputs[0];
     shape->sizes[IMAGE_X] = outputs[1];
@@ -68,7 +63,9 @@ static const struct view *run(struct frame *frame, enum primitive primitive,
                               const struct view *second, const struct layout *shape,
                               const struct view *extra_output) {
     if (first->dtype == AG_FLOAT64 || (second && second->dtype == AG_FLOAT64))
-        return frame_reject(frame, "images cannot be float64");
+        return is_pool(primitive) ? frame_reject(frame, "images cannot be float64")
+                                  : op_conv_by_patches(frame, primitive, &settings->window,
+                                                       settings->groups, first, second, shape);
     if (second && dtype_is_float(second->dtype) && second->dtype != first->dtype) {
         first = op_widen(frame, first);
         second = op_widen(frame, second);
@@ -155,6 +152,8 @@ static const struct view *first_channels(struct frame *frame, const struct view 
 
 const struct view *op_conv_arrange_gradient(struct frame *frame, const struct view *gradient,
                                             const struct image_settings *settings) {
+    if (gradient->layout.rank == IMAGE_RANK && settings->groups > 1)
+        return op_with_planes(frame, gradient);
     return gradient->layout.rank == IMAGE_RANK &&
                    wants_channels_last(frame, gradient, gradient,
                                        gradient->layout.sizes[IMAGE_CHANNEL], settings)

@@ -9,8 +9,8 @@
 
 #include <float.h>
 
-static const struct view *reduce_losses(struct frame *frame, const struct view *losses,
-                                        ag_reduction reduction) {
+const struct view *op_reduce_losses(struct frame *frame, const struct view *losses,
+                                    ag_reduction reduction) {
     if (reduction == AG_NO_REDUCTION)
         return losses;
     if (reduction != AG_MEAN && reduction != AG_SUM)
@@ -18,11 +18,6 @@ static const struct view *reduce_losses(struct frame *frame, const struct view *
     enum reducer reducer = reduction == AG_MEAN ? REDUCE_MEAN : REDUCE_SUM;
     return op_drop_dimensions(frame, op_reduce(frame, reducer, losses, EVERY_DIMENSION),
                               EVERY_DIMENSION);
-}
-
-/* What the reduction multiplies each of `count` losses by. */
-static double share_of(ag_reduction reduction, int64_t count) {
-    return reduction == AG_MEAN && count > 0 ? 1.0 / (double)count : 1.0;
 }
 
 const struct view *op_nll_loss(struct frame *frame, const struct view *input,
@@ -41,7 +36,7 @@ const struct view *op_nll_loss(struct frame *frame, const struct view *input,
 
     const struct view *picked =
         op_gather(frame, input, classes, op_unsqueeze(frame, target, classes));
-    return reduce_losses(frame, OP(frame, neg, op_squeeze(frame, picked, classes)), reduction);
+    return op_reduce_losses(frame, OP(frame, neg, op_squeeze(frame, picked, classes)), reduction);
 }
 
 const struct view *op_nll_loss_gradient(struct frame *frame, const struct view *gradient,
@@ -85,8 +80,8 @@ static const struct view *weighed(struct frame *frame, const struct weighted_tar
 
 static const struct view *total_weight_of(struct frame *frame, const struct weighted_target *target,
                                           ag_dtype dtype) {
-    return reduce_losses(frame, weighed(frame, target, op_cast(frame, target->counted, dtype)),
-                         AG_SUM);
+    return op_reduce_losses(frame, weighed(frame, target, op_cast(frame, target->counted, dtype)),
+                            AG_SUM);
 }
 
 static const struct view *reduce_weighted(struct frame *frame, const struct weighted_target *target,
@@ -95,7 +90,7 @@ static const struct view *reduce_weighted(struct frame *frame, const struct weig
     losses = weighed(frame, target, losses);
     *total_weight = total_weight_of(frame, target, losses->dtype);
     if (reduction != AG_NO_REDUCTION)
-        losses = reduce_losses(frame, losses, AG_SUM);
+        losses = op_reduce_losses(frame, losses, AG_SUM);
     return reduction == AG_MEAN ? OP(frame, div, losses, *total_weight) : losses;
 }
 
@@ -182,44 +177,4 @@ const struct view *op_cross_entropy_gradient(struct frame *frame, const struct v
         OP(frame, eq, op_ramp(frame, &scores->layout, 1u << 1), op_unsqueeze(frame, target, 1));
     return OP_AS(frame, scores->dtype, mul, OP(frame, add_scaled, probability, chosen, REAL(-1)),
                  scale);
-}
-
-/* max(x, 0) - x y + ln(1 + e^-|x|), which cannot overflow */
-static const struct view *logistic_losses(struct frame *frame, const struct view *input,
-                                          const struct view *target) {
-    const struct view *tail =
-        OP(frame, log1p, OP(frame, exp, OP(frame, neg, OP(frame, abs, input))));
-    return OP(frame, add, OP(frame, sub, OP(frame, relu, input), OP(frame, mul, input, target)),
-              tail);
-}
-
-const struct view *op_distance_loss(struct frame *frame, enum distance distance,
-                                    const struct view *input, const struct view *target,
-                                    ag_reduction reduction) {
-    if (!frame_require_float(frame, input, "input"))
-        return &failed_view;
-    if (!layout_same_shape(&input->layout, &target->layout))
-        return frame_reject(frame, "an input of shape %s does not fit a target of shape %s",
-                            shape_text(&input->layout).text, shape_text(&target->layout).text);
-    if (distance == DISTANCE_LOGISTIC)
-        return reduce_losses(frame, logistic_losses(frame, input, target), reduction);
-    const struct view *error = OP(frame, sub, input, target);
-    return reduce_losses(
-        frame, distance == DISTANCE_SQUARED ? OP(frame, mul, error, error) : OP(frame, abs, error),
-        reduction);
-}
-
-const struct view *op_distance_loss_gradient(struct frame *frame, enum distance distance,
-                                             bool of_target, const struct view *gradient,
-                                             const struct view *input, const struct view *target,
-                                             ag_reduction reduction) {
-    const struct view *slope;
-    if (distance == DISTANCE_LOGISTIC)
-        slope = of_target ? input : OP(frame, sub, OP(frame, sigmoid, input), target);
-    else if (distance == DISTANCE_ABSOLUTE)
-        slope = OP(frame, sign, OP(frame, sub, input, target));
-    else
-        slope = OP(frame, sub, input, target);
-    double scale = share_of(reduction, view_count(input)) * (distance == DISTANCE_SQUARED ? 2 : 1);
-    return OP(frame, mul, OP(frame, mul, slope, REAL(of_target ? -scale : scale)), gradient);
 }

@@ -7,6 +7,13 @@
 
 static inline int class_dimension(const struct layout *scores) { return scores->rank > 1; }
 
+const struct view *op_reduce_losses(struct frame *, const struct view *losses, ag_reduction);
+
+/* What the reduction multiplies each of `count` losses by. */
+static inline double share_of(ag_reduction reduction, int64_t count) {
+    return reduction == AG_MEAN && count > 0 ? 1.0 / (double)count : 1.0;
+}
+
 const struct view *op_nll_loss(struct frame *, const struct view *input, const struct view *target,
                                ag_reduction);
 const struct view *op_nll_loss_gradient(struct frame *, const struct view *gradient,
@@ -47,14 +54,5 @@ const struct view *op_cross_entropy(struct frame *, const struct cross_entropy *
 const struct view *op_cross_entropy_gradient(struct frame *, const struct view *gradient,
                                              const struct cross_entropy *,
                                              const struct cross_entropy_state *);
-
-/* Losses between each element and its own target. */
-enum distance { DISTANCE_SQUARED, DISTANCE_ABSOLUTE, DISTANCE_LOGISTIC };
-
-const struct view *op_distance_loss(struct frame *, enum distance, const struct view *input,
-                                    const struct view *target, ag_reduction);
-const struct view *op_distance_loss_gradient(struct frame *, enum distance, bool of_target,
-                                             const struct view *gradient, const struct view *input,
-                                             const struct view *target, ag_reduction);
 
 #endif

@@ -46,15 +46,44 @@ static const struct view *as_batches(struct frame *frame, const struct view *mat
                       &(struct layout){4, 0, {layout_count(&batch), inner, rows, columns}, {0}});
 }
 
-/* For integers and float64. Fusion makes this one kernel, with no memory for the products. */
+/* For integers and float64. Fusion makes one kernel of each block, with no memory for its products,
+ * but they must be few enough that they could be stored.
+ * NOLINTNEXTLINE(misc-no-recursion): each level halves a size */
+static void sum_products(struct frame *frame, const struct view *result, const struct view *left,
+                         const struct view *right) {
+    enum { MOST_PRODUCTS = 1 << 24, DEPTH = 3 };
+    const int64_t *sizes = result->layout.sizes;
+    int longest = 0;
+    for (int d = 1; d < result->layout.rank; d++)
+        longest = sizes[d] > sizes[longest] ? d : longest;
+    if (frame_failed(frame) || sizes[longest] <= 1 ||
+        size_from_end(left, 1) <= MOST_PRODUCTS / larger(view_count(result), 1)) {
+        const struct view *products =
+            OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
+        op_copy_into(frame, result,
+                     op_squeeze(frame, op_reduce(frame, REDUCE_SUM, products, 1u << DEPTH), DEPTH));
+        return;
+    }
+    for (int64_t half = divide_up(sizes[longest], 2), start = 0; start < sizes[longest];
+         start += half) {
+        struct frame block;
+        frame_open(&block, frame->name);
+        sum_products(&block, op_narrow(&block, result, longest, start, half),
+                     longest == 3 ? left : op_narrow(&block, left, longest, start, half),
+                     longest == 2 ? right : op_narrow(&block, right, longest, start, half));
+        if (!frame_close_within(frame, &block))
+            return;
+    }
+}
+
 static const struct view *summed_product(struct frame *frame, const struct view *left,
                                          const struct view *right) {
-    const struct view *products =
-        OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
-    dimension_set depth = 1u << 3;
-    return op_cast(frame,
-                   op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, products, depth), depth),
-                   left->dtype);
+    const int64_t *sizes = left->layout.sizes;
+    const struct view *result =
+        op_empty(frame, view_stream(left), left->dtype,
+                 SHAPE(sizes[0], sizes[1], sizes[2], size_from_end(right, 1)));
+    sum_products(frame, result, left, right);
+    return result;
 }
 
 /* What is to become of a product, should a vendor's library do it and leave nothing to fuse. */

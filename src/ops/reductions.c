@@ -200,3 +200,9 @@ const struct view *op_sum_to_shape(struct frame *frame, const struct view *gradi
     return op_reshape(
         frame, dimensions ? op_reduce(frame, REDUCE_SUM, gradient, dimensions) : gradient, shape);
 }
+
+const struct view *op_sum_of_numbers(struct frame *frame, const struct view *input,
+                                     dimension_set dimensions) {
+    return op_reduce(frame, REDUCE_SUM,
+                     OP(frame, where, OP(frame, isnan, input), BOOLEAN(false), input), dimensions);
+}

@@ -46,4 +46,8 @@ const struct view *op_reduce_gradient(struct frame *, enum reducer, const struct
 const struct view *op_sum_to_shape(struct frame *, const struct view *gradient,
                                    const struct layout *shape);
 
+/* A sum in which NaN counts as 0. */
+const struct view *op_sum_of_numbers(struct frame *, const struct view *input,
+                                     dimension_set dimensions);
+
 #endif

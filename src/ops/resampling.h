@@ -1,5 +1,5 @@
-/* Operators that give [batch, channels, ...] other sizes after the first two, with their gradients.
- * Only the sizes of `shape` and `input` matter. */
+/* Resizing [batch, channels, ...] after its first two dimensions. Only the sizes of `shape` and
+ * `input` matter. */
 #ifndef ANYGPU_OPS_RESAMPLING_H
 #define ANYGPU_OPS_RESAMPLING_H
 
@@ -7,17 +7,24 @@
 
 enum { FIRST_RESAMPLED = 2 };
 
-/* `factors` has one entry for each resampled dimension: the enlargement that picks the sources, or
- * 0 for the ratio of the sizes. */
-const struct view *op_resize_nearest(struct frame *, const struct view *input,
-                                     const struct layout *shape, const double *factors);
-const struct view *op_resize_nearest_gradient(struct frame *, const struct view *gradient,
-                                              const struct layout *input, const double *factors);
+enum interpolation { NEAREST, NEAREST_CENTER, LINEAR, CUBIC };
 
-/* Each result is the mean of the elements that its cell overlaps. */
-const struct view *op_adaptive_average(struct frame *, const struct view *input,
-                                       const struct layout *shape);
-const struct view *op_adaptive_average_gradient(struct frame *, const struct view *gradient,
-                                                const struct layout *input);
+struct resizing {
+    enum interpolation interpolation;
+    bool aligns_corners, antialiases;
+    double
+        factors[3]; /* the enlargements that pick the sources, or 0 for the ratios of the sizes */
+};
+
+const struct view *op_resize(struct frame *, const struct view *input, const struct layout *shape,
+                             const struct resizing *);
+const struct view *op_resize_gradient(struct frame *, const struct view *gradient,
+                                      const struct layout *input, const struct resizing *);
+
+/* The weight of a linear or cubic filter's tap, from its signed distance. */
+const struct view *op_interpolation_weight(struct frame *, enum interpolation,
+                                           const struct view *distance);
+const struct view *op_interpolation_slope(struct frame *, enum interpolation,
+                                          const struct view *distance);
 
 #endif

@@ -2,53 +2,100 @@
 
 #include "ops/creation.h"
 #include "ops/indexing.h"
+#include "ops/masks.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
-#include "stream/primitives.h"
+#include "stream/storage.h"
 
 /* Up to here, quadratic work in one kernel costs less than a logarithmic number of kernels. */
 enum { MOST_PAIRS = 1 << 18 };
 
-/* Both of these run along the last dimension. */
-
-static const struct view *by_triangle(struct frame *frame, const struct view *input) {
-    int rank = input->layout.rank;
-    struct view *square = frame_alias(frame, input);
-    layout_insert_dimension(&square->layout, rank - 1, input->layout.sizes[rank - 1], 0);
-    const struct view *terms = op_triangle(frame, square, 0, false, INTEGER(0));
-    return op_drop_dimensions(frame, op_reduce_wide(frame, REDUCE_SUM, terms, 1u << rank),
-                              1u << rank);
+static bool is_reducible(enum function function) {
+    return function == FUNCTION_add || function == FUNCTION_mul || function == FUNCTION_maximum ||
+           function == FUNCTION_minimum;
 }
 
-/* Hillis and Steele's scan. Each total is a balanced tree of sums, so it is accurate. */
-static const struct view *by_doubling(struct frame *frame, const struct view *totals) {
-    int last = totals->layout.rank - 1;
-    int64_t length = totals->layout.sizes[last];
-    totals = op_widen(frame, totals);
-    for (int64_t reach = 1; reach < length && !frame_failed(frame); reach *= 2) {
-        struct slice done = {last, 0, reach, 1}, rest = {last, reach, length, 1};
-        const struct view *next =
-            op_empty(frame, view_stream(totals), totals->dtype, &totals->layout);
-        op_copy_into(frame, op_slice(frame, next, done), op_slice(frame, totals, done));
-        OP_INTO(frame, op_slice(frame, next, rest), add,
-                op_slice(frame, totals, (struct slice){last, 0, length - reach, 1}),
-                op_slice(frame, totals, rest));
-        totals = next;
-    }
+static const struct view *by_triangle(struct frame *frame, enum function function,
+                                      const struct view *input, int dimension) {
+    int rank = input->layout.rank;
+    struct view *square = frame_alias(frame, op_transpose(frame, input, dimension, -1));
+    layout_insert_dimension(&square->layout, rank - 1, input->layout.sizes[dimension], 0);
+    enum reducer reducer = function == FUNCTION_add       ? REDUCE_SUM
+                           : function == FUNCTION_mul     ? REDUCE_PRODUCT
+                           : function == FUNCTION_maximum ? REDUCE_MAXIMUM
+                                                          : REDUCE_MINIMUM;
+    const struct view *neutral = reducer <= REDUCE_PRODUCT ? INTEGER(reducer == REDUCE_PRODUCT)
+                                                           : op_narrow(frame, square, rank, 0, 1);
+    const struct view *totals =
+        op_reduce_wide(frame, reducer, op_triangle(frame, square, 0, false, neutral), 1u << rank);
+    return op_transpose(frame, op_drop_dimensions(frame, totals, 1u << rank), dimension, -1);
+}
+
+static const struct view *alternate(struct frame *frame, const struct view *input, int dimension,
+                                    int64_t start, int64_t count) {
+    return op_slice(frame, input, (struct slice){dimension, start, start + 2 * count, 2});
+}
+
+/* Brent and Kung's scan. The work is linear, and each total is a shallow tree, so it is accurate.
+ * NOLINTNEXTLINE(misc-no-recursion): each level halves the length */
+static const struct view *scanned(struct frame *frame, enum function function,
+                                  const struct view *input, int dimension) {
+    if (frame_failed(frame) || input->layout.sizes[dimension] == 1)
+        return input;
+    int64_t length = input->layout.sizes[dimension], pairs = length / 2, rest = (length - 1) / 2;
+    if (is_reducible(function) && input->layout.rank < MAX_RANK &&
+        view_count(input) <= MOST_PAIRS / length)
+        return by_triangle(frame, function, input, dimension);
+
+    ag_dtype wide = wide_dtype(input->dtype);
+    const struct view *halves[] = {alternate(frame, input, dimension, 0, pairs),
+                                   alternate(frame, input, dimension, 1, pairs)};
+    const struct view *odd =
+        scanned(frame, function, op_pointwise_as(frame, wide, function, halves), dimension);
+    const struct view *even[] = {op_narrow(frame, odd, dimension, 0, rest),
+                                 alternate(frame, input, dimension, 2, rest)};
+    const struct view *totals = op_empty(frame, view_stream(input), wide, &input->layout);
+    op_copy_into(frame, op_narrow(frame, totals, dimension, 0, 1),
+                 op_narrow(frame, input, dimension, 0, 1));
+    op_copy_into(frame, alternate(frame, totals, dimension, 1, pairs), odd);
+    op_pointwise_into(frame, alternate(frame, totals, dimension, 2, rest), function, even);
     return totals;
 }
 
-const struct view *op_cumulative_sum(struct frame *frame, const struct view *input, int dimension) {
-    int rank = input->layout.rank;
-    if (!frame_wrap_dimension(frame, &dimension, rank))
+const struct view *op_scan(struct frame *frame, enum function function, const struct view *input,
+                           int dimension) {
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
         return &failed_view;
-    if (rank == 0 || view_count(input) == 0 || input->layout.sizes[dimension] == 1)
-        return op_contiguous(frame, input);
-    bool small =
-        rank < MAX_RANK && view_count(input) <= MOST_PAIRS / input->layout.sizes[dimension];
-    const struct view *rows = op_transpose(frame, input, dimension, -1);
-    const struct view *totals = small ? by_triangle(frame, rows) : by_doubling(frame, rows);
-    return op_contiguous(frame,
-                         op_cast(frame, op_transpose(frame, totals, dimension, -1), input->dtype));
+    const struct view *totals =
+        view_count(input) > 1 ? scanned(frame, function, input, dimension) : input;
+    return op_contiguous(frame, op_cast(frame, totals, input->dtype));
+}
+
+const struct view *op_scan_positions(struct frame *frame, const struct view *input,
+                                     const struct view *extremes, int dimension) {
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
+        return &failed_view;
+    const struct view *met = OP(frame, mul, OP(frame, same, input, extremes),
+                                op_ramp(frame, &input->layout, 1u << dimension));
+    return op_scan(frame, FUNCTION_maximum, met, dimension);
+}
+
+/* Hillis and Steele's scan: each round doubles how far back a total reaches. */
+const struct view *op_segmented_scan(struct frame *frame, enum function function,
+                                     const struct view *input, const struct view *segments) {
+    int64_t count = view_count(segments);
+    int trailing = input->layout.rank - 1;
+    for (int64_t reach = 1; reach < count && !frame_failed(frame); reach *= 2) {
+        const struct view *back =
+            op_sequence(frame, view_stream(input), AG_INT64, count, INTEGER(-reach), INTEGER(1));
+        const struct view *earlier = OP(frame, maximum, back, INTEGER(0));
+        const struct view *joins =
+            OP(frame, logical_and, OP(frame, eq, back, earlier),
+               OP(frame, eq, op_gather(frame, segments, 0, earlier), segments));
+        const struct view *pair[] = {op_index_select(frame, input, 0, earlier), input};
+        input = OP(frame, where, op_with_trailing(frame, joins, trailing),
+                   op_pointwise(frame, function, pair), input);
+    }
+    return input;
 }

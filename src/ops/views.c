@@ -2,7 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/creation.h"
-#include "stream/primitives.h"
+#include "stream/storage.h"
 
 #include <inttypes.h>
 
@@ -104,6 +104,36 @@ const struct view *op_expand(struct frame *frame, const struct view *input,
     return result;
 }
 
+const struct view *op_flatten(struct frame *frame, const struct view *input) {
+    return op_reshape(frame, input, SHAPE(view_count(input)));
+}
+
+const struct view *op_merge_dimensions(struct frame *frame, const struct view *input, int first,
+                                       int count) {
+    if (frame_failed(frame) || count == 0)
+        return op_unsqueeze(frame, input, first);
+    struct layout shape = input->layout;
+    for (int merged = 1; merged < count; merged++) {
+        shape.sizes[first] *= shape.sizes[first + 1];
+        layout_remove_dimension(&shape, first + 1);
+    }
+    return op_reshape(frame, input, &shape);
+}
+
+const struct view *op_with_trailing(struct frame *frame, const struct view *input, int count) {
+    for (; count > 0; count--)
+        input = op_unsqueeze(frame, input, -1);
+    return input;
+}
+
+const struct view *op_bits(struct frame *frame, const struct view *input) {
+    static const ag_dtype by_size[] = {
+        [1] = AG_INT8, [2] = AG_INT16, [4] = AG_INT32, [8] = AG_INT64};
+    struct view *bits = frame_alias(frame, input);
+    bits->dtype = by_size[dtypes[input->dtype].size];
+    return bits;
+}
+
 const struct view *op_permute(struct frame *frame, const struct view *input, const int *order) {
     struct view *result = frame_alias(frame, input);
     for (int d = 0; d < input->layout.rank; d++) {
@@ -121,6 +151,17 @@ const struct view *op_transpose(struct frame *frame, const struct view *input, i
     for (int d = 0; d < MAX_RANK; d++)
         order[d] = d == first ? second : d == second ? first : d;
     return op_permute(frame, input, order);
+}
+
+const struct view *op_move_dimension(struct frame *frame, const struct view *input, int from,
+                                     int to) {
+    if (frame_failed(frame) || from == to)
+        return input;
+    struct view *result = frame_alias(frame, input);
+    layout_remove_dimension(&result->layout, from);
+    layout_insert_dimension(&result->layout, to, input->layout.sizes[from],
+                            input->layout.strides[from]);
+    return result;
 }
 
 const struct view *op_unsqueeze(struct frame *frame, const struct view *input, int dimension) {
@@ -182,6 +223,16 @@ const struct view *op_slice(struct frame *frame, const struct view *input, struc
     *size = divide_up(stop - start, step);
     *stride *= *size > 1 ? step : 1;
     return result;
+}
+
+const struct view *op_narrow(struct frame *frame, const struct view *input, int dimension,
+                             int64_t start, int64_t count) {
+    return op_slice(frame, input, (struct slice){dimension, start, start + count, 1});
+}
+
+const struct view *op_select(struct frame *frame, const struct view *input, int dimension,
+                             int64_t position) {
+    return op_slice(frame, input, (struct slice){dimension, position});
 }
 
 const struct view *op_slice_gradient(struct frame *frame, const struct view *gradient,

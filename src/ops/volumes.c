@@ -110,7 +110,7 @@ const struct view *op_volume_conv(struct frame *frame, const struct view *input,
                          op_transpose(frame, op_view(frame, planes, &shape), CHANNEL, DEPTH));
 }
 
-/* In float32, since an element's sum goes on across taps. */
+/* In the wide dtype, since an element's sum goes on across taps. */
 const struct view *op_volume_conv_input_gradient(struct frame *frame, const struct view *gradient,
                                                  const struct view *weight,
                                                  const struct layout *input,
@@ -123,7 +123,7 @@ const struct view *op_volume_conv_input_gradient(struct frame *frame, const stru
         frame, op_widen(frame, planes_of_gradient(frame, gradient, &stacked)),
         op_widen(frame, op_reshape(frame, weight, &filters)), &images, &settings->planes);
     stack = op_view(frame, stack, &stacked);
-    const struct view *sums = op_full(frame, view_stream(gradient), AG_FLOAT32, input, INTEGER(0));
+    const struct view *sums = op_zeros(frame, gradient, wide_dtype(gradient->dtype), input);
     for (int64_t tap = 0; tap < stacked.sizes[3] && !frame_failed(frame); tap++) {
         struct meeting meeting = meeting_of(frame, sums, stack, tap, settings);
         OP_INTO(frame, meeting.in_volume, add, meeting.in_volume, meeting.in_stack);

@@ -180,7 +180,7 @@ static bool overwrites_storage(const struct group *group, const struct operand *
     int64_t bytes = dtypes[operand->dtype].size;
     for (int d = 0; d < group->domain.rank; d++)
         bytes *= operand->strides[d] ? group->domain.sizes[d] : 1;
-    return bytes == storage->bytes;
+    return bytes == storage->bytes && !operand->indexed_extent;
 }
 
 static void run_step(struct executor *executor, struct batch *batch, const struct step *step,

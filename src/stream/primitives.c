@@ -130,19 +130,31 @@ static ag_status fill(const char *name, const struct view *output, int64_t value
 }
 
 ag_status primitive_gather(const char *name, const struct view *output, const struct view *source,
-                           int dimension, const struct view *index) {
+                           int dimension, const struct view *index, const char *complaint) {
     if (view_count(output) == 0)
         return AG_OK;
     struct stream *stream = view_stream(output);
     int64_t extent = source->layout.sizes[dimension];
     if (extent == 0)
         return FAIL(AG_BAD_INDEX, "cannot index a dimension of size 0");
-    struct view code = integer_view(stream_fault_code(stream, name, extent));
+    struct view code =
+        integer_view(stream_fault_code(stream, (struct fault){name, extent, complaint}));
     struct record record = {
         name, plain_operation(PRIMITIVE_GATHER, 3, 1), {source, index, &code, output}};
     record.operation.dtype = AG_INT64;
     record.operation.dimensions = (uint16_t)(1 << dimension);
     return stream_append(stream, &record, view_count(output));
+}
+
+ag_status primitive_scatter(const char *name, const struct view *output, int dimension,
+                            const struct view *index, const struct view *values) {
+    if (view_count(output) == 0 || view_count(index) == 0)
+        return AG_OK;
+    struct record record = {
+        name, plain_operation(PRIMITIVE_SCATTER, 2, 1), {values, index, output}};
+    record.operation.dtype = output->dtype;
+    record.operation.dimensions = (uint16_t)(1 << dimension);
+    return stream_append(view_stream(output), &record, view_count(index));
 }
 
 /* Appends a reduction or a contraction. If the back end splits it, its partial results go to a

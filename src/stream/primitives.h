@@ -17,8 +17,14 @@ ag_status primitive_map(const char *name, enum function function, ag_dtype dtype
 
 /* The outputs of the remaining primitives share no storage with their inputs. */
 
+/* `complaint` is NULL, or what a bad index is to be reported as. */
 ag_status primitive_gather(const char *name, const struct view *output, const struct view *source,
-                           int dimension, const struct view *index);
+                           int dimension, const struct view *index, const char *complaint);
+
+/* The index has the output's rank, and the values broadcast to it. One that is out of range is
+ * passed over. Values that meet in one element must be equal. */
+ag_status primitive_scatter(const char *name, const struct view *output, int dimension,
+                            const struct view *index, const struct view *values);
 
 /* Accumulates in the output's dtype. The output lacks the reduced dimensions. */
 ag_status primitive_reduce(const char *name, enum function function, const struct view *output,

@@ -23,11 +23,6 @@ enum {
     FAULT_CODES = 256,
 };
 
-struct fault {
-    const char *name;
-    int64_t extent;
-};
-
 struct stream {
     struct backend *backend;
     const char *name;
@@ -189,6 +184,8 @@ static ag_status report_fault(struct stream *stream, ag_status status) {
     if (code == 0 || status != AG_OK)
         return status;
     const struct fault *fault = &stream->faults[(code - 1) % FAULT_CODES];
+    if (fault->complaint)
+        return FAIL(AG_BAD_VALUE, "%s: %s", fault->name, fault->complaint);
     return FAIL(AG_BAD_INDEX, "%s: an index is outside the range 0 to %" PRId64, fault->name,
                 fault->extent - 1);
 }
@@ -302,15 +299,16 @@ ag_status stream_set_capabilities(struct stream *stream, capability_set capabili
     return status;
 }
 
-uint32_t stream_fault_code(struct stream *stream, const char *name, int64_t extent) {
+uint32_t stream_fault_code(struct stream *stream, struct fault fault) {
     pthread_mutex_lock(&stream->lock);
     uint32_t known = (uint32_t)smaller((int64_t)stream->fault_count, FAULT_CODES), place = 0;
-    while (place < known &&
-           (stream->faults[place].name != name || stream->faults[place].extent != extent))
+    while (place < known && (stream->faults[place].name != fault.name ||
+                             stream->faults[place].extent != fault.extent ||
+                             stream->faults[place].complaint != fault.complaint))
         place++;
     if (place == known) {
         place = stream->fault_count++ % FAULT_CODES;
-        stream->faults[place] = (struct fault){name, extent};
+        stream->faults[place] = fault;
     }
     pthread_mutex_unlock(&stream->lock);
     return place + 1;

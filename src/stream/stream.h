@@ -39,8 +39,13 @@ ag_status stream_empty_cache(struct stream *stream);
 /* The same, and the peak starts again. */
 ag_status stream_forget_memory(struct stream *stream);
 
-/* The fault code for a gather, by which a bad index is later reported. */
-uint32_t stream_fault_code(struct stream *stream, const char *name, int64_t extent);
+/* What to report if a gather meets a bad index. The strings live for ever. */
+struct fault {
+    const char *name;
+    int64_t extent;
+    const char *complaint; /* unless it is NULL, the index stands for a bad value */
+};
+uint32_t stream_fault_code(struct stream *stream, struct fault fault);
 
 /* Reserves `count` positions in the device's sequence of random numbers. */
 void stream_reserve_random(struct stream *stream, int64_t count, uint64_t *seed, uint64_t *first);

@@ -1,8 +1,6 @@
-"""Where an entry of op_db is not held to the CPU's values, and why."""
+"""Where an entry of op_db is not held to the CPU's values, or does not stay on the device."""
 
-import torch
-
-# Only their shapes and dtypes are compared.
+# Only their shapes and dtypes are compared. test_distributions.py tests the random ones' values.
 UNINITIALIZED = {
     "empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided",
 }  # fmt: skip
@@ -11,19 +9,41 @@ RANDOM = {
     "rand_like", "randint", "randint_like", "randn", "randn_like", "uniform", "pca_lowrank",
     "svd_lowrank", "nn.functional.alpha_dropout", "nn.functional.dropout",
     "nn.functional.dropout2d", "nn.functional.dropout3d", "nn.functional.feature_alpha_dropout",
-    "nn.functional.fractional_max_pool2d", "nn.functional.fractional_max_pool3d",
     "nn.functional.rrelu",
 }  # fmt: skip
-
-# These raise an error on the device, and the tests insist that they do.
-UNSUPPORTED = dict.fromkeys(
-    ["sparse.mm", "sparse.sampled_addmm", "to_sparse"], "the device has no sparse tensors"
-)
 
 # For narrow floats their mean and deviation are float32, as on CUDA. They are compared rounded.
 WIDE_STATISTICS = {"native_batch_norm", "_native_batch_norm_legit", "native_layer_norm"}
 
-# Checks that are known to fail, with the reason. The tests insist that they still do.
-FAULTS = {
-    ("forward", "addr", torch.bfloat16): "PyTorch's composition rounds each of its terms",
-}
+# Among equal values PyTorch leaves the position open. Ours must be that of the value returned.
+TIES = {"kthvalue", "median", "mode", "nanmedian", "topk"}
+
+# The entries for which some float32 sample, or its gradient, runs on the CPU. No other may.
+FALLBACKS = {
+    "it rests on a matrix factorization, or the like": [
+        "cholesky", "cholesky_inverse", "cholesky_solve", "geqrf", "logdet", "lu", "lu_solve",
+        "lu_unpack", "matrix_exp", "norm.nuc", "ormqr", "pca_lowrank", "pinverse", "qr", "svd",
+        "svd_lowrank", "triangular_solve", "linalg.cholesky", "linalg.cholesky_ex", "linalg.cond",
+        "linalg.det", "linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.eigvalsh",
+        "linalg.householder_product", "linalg.inv", "linalg.inv_ex", "linalg.ldl_factor",
+        "linalg.ldl_factor_ex", "linalg.ldl_solve", "linalg.lstsq", "linalg.lstsq.grad_oriented",
+        "linalg.lu", "linalg.lu_factor", "linalg.lu_factor_ex", "linalg.lu_solve",
+        "linalg.matrix_rank", "linalg.matrix_rank.hermitian", "linalg.pinv",
+        "linalg.pinv.hermitian", "linalg.pinv.singular", "linalg.qr", "linalg.slogdet",
+        "linalg.solve", "linalg.solve_ex", "linalg.solve_triangular", "linalg.svd",
+        "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve",
+    ],
+    "only where it needs singular values or an inverse": [
+        "linalg.matrix_norm", "linalg.matrix_power", "linalg.norm",
+        "linalg.norm.subgradients_at_zero",
+    ],
+    "sparse arithmetic": ["sparse.mm.reduce", "sparse.sampled_addmm", "to_sparse"],
+    "only where output_padding is not less than the stride": [
+        "nn.functional.conv_transpose2d", "nn.functional.conv_transpose3d",
+    ],
+    "CUDA lacks it too": ["histogram", "histogramdd"],
+    "it is rare, and not written": [
+        "_batch_norm_with_update", "_segment_reduce.lengths", "_segment_reduce.offsets",
+        "hash_tensor",
+    ],
+}  # fmt: skip

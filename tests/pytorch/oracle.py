@@ -20,7 +20,9 @@ def copy_to(tensor, device):
     """Copy the whole storage, so that strides and the offset survive."""
     storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
     copy = storage.to(device, copy=True)
-    return copy.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    copy = copy.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    copy = copy.conj() if tensor.is_conj() else copy
+    return torch._neg_view(copy) if tensor.is_neg() else copy
 
 
 def run(function, arguments, device, gradients):

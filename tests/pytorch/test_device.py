@@ -13,17 +13,11 @@ from conformance import compare, load_cases
 from oracle import DEVICE, agrees, values
 
 CASES = load_cases(Path(__file__).with_name("cases.py"))
-del CASES["module_with_sparse_buffer_moves"]  # see test_sparse_tensors_are_refused
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_conformance(case, fallbacks):
+def test_conformance(case):
     compare(case, DEVICE)
-
-
-def test_sparse_tensors_are_refused():
-    with pytest.raises(NotImplementedError, match="Sparse"):
-        torch.eye(2).to_sparse().to(DEVICE)
 
 
 def test_views_alias():

@@ -109,22 +109,35 @@ static void reduce_tile(struct machine *machine, int number, const struct tile *
                    tile->columns, 1);
 }
 
-static void gather_tile(struct machine *machine, const struct instruction *gather,
-                        const struct tile *tile, void *values) {
-    const struct job *job = machine->job;
-    const struct operand *source = &job->group->operands[gather->source];
-    const int64_t *indices = machine->values[gather->arguments[0]];
-    const int64_t *code = machine->values[gather->arguments[1]];
-    int64_t *offsets = machine->temporary, count = tile->rows * tile->columns;
-    tile_offsets(job, gather->source, tile, offsets);
-    for (int64_t i = 0; i < count; i++) {
-        bool valid = indices[i] >= 0 && indices[i] < source->gather_extent;
-        offsets[i] = valid ? offsets[i] + indices[i] * source->gather_stride : -1;
-        if (!valid)
-            job->cpu->fault = (uint32_t)*code;
+/* The offsets at which an operand is indexed, with -1 for those out of range. True if none is. */
+static bool index_tile(const struct machine *machine, int number, const struct tile *tile,
+                       const int64_t *indices, int64_t *offsets) {
+    const struct operand *operand = &machine->job->group->operands[number];
+    bool all_valid = true;
+    tile_offsets(machine->job, number, tile, offsets);
+    for (int64_t i = 0; i < tile->rows * tile->columns; i++) {
+        bool valid = indices[i] >= 0 && indices[i] < operand->indexed_extent;
+        offsets[i] = valid ? offsets[i] + indices[i] * operand->indexed_stride : -1;
+        all_valid &= valid;
     }
-    job->cpu->loops->pointwise->gather[source->dtype](values, job->addresses[gather->source],
-                                                      offsets, count);
+    return all_valid;
+}
+
+static void gather_tile(struct machine *machine, int source, const struct tile *tile,
+                        const void *const *arguments, void *values) {
+    const struct job *job = machine->job;
+    if (!index_tile(machine, source, tile, arguments[0], machine->temporary))
+        job->cpu->fault = (uint32_t) * (const int64_t *)arguments[1];
+    job->cpu->loops->pointwise->gather[job->group->operands[source].dtype](
+        values, job->addresses[source], machine->temporary, tile->rows * tile->columns);
+}
+
+static void scatter_tile(struct machine *machine, int target, const struct tile *tile,
+                         const void *const *arguments) {
+    const struct job *job = machine->job;
+    index_tile(machine, target, tile, arguments[1], machine->temporary);
+    job->cpu->loops->pointwise->scatter[job->group->operands[target].dtype](
+        arguments[0], job->addresses[target], machine->temporary, tile->rows * tile->columns);
 }
 
 static void execute(struct machine *machine, int number, const struct tile *tile) {
@@ -142,13 +155,16 @@ static void execute(struct machine *machine, int number, const struct tile *tile
         machine->values[number] = tile_load(machine->job, instruction->source, tile, values);
         break;
     case OPCODE_STORE:
-        tile_store(machine->job, instruction->source, tile, arguments[0]);
+        if (instruction->argument_count > 1)
+            scatter_tile(machine, instruction->source, tile, arguments);
+        else
+            tile_store(machine->job, instruction->source, tile, arguments[0]);
         break;
     case OPCODE_RAMP:
         tile_offsets(machine->job, instruction->source, tile, values);
         break;
     case OPCODE_GATHER:
-        gather_tile(machine, instruction, tile, values);
+        gather_tile(machine, instruction->source, tile, arguments, values);
         break;
     case OPCODE_ANCHOR:
         if (rows == 1 || machine->results.pitch == columns)

@@ -63,23 +63,23 @@ FUNCTION f64 sinusoid_64(f64 x, i32 quarter_turns, bool known_moderate) {
     return quarter_turns & 2 ? -result : result;
 }
 
-#define BY_PRECISION(argument, for_f32, for_f64)                                                   \
+#define BY_TYPE(argument, for_f32, for_f64)                                                        \
     _Generic((argument), f64 : (for_f64), default : (for_f32))
-#define bounded(x, low, high) BY_PRECISION(x, bounded, bounded_64)(x, low, high)
-#define error_function(x) BY_PRECISION(x, error_function, erf)(x)
-#define exponential(x) BY_PRECISION(x, exponential, exp)(x)
-#define exponential_less_one(x) BY_PRECISION(x, exponential_less_one, expm1)(x)
-#define hyperbolic_tangent(x) BY_PRECISION(x, hyperbolic_tangent, tanh)(x)
+#define bounded(x, low, high) BY_TYPE(x, bounded, bounded_64)(x, low, high)
+#define error_function(x) BY_TYPE(x, error_function, erf)(x)
+#define exponential(x) BY_TYPE(x, exponential, exp)(x)
+#define exponential_less_one(x) BY_TYPE(x, exponential_less_one, expm1)(x)
+#define hyperbolic_tangent(x) BY_TYPE(x, hyperbolic_tangent, tanh)(x)
 #define is_nan(x) isnan(x)
-#define logarithm(x) BY_PRECISION(x, logarithm, log)(x)
-#define logarithm_of_one_plus(x) BY_PRECISION(x, logarithm_of_one_plus, log1p)(x)
-#define logistic(x) BY_PRECISION(x, logistic, logistic_64)(x)
-#define magnitude(x) BY_PRECISION(x, fabsf, fabs)(x)
-#define power(x, y) BY_PRECISION(x, power, pow)(x, y)
-#define quotient(dividend, by) BY_PRECISION(by, quotient, quotient_64)(dividend, by)
-#define round_down(x) BY_PRECISION(x, floorf, floor)(x)
-#define round_to_even(x) BY_PRECISION(x, nearbyintf, nearbyint)(x)
-#define sinusoid(x, turns, known) BY_PRECISION(x, sinusoid, sinusoid_64)(x, turns, known)
-#define square_root(x) BY_PRECISION(x, sqrtf, sqrt)(x)
+#define logarithm(x) BY_TYPE(x, logarithm, log)(x)
+#define logarithm_of_one_plus(x) BY_TYPE(x, logarithm_of_one_plus, log1p)(x)
+#define logistic(x) BY_TYPE(x, logistic, logistic_64)(x)
+#define magnitude(x) BY_TYPE(x, fabsf, fabs)(x)
+#define power(x, y) BY_TYPE(x, power, pow)(x, y)
+#define quotient(dividend, by) BY_TYPE(by, quotient, quotient_64)(dividend, by)
+#define round_down(x) BY_TYPE(x, floorf, floor)(x)
+#define round_to_even(x) BY_TYPE(x, nearbyintf, nearbyint)(x)
+#define sinusoid(x, turns, known) BY_TYPE(x, sinusoid, sinusoid_64)(x, turns, known)
+#define square_root(x) BY_TYPE(x, sqrtf, sqrt)(x)
 
 #endif

@@ -46,9 +46,11 @@ struct pointwise_loops {
     apply_loop *apply[FUNCTION_COUNT][TYPE_COUNT]; /* by the type of the arguments */
     void (*load[DTYPE_COUNT])(void *values, const void *memory, const struct region *);
     void (*store[DTYPE_COUNT])(const void *values, void *memory, const struct region *);
-    /* A negative offset gives zero. */
+    /* A negative offset gives zero, and takes nothing. */
     void (*gather[DTYPE_COUNT])(void *values, const void *memory, const int64_t *offsets,
                                 int64_t count);
+    void (*scatter[DTYPE_COUNT])(const void *values, void *memory, const int64_t *offsets,
+                                 int64_t count);
     void (*ramp)(int64_t *values, int64_t first, const struct region *);
 };
 

@@ -1,5 +1,5 @@
 /* A loop for each row of ir/functions.def and of ir/dtypes.def. The compiler vectorizes them. */
-#include "kernels/cpu/dialect.h"
+#include "kernels/cpu/special.h"
 
 #define RESULT_SAME(type) type
 #define RESULT_BOOL(type) i32
@@ -51,6 +51,11 @@ static bool all_moderate(const f32 *angles, int64_t count) {
             EVALUATE(f32, f32, real)                                                               \
         }                                                                                          \
     }
+#define SPECIAL(name, arity, kind, expression)                                                     \
+    static f64 name##_of(f64 a, __attribute__((unused)) f64 b, __attribute__((unused)) f64 c) {    \
+        return expression;                                                                         \
+    }                                                                                              \
+    REAL(name, arity, kind, name##_of(a, b, c))
 #include "ir/functions.def"
 
 #define REGISTER_I32 i32
@@ -93,6 +98,12 @@ static bool all_moderate(const f32 *angles, int64_t count) {
         for (int64_t i = 0; i < count; i++)                                                        \
             ((REGISTER_##type *)values)[i] =                                                       \
                 offsets[i] < 0 ? 0 : ((const stored *)memory)[offsets[i]];                         \
+    }                                                                                              \
+    static void scatter_##constant(const void *values, void *memory, const int64_t *offsets,       \
+                                   int64_t count) {                                                \
+        for (int64_t i = 0; i < count; i++)                                                        \
+            if (offsets[i] >= 0)                                                                   \
+                ((stored *)memory)[offsets[i]] = (stored)((const REGISTER_##type *)values)[i];     \
     }
 #include "ir/dtypes.def"
 
@@ -111,7 +122,7 @@ const struct pointwise_loops VARIANT(pointwise_loops) = {
 #include "ir/functions.def"
 #define DTYPE(constant, ...)                                                                       \
     .load[constant] = load_##constant, .store[constant] = store_##constant,                        \
-    .gather[constant] = gather_##constant,
+    .gather[constant] = gather_##constant, .scatter[constant] = scatter_##constant,
 #include "ir/dtypes.def"
     .ramp = ramp,
 };

@@ -220,6 +220,33 @@ FUNCTION i64 integer_power(i64 base, i64 exponent) {
     return result;
 }
 
+/* Drivers differ on the signed division of negatives, so these divide magnitudes. A divisor of 0
+ * gives 0. */
+FUNCTION u64 integer_magnitude(i64 x) { return x < 0 ? u64(0) - u64(x) : u64(x); }
+
+FUNCTION i64 rounded_quotient(i64 dividend, i64 by, bool floors) {
+    if (by == 0)
+        return by;
+    u64 size = integer_magnitude(dividend) / integer_magnitude(by);
+    bool inexact = size * integer_magnitude(by) != integer_magnitude(dividend);
+    return i64((dividend < 0) == (by < 0) ? size : floors && inexact ? ~size : u64(0) - size);
+}
+
+FUNCTION i64 common_divisor(i64 first, i64 second) {
+    u64 divisor = integer_magnitude(first);
+    for (u64 rest = integer_magnitude(second); rest != u64(0);) {
+        u64 next = divisor % rest;
+        divisor = rest;
+        rest = next;
+    }
+    return i64(divisor);
+}
+
+FUNCTION i64 common_multiple(i64 first, i64 second) {
+    return i64(
+        integer_magnitude(rounded_quotient(first, common_divisor(first, second), false) * second));
+}
+
 /* sin(r + quadrant * pi / 2), for |r| <= pi / 4 */
 FUNCTION f32 sine_in_quadrant(f32 r, i32 quadrant) {
     f32 square = r * r;

@@ -25,24 +25,27 @@ static void insert(struct dimension_list *list, const struct dimension *dimensio
     list->items[place] = *dimension;
 }
 
-/* A map runs in the order of its output's memory. */
+/* A map runs in the order of its output's memory, and a scatter in that of its index's shape. */
 static void list_map(struct dimension_list *list, struct node *node,
                      const struct queued_record *record) {
     enum primitive primitive = node->operation.primitive;
-    int model = primitive == PRIMITIVE_DOWNLOAD ? 0 : node->operation.input_count;
+    bool scatters = primitive == PRIMITIVE_SCATTER;
+    int model = primitive == PRIMITIVE_DOWNLOAD ? 0 : scatters ? 1 : node->operation.input_count;
+    int indexed = scatters ? node->operation.input_count : 0;
     const struct layout *shape = &record->operands[model].layout;
     for (int d = 0; d < shape->rank; d++) {
-        struct dimension dimension = {AXIS_COLUMN, shape->sizes[d], shape->strides[d], {0}};
+        struct dimension dimension = {
+            AXIS_COLUMN, shape->sizes[d], scatters ? 0 : shape->strides[d], {0}};
         for (int i = 0; i < node->access_count; i++) {
             const struct layout *layout = &record->operands[i].layout;
             int own = d - (shape->rank - layout->rank);
             if (own >= 0 && layout->sizes[own] != 1)
                 dimension.strides[i] = layout->strides[own];
         }
-        if (primitive == PRIMITIVE_GATHER && has_dimension(node->operation.dimensions, d)) {
-            node->accesses[0].gather_extent = record->operands[0].layout.sizes[d];
-            node->accesses[0].gather_stride = dimension.strides[0];
-            dimension.strides[0] = 0;
+        if (has_dimension(node->operation.dimensions, d)) {
+            node->accesses[indexed].indexed_extent = record->operands[indexed].layout.sizes[d];
+            node->accesses[indexed].indexed_stride = dimension.strides[indexed];
+            dimension.strides[indexed] = 0;
         }
         insert(list, &dimension);
     }

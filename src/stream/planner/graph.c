@@ -5,7 +5,8 @@ static bool is_opaque(const struct queued_record *record, int position) {
     if (is_attention(operation->primitive))
         return true;
     if (position >= operation->input_count)
-        return (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
+        return operation->primitive == PRIMITIVE_SCATTER ||
+               (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
                layout_may_overlap_itself(&record->operands[position].layout);
     return position < anchor_input_count(operation) ||
            (operation->primitive == PRIMITIVE_GATHER && position == 0);

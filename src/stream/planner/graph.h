@@ -14,7 +14,7 @@ struct access {
     bool opaque; /* its strides do not say which element each point of the domain touches */
     int64_t offset;
     int64_t first_byte, end_byte;
-    int64_t gather_extent, gather_stride;
+    int64_t indexed_extent, indexed_stride;
     struct access *earlier, *earlier_write, *later; /* of the same storage */
     struct access *producer;                        /* the last write that overlaps a read */
     int64_t strides[MAX_DOMAIN_RANK];               /* over its cluster's domain */
@@ -77,7 +77,8 @@ struct graph {
 
 static inline enum primitive cluster_primitive(const struct cluster *cluster) {
     enum primitive primitive = cluster->leader->operation.primitive;
-    return primitive == PRIMITIVE_GATHER ? PRIMITIVE_MAP : primitive;
+    return primitive == PRIMITIVE_GATHER || primitive == PRIMITIVE_SCATTER ? PRIMITIVE_MAP
+                                                                           : primitive;
 }
 
 /* For two accesses of one storage. Errs towards true. */

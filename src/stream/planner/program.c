@@ -12,6 +12,7 @@ struct location {
     const struct access *access;
     int operand; /* NONE while it needs no memory */
     int value;   /* the instruction that holds its contents, or NONE */
+    int index;   /* the one that says where a scatter puts them, or NONE */
     bool stored;
 };
 
@@ -35,7 +36,7 @@ static struct location *location_of(struct writer *writer, const struct access *
             return &writer->locations[i];
     }
     struct location *location = &writer->locations[writer->location_count++];
-    *location = (struct location){access, NONE, NONE, false};
+    *location = (struct location){access, NONE, NONE, NONE, false};
     return location;
 }
 
@@ -47,8 +48,8 @@ static int operand_of(struct writer *writer, struct location *location, bool wri
         *operand = (struct operand){.slot = access->number,
                                     .dtype = dtypes[access->dtype].stored_as,
                                     .offset = access->offset,
-                                    .gather_extent = access->gather_extent,
-                                    .gather_stride = access->gather_stride};
+                                    .indexed_extent = access->indexed_extent,
+                                    .indexed_stride = access->indexed_stride};
         memcpy(operand->strides, access->strides, sizeof operand->strides);
     }
     struct operand *operand = &writer->operands[location->operand];
@@ -114,6 +115,10 @@ static int apply(struct writer *writer, enum function function, ag_dtype dtype,
     return emit(writer, instruction);
 }
 
+static int apply_to_one(struct writer *writer, enum function function, ag_dtype dtype, int value) {
+    return apply(writer, function, dtype, (int[MAX_INPUTS]){value});
+}
+
 static int convert(struct writer *writer, int value, ag_dtype from, ag_dtype to) {
     static const enum function conversions[TYPE_COUNT] = {[TYPE_I32] = FUNCTION_to_i32,
                                                           [TYPE_I64] = FUNCTION_to_i64,
@@ -122,10 +127,10 @@ static int convert(struct writer *writer, int value, ag_dtype from, ag_dtype to)
     if (from == to)
         return value;
     if (to == AG_BOOL)
-        return apply(writer, FUNCTION_nonzero, from, &value);
+        return apply_to_one(writer, FUNCTION_nonzero, from, value);
     if (dtypes[from].type != dtypes[to].type)
-        value = apply(writer, conversions[dtypes[to].type], from, &value);
-    return apply(writer, dtypes[to].rounding, to, &value);
+        value = apply_to_one(writer, conversions[dtypes[to].type], from, value);
+    return apply_to_one(writer, dtypes[to].rounding, to, value);
 }
 
 static enum type stored_type(const struct access *access) {
@@ -133,7 +138,8 @@ static enum type stored_type(const struct access *access) {
 }
 
 static int decode(struct writer *writer, const struct access *access, int bits) {
-    return apply(writer, dtypes[access->dtype].decoder, dtypes[access->dtype].stored_as, &bits);
+    return apply_to_one(writer, dtypes[access->dtype].decoder, dtypes[access->dtype].stored_as,
+                        bits);
 }
 
 static int fetch(struct writer *writer, const struct access *access, ag_dtype dtype) {
@@ -184,14 +190,14 @@ static void write_map(struct writer *writer, const struct node *node) {
          * from. */
         if (node->accesses[i].kind == VIEW_NUMBER &&
             functions[operation->function].result == RESULT_BOOL)
-            arguments[i] =
-                apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &arguments[i]);
+            arguments[i] = apply_to_one(writer, dtypes[operation->dtype].rounding, operation->dtype,
+                                        arguments[i]);
     }
     int value = apply(writer, operation->function, operation->dtype, arguments);
     bool is_exact = operation->function == FUNCTION_copy && dtype_is_float(operation->dtype) &&
                     node->accesses[0].kind != VIEW_NUMBER;
     if (functions[operation->function].result == RESULT_SAME && !is_exact)
-        value = apply(writer, dtypes[operation->dtype].rounding, operation->dtype, &value);
+        value = apply_to_one(writer, dtypes[operation->dtype].rounding, operation->dtype, value);
     assign(writer, &node->accesses[operation->input_count], value,
            function_result_dtype(operation->function, operation->dtype));
 }
@@ -208,6 +214,15 @@ static void write_gather(struct writer *writer, const struct node *node) {
         .argument_count = 2,
         .arguments = {(uint16_t)index, (uint16_t)fault}};
     assign(writer, &node->accesses[3], decode(writer, source, emit(writer, gather)), source->dtype);
+}
+
+static void write_scatter(struct writer *writer, const struct node *node) {
+    const struct access *target = &node->accesses[2];
+    int value = fetch(writer, &node->accesses[0], target->dtype);
+    if (node->accesses[0].kind == VIEW_NUMBER)
+        value = apply_to_one(writer, dtypes[target->dtype].rounding, target->dtype, value);
+    int index = fetch(writer, &node->accesses[1], AG_INT64);
+    *location_of(writer, target) = (struct location){target, NONE, value, index, true};
 }
 
 static void write_reduction(struct writer *writer, const struct node *node) {
@@ -242,7 +257,7 @@ static void write_stores(struct writer *writer) {
         struct location *location = &writer->locations[i];
         ag_dtype dtype = location->access->dtype;
         if (location->stored)
-            location->value = apply(writer, dtypes[dtype].encoder, dtype, &location->value);
+            location->value = apply_to_one(writer, dtypes[dtype].encoder, dtype, location->value);
     }
     for (int i = 0; i < writer->location_count; i++) {
         struct location *location = &writer->locations[i];
@@ -252,8 +267,9 @@ static void write_stores(struct writer *writer) {
                                       .type = stored_type(location->access),
                                       .level = level_of(writer, location->access),
                                       .source = (uint16_t)operand_of(writer, location, true),
-                                      .argument_count = 1,
-                                      .arguments = {(uint16_t)location->value}});
+                                      .argument_count = 1 + (location->index != NONE),
+                                      .arguments = {(uint16_t)location->value,
+                                                    (uint16_t)larger(location->index, 0)}});
     }
 }
 
@@ -266,6 +282,8 @@ static void write_records(struct writer *writer) {
         enum primitive primitive = member->operation.primitive;
         if (primitive == PRIMITIVE_GATHER)
             write_gather(writer, member);
+        else if (primitive == PRIMITIVE_SCATTER)
+            write_scatter(writer, member);
         else if (primitive == PRIMITIVE_REDUCE)
             write_reduction(writer, member);
         else if (is_anchor(primitive))

@@ -1,0 +1,67 @@
+// Distances between rows, and changes of their lengths.
+#include "kernel.h"
+
+namespace anygpu {
+namespace {
+
+// Past this, the differences that a kernel sums could not be stored, as they must be able to.
+void require_few_differences(const view *first, const view *second) {
+    constexpr double MOST_DIFFERENCES = 1 << 28;
+    int rank = second->layout.rank;
+    Call::require(rank > 1 && static_cast<double>(view_count(first)) *
+                                      static_cast<double>(second->layout.sizes[rank - 2]) <=
+                                  MOST_DIFFERENCES);
+}
+
+void between_rows(Call &call) {
+    const view *first = call.tensor("x1"), *second = call.tensor("x2"),
+               *gradient = call.tensor("grad");
+    require_few_differences(first, second);
+    call.give(gradient ? engine->op_distances_gradient(call, gradient, first, second,
+                                                       call.real("p"), call.tensor("cdist"))
+                       : engine->op_distances(call, first, second, call.real("p")));
+}
+
+void between_pairs(Call &call) {
+    const view *rows = call.tensor("self"), *gradient = call.tensor("grad");
+    require_few_differences(rows, rows);
+    call.give(gradient ? engine->op_pair_distances_gradient(call, gradient, rows, call.real("p"))
+                       : engine->op_pair_distances(call, rows, call.real("p")));
+}
+
+void limit_norms(Call &call) {
+    call.give(engine->op_limit_norms(call, call.tensor("self"), call.integer("dim"), call.real("p"),
+                                     call.real("maxnorm")));
+}
+
+void weight_norm(Call &call) {
+    const view *lengths = call.tensor("g"), *norms = nullptr;
+    call.give(engine->op_weight_norm(call, call.tensor("v"), lengths, call.integer("dim"), &norms));
+    call.give(engine->op_reshape(call, norms, &lengths->layout));
+}
+
+void weight_norm_backward(Call &call) {
+    const view *directions = call.tensor("saved_v"), *norms = call.tensor("saved_norms"),
+               *gradients[2];
+    Call::require(norms->layout.rank == directions->layout.rank);
+    engine->op_weight_norm_gradients(call, call.tensor("grad_w"), directions,
+                                     call.tensor("saved_g"), norms, gradients);
+    call.give(gradients[0]);
+    call.give(gradients[1]);
+}
+
+} // namespace
+
+void install_distances(torch::Library &library) {
+    // clang-format off
+    install_rows(library, {
+        {"_cdist_forward _cdist_backward", between_rows},
+        {"_pdist_forward _pdist_backward", between_pairs},
+        {"renorm.out", limit_norms},
+        {"_weight_norm_interface", weight_norm},
+        {"_weight_norm_interface_backward", weight_norm_backward},
+    });
+    // clang-format on
+}
+
+} // namespace anygpu

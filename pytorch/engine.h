@@ -12,7 +12,7 @@ extern "C" {
 #undef INTEGER
 #undef OP
 #undef REAL
-#undef SHAPE
+#undef SIZES
 #undef TRY
 
 namespace anygpu {

@@ -10,7 +10,9 @@ namespace {
 Handler pick(decltype(op_gather) *bridge::*op) {
     return [=](Call &call) {
         int dimension = call.integer("dim");
-        call.give((engine->*op)(call, call.tensor("self"), dimension, call.index("index")));
+        const view *index =
+            call["index"].toTensor().numel() ? call.index("index") : call.tensor("index");
+        call.give((engine->*op)(call, call.tensor("self"), dimension, index));
     };
 }
 

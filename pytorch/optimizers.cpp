@@ -60,6 +60,26 @@ void fused_sgd(Call &call) {
     }
 }
 
+Views steps_of(Call &call, const Views &parameters) {
+    Views steps;
+    for (const c10::IValue &step : call["state_steps"].toListRef())
+        steps.push_back(single_value(call, step, std::nullopt));
+    Call::require(steps.size() == parameters.size());
+    return steps;
+}
+
+void fused_adagrad(Call &call) {
+    adagrad settings{descent_of(call), call.real("lr_decay"), call.real("eps")};
+    Views parameters = written_floats(call, "self"), gradients = beside(call, "grads", parameters),
+          squares = beside(call, "state_sums", parameters), steps = steps_of(call, parameters);
+    for (size_t i = 0; i < parameters.size(); i++) {
+        Frame frame("_fused_adagrad_");
+        engine->op_adagrad_step(frame, &settings, parameters[i], gradients[i], squares[i],
+                                steps[i]);
+        Call::check_status(frame.status());
+    }
+}
+
 Handler fused_adam(const char *name, bool decoupled) {
     return [=](Call &call) {
         adam settings{descent_of(call), call["beta1"].toDouble(), call["beta2"].toDouble(),
@@ -68,10 +88,8 @@ Handler fused_adam(const char *name, bool decoupled) {
               gradients = beside(call, "grads", parameters),
               means = beside(call, "exp_avgs", parameters),
               squares = beside(call, "exp_avg_sqs", parameters),
-              largest = beside(call, "max_exp_avg_sqs", parameters, call.flag("amsgrad")), steps;
-        for (const c10::IValue &step : call["state_steps"].toListRef())
-            steps.push_back(single_value(call, step, std::nullopt));
-        Call::require(steps.size() == parameters.size());
+              largest = beside(call, "max_exp_avg_sqs", parameters, call.flag("amsgrad")),
+              steps = steps_of(call, parameters);
         for (size_t i = 0; i < parameters.size(); i++) {
             Frame frame(name);
             adam_state state{means[i], squares[i], largest[i], steps[i]};
@@ -104,6 +122,7 @@ void install_optimizers(torch::Library &library) {
     // clang-format off
     install_rows(library, {
         {"_fused_sgd_ _fused_sgd_.tensor_lr", fused_sgd},
+        {"_fused_adagrad_ _fused_adagrad_.tensor_lr", fused_adagrad},
         {"_fused_adam_ _fused_adam_.tensor_lr", fused_adam("_fused_adam_", false)},
         {"_fused_adamw_ _fused_adamw_.tensor_lr", fused_adam("_fused_adamw_", true)},
         {"_amp_foreach_non_finite_check_and_unscale_", unscale},

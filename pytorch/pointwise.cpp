@@ -69,7 +69,8 @@ Handler add_combined(function function) {
 
 void power(Call &call) {
     const view *base = call.operand(call[0]), *exponent = call.operand(call[1]);
-    Call::require(base->dtype != AG_BOOL && exponent->dtype != AG_BOOL);
+    Call::require(holds_floats(base) || holds_floats(exponent) ||
+                  (base->dtype != AG_BOOL && exponent->dtype != AG_BOOL));
     if (exponent->kind == VIEW_NUMBER && !holds_floats(exponent) && !holds_floats(base))
         Call::require(exponent->number.integer >= 0);
     bool has_shortcuts = exponent->kind == VIEW_NUMBER && holds_floats(base);

@@ -1,6 +1,8 @@
 // Matrix products and convolution.
 #include "kernel.h"
 
+#include <ATen/ops/addr_native.h>
+
 namespace anygpu {
 namespace {
 
@@ -42,6 +44,23 @@ Handler add_product(int left_rank, int right_rank) {
         call.give(engine->op_add_product(call, addend, left, right, call.operand(call["beta"]),
                                          call.operand(call["alpha"])));
     };
+}
+
+// PyTorch's own composition rounds each term, which matters only to narrow floats.
+void add_outer_product(Call &call) {
+    const at::Tensor &self = call["self"].toTensor();
+    if (!c10::isReducedFloatingType(self.scalar_type()) ||
+        self.scalar_type() != call["vec1"].toTensor().scalar_type()) {
+        call.give_value(at::native::math_addr(self, call["vec1"].toTensor(),
+                                              call["vec2"].toTensor(), call["beta"].toScalar(),
+                                              call["alpha"].toScalar()));
+        return;
+    }
+    const view *left = call.tensor("vec1"), *right = call.tensor("vec2");
+    require_factors(left, right, 1, 1);
+    call.give(engine->op_add_product(call, call.tensor("self"), engine->op_unsqueeze(call, left, 1),
+                                     engine->op_unsqueeze(call, right, 0),
+                                     call.operand(call["beta"]), call.operand(call["alpha"])));
 }
 
 // A sum of products is one product, with the batches side by side.
@@ -168,6 +187,7 @@ void install_products(torch::Library &library) {
         {"baddbmm baddbmm_ baddbmm.out", add_product(3, 3)},
         {"convolution_overrideable", convolution},
         {"convolution_backward_overrideable", convolution_backward},
+        {"addr", add_outer_product},
         {"addbmm addbmm_ addbmm.out", add_summed_products},
     });
     // clang-format on

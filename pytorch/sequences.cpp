@@ -26,9 +26,9 @@ void spaced(Call &call) {
     Call::require(dtype != AG_BOOL && !call["start"].isComplexDouble() &&
                   !call["end"].isComplexDouble());
     const view *base = call.operand(call["base"]);
-    auto end = [&](const char *name) { // linspace gives its ends the result's dtype first
-        return base || c10::isFloatingType(torch_dtype(dtype)) ? call.real(name)
-                                                               : std::trunc(call.real(name));
+    auto end = [&](const char *name) {
+        return c10::isFloatingType(torch_dtype(dtype)) ? call.real(name)
+                                                       : std::trunc(call.real(name));
     };
     call.give(engine->op_spaced(call, open_stream(), dtype, call["steps"].toInt(), end("start"),
                                 end("end"), base));

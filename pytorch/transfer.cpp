@@ -122,9 +122,13 @@ void copy_same_shape(const at::Tensor &target, const at::Tensor &source) {
 } // namespace
 
 void copy_tensor(const at::Tensor &target, const at::Tensor &source) {
-    for (c10::Device device : {target.device(), source.device()})
-        TORCH_CHECK(device.is_cpu() || device.type() == device_type, "anygpu: copies to and from ",
-                    device, " must go through the CPU");
+    auto is_foreign = [](const at::Tensor &tensor) {
+        return !tensor.is_cpu() && tensor.device().type() != device_type;
+    };
+    if (is_foreign(target) || is_foreign(source)) {
+        target.copy_(source.cpu());
+        return;
+    }
     stream *queue = open_stream();
     at::Tensor to = target,
                from = source.sizes() == target.sizes() ? source : source.expand(target.sizes());

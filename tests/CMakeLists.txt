@@ -77,19 +77,19 @@ if(with_vulkan AND NOT APPLE)
            QUICK_SANITIZED accuracy autograd disk_cache errors failures losses pooling random
                            threads views)
   add_runs(vulkan VARIANT wide_indices
-           SUITES views reductions matmul conv pooling losses random programs
+           SUITES views reductions matmul conv pooling losses random programs indexing
            QUICK views pooling random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
            QUICK reductions matmul)
-  add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs
+  add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs indexing
            QUICK views losses pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
 
-  set(value_suites ${loop_suites} views losses gradients attention float64)
+  set(value_suites ${loop_suites} views losses gradients attention float64 indexing)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 losses pooling
-           random)
+           random indexing)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
            QUICK float64 matmul)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them

@@ -21,7 +21,7 @@ static const struct view *counted_owners(struct frame *frame, const struct bags 
 
 static const struct view *maxima_of(struct frame *frame, const struct view *rows,
                                     const struct view *owners, int64_t count, struct bags *bags) {
-    struct layout shape = *SHAPE(count, rows->layout.sizes[1]);
+    struct layout shape = *SIZES(count, rows->layout.sizes[1]);
     int64_t total = view_count(owners);
     const struct view *maxima = op_zeros(frame, rows, rows->dtype, &shape),
                       *spread = op_spread_index(frame, owners, &rows->layout, 0);
@@ -69,7 +69,7 @@ const struct view *op_bags(struct frame *frame, const struct view *table,
     const struct view *owners = counted_owners(frame, bags, count),
                       *rows = op_widen(frame, op_index_select(frame, table, 0, indices));
     const struct view *sizes = op_sum_by_source(
-        frame, op_full(frame, view_stream(table), indices->dtype, SHAPE(total), INTEGER(1)), 0,
+        frame, op_full(frame, view_stream(table), indices->dtype, SIZES(total), INTEGER(1)), 0,
         owners, count);
     bags->sizes = bags->winners = sizes;
     if (frame_failed(frame))
@@ -100,7 +100,7 @@ const struct view *op_bags_gradient(struct frame *frame, const struct view *grad
                       *terms = op_widen(frame, gradient);
     if (bags->reducer == REDUCE_MAXIMUM && gradient->layout.rank == 2) {
         const struct view *sums =
-            op_zeros(frame, gradient, gradient->dtype, SHAPE(rows, gradient->layout.sizes[1]));
+            op_zeros(frame, gradient, gradient->dtype, SIZES(rows, gradient->layout.sizes[1]));
         const struct view *winners = op_expand(frame, bags->winners, &gradient->layout);
         op_scatter(frame, FUNCTION_add, sums, 0, winners,
                    OP(frame, slope_gradient, terms, OP(frame, nonzero, sizes)));

@@ -10,7 +10,7 @@
 static const struct view *zeros_at(struct frame *frame, const struct view *index, int64_t extent,
                                    const char *complaint) {
     const struct view *table =
-        op_expand(frame, op_zeros(frame, index, AG_INT64, &(struct layout){0}), SHAPE(extent));
+        op_expand(frame, op_zeros(frame, index, AG_INT64, &(struct layout){0}), SIZES(extent));
     const struct view *flat = op_flatten(frame, index);
     const struct view *zeros = op_empty(frame, view_stream(index), AG_INT64, &flat->layout);
     if (!frame_failed(frame))

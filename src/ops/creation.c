@@ -65,7 +65,7 @@ const struct view *op_zeros(struct frame *frame, const struct view *beside, ag_d
 
 const struct view *op_count_to(struct frame *frame, const struct view *beside, ag_dtype dtype,
                                int64_t count) {
-    return op_arange(frame, view_stream(beside), dtype, SHAPE(count));
+    return op_arange(frame, view_stream(beside), dtype, SIZES(count));
 }
 
 static ag_dtype widest_float(const struct stream *stream) {
@@ -75,7 +75,7 @@ static ag_dtype widest_float(const struct stream *stream) {
 const struct view *op_sequence(struct frame *frame, struct stream *stream, ag_dtype dtype,
                                int64_t count, const struct view *start, const struct view *step) {
     const struct view *steps = op_arange(
-        frame, stream, dtype_is_float(dtype) ? widest_float(stream) : AG_INT64, SHAPE(count));
+        frame, stream, dtype_is_float(dtype) ? widest_float(stream) : AG_INT64, SIZES(count));
     return op_cast(frame, OP(frame, add_scaled, start, steps, step), dtype);
 }
 
@@ -84,7 +84,7 @@ const struct view *op_spaced(struct frame *frame, struct stream *stream, ag_dtyp
     if (count < 0)
         return frame_reject(frame, "the count must not be negative");
     const struct view *step = REAL((last - first) / (double)larger(count - 1, 1));
-    const struct view *taken = op_arange(frame, stream, AG_INT64, SHAPE(count));
+    const struct view *taken = op_arange(frame, stream, AG_INT64, SIZES(count));
     const struct view *left = OP(frame, sub, INTEGER(count - 1), taken);
     ag_dtype exact =
         dtype == AG_FLOAT32 || is_narrow_float(dtype) ? widest_float(stream) : AG_FLOAT64;
@@ -99,8 +99,8 @@ const struct view *op_identity(struct frame *frame, struct stream *stream, ag_dt
                                int64_t rows, int64_t columns) {
     if (rows < 0 || columns < 0)
         return frame_reject(frame, "a size must not be negative");
-    const struct view *down = op_arange(frame, stream, AG_INT64, SHAPE(rows, 1));
-    return op_cast(frame, OP(frame, eq, down, op_ramp(frame, SHAPE(columns), 1)), dtype);
+    const struct view *down = op_arange(frame, stream, AG_INT64, SIZES(rows, 1));
+    return op_cast(frame, OP(frame, eq, down, op_ramp(frame, SIZES(columns), 1)), dtype);
 }
 
 void op_to_host(struct frame *frame, void *destination, const struct view *input) {

@@ -51,10 +51,10 @@ static bool align(struct frame *frame, const struct ctc *ctc, struct alignments 
         return false;
     }
     struct stream *stream = view_stream(input);
-    alignments->shape = *SHAPE(sizes[TIME], sizes[BATCH], 2 * longest + 1);
-    alignments->times = op_from_host(frame, stream, AG_INT64, SHAPE(sizes[BATCH], 1), ctc->times);
+    alignments->shape = *SIZES(sizes[TIME], sizes[BATCH], 2 * longest + 1);
+    alignments->times = op_from_host(frame, stream, AG_INT64, SIZES(sizes[BATCH], 1), ctc->times);
     const struct view *lengths =
-        op_from_host(frame, stream, AG_INT64, SHAPE(sizes[BATCH], 1), ctc->lengths);
+        op_from_host(frame, stream, AG_INT64, SIZES(sizes[BATCH], 1), ctc->lengths);
     alignments->last_states = OP(frame, mul, lengths, INTEGER(2));
 
     const struct view *states = op_count_to(frame, input, AG_INT64, 2 * longest + 1);
@@ -91,7 +91,7 @@ static const struct view *reach(struct frame *frame, const struct view *emission
     int64_t states = shape->sizes[STATE];
     const struct view *table =
         op_full(frame, view_stream(labels), emissions->dtype,
-                SHAPE(shape->sizes[TIME] + 1, shape->sizes[BATCH], states + 2), REAL(-INFINITY));
+                SIZES(shape->sizes[TIME] + 1, shape->sizes[BATCH], states + 2), REAL(-INFINITY));
     op_copy_into(frame, op_select(frame, op_select(frame, table, TIME, 0), 1, 2), REAL(0));
     const struct view *may_skip = OP(frame, ne, labels, op_roll(frame, labels, 1, 2));
     for (int64_t time = 0; time < shape->sizes[TIME] && !frame_failed(frame); time++) {
@@ -129,7 +129,7 @@ const struct view *op_ctc_loss(struct frame *frame, const struct ctc *ctc,
     const struct view *samples =
         op_arange(frame, view_stream(table), AG_INT64, &alignments.times->layout);
     const struct view *last_two = OP(frame, add, OP(frame, add, alignments.last_states, INTEGER(1)),
-                                     op_ramp(frame, SHAPE(2), 1));
+                                     op_ramp(frame, SIZES(2), 1));
     const struct view *ends =
         op_index(frame, table, (const struct view *[]){alignments.times, samples, last_two});
     return OP_AS(frame, ctc->log_probabilities->dtype, neg,

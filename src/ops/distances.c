@@ -54,8 +54,8 @@ static const struct view *later_pairs(struct frame *frame, const struct view *ro
     if (rows->layout.rank != 2)
         return frame_reject(frame, "the input must be a matrix");
     int64_t count = rows->layout.sizes[0];
-    return OP(frame, lt, op_arange(frame, view_stream(rows), AG_INT64, SHAPE(count, 1)),
-              op_ramp(frame, SHAPE(count), 1));
+    return OP(frame, lt, op_arange(frame, view_stream(rows), AG_INT64, SIZES(count, 1)),
+              op_ramp(frame, SIZES(count), 1));
 }
 
 const struct view *op_pair_distances(struct frame *frame, const struct view *rows, double order) {

@@ -199,7 +199,7 @@ const struct view *op_permutation(struct frame *frame, const struct generator *g
                                   int64_t count) {
     if (count < 0)
         return frame_reject(frame, "the count must not be negative");
-    return op_sort_order(frame, op_random_integers(frame, generator, SHAPE(count), 0, INT64_MAX), 0,
+    return op_sort_order(frame, op_random_integers(frame, generator, SIZES(count), 0, INT64_MAX), 0,
                          false);
 }
 

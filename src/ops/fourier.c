@@ -39,7 +39,7 @@ static pair rotations(struct frame *frame, const struct view *steps, int64_t per
 /* [rows, columns], of each row's number times each column's. */
 static pair twiddles(struct frame *frame, const struct view *beside, int64_t rows, int64_t columns,
                      int64_t period, bool inverse) {
-    const struct view *steps = OP(frame, mul, op_ramp(frame, SHAPE(rows, 1), 1),
+    const struct view *steps = OP(frame, mul, op_ramp(frame, SIZES(rows, 1), 1),
                                   op_count_to(frame, beside, AG_INT64, columns));
     return rotations(frame, steps, period, beside->dtype, inverse);
 }
@@ -63,18 +63,18 @@ static pair by_factor(struct frame *frame, pair z, int64_t signals, int64_t fact
                       bool inverse) {
     const struct view *beside = z.real;
     z = op_complex_matmul(frame, twiddles(frame, beside, factor, factor, factor, inverse),
-                          reshaped(frame, z, SHAPE(signals, factor, rest)));
+                          reshaped(frame, z, SIZES(signals, factor, rest)));
     z = product(frame, z, twiddles(frame, beside, factor, rest, factor * rest, inverse));
-    z = transform(frame, reshaped(frame, z, SHAPE(signals * factor, rest)), signals * factor, rest,
+    z = transform(frame, reshaped(frame, z, SIZES(signals * factor, rest)), signals * factor, rest,
                   inverse);
     return reshaped(frame,
-                    transposed(frame, reshaped(frame, z, SHAPE(signals, factor, rest)), 1, 2),
-                    SHAPE(signals, factor * rest));
+                    transposed(frame, reshaped(frame, z, SIZES(signals, factor, rest)), 1, 2),
+                    SIZES(signals, factor * rest));
 }
 
 static const struct view *padded(struct frame *frame, const struct view *part, int64_t signals,
                                  int64_t length) {
-    return op_slice_gradient(frame, part, SHAPE(signals, length),
+    return op_slice_gradient(frame, part, SIZES(signals, length),
                              (struct slice){1, 0, part->layout.sizes[1], 1});
 }
 
@@ -82,7 +82,7 @@ static const struct view *padded(struct frame *frame, const struct view *part, i
 static pair by_chirp(struct frame *frame, pair z, int64_t signals, int64_t length, bool inverse) {
     int64_t wide = (int64_t)1 << log2_up(2 * length - 1);
     ag_dtype dtype = z.real->dtype;
-    const struct view *places = op_arange(frame, view_stream(z.real), AG_INT64, SHAPE(1, wide));
+    const struct view *places = op_arange(frame, view_stream(z.real), AG_INT64, SIZES(1, wide));
     const struct view *squares =
         OP(frame, square, OP(frame, minimum, places, OP(frame, sub, INTEGER(wide), places)));
     pair chirp =
@@ -126,7 +126,7 @@ struct complex_pair op_fourier(struct frame *frame, struct complex_pair signal, 
             signals = view_count(signal.real) / length;
     pair lines = transposed(frame, signal, dimension, -1);
     pair spectra =
-        transform(frame, reshaped(frame, lines, SHAPE(signals, length)), signals, length, inverse);
+        transform(frame, reshaped(frame, lines, SIZES(signals, length)), signals, length, inverse);
     return transposed(frame, reshaped(frame, spectra, &lines.real->layout), dimension, -1);
 }
 

@@ -56,7 +56,7 @@ static struct axis_taps taps_along(struct frame *frame, const struct grid_sampli
     const struct view *given = op_with_trailing(frame, op_select(frame, points, -1, axis), axes);
     struct coordinate at = {OP(frame, add_scaled, REAL(sampling->aligns_corners ? 0 : -0.5),
                                OP(frame, add, given, REAL(1)), stretch),
-                            op_full(frame, view_stream(points), points->dtype, SHAPE(1), stretch)};
+                            op_full(frame, view_stream(points), points->dtype, SIZES(1), stretch)};
     struct coordinate place = cubic ? at : brought_inside(frame, sampling, at, size);
 
     const struct view *first = nearest ? OP(frame, round, place.place)
@@ -64,7 +64,7 @@ static struct axis_taps taps_along(struct frame *frame, const struct grid_sampli
     const struct view *near = OP(frame, add, first,
                                  op_with_trailing(frame,
                                                   op_ramp(frame,
-                                                          SHAPE(nearest ? 1
+                                                          SIZES(nearest ? 1
                                                                 : cubic ? 4
                                                                         : 2),
                                                           1),

@@ -28,7 +28,7 @@ const struct view *op_true_positions(struct frame *frame, const struct view *mas
     if (count == ALL_THAT_ARE_TRUE)
         op_to_host(frame, &count, op_reduce(frame, REDUCE_SUM, mask, EVERY_DIMENSION));
     const struct view *positions =
-        op_full(frame, view_stream(mask), AG_INT64, SHAPE(count), INTEGER(filler));
+        op_full(frame, view_stream(mask), AG_INT64, SIZES(count), INTEGER(filler));
     op_place(frame, positions, 0, ranks, op_ramp(frame, &ranks->layout, EVERY_DIMENSION));
     return positions;
 }
@@ -63,7 +63,7 @@ const struct view *op_nonzero(struct frame *frame, const struct view *input, int
                       *indices[MAX_RANK];
     unravel(frame, positions, &input->layout, indices);
     const struct view *result = op_empty(frame, view_stream(input), AG_INT64,
-                                         SHAPE(view_count(positions), input->layout.rank));
+                                         SIZES(view_count(positions), input->layout.rank));
     for (int d = 0; d < input->layout.rank; d++)
         OP_INTO(frame, op_select(frame, result, 1, d), where, OP(frame, lt, positions, INTEGER(0)),
                 INTEGER(filler), indices[d]);

@@ -81,7 +81,7 @@ static const struct view *summed_product(struct frame *frame, const struct view 
     const int64_t *sizes = left->layout.sizes;
     const struct view *result =
         op_empty(frame, view_stream(left), left->dtype,
-                 SHAPE(sizes[0], sizes[1], sizes[2], size_from_end(right, 1)));
+                 SIZES(sizes[0], sizes[1], sizes[2], size_from_end(right, 1)));
     sum_products(frame, result, left, right);
     return result;
 }

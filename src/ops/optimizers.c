@@ -81,3 +81,19 @@ void op_adam_step(struct frame *frame, const struct adam *adam, const struct vie
     store(frame, descent, parameter,
           OP(frame, sub_scaled, start, OP(frame, div, mean, spread), rate));
 }
+
+void op_adagrad_step(struct frame *frame, const struct adagrad *adagrad,
+                     const struct view *parameter, const struct view *gradient,
+                     const struct view *squares, const struct view *step) {
+    const struct descent *descent = &adagrad->descent;
+    const struct view *slowing =
+        OP_AS(frame, wide_dtype(parameter->dtype), add_scaled, REAL(1 - adagrad->rate_decay), step,
+              REAL(adagrad->rate_decay));
+    const struct view *rate = OP(frame, div, descent->learning_rate, slowing);
+    const struct view *slope = slope_of(frame, descent, parameter, gradient, descent->weight_decay);
+    const struct view *total = OP(frame, add_scaled, squares, slope, slope);
+    store(frame, descent, squares, total);
+    const struct view *spread = OP(frame, add, OP(frame, sqrt, total), REAL(adagrad->epsilon));
+    store(frame, descent, parameter,
+          OP(frame, sub_scaled, parameter, OP(frame, div, slope, spread), rate));
+}

@@ -39,4 +39,14 @@ struct adam_state {
 void op_adam_step(struct frame *, const struct adam *, const struct view *parameter,
                   const struct view *gradient, const struct adam_state *);
 
+struct adagrad {
+    struct descent descent;
+    double rate_decay, epsilon;
+};
+
+/* `step` counts from 1, and has no dimensions. */
+void op_adagrad_step(struct frame *, const struct adagrad *, const struct view *parameter,
+                     const struct view *gradient, const struct view *squares,
+                     const struct view *step);
+
 #endif

@@ -44,7 +44,7 @@ const struct view *op_patches_gradient(struct frame *frame, const struct view *p
         return frame_reject(frame, "patches of shape %s do not fit the images",
                             shape_text(&patches->layout).text);
     const struct view *sums = op_reshape(frame, op_widen(frame, patches),
-                                         SHAPE(sizes[0], sizes[1] / (rows[1] * columns[1]), rows[1],
+                                         SIZES(sizes[0], sizes[1] / (rows[1] * columns[1]), rows[1],
                                                columns[1], rows[0], columns[0]));
     sums = op_tapped_gradient(frame, op_permute(frame, sums, (const int[]){0, 1, 4, 2, 5, 3}),
                               IMAGE_Y, &down, height);
@@ -73,7 +73,7 @@ static const struct view *in_groups(struct frame *frame, const struct view *valu
         return &failed_view;
     const struct layout *own = &values->layout;
     return op_reshape(frame, values,
-                      SHAPE(own->sizes[0], groups, own->sizes[1] / groups, term_count(own, ~3u)));
+                      SIZES(own->sizes[0], groups, own->sizes[1] / groups, term_count(own, ~3u)));
 }
 
 const struct view *op_conv_by_patches(struct frame *frame, enum primitive primitive,

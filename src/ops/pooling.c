@@ -69,10 +69,10 @@ static struct windows fractional(struct frame *frame, int64_t size, const struct
                      size);
     const struct view *step = REAL((double)room / (double)larger(axis->outputs - 1, 1));
     const struct view *samples = op_with_trailing(frame, axis->samples, earlier_axes + 1),
-                      *numbers = op_ramp(frame, SHAPE(axis->outputs), 1);
+                      *numbers = op_ramp(frame, SIZES(axis->outputs), 1);
     const struct view *first =
-        OP(frame, sub, OP(frame, floor, OP(frame, mul, OP(frame, add, samples, numbers), step)),
-           OP(frame, floor, OP(frame, mul, samples, step)));
+        OP(frame, sub, OP(frame, trunc, OP(frame, mul, OP(frame, add, samples, numbers), step)),
+           OP(frame, trunc, OP(frame, mul, samples, step)));
     const struct view *is_last = OP(frame, eq, op_count_to(frame, samples, AG_INT64, axis->outputs),
                                     INTEGER(axis->outputs - 1));
     first = OP(frame, where, is_last, INTEGER(room), op_cast(frame, first, AG_INT64));

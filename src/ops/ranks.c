@@ -113,7 +113,7 @@ struct distinct op_distinct(struct frame *frame, const struct view *input, int d
     const struct view *firsts = op_true_positions(frame, starts, ALL_THAT_ARE_TRUE, 0);
     distinct.values = op_index_select(frame, input, dimension, op_gather(frame, order, 0, firsts));
 
-    distinct.inverse = op_empty(frame, view_stream(input), AG_INT64, SHAPE(wanted[0] ? length : 0));
+    distinct.inverse = op_empty(frame, view_stream(input), AG_INT64, SIZES(wanted[0] ? length : 0));
     if (wanted[0]) {
         const struct view *started =
             op_scan(frame, FUNCTION_add, op_cast(frame, starts, AG_INT64), 0);
@@ -181,7 +181,7 @@ const struct view *op_count_values(struct frame *frame, const struct view *value
     int64_t bins = larger(range[1] + 1, fewest);
     if (!weights)
         return counts_in(frame, values, bins);
-    const struct view *sums = op_zeros(frame, values, weights->dtype, SHAPE(bins));
+    const struct view *sums = op_zeros(frame, values, weights->dtype, SIZES(bins));
     op_scatter_checked(frame, FUNCTION_add, sums, 0, values, weights);
     return sums;
 }
@@ -194,7 +194,7 @@ const struct view *op_histogram(struct frame *frame, const struct view *values, 
     ag_dtype dtype = values->dtype;
     values = op_widen(frame, op_flatten(frame, values));
     const struct view *first =
-                          op_full(frame, view_stream(values), values->dtype, SHAPE(1), REAL(low)),
+                          op_full(frame, view_stream(values), values->dtype, SIZES(1), REAL(low)),
                       *last = REAL(high);
     if (low == high && view_count(values) > 0) {
         first = op_reduce(frame, REDUCE_MINIMUM, values, 1);

@@ -83,7 +83,7 @@ static struct axis_resizing axis_of(struct frame *frame, const struct view *besi
     bool is_double = beside->dtype == AG_FLOAT64 && resizing->interpolation >= LINEAR;
     return (struct axis_resizing){
         from, to, step,
-        op_arange(frame, view_stream(beside), is_double ? AG_FLOAT64 : AG_FLOAT32, SHAPE(to, 1))};
+        op_arange(frame, view_stream(beside), is_double ? AG_FLOAT64 : AG_FLOAT32, SIZES(to, 1))};
 }
 
 static const struct view *centers_of(struct frame *frame, const struct axis_resizing *axis) {
@@ -104,7 +104,7 @@ static struct taps antialiased_taps(struct frame *frame, const struct axis_resiz
         OP(frame, relu, OP(frame, floor, OP(frame, add, centers, REAL(0.5 - reach))));
     const struct view *places =
         OP(frame, add, first,
-           op_ramp(frame, SHAPE(2 * (int64_t)ceil(fmin(reach, (double)axis->from)) + 1), 1));
+           op_ramp(frame, SIZES(2 * (int64_t)ceil(fmin(reach, (double)axis->from)) + 1), 1));
     const struct view *distances =
         OP(frame, div, OP(frame, add, OP(frame, sub, places, centers), REAL(0.5)), REAL(width));
     const struct view *inside = OP(frame, logical_and, OP(frame, lt, places, INTEGER(axis->from)),
@@ -132,7 +132,7 @@ static struct taps taps_for(struct frame *frame, const struct axis_resizing *axi
     places = from_corner ? places : OP(frame, sub, places, REAL(0.5));
     places = cubic ? places : OP(frame, relu, places);
     const struct view *first = OP(frame, sub, OP(frame, floor, places), REAL(cubic));
-    const struct view *near = OP(frame, add, first, op_ramp(frame, SHAPE(cubic ? 4 : 2), 1));
+    const struct view *near = OP(frame, add, first, op_ramp(frame, SIZES(cubic ? 4 : 2), 1));
     return (struct taps){
         sources_near(frame, near, axis->from),
         op_interpolation_weight(frame, interpolation, OP(frame, sub, near, places))};

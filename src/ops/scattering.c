@@ -65,10 +65,10 @@ static const struct view *rows_of(struct frame *frame, const struct slices *slic
 static const struct view *sums_by_row(struct frame *frame, const struct view *terms,
                                       const struct view *rows, int64_t count, int64_t columns) {
     const struct view *keys =
-        op_view(frame, op_sorted_keys(frame, rows), SHAPE(1, 1, 1, view_count(rows)));
-    terms = op_reshape(frame, op_widen(frame, terms), SHAPE(1, 1, view_count(rows), columns));
+        op_view(frame, op_sorted_keys(frame, rows), SIZES(1, 1, 1, view_count(rows)));
+    terms = op_reshape(frame, op_widen(frame, terms), SIZES(1, 1, view_count(rows), columns));
     const struct view *sums =
-        op_empty(frame, view_stream(terms), AG_FLOAT32, SHAPE(1, 1, count, columns));
+        op_empty(frame, view_stream(terms), AG_FLOAT32, SIZES(1, 1, count, columns));
     if (frame_failed(frame))
         return &failed_view;
     struct record record = {
@@ -76,7 +76,7 @@ static const struct view *sums_by_row(struct frame *frame, const struct view *te
         {.primitive = PRIMITIVE_SCATTER_ADD, .input_count = 2, .output_count = 1},
         {keys, terms, sums}};
     return op_view(frame, frame_check(frame, primitive_anchor(&record), sums),
-                   SHAPE(count, columns));
+                   SIZES(count, columns));
 }
 
 /* One thread may get every term of a column, and each element of the target is visited. */
@@ -210,8 +210,8 @@ const struct view *op_embedding_gradient(struct frame *frame, const struct view 
     index = OP(frame, where, OP(frame, eq, index, INTEGER(skipped)), INTEGER(-1), index);
     if (gradient->dtype != AG_FLOAT64)
         return op_cast(frame, sums_by_row(frame, gradient, index, rows, width), gradient->dtype);
-    const struct view *sums = op_zeros(frame, gradient, AG_FLOAT64, SHAPE(rows, width));
-    gradient = op_reshape(frame, gradient, SHAPE(view_count(index), width));
+    const struct view *sums = op_zeros(frame, gradient, AG_FLOAT64, SIZES(rows, width));
+    gradient = op_reshape(frame, gradient, SIZES(view_count(index), width));
     op_scatter_checked(frame, FUNCTION_add, sums, 0,
                        op_spread_index(frame, index, &gradient->layout, 0), gradient);
     return sums;

@@ -21,7 +21,7 @@ const struct view *op_sorted_keys(struct frame *frame, const struct view *values
     const struct view *keys = OP(frame, add_scaled, op_ramp(frame, &values->layout, 1u << last),
                                  values, INTEGER(key_step));
     keys = op_view(frame, op_contiguous(frame, keys),
-                   SHAPE(1, 1, view_count(values) / larger(length, 1), length));
+                   SIZES(1, 1, view_count(values) / larger(length, 1), length));
     for (int64_t run = 1; run < length && !frame_failed(frame); run *= 2) {
         const struct view *merged = op_empty(frame, view_stream(keys), AG_INT64, &keys->layout);
         struct record record = {

@@ -72,7 +72,7 @@ const struct view *op_filter_gradient(struct frame *frame, const struct view *gr
 
 const struct view *op_window_positions(struct frame *frame, const struct view *first, int64_t taps,
                                        int64_t dilation) {
-    return OP(frame, add_scaled, op_unsqueeze(frame, first, -1), op_ramp(frame, SHAPE(taps), 1),
+    return OP(frame, add_scaled, op_unsqueeze(frame, first, -1), op_ramp(frame, SIZES(taps), 1),
               INTEGER(dilation));
 }
 

@@ -105,7 +105,7 @@ const struct view *op_expand(struct frame *frame, const struct view *input,
 }
 
 const struct view *op_flatten(struct frame *frame, const struct view *input) {
-    return op_reshape(frame, input, SHAPE(view_count(input)));
+    return op_reshape(frame, input, SIZES(view_count(input)));
 }
 
 const struct view *op_merge_dimensions(struct frame *frame, const struct view *input, int first,

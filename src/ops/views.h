@@ -10,8 +10,8 @@ bool check_countable(struct frame *, const struct layout *shape);
 /* Reads a shape into a contiguous layout. Sizes of -1 pass if `inferred` is allowed. */
 bool shape_from_dims(struct frame *frame, ag_dims dims, bool inferred, struct layout *shape);
 
-/* SHAPE(rows, columns) has sizes alone, and lasts until the end of the enclosing block. */
-#define SHAPE(...)                                                                                 \
+/* SIZES(rows, columns) has sizes alone, and lasts until the end of the enclosing block. */
+#define SIZES(...)                                                                                 \
     (&(struct layout){                                                                             \
         (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), 0, {__VA_ARGS__}, {0}})
 

@@ -34,7 +34,8 @@ TEST(windows_that_do_not_fit) {
                     "weight of shape [2, 3, 3, 3]");
     assert_rejected(ag_conv2d(image, ZEROS(2), NULL, NULL), "weight of shape [2]");
     assert_rejected(ag_conv2d(image, weight, ZEROS(3), NULL), "bias of shape [3]");
-    assert_rejected(ag_conv2d(image, ZEROS(2, 4, 6, 3), NULL, NULL), "6 x 3 does not fit");
+    assert_rejected(ag_conv2d(image, ZEROS(2, 4, 6, 3), NULL, NULL),
+                    "size 6, stride 1, padding 0 and dilation 1 does not fit 5");
     assert_rejected(ag_conv2d(image, weight, NULL, &(ag_conv2d_options){.groups = 3}), "3 groups");
     assert_rejected(ag_conv2d(image, weight, NULL, &(ag_conv2d_options){.stride = {-1, 1}}),
                     "stride -1");

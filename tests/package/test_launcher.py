@@ -45,7 +45,7 @@ FALLS_BACK = """
 import os, sys, torch
 x = torch.ones(2**20, device="mps").cos()
 for _ in range(2):
-    torch.special.bessel_j0(x)
+    torch.hash_tensor(x)
 if os.fork() == 0:
     sys.exit()
 os.wait()
@@ -101,7 +101,7 @@ def test_the_first_line_says_why_there_is_no_gpu_and_the_last_counts(launch, tmp
         assert result.stderr.startswith(FIRST)
         assert "no GPU is usable: no Vulkan 1.2 driver was found" in result.stderr
     assert re.fullmatch(SUMMARY, result.stderr.splitlines()[-1])
-    assert re.search(r" [1-9]\d* kernels?, 2 CPU fallbacks \(\S*bessel_j0\S* 2\)", result.stderr)
+    assert re.search(r" [1-9]\d* kernels?, 2 CPU fallbacks \(\S*hash_tensor\S* 2\)", result.stderr)
     assert float(re.search(r"peak memory (\S+) MiB", result.stderr)[1]) >= 4
     assert result.returncode == 7
 

@@ -10,7 +10,7 @@ import pytest
 WORKS = """
 import torch
 left, right = torch.ones(48, 32).to("mps"), torch.ones(32, 16, device="mps")
-print(torch.special.bessel_j0((left @ right).relu()).shape)
+print(torch.linalg.svdvals((left @ right).relu()).shape)
 """
 
 STARTS_A_CHILD = f"""
@@ -68,6 +68,6 @@ def test_a_trace_that_cannot_be_written_stops_the_run(work):
 def test_the_profile_lists_kernels_and_leaves_no_file(work, tmp_path):
     (tmp_path / "temporary").mkdir()
     result = work("--profile", TMPDIR=tmp_path / "temporary")
-    assert result.stdout == "torch.Size([48, 16])\n"
+    assert result.stdout == "torch.Size([16])\n"
     assert re.search(r"^ *[\d.]+% +[\d.]+ +1 .* mm\+relu +48 x 16 x 32$", result.stderr, re.M)
     assert not list((tmp_path / "temporary").glob("anygpu*"))

@@ -1,16 +1,18 @@
 """What the tests of PyTorch's own databases share."""
 
+import collections
 import random
 
 import pytest
 import torch
 from oracle import copy_to
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
 QUICK_SHARE = 0.1
 # For narrow floats, two units in the last place.
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 1.6e-2, torch.float64: 1e-6}
 NARROW = (torch.float16, torch.bfloat16)
+JOINABLE = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bool, *NARROW)
 
 
 def sampled(check, cases):
@@ -41,7 +43,23 @@ def moved(values, device):
 
 
 def on_host(results):
-    return tree_map_only(torch.Tensor, lambda x: x.detach().cpu(), tree_leaves(results))
+    """The same tree on the CPU. A GPU that processes share takes a millisecond for each read, so
+    tensors of one dtype travel together."""
+    torch.anygpu.synchronize()
+    leaves, structure = tree_flatten(tree_map_only(torch.Tensor, torch.Tensor.detach, results))
+    places_by_dtype = collections.defaultdict(list)
+    for place, leaf in enumerate(leaves):
+        if torch.is_tensor(leaf) and not leaf.is_cpu:
+            if leaf.layout == torch.strided and leaf.dtype in JOINABLE:
+                places_by_dtype[leaf.dtype].append(place)
+            else:
+                leaves[place] = leaf.cpu()
+    for places in places_by_dtype.values():
+        flat = [leaves[place].reshape(-1) for place in places]
+        parts = torch.cat(flat).cpu().split([len(part) for part in flat])
+        for place, part in zip(places, parts, strict=True):
+            leaves[place] = part.view(leaves[place].shape)
+    return tree_unflatten(leaves, structure)
 
 
 def gradients_of(results, operands, device):
@@ -51,7 +69,7 @@ def gradients_of(results, operands, device):
     )
     results = [x if x.layout == torch.strided else x.to_dense() for x in results]
     seeds = [torch.linspace(-1, 2, x.numel()).view(x.shape).to(device, x.dtype) for x in results]
-    return on_host(torch.autograd.grad(results, inputs, seeds, materialize_grads=True))
+    return list(torch.autograd.grad(results, inputs, seeds, materialize_grads=True))
 
 
 def assert_same(actual, expected, dtype=torch.float32):

@@ -16,7 +16,10 @@ RANDOM = {
 WIDE_STATISTICS = {"native_batch_norm", "_native_batch_norm_legit", "native_layer_norm"}
 
 # Among equal values PyTorch leaves the position open. Ours must be that of the value returned.
-TIES = {"kthvalue", "median", "mode", "nanmedian", "topk"}
+TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
+
+# At huge arguments the CPU's series overflow and give NaN, where we give the limit, 0.
+OVERFLOWING = {"polygamma", "special.polygamma", "special.zeta"}
 
 # The entries for which some float32 sample, or its gradient, runs on the CPU. No other may.
 FALLBACKS = {

@@ -8,42 +8,42 @@ from oracle import DEVICE, agrees, values
 
 def test_a_fallback_is_counted_and_announced_once(fallbacks, monkeypatch, capfd):
     monkeypatch.setenv("ANYGPU_FALLBACK", "warn")
-    agrees(lambda x: (x.i0(), x.i0()), values(4))
-    assert fallbacks() == {"aten::i0": 2}
-    assert capfd.readouterr().err == "anygpu: aten::i0 runs on the CPU, which is slower\n"
+    agrees(lambda x: (x.matrix_exp(), x.matrix_exp()), values(4, 4))
+    assert fallbacks() == {"aten::linalg_matrix_exp": 2}
+    expected = "anygpu: aten::linalg_matrix_exp runs on the CPU, which is slower\n"
+    assert capfd.readouterr().err == expected
 
 
 def test_a_forbidden_fallback_changes_nothing():
-    x = torch.ones(3, device=DEVICE)
-    with pytest.raises(NotImplementedError, match=r"aten::lgamma.*ANYGPU_FALLBACK=error"):
-        x.lgamma_()
+    x = torch.ones(3, dtype=torch.complex64, device=DEVICE)
+    with pytest.raises(NotImplementedError, match=r"aten::asinh.*ANYGPU_FALLBACK=error"):
+        x.asinh_()
     assert x.tolist() == [1, 1, 1]
 
 
 def test_fallbacks_write_through_views_and_resize_outputs(fallbacks):
-    def write(x, index):
-        x[1:, ::2].lgamma_()
-        x[index.cpu()] += 1
-        return x, torch.cumprod(x, 0, out=x.new_empty(0)), tuple(x.sort(1)), x.take(index)
+    def write(x):
+        x[1:, ::2].asinh_()
+        return x, torch.cumprod(x, 0, out=x.new_empty(0)), tuple(torch.geqrf(x))
 
-    agrees(write, values(3, 4), torch.tensor([2, 0]))
-    assert "aten::lgamma" in fallbacks()
+    agrees(write, torch.view_as_complex(values(3, 4, 2)))
+    assert {"aten::asinh", "aten::cumprod", "aten::geqrf"} <= set(fallbacks())
 
 
-def test_float64_convolutions_fall_back(fallbacks):
-    def convolve(x, weight):
-        return F.conv3d(x, weight), F.conv2d(x[:, :, 0], weight[:, :, 0])
+def test_convolutions_can_fall_back(fallbacks):
+    def convolve(x, weight, bias):
+        return F.conv_transpose3d(x, weight, bias, output_padding=1, dilation=2)
 
-    operands = values(1, 2, 3, 3, 3).double(), values(2, 2, 2, 2, 2).double()
-    agrees(convolve, *operands)
-    agrees(F.conv_transpose3d, *operands, values(2).double(), gradients=True)
+    agrees(convolve, values(1, 2, 3, 3, 3), values(2, 2, 2, 2, 2), values(2), gradients=True)
     assert set(fallbacks()) == {"aten::convolution", "aten::convolution_backward"}
 
 
 def test_random_fallbacks_follow_the_device_generator(fallbacks):
     def draw(seed):
         torch.anygpu.manual_seed(seed)
-        return [torch.randperm(50, device=DEVICE).tolist() for _ in range(2)]
+        return [
+            torch.randint(99, (50,), dtype=torch.uint16, device=DEVICE).tolist() for _ in range(2)
+        ]
 
     host_state = torch.get_rng_state()
     first, second = draw(1)
@@ -51,7 +51,7 @@ def test_random_fallbacks_follow_the_device_generator(fallbacks):
     assert first != second
     assert draw(2)[0] != first
     assert torch.equal(torch.get_rng_state(), host_state)
-    assert fallbacks() == {"aten::randperm": 6}
+    assert fallbacks() == {"aten::random_": 6}
 
 
 BAD_CALLS = {

@@ -37,13 +37,11 @@ def operands(sample, device):
 
 
 def step(module, sample, device):
-    module = copy.deepcopy(module).to(device)
-    if getattr(module, "_random_samples", None) is not None:
-        module._random_samples = module._random_samples.to(device)
+    module = copy.deepcopy(module).to(device, torch.float32)
     arguments, options = operands(sample, device)
     results = [x for x in tree_leaves(module(*arguments, **options)) if x is not None]
     gradients = gradients_of(results, (arguments, options, list(module.parameters())), device)
-    return on_host(results) + gradients + on_host(list(module.buffers()))
+    return on_host([*results, *gradients, *module.buffers()])
 
 
 @pytest.mark.parametrize(("entry", "training"), sampled("modules", CASES))
@@ -54,4 +52,6 @@ def test_module(entry, training):
     for sample in samples:
         built = sample.constructor_input
         module = without_dropout(entry.module_cls(*built.args, **built.kwargs)).train(training)
+        if isinstance(module, torch.nn.modules.lazy.LazyModuleMixin):  # so both get one weight
+            module(*sample.forward_input.args)
         assert_same(step(module, sample, DEVICE), step(module, sample, "cpu"))

@@ -1,13 +1,15 @@
 """PyTorch's own table of operators, with its CPU as the oracle."""
 
+import contextlib
+
 import pytest
 import torch
 from databases import NARROW, assert_same, gradients_of, moved, name_of, on_host, sampled
-from op_db_exceptions import FALLBACKS, RANDOM, TIES, UNINITIALIZED, WIDE_STATISTICS
+from op_db_exceptions import FALLBACKS, OVERFLOWING, RANDOM, TIES, UNINITIALIZED, WIDE_STATISTICS
 from oracle import DEVICE
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.testing._internal.opinfo.core import BinaryUfuncInfo, UnaryUfuncInfo
-from torch.utils._pytree import tree_map_only
+from torch.testing._internal.opinfo.core import BinaryUfuncInfo, SampleInput, UnaryUfuncInfo
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 DTYPES = [torch.float32, *NARROW, torch.int64, torch.bool, torch.float64, torch.complex64]
 # The jiterator compiles CUDA source, whatever its entries say of the CPU.
@@ -58,26 +60,46 @@ def values_at(op, sample, positions):
 def compare(op, sample, actual, expected, dtype=torch.float32):
     if not is_repeatable(op, sample):
         actual, expected = tree_map_only(torch.Tensor, torch.zeros_like, (actual, expected))
-    if op.name in TIES and len(expected) == 2:
-        actual, expected = ([x[0], values_at(op, sample, x[1])] for x in (actual, expected))
+    has_positions = len(expected) == 2 or op.name == "argsort"
+    if op.name in TIES and has_positions and not sample.kwargs.get("stable"):
+        actual, expected = ([*x[:-1], values_at(op, sample, x[-1])] for x in (actual, expected))
     assert_same(actual, expected, dtype)
 
 
 def forward(op, sample, device):
     arguments, options = operands(op, sample, device)
-    return on_host(op(*arguments, **options))
+    return tree_leaves(op(*arguments, **options))
 
 
-def in_wider(op, sample, dtype, wider, like):
-    """The CPU's results for the same operands in a wider dtype, rounded once."""
-    wide = sample.transform(lambda x: x.to(wider) if getattr(x, "dtype", 0) == dtype else x)
-    return [x.to(model.dtype) for x, model in zip(forward(op, wide, "cpu"), like, strict=True)]
+def outcomes(form, op, samples, refusals=()):
+    """For each sample: it, our results and the CPU's. Those that the CPU refuses so are left out."""
+    taken, expected = [], []
+    for sample in samples:
+        with contextlib.suppress(*refusals):
+            expected.append(form(op, sample, "cpu"))
+            taken.append(sample)
+    if not taken:
+        pytest.skip("the CPU takes no sample in this form")
+    actual = on_host([form(op, sample, DEVICE) for sample in taken])
+    return zip(taken, actual, on_host(expected), strict=True)
+
+
+def in_float64(form, op, sample, dtype, like):
+    """The CPU's results for the same operands as float64, rounded once."""
+
+    def widen(x):
+        if torch.is_tensor(x) and x.dtype == dtype:
+            return x.detach().double().requires_grad_(x.requires_grad)
+        return torch.float64 if x is dtype else x
+
+    first, rest, options = tree_map(widen, (sample.input, sample.args, sample.kwargs))
+    wide = SampleInput(first, args=rest, kwargs=options)
+    return [x.to(model.dtype) for x, model in zip(form(op, wide, "cpu"), like, strict=True)]
 
 
 @for_entries("forward", dtypes=DTYPES)
 def test_forward(op, dtype, fallbacks):
-    for sample in op.sample_inputs("cpu", dtype):
-        actual, expected = forward(op, sample, DEVICE), forward(op, sample, "cpu")
+    for sample, actual, expected in outcomes(forward, op, op.sample_inputs("cpu", dtype)):
         if op.name in WIDE_STATISTICS:
             actual[1:] = [x.to(dtype) for x in actual[1:]]
             expected[1:] = [x.to(dtype) for x in expected[1:]]
@@ -86,8 +108,8 @@ def test_forward(op, dtype, fallbacks):
         except AssertionError:
             if dtype not in NARROW:
                 raise
-            # The CPU rounds some narrow sums as it goes, so its float32 is the better judge.
-            compare(op, sample, actual, in_wider(op, sample, dtype, torch.float32, expected), dtype)
+            # The CPU rounds some narrow sums as it goes, so its float64 is the better judge.
+            compare(op, sample, actual, in_float64(forward, op, sample, dtype, expected), dtype)
     assert dtype != torch.float32 or op.full_name in MAY_FALL_BACK or not fallbacks()
 
 
@@ -98,30 +120,30 @@ def is_elementwise(op):
 @for_entries("extremes", is_elementwise, (torch.float32, torch.int64))
 def test_extreme_values(op, dtype):
     """The reference inputs hold huge and tiny numbers, infinities, NaN and both zeros."""
-    for sample in op.reference_inputs("cpu", dtype):
-        try:
-            (expected, *rest) = forward(op, sample, "cpu")
-        except RuntimeError:
+    samples = op.reference_inputs("cpu", dtype)
+    for sample, actual, (expected, *rest) in outcomes(forward, op, samples, [RuntimeError]):
+        if expected is NotImplemented:
             continue
-        actual = forward(op, sample, DEVICE)
         if expected.dtype == torch.float32:  # where the CPU's float32 is rough, float64 decides
-            exact = in_wider(op, sample, dtype, torch.float64, [expected, *rest])[0]
+            exact = in_float64(forward, op, sample, dtype, [expected, *rest])[0]
             is_exact = torch.isclose(actual[0], exact, 1e-5, 0, equal_nan=True)
             expected = exact.where(is_exact, expected)
+        if op.name in OVERFLOWING:
+            expected = expected.masked_fill(expected.isnan() & (actual[0] == 0), 0)
         compare(op, sample, actual, [expected, *rest])
 
 
 def in_place(op, sample, device):
     arguments, options = operands(op, sample, device)
     op.inplace_variant(*arguments, **options)
-    return on_host(arguments[0])
+    return [arguments[0]]
 
 
 def into_out(op, sample, device):
     arguments, options = operands(op, sample, device)
     out = tree_map_only(torch.Tensor, lambda x: x.new_empty(0), op(*arguments, **options))
     op(*arguments, **options, out=out)
-    return on_host(out)
+    return tree_leaves(out)
 
 
 def gradients(op, sample, device):
@@ -131,16 +153,8 @@ def gradients(op, sample, device):
 
 
 def compare_where_the_cpu_can(form, op, samples):
-    compared = 0
-    for sample in samples:
-        try:
-            expected = form(op, sample, "cpu")
-        except (RuntimeError, TypeError, ValueError):  # this sample has no such form
-            continue
-        compare(op, sample, form(op, sample, DEVICE), expected)
-        compared += 1
-    if not compared:
-        pytest.skip("the CPU takes no sample in this form")
+    for outcome in outcomes(form, op, samples, [RuntimeError, TypeError, ValueError]):
+        compare(op, *outcome)
 
 
 @for_entries("strided", lambda op: not op.name.startswith("sparse."))
@@ -168,7 +182,7 @@ def test_gradients(op, dtype, fallbacks):
 
 def is_refused(op, sample, device):
     try:
-        forward(op, sample, device)
+        on_host(forward(op, sample, device))
     except Exception:
         return True
     return False

@@ -8,6 +8,7 @@ from databases import NARROW, assert_same, moved, name_of, on_host, sampled
 from oracle import DEVICE
 from torch.testing._internal import common_methods_invocations as invocations
 from torch.testing._internal.common_optimizers import optim_db
+from torch.utils._pytree import tree_map_only
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -75,12 +76,12 @@ def applied(function, sample, device, widens=False):
         if torch.is_tensor(value) and value.dim() == 1 and value is not sample.input:
             return value  # a tensor of scalars stays on the CPU
         if widens:
-            value = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.float, value)
+            value = tree_map_only(torch.Tensor, torch.Tensor.float, value)
         return moved(value, device)
 
     first, options = move(sample.input), dict(sample.kwargs)
     options = {name: move(value) for name, value in options.items() if name != "disable_fastpath"}
-    return on_host(function(first, *map(move, sample.args), **options) or first)
+    return on_host(list(function(first, *map(move, sample.args), **options) or first))
 
 
 @pytest.mark.parametrize(("op", "dtype"), sampled("foreach", FOREACH))
@@ -103,3 +104,4 @@ def test_foreach(op, dtype, fallbacks):
             compared += 1
     if not compared:
         pytest.skip("the CPU takes no sample")
+    assert dtype != torch.float32 or not fallbacks()

@@ -145,7 +145,9 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
     snprintf(backend->description, sizeof backend->description, "%s", properties->deviceName);
     backend->runs_on_host = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     backend->memory_bytes = heap;
-    if (older.maxMemoryAllocationSize < (uint64_t)heap)
+    /* Past this size an allocation only may fail. NVIDIA's says 4 GB, and then grants more. */
+    if (older.maxMemoryAllocationSize < (uint64_t)heap &&
+        newer.driverID != VK_DRIVER_ID_NVIDIA_PROPRIETARY)
         heap = (int64_t)older.maxMemoryAllocationSize;
     backend->largest_allocation = heap - heap % MEMORY_ALIGNMENT;
     backend->max_operands = MAX_GROUP_OPERANDS;

@@ -246,11 +246,12 @@ FUNCTION real gamma_tail(real a, real x) {
 }
 
 FUNCTION real incomplete_gamma(real a, real x, bool upper) {
-    if (!(a >= 0.0 && x >= 0.0) || (a == x && (a == 0.0 || a == ENDLESS)))
+    if (a < 0.0 || x < 0.0 || (a == 0.0 && !(x > 0.0)) || (a == ENDLESS && x == ENDLESS))
         return UNDEFINED;
-    bool at_an_end = a == 0.0 || x == 0.0 || a == ENDLESS || x == ENDLESS;
-    real tail = at_an_end ? real(0.0) : gamma_tail(a, x);
-    return upper == (at_an_end ? x < a : x < a + 1.0) ? 1.0 - tail : tail;
+    if (a == 0.0 || x == 0.0 || a == ENDLESS || x == ENDLESS)
+        return real(i32(upper != (a == 0.0 || x == ENDLESS)));
+    real tail = gamma_tail(a, x);
+    return upper == (x < a + 1.0) ? 1.0 - tail : tail;
 }
 
 /* ---- Bessel's functions. Hankel's asymptotic series are exact from 20. */
@@ -348,22 +349,27 @@ FUNCTION real airy(real x) {
     return value;
 }
 
-/* ---- Orthogonal polynomials, by their recurrences. The degree is truncated. */
+/* ---- Orthogonal polynomials, by their recurrences. */
+
+/* As in PyTorch, it is truncated, and one that is negative or beyond int64 gives 0. */
+FUNCTION bool is_degree(real degree) { return degree > -1.0 && degree < 9.2e18; }
 
 /* Each of the four kinds has its own polynomial of degree 1, x + excess. */
 FUNCTION real chebyshev(real x, real degree, real excess) {
+    if (!is_degree(degree))
+        return real(0.0);
     if (degree > 64.0 && magnitude(x) < 1.0) {
         real angle = round_down(degree) * arc_cosine(x);
         return sinusoid(angle, 1, false) +
                excess * sinusoid(angle, 0, false) / square_root((1.0 - x) * (1.0 + x));
     }
     real before = x - excess, value = 1.0;
-    for (i32 k = 1; real(k) <= degree && !is_nan(value); k++) {
+    for (i32 k = 1; real(k) <= degree && k < 0x7fffffff && !is_nan(value); k++) {
         real next = k == 1 ? x + excess : 2.0 * x * value - before;
         before = value;
         value = next;
     }
-    return degree <= -1.0 ? real(0.0) : value;
+    return value;
 }
 
 #define HERMITE 0
@@ -372,8 +378,10 @@ FUNCTION real chebyshev(real x, real degree, real excess) {
 #define LEGENDRE 3
 
 FUNCTION real orthogonal_polynomial(real x, real degree, i32 family) {
+    if (!is_degree(degree))
+        return real(0.0);
     real before = 0.0, value = 1.0;
-    for (i32 step = 0; real(step + 1) <= degree && !is_nan(value); step++) {
+    for (i32 step = 0; step < 0x7fffffff && real(step + 1) <= degree && !is_nan(value); step++) {
         real k = real(step), next = x * value - k * before;
         if (family == HERMITE)
             next = 2.0 * next;
@@ -384,5 +392,5 @@ FUNCTION real orthogonal_polynomial(real x, real degree, i32 family) {
         before = value;
         value = next;
     }
-    return degree <= -1.0 ? real(0.0) : value;
+    return value;
 }

@@ -68,7 +68,7 @@ const struct view *op_count_to(struct frame *frame, const struct view *beside, a
     return op_arange(frame, view_stream(beside), dtype, SIZES(count));
 }
 
-static ag_dtype widest_float(const struct stream *stream) {
+ag_dtype widest_float(const struct stream *stream) {
     return stream_backend(stream)->capabilities & CAN(FLOAT64) ? AG_FLOAT64 : AG_FLOAT32;
 }
 

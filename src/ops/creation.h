@@ -11,6 +11,9 @@ static inline ag_dtype wide_dtype(ag_dtype dtype) {
     return dtypes[dtype].type == TYPE_F32 ? AG_FLOAT32 : dtype;
 }
 
+/* float64 where the device has it, and else float32. */
+ag_dtype widest_float(const struct stream *);
+
 /* Only the sizes of `shape` matter: the results are contiguous. */
 const struct view *op_empty(struct frame *, struct stream *, ag_dtype, const struct layout *shape);
 const struct view *op_full(struct frame *, struct stream *, ag_dtype, const struct layout *shape,

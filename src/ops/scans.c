@@ -67,8 +67,11 @@ const struct view *op_scan(struct frame *frame, enum function function, const st
                            int dimension) {
     if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
         return &failed_view;
-    const struct view *totals =
-        view_count(input) > 1 ? scanned(frame, function, input, dimension) : input;
+    /* A large logarithm would lose the digits of its small terms at every level. */
+    const struct view *totals = function == FUNCTION_logaddexp && input->dtype == AG_FLOAT32
+                                    ? op_cast(frame, input, widest_float(view_stream(input)))
+                                    : input;
+    totals = view_count(input) > 1 ? scanned(frame, function, totals, dimension) : totals;
     return op_contiguous(frame, op_cast(frame, totals, input->dtype));
 }
 

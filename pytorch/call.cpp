@@ -77,7 +77,7 @@ const view *Call::operand(const c10::IValue &value) {
 
 const view *Call::fitting(const view *number, const view *tensor) {
     if (!number || number->kind != VIEW_NUMBER ||
-        (holds_floats(number) && !std::isfinite(number->number.real)))
+        (holds_floats(tensor) && !std::isfinite(real_value(number))))
         return number;
     double value = real_value(number);
     if (holds_floats(tensor))
@@ -88,7 +88,8 @@ const view *Call::fitting(const view *number, const view *tensor) {
     } ranges[] = {{AG_UINT8, 0, UINT8_MAX},
                   {AG_INT8, INT8_MIN, INT8_MAX},
                   {AG_INT16, INT16_MIN, INT16_MAX},
-                  {AG_INT32, INT32_MIN, INT32_MAX}};
+                  {AG_INT32, INT32_MIN, INT32_MAX},
+                  {AG_INT64, -0x1p63, 0x1p63}};
     for (const auto &range : ranges)
         require(range.dtype != tensor->dtype || (value >= range.lowest && value <= range.highest));
     return number;
@@ -183,7 +184,9 @@ void Call::check_destination(size_t result, c10::IntArrayRef sizes, c10::ScalarT
     const at::Tensor *output = destination(result);
     if (!output)
         return;
-    require(output->device().type() == device_type && output->scalar_type() == type &&
+    c10::ScalarType own = output->scalar_type();
+    require(output->device().type() == device_type &&
+            (own == type || (casts && engine_dtype(own) && c10::canCast(type, own))) &&
             (output->sizes() == sizes || schema.arguments()[destinations[result]].is_out()));
     at::assert_no_internal_overlap(*output);
 }
@@ -193,6 +196,9 @@ void Call::give(complex_pair result, c10::ScalarType type) {
     std::vector<int64_t> sizes = at::infer_size(sizes_of(result.real), sizes_of(result.imaginary));
     check_destination(0, sizes, type);
     at::Tensor output = destination(0) ? *destination(0) : empty_tensor(sizes, type, {});
+    if (!destination(0) && sizes_of(result.real).equals(sizes))
+        output.unsafeGetTensorImpl()->set_sizes_and_strides(
+            sizes, at::infer_dense_strides(sizes, {result.real->layout.strides, sizes.size()}));
     at::native::resize_output(output, sizes);
     encode(state, output, result);
     give_value(std::move(output));
@@ -210,7 +216,8 @@ Call::Results Call::finish() {
         const at::Tensor *output = destination(i);
         if (output && result) {
             at::native::resize_output(*output, sizes_of(result));
-            engine->op_copy_into(state, view_of(state, *output, result->dtype), result);
+            engine->op_copy_into(state, view_of(state, *output, dtype(output->scalar_type())),
+                                 result);
         }
         given.emplace_back(output ? *output : result ? new_tensor(result) : at::Tensor());
     }

@@ -90,6 +90,9 @@ class Call {
             format = c10::MemoryFormat::ChannelsLast;
     }
 
+    // Lets a result go to a destination of another dtype, as those of binary operators may.
+    void allow_casts() { casts = true; }
+
     // Throws Refusal, if at all, before it writes anything.
     Results finish();
 
@@ -108,6 +111,7 @@ class Call {
     c10::SmallVector<const view *, 3> results;
     std::vector<std::pair<size_t, c10::IValue>> values;
     std::list<at::Tensor> held;
+    bool casts = false;
     c10::MemoryFormat format = c10::MemoryFormat::Contiguous;
     Frame state;
 };

@@ -48,6 +48,7 @@ complex_pair times(Call &call, const Promotion &promotion, complex_pair values, 
 
 Handler complex_map(function function, int arity, int first = 0) {
     return [=](Call &call) {
+        Call::require(call["rounding_mode"].isNone());
         Promotion promotion(call, arity);
         complex_pair left = call.parts(call[first], promotion.computed()), right{};
         if (arity > 1)
@@ -78,6 +79,10 @@ Handler complex_add_combined(function function) {
 }
 
 void conjugate(Call &call) {
+    if (!call[0].toTensor().is_complex()) {
+        call.give(call.tensor("self"));
+        return;
+    }
     Promotion promotion(call, 1);
     complex_pair values = call.parts(call[0], promotion.part());
     call.give({values.real, engine->op_pointwise(call, FUNCTION_neg, &values.imaginary)},
@@ -119,13 +124,20 @@ Handler complex_product(int left_rank, int right_rank, bool conjugates = false) 
 
 // ---- Linear operators: the real handler runs once for each part
 
-c10::IValue part_of(const c10::Argument &argument, const c10::IValue &value, bool imaginary) {
-    auto of_tensor = [&](const at::Tensor &tensor) {
-        Call::require(tensor.is_complex() && !tensor.is_conj() && !tensor.is_neg());
-        return imaginary ? at::imag(tensor) : at::real(tensor);
-    };
+c10::IValue part_of(const Call &call, size_t position, bool imaginary) {
+    const c10::Argument &argument = call.schema.arguments()[position];
+    const c10::IValue &value = call.arguments[position];
     const std::string &name = argument.name();
-    if (name == "index" || name == "indices" || name == "mask" || name == "condition")
+    bool promotes = name == "tensors" || name == "value" || !call["condition"].isNone();
+    auto of_tensor = [&](const at::Tensor &tensor) {
+        Call::require(tensor.is_complex() ? !tensor.is_conj() && !tensor.is_neg()
+                                          : promotes && !argument.is_out());
+        return !imaginary            ? at::real(tensor)
+               : tensor.is_complex() ? at::imag(tensor)
+                                     : tensor.new_zeros(tensor.sizes());
+    };
+    if (name == "index" || name == "indices" || name == "mask" || name == "condition" ||
+        value.isNone())
         return value;
     if (value.isTensor())
         return argument.is_out() ? of_tensor(value.toTensor()).new_empty({0})
@@ -138,17 +150,23 @@ c10::IValue part_of(const c10::Argument &argument, const c10::IValue &value, boo
     if (name == "value")
         return imaginary ? value.toScalar().toComplexDouble().imag()
                          : value.toScalar().toComplexDouble().real();
-    Call::require(!value.isComplexDouble() && (name != "dtype" || value.isNone()));
+    if (name == "std") // each part has half of the variance
+        return value.toDouble() * M_SQRT1_2;
+    if (name == "dtype" && c10::isComplexType(value.toScalarType()))
+        return c10::toRealValueType(value.toScalarType());
+    Call::require(!value.isComplexDouble() && name != "dtype" &&
+                  (name != "reduce" || value.toStringRef() == "add"));
     return value;
 }
 
 void by_parts(Call &call) {
+    Call::require(!call["mean"].isTensor() && !call["std"].isTensor());
     const Kernel &kernel = Kernel::named(call.schema);
     std::array<at::Tensor, 2> results;
     for (bool imaginary : {false, true}) {
         torch::jit::Stack stack;
         for (size_t i = 0; i < call.arguments.size(); i++)
-            stack.push_back(part_of(call.schema.arguments()[i], call.arguments[i], imaginary));
+            stack.push_back(part_of(call, i, imaginary));
         Call::require(kernel.try_on_device(stack));
         results.at(imaginary) = stack[0].toTensor();
     }
@@ -158,6 +176,11 @@ void by_parts(Call &call) {
     else
         call.give({call.tensor(call.hold(results[0])), call.tensor(call.hold(results[1]))},
                   c10::toComplexType(results[0].scalar_type()));
+}
+
+void complex_equal(Call &call) {
+    const at::Tensor &self = call["self"].toTensor(), &other = call["other"].toTensor();
+    call.give_value(self.sizes() == other.sizes() && self.eq(other).all().item<bool>());
 }
 
 void complex_norm(Call &call) {
@@ -220,7 +243,7 @@ void install_complex(torch::Library &library) {
     install_rows(library, {
         {"complex.out", from_reals(false)},
         {"polar.out", from_reals(true)},
-        {"conj_physical.out", conjugate},
+        {"conj_physical_ conj_physical.out", conjugate},
         {"_fft_r2c _fft_r2c.out", fourier(REAL_TO_COMPLEX)},
         {"_fft_c2c _fft_c2c.out", fourier(COMPLEX_TO_COMPLEX)},
         {"_fft_c2r _fft_c2r.out", fourier(COMPLEX_TO_REAL)},
@@ -247,9 +270,11 @@ void install_complex(torch::Library &library) {
         {"mv addmv", complex_product(2, 1)},
         {"mm addmm", complex_product(2, 2)},
         {"bmm baddbmm", complex_product(3, 3)},
+        {"equal", complex_equal},
         {"linalg_vector_norm", complex_norm},
         {"sum mean cumsum trace where masked_fill masked_select masked_scatter tril triu cat stack", by_parts},
         {"gather index index_select take put _index_put_impl index_fill index_add index_copy", by_parts},
+        {"normal uniform", by_parts},
         {"scatter scatter_add flip roll unfold_backward reflection_pad1d replication_pad1d", by_parts},
     });
     // clang-format on

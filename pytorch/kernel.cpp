@@ -11,12 +11,12 @@ namespace {
 
 auto &kernels = *new std::unordered_map<std::string, Kernel>;
 
+// NOLINTNEXTLINE(misc-no-recursion): lists hold no lists
 bool has_complex_operand(c10::ArrayRef<c10::IValue> arguments) {
     for (const c10::IValue &argument : arguments)
-        if (argument.isTensor() ? argument.toTensor().is_complex()
-            : argument.isTensorList()
-                ? !argument.toListRef().empty() && argument.toListRef()[0].toTensor().is_complex()
-                : argument.isComplexDouble())
+        if (argument.isTensor()       ? argument.toTensor().is_complex()
+            : argument.isTensorList() ? has_complex_operand(argument.toListRef())
+                                      : argument.isComplexDouble())
             return true;
     return false;
 }

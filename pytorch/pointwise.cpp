@@ -19,6 +19,8 @@ void give_pointwise(Call &call, function function, const Operands &operands) {
         Call::require(std::any_of(operands.begin(), operands.end(), [](const view *operand) {
             return operand && operand->dtype == AG_FLOAT32;
         }));
+    if (operands[1] && !operands[2])
+        call.allow_casts();
     call.give(result);
 }
 
@@ -53,7 +55,8 @@ void add_with_alpha(Call &call, bool subtracts, int first, int second) {
     }
     Call::require(left->dtype != AG_BOOL && right->dtype != AG_BOOL && !alpha.isBoolean() &&
                   (alpha.isIntegral(false) || holds_floats(left) || holds_floats(right)));
-    Call::fitting(call.number(alpha), left);
+    if (alpha.isIntegral(false) || holds_floats(left))
+        Call::fitting(call.number(alpha), left);
     give_pointwise(call, FUNCTION_add_scaled,
                    {left, right, call.number(subtracts ? -alpha : alpha)});
 }
@@ -80,8 +83,12 @@ void power(Call &call) {
 
 void clamp(Call &call) {
     const view *input = call.tensor(call[0]);
-    const view *low = Call::fitting(call.operand(call["min"]), input),
-               *high = Call::fitting(call.operand(call["max"]), input);
+    auto bound = [&](const char *name) { // a float bound makes floats of integers
+        const view *given = call.operand(call[name]);
+        return given && holds_floats(given) && !holds_floats(input) ? given
+                                                                    : Call::fitting(given, input);
+    };
+    const view *low = bound("min"), *high = bound("max");
     Call::require((low || high) && (input->dtype != AG_BOOL || !low || !high));
     give_pointwise(call,
                    !low    ? FUNCTION_minimum
@@ -125,6 +132,7 @@ void give_division(Call &call, division kind) {
         Call::fitting(dividend, divisor);
         Call::fitting(divisor, dividend);
     }
+    call.allow_casts();
     call.give(engine->op_divide(call, kind, dividend, divisor));
 }
 

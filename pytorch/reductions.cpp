@@ -85,11 +85,12 @@ Handler scan(function function) {
 
 Handler running_extreme(function function) {
     return [=](Call &call) {
-        const view *input = call.tensor("self"), *extremes = call.tensor("values");
+        const view *input = call.tensor("self");
         int dimension = call.integer("dim");
-        engine->op_copy_into(call, extremes, engine->op_scan(call, function, input, dimension));
-        engine->op_copy_into(call, call.tensor("indices"),
-                             engine->op_scan_positions(call, input, extremes, dimension));
+        const view *extremes = engine->op_scan(call, function, input, dimension);
+        const view *positions = engine->op_scan_positions(call, input, extremes, dimension);
+        engine->op_copy_into(call, call.tensor("values"), extremes);
+        engine->op_copy_into(call, call.tensor("indices"), positions);
     };
 }
 

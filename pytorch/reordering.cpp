@@ -53,7 +53,6 @@ void flip(Call &call) {
     c10::DimVector listed = call["dims"].toDimVector();
     dimension_set dimensions = engine->dimensions_from_dims(
         call, {static_cast<int>(listed.size()), listed.data()}, input->layout.rank);
-    call.follow_format_of(call["self"].toTensor());
     call.give(engine->op_flip(call, input, listed.empty() ? 0 : dimensions));
 }
 
@@ -89,7 +88,7 @@ void shuffle_channels(Call &call) {
                 1, 2),
             1, 2);
     call.follow_format_of(call["self"].toTensor());
-    call.give(input);
+    call.give(engine->op_contiguous(call, input));
 }
 
 Handler pad(int axes, bool reflects) {

@@ -7,7 +7,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
-#include <ATen/ops/_efficientzerotensor_native.h>
+#include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -43,6 +43,18 @@ at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
     return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(device_type),
                                              c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                              c10::dtype_or_default(type));
+}
+
+// Autograd's zeros, which have no memory. PyTorch's own would be dispatched as the CPU's.
+at::Tensor zero_tensor(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
+                       std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                       std::optional<bool> pinned) {
+    static auto *const allocator = new at::native::ZeroTensorAllocator(the_device());
+    check_options(layout, device, pinned);
+    return at::detail::empty_generic(
+        sizes, allocator,
+        c10::DispatchKeySet({c10::DispatchKey::PrivateUse1, c10::DispatchKey::ZeroTensor}),
+        c10::dtype_or_default(type), std::nullopt);
 }
 
 void grow_storage_to_fit(const at::Tensor &tensor) {
@@ -159,7 +171,7 @@ void install_factories(torch::Library &library) {
 }
 
 void install_tensors(torch::Library &library) {
-    library.impl("_efficientzerotensor", TORCH_FN(at::native::_efficientzerotensor));
+    library.impl("_efficientzerotensor", TORCH_FN(zero_tensor));
     library.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
     library.impl("view", TORCH_FN(at::native::view));
     library.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));

@@ -14,6 +14,11 @@ const struct view *op_divide(struct frame *frame, enum division division,
     if (dtype_is_float(dividend->dtype) || dtype_is_float(divisor->dtype)) {
         static const enum function rows[] = {FUNCTION_div, FUNCTION_floor_divide, FUNCTION_fmod,
                                              FUNCTION_remainder};
+        /* A remainder magnifies any difference in the divisor, and PyTorch rounds that first. */
+        if (division >= TRUNCATED_REMAINDER && divisor->kind == VIEW_NUMBER &&
+            is_narrow_float(dividend->dtype))
+            divisor = op_full(frame, view_stream(dividend), dividend->dtype, &(struct layout){0},
+                              divisor);
         const struct view *result =
             op_pointwise(frame, rows[division], (const struct view *[]){dividend, divisor});
         return division == TRUNCATED_QUOTIENT ? OP(frame, trunc, result) : result;

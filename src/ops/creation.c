@@ -116,13 +116,17 @@ void op_copy_into(struct frame *frame, const struct view *target, const struct v
     copied(frame, target, source);
 }
 
-const struct view *op_clone(struct frame *frame, const struct view *input, ag_dtype dtype) {
-    if ((unsigned)dtype >= DTYPE_COUNT || layout_repeats(&input->layout))
-        return copied(frame, op_empty(frame, view_stream(input), dtype, &input->layout), input);
+const struct view *op_empty_like(struct frame *frame, const struct view *model, ag_dtype dtype) {
+    if ((unsigned)dtype >= DTYPE_COUNT || layout_repeats(&model->layout))
+        return op_empty(frame, view_stream(model), dtype, &model->layout);
     struct layout layout;
-    layout_copy(&layout, &input->layout);
-    layout_make_dense_like(&layout, &input->layout);
-    return copied(frame, frame_allocate(frame, view_stream(input), dtype, &layout), input);
+    layout_copy(&layout, &model->layout);
+    layout_make_dense_like(&layout, &model->layout);
+    return frame_allocate(frame, view_stream(model), dtype, &layout);
+}
+
+const struct view *op_clone(struct frame *frame, const struct view *input, ag_dtype dtype) {
+    return copied(frame, op_empty_like(frame, input, dtype), input);
 }
 
 const struct view *op_contiguous(struct frame *frame, const struct view *input) {

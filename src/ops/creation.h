@@ -42,7 +42,8 @@ void op_to_host(struct frame *, void *destination, const struct view *input);
 
 /* The source is broadcast, and may be on another device. */
 void op_copy_into(struct frame *, const struct view *target, const struct view *source);
-/* A copy as `dtype`, whose dimensions are nested as the input's are. */
+/* The dimensions of these two are nested as the given view's are. */
+const struct view *op_empty_like(struct frame *, const struct view *, ag_dtype dtype);
 const struct view *op_clone(struct frame *, const struct view *, ag_dtype dtype);
 
 /* These return their input if it is already as asked. */

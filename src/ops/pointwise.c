@@ -66,6 +66,11 @@ static bool is_wide_integer(const struct view *view) {
            view->number.integer != (int32_t)view->number.integer;
 }
 
+/* These magnify float32's rounding far beyond the last digits. */
+static bool is_ill_conditioned(enum function function) {
+    return function >= FUNCTION_airy_ai && function <= FUNCTION_legendre_polynomial_p;
+}
+
 static bool resolve(struct frame *frame, enum function function, const struct view *const *inputs,
                     struct signature *signature) {
     int arity = functions[function].arity, conditions = function == FUNCTION_where;
@@ -83,7 +88,9 @@ static bool resolve(struct frame *frame, enum function function, const struct vi
         (inputs[0]->dtype == AG_BOOL || inputs[arity - 1]->dtype == AG_BOOL))
         frame_reject(frame, "bool tensors cannot be negated or subtracted; use logical operators");
 
-    signature->computed = dtype;
+    signature->computed = is_ill_conditioned(function)
+                              ? dtype_promote(dtype, widest_float(signature->stream))
+                              : dtype;
     signature->result = function_result_dtype(function, dtype);
     layout_copy(&signature->shape, &inputs[0]->layout);
     for (int i = 0; i < arity; i++) {

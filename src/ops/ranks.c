@@ -210,6 +210,8 @@ const struct view *op_histogram(struct frame *frame, const struct view *values, 
            OP(frame, sub, last, first));
     const struct view *inside =
         OP(frame, logical_and, OP(frame, ge, values, first), OP(frame, le, values, last));
+    /* Where 1 is too small to widen a range of one point, that point is in the middle. */
+    place = OP(frame, where, OP(frame, eq, first, last), INTEGER(bins / 2), place);
     place = op_cast(frame, OP(frame, where, inside, place, REAL(-1)), AG_INT64);
     return op_cast(frame, counts_in(frame, OP(frame, minimum, place, INTEGER(bins - 1)), bins),
                    dtype);

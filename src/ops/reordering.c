@@ -40,14 +40,17 @@ const struct view *op_concatenate(struct frame *frame, const struct view *const 
 
 const struct view *op_flip(struct frame *frame, const struct view *input,
                            dimension_set dimensions) {
+    const struct view *flipped = input;
     for (int d = 0; d < input->layout.rank; d++) {
         int64_t size = input->layout.sizes[d];
         if (has_dimension(dimensions, d) && size > 1)
-            input = op_index_select(frame, input, d,
-                                    op_sequence(frame, view_stream(input), AG_INT64, size,
-                                                INTEGER(size - 1), INTEGER(-1)));
+            flipped = op_index_select(frame, flipped, d,
+                                      op_sequence(frame, view_stream(input), AG_INT64, size,
+                                                  INTEGER(size - 1), INTEGER(-1)));
     }
-    return input;
+    const struct view *result = op_empty_like(frame, input, input->dtype);
+    op_copy_into(frame, result, flipped);
+    return result;
 }
 
 const struct view *op_roll(struct frame *frame, const struct view *input, int dimension,

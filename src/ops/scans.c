@@ -8,6 +8,8 @@
 #include "ops/views.h"
 #include "stream/storage.h"
 
+#include <math.h>
+
 /* Up to here, quadratic work in one kernel costs less than a logarithmic number of kernels. */
 enum { MOST_PAIRS = 1 << 18 };
 
@@ -67,11 +69,23 @@ const struct view *op_scan(struct frame *frame, enum function function, const st
                            int dimension) {
     if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
         return &failed_view;
-    /* A large logarithm would lose the digits of its small terms at every level. */
-    const struct view *totals = function == FUNCTION_logaddexp && input->dtype == AG_FLOAT32
-                                    ? op_cast(frame, input, widest_float(view_stream(input)))
-                                    : input;
+    /* Partial products overflow where running ones need not, and a large logarithm would lose the
+     * digits of its small terms at every level. */
+    bool multiplies = function == FUNCTION_mul && dtype_is_float(input->dtype);
+    bool widens = (multiplies || function == FUNCTION_logaddexp) && input->dtype == AG_FLOAT32;
+    const struct view *totals =
+        widens ? op_cast(frame, input, widest_float(view_stream(input))) : input;
     totals = view_count(input) > 1 ? scanned(frame, function, totals, dimension) : totals;
+    if (multiplies && view_count(input) > 1) { /* even then, nothing finite undoes a zero */
+        const struct view *states = OP(frame, where, OP(frame, not_finite, input), INTEGER(2),
+                                       OP(frame, logical_not, input));
+        const struct view *is_zero =
+            OP(frame, eq,
+               scanned(frame, FUNCTION_maximum, op_cast(frame, states, AG_INT32), dimension),
+               INTEGER(1));
+        totals = OP(frame, where, OP(frame, logical_and, is_zero, OP(frame, isnan, totals)),
+                    REAL(0), totals);
+    }
     return op_contiguous(frame, op_cast(frame, totals, input->dtype));
 }
 

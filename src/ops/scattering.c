@@ -98,8 +98,9 @@ static bool try_sums_by_row(struct frame *frame, const struct slices *slices) {
     const struct view *sums =
         sums_by_row(frame, slices->terms, rows_of(frame, slices, dense.strides), count,
                     view_count(slices->target) / count);
-    OP_INTO(frame, slices->target, add, slices->target,
-            op_view(frame, sums, &slices->target->layout));
+    /* Subtracting 0, unlike adding it, leaves -0 as it is. */
+    OP_INTO(frame, slices->target, sub, slices->target,
+            op_view(frame, OP(frame, sub, REAL(0), sums), &slices->target->layout));
     return true;
 }
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from oracle import copy_to
+from oracle import DEVICE, copy_to
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
 QUICK_SHARE = 0.1
@@ -49,8 +49,12 @@ def on_host(results):
     leaves, structure = tree_flatten(tree_map_only(torch.Tensor, torch.Tensor.detach, results))
     places_by_dtype = collections.defaultdict(list)
     for place, leaf in enumerate(leaves):
-        if torch.is_tensor(leaf) and not leaf.is_cpu:
-            if leaf.layout == torch.strided and leaf.dtype in JOINABLE:
+        if torch.is_tensor(leaf):
+            if (
+                leaf.device.type == DEVICE
+                and leaf.layout == torch.strided
+                and leaf.dtype in JOINABLE
+            ):
                 places_by_dtype[leaf.dtype].append(place)
             else:
                 leaves[place] = leaf.cpu()

@@ -21,6 +21,10 @@ TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
 # At huge arguments the CPU's series overflow and give NaN, where we give the limit, 0.
 OVERFLOWING = {"polygamma", "special.polygamma", "special.zeta"}
 
+# PyTorch's formula for the gradient subtracts float32 logarithms near 10,000, so that the CPU's own
+# is 2e-3 from float64's. Ours may be twice as far from that as the CPU's is.
+ILL_CONDITIONED = {"logcumsumexp"}
+
 # The entries for which some float32 sample, or its gradient, runs on the CPU. No other may.
 FALLBACKS = {
     "it rests on a matrix factorization, or the like": [

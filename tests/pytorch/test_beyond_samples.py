@@ -190,3 +190,61 @@ def test_float64_convolution_and_pooling(fallbacks):
     x, weight = values(2, 4, 9, 9, dtype=torch.float64), values(6, 2, 3, 3, dtype=torch.float64)
     agrees(layers, x, weight, gradients=True, rtol=1e-12, atol=1e-12)
     assert not any(name.startswith("aten::") for name in fallbacks())
+
+
+def complex_values(*shape):
+    return torch.view_as_complex(values(*shape, 2))
+
+
+CORNERS = {
+    "a product stays zero": (lambda x: x.cumprod(0), [torch.tensor([3.0, 0.0] + [2.0] * 2000)]),
+    "histogram of one large value": (lambda x: x.histc(4), [torch.full((3,), 2e7)]),
+    "narrow remainder by a number": (
+        lambda x: (x % 0.7, x.fmod(0.7)),
+        [torch.tensor([300.0]).half()],
+    ),
+    "running maxima over their input": (
+        lambda x: torch.cummax(x, 0, out=(x, x.long())),
+        [torch.tensor([5.0, 1, 2, 7, 3])],
+    ),
+    "untouched zeros keep their sign": (
+        lambda x, index: x.index_add(0, index, x[:1] + 1).signbit(),
+        [-torch.zeros(3), torch.tensor([1])],
+    ),
+    "results that are viewed": (
+        lambda x, z: (
+            x[0, 0].t().flip(0).t().view(-1),
+            F.channel_shuffle(x.transpose(2, 3), 1).view(-1),
+            (z.t() * 2).t().view(-1),
+        ),
+        [values(2, 3, 4, 5), complex_values(3, 4)],
+    ),
+    "in place with a wider operand": (
+        lambda x, y: (x.clone().remainder_(y), x.logical_xor_(y)),
+        [values(9).half(), values(9)],
+    ),
+    "complex with real": (
+        lambda z, x: (z.where(x > 0, x), torch.cat([x, z]), z.clone().conj_physical_()),
+        [complex_values(6), values(6)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_corners(name):
+    function, operands = CORNERS[name]
+    agrees(function, *operands)
+
+
+def test_a_complex_product_is_not_taken_part_by_part(fallbacks):
+    def multiply(z, index):
+        return z.scatter(0, index, z.flip(0), reduce="multiply")
+
+    agrees(multiply, complex_values(4), torch.tensor([0, 1]))
+
+
+def test_autograd_zeros_stay_on_the_device():
+    x = torch.ones(3, device=DEVICE, requires_grad=True)
+    (zeros,) = torch.autograd.grad(x.sgn().sum(), x)
+    assert torch.cat([zeros, x.detach()]).tolist() == [0, 0, 0, 1, 1, 1]
+    assert (zeros + 1).device == zeros.exp().device == x.device

@@ -35,6 +35,10 @@ CONTINUOUS = {
     "uniform": (lambda: empty().uniform_(-2, 5), d.Uniform(*exactly(-2, 5)).cdf),
     "normal": (lambda: empty().normal_(1, 3), d.Normal(*exactly(1, 3)).cdf),
     "normal of tensors": (lambda: torch.normal(full(1), full(3)), d.Normal(*exactly(1, 3)).cdf),
+    "complex normal": (
+        lambda: empty(torch.complex64).normal_().imag,
+        d.Normal(*exactly(0, 0.5**0.5)).cdf,
+    ),
     "exponential": (lambda: empty().exponential_(2.5), d.Exponential(*exactly(2.5)).cdf),
     "cauchy": (lambda: empty().cauchy_(1, 2), d.Cauchy(*exactly(1, 2)).cdf),
     "log normal": (lambda: empty().log_normal_(0.5, 0.7), d.LogNormal(*exactly(0.5, 0.7)).cdf),

@@ -1,11 +1,19 @@
 """PyTorch's own table of operators, with its CPU as the oracle."""
 
-import contextlib
+import copy
 
 import pytest
 import torch
 from databases import NARROW, assert_same, gradients_of, moved, name_of, on_host, sampled
-from op_db_exceptions import FALLBACKS, OVERFLOWING, RANDOM, TIES, UNINITIALIZED, WIDE_STATISTICS
+from op_db_exceptions import (
+    FALLBACKS,
+    ILL_CONDITIONED,
+    OVERFLOWING,
+    RANDOM,
+    TIES,
+    UNINITIALIZED,
+    WIDE_STATISTICS,
+)
 from oracle import DEVICE
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, SampleInput, UnaryUfuncInfo
@@ -15,6 +23,7 @@ DTYPES = [torch.float32, *NARROW, torch.int64, torch.bool, torch.float64, torch.
 # The jiterator compiles CUDA source, whatever its entries say of the CPU.
 ENTRIES = [op for op in op_db if not op.name.startswith("jiterator")]
 MAY_FALL_BACK = {name for names in FALLBACKS.values() for name in names}
+REFUSALS = (RuntimeError, TypeError, ValueError)  # how the CPU says that a sample lacks a form
 
 pytestmark = [pytest.mark.usefixtures("fallbacks"), pytest.mark.filterwarnings("ignore")]
 
@@ -71,17 +80,27 @@ def forward(op, sample, device):
     return tree_leaves(op(*arguments, **options))
 
 
+def names_cuda(sample):
+    """Where PyTorch has a GPU of its own, some samples put their results there."""
+    leaves = tree_leaves((sample.input, sample.args, sample.kwargs))
+    places = [getattr(leaf, "device", leaf) for leaf in leaves]
+    return any("cuda" in str(place) for place in places if isinstance(place, str | torch.device))
+
+
 def outcomes(form, op, samples, refusals=()):
-    """For each sample: it, our results and the CPU's. Those that the CPU refuses so are left out."""
-    taken, expected = [], []
-    for sample in samples:
-        with contextlib.suppress(*refusals):
+    """Each sample with our results and the CPU's, but for those that the CPU refuses so."""
+    taken, actual, expected = [], [], []
+    for sample in filter(lambda sample: not names_cuda(sample), samples):
+        try:
             expected.append(form(op, sample, "cpu"))
-            taken.append(sample)
+        except tuple(refusals):
+            continue
+        actual.append(form(op, sample, DEVICE))
+        taken.append(copy.copy(sample))
+        taken[-1].input = moved(sample.input, "cpu")  # later samples may overwrite it
     if not taken:
         pytest.skip("the CPU takes no sample in this form")
-    actual = on_host([form(op, sample, DEVICE) for sample in taken])
-    return zip(taken, actual, on_host(expected), strict=True)
+    return zip(taken, on_host(actual), on_host(expected), strict=True)
 
 
 def in_float64(form, op, sample, dtype, like):
@@ -153,7 +172,7 @@ def gradients(op, sample, device):
 
 
 def compare_where_the_cpu_can(form, op, samples):
-    for outcome in outcomes(form, op, samples, [RuntimeError, TypeError, ValueError]):
+    for outcome in outcomes(form, op, samples, REFUSALS):
         compare(op, *outcome)
 
 
@@ -176,7 +195,14 @@ def test_out(op, dtype):
 
 @for_entries("gradients", lambda op: op.supports_autograd)
 def test_gradients(op, dtype, fallbacks):
-    compare_where_the_cpu_can(gradients, op, op.sample_inputs("cpu", dtype, requires_grad=True))
+    samples = op.sample_inputs("cpu", dtype, requires_grad=True)
+    for sample, actual, expected in outcomes(gradients, op, samples, REFUSALS):
+        if op.name in ILL_CONDITIONED:
+            (exact,) = in_float64(gradients, op, sample, dtype, expected)
+            cpu_error = (expected[0] - exact).abs().max().item()
+            torch.testing.assert_close(actual[0], exact, rtol=1e-4, atol=1e-4 + 2 * cpu_error)
+        else:
+            compare(op, sample, actual, expected)
     assert op.full_name in MAY_FALL_BACK or not fallbacks()
 
 

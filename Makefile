@@ -15,6 +15,7 @@ CTEST := ctest -j2 --output-on-failure --no-tests=error
 STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
 ON_EVERY_ROUTE := tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
 ON_A_MAC = $(filter Darwin,$(shell uname))
+ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build"
 
 # Settings reach the recipes through the environment, so that neither make nor the shell expands
 # what the user typed.
@@ -61,8 +62,7 @@ define run_tests
 	scripts/stage_package.sh build
 	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
 	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
-	$(STAGED) ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build" \
-	    $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
+	$(STAGED) $(ON_A_GPU) $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
 	    tests/pytorch/test_norms.py tests/pytorch/test_optimizers.py
 	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh $(1))
 	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
@@ -73,8 +73,10 @@ test:
 
 test-all:
 	$(call run_tests,,,models)
+	$(STAGED) $(ON_A_GPU) $(TOOLS)/python -m pytest tests/pytorch --ignore tests/pytorch/test_workloads.py
 	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
-	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE)
+	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
+	    tests/pytorch/test_special.py tests/pytorch/test_device.py::test_conformance
 
 lint:
 	scripts/install_packages.sh build python test lint

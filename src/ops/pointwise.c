@@ -68,7 +68,7 @@ static bool is_wide_integer(const struct view *view) {
 
 /* These magnify float32's rounding far beyond the last digits. */
 static bool is_ill_conditioned(enum function function) {
-    return function >= FUNCTION_airy_ai && function <= FUNCTION_legendre_polynomial_p;
+    return function >= FUNCTION_polygamma && function <= FUNCTION_legendre_polynomial_p;
 }
 
 static bool resolve(struct frame *frame, enum function function, const struct view *const *inputs,

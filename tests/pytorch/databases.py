@@ -66,13 +66,13 @@ def on_host(results):
     return tree_unflatten(leaves, structure)
 
 
-def gradients_of(results, operands, device):
+def gradients_of(results, operands):
     inputs, results = (
         [leaf for leaf in tree_leaves(tree) if getattr(leaf, "requires_grad", False)]
         for tree in (operands, results)
     )
     results = [x if x.layout == torch.strided else x.to_dense() for x in results]
-    seeds = [torch.linspace(-1, 2, x.numel()).view(x.shape).to(device, x.dtype) for x in results]
+    seeds = [torch.linspace(-1, 2, x.numel()).view(x.shape).to(x.device, x.dtype) for x in results]
     return list(torch.autograd.grad(results, inputs, seeds, materialize_grads=True))
 
 

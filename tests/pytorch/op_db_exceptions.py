@@ -18,6 +18,9 @@ WIDE_STATISTICS = {"native_batch_norm", "_native_batch_norm_legit", "native_laye
 # Among equal values PyTorch leaves the position open. Ours must be that of the value returned.
 TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
 
+# C leaves it open what becomes of a float that an integer cannot hold, and processors differ.
+TO_INTEGERS = {"byte", "char", "int", "long", "short"}
+
 # At huge arguments the CPU's series overflow and give NaN, where we give the limit, 0.
 OVERFLOWING = {"polygamma", "special.polygamma", "special.zeta"}
 

@@ -40,7 +40,7 @@ def step(module, sample, device):
     module = copy.deepcopy(module).to(device, torch.float32)
     arguments, options = operands(sample, device)
     results = [x for x in tree_leaves(module(*arguments, **options)) if x is not None]
-    gradients = gradients_of(results, (arguments, options, list(module.parameters())), device)
+    gradients = gradients_of(results, (arguments, options, list(module.parameters())))
     return on_host([*results, *gradients, *module.buffers()])
 
 

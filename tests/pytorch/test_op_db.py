@@ -11,6 +11,7 @@ from op_db_exceptions import (
     OVERFLOWING,
     RANDOM,
     TIES,
+    TO_INTEGERS,
     UNINITIALIZED,
     WIDE_STATISTICS,
 )
@@ -147,6 +148,8 @@ def test_extreme_values(op, dtype):
             exact = in_float64(forward, op, sample, dtype, [expected, *rest])[0]
             is_exact = torch.isclose(actual[0], exact, 1e-5, 0, equal_nan=True)
             expected = exact.where(is_exact, expected)
+        if op.name in TO_INTEGERS and dtype.is_floating_point:
+            expected = expected.where(sample.input.abs() < 2**31, actual[0])
         if op.name in OVERFLOWING:
             expected = expected.masked_fill(expected.isnan() & (actual[0] == 0), 0)
         compare(op, sample, actual, [expected, *rest])
@@ -168,7 +171,7 @@ def into_out(op, sample, device):
 def gradients(op, sample, device):
     arguments, options = operands(op, sample, device)
     results = sample.output_process_fn_grad(op(*arguments, **options))
-    return gradients_of(results, (arguments, options), device)
+    return gradients_of(results, (arguments, options))
 
 
 def compare_where_the_cpu_can(form, op, samples):

@@ -123,21 +123,25 @@ static bool index_tile(const struct machine *machine, int number, const struct t
     return all_valid;
 }
 
-static void gather_tile(struct machine *machine, int source, const struct tile *tile,
-                        const void *const *arguments, void *values) {
+static void gather_tile(struct machine *machine, const struct instruction *gather,
+                        const struct tile *tile, void *values) {
     const struct job *job = machine->job;
-    if (!index_tile(machine, source, tile, arguments[0], machine->temporary))
-        job->cpu->fault = (uint32_t) * (const int64_t *)arguments[1];
-    job->cpu->loops->pointwise->gather[job->group->operands[source].dtype](
-        values, job->addresses[source], machine->temporary, tile->rows * tile->columns);
+    const int64_t *code = machine->values[gather->arguments[1]];
+    if (!index_tile(machine, gather->source, tile, machine->values[gather->arguments[0]],
+                    machine->temporary))
+        job->cpu->fault = (uint32_t)*code;
+    job->cpu->loops->pointwise->gather[job->group->operands[gather->source].dtype](
+        values, job->addresses[gather->source], machine->temporary, tile->rows * tile->columns);
 }
 
-static void scatter_tile(struct machine *machine, int target, const struct tile *tile,
-                         const void *const *arguments) {
+static void scatter_tile(struct machine *machine, const struct instruction *store,
+                         const struct tile *tile) {
     const struct job *job = machine->job;
-    index_tile(machine, target, tile, arguments[1], machine->temporary);
-    job->cpu->loops->pointwise->scatter[job->group->operands[target].dtype](
-        arguments[0], job->addresses[target], machine->temporary, tile->rows * tile->columns);
+    index_tile(machine, store->source, tile, machine->values[store->arguments[1]],
+               machine->temporary);
+    job->cpu->loops->pointwise->scatter[job->group->operands[store->source].dtype](
+        machine->values[store->arguments[0]], job->addresses[store->source], machine->temporary,
+        tile->rows * tile->columns);
 }
 
 static void execute(struct machine *machine, int number, const struct tile *tile) {
@@ -156,7 +160,7 @@ static void execute(struct machine *machine, int number, const struct tile *tile
         break;
     case OPCODE_STORE:
         if (instruction->argument_count > 1)
-            scatter_tile(machine, instruction->source, tile, arguments);
+            scatter_tile(machine, instruction, tile);
         else
             tile_store(machine->job, instruction->source, tile, arguments[0]);
         break;
@@ -164,7 +168,7 @@ static void execute(struct machine *machine, int number, const struct tile *tile
         tile_offsets(machine->job, instruction->source, tile, values);
         break;
     case OPCODE_GATHER:
-        gather_tile(machine, instruction->source, tile, arguments, values);
+        gather_tile(machine, instruction, tile, values);
         break;
     case OPCODE_ANCHOR:
         if (rows == 1 || machine->results.pitch == columns)

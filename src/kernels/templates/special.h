@@ -160,8 +160,10 @@ FUNCTION real digamma(real x) {
         return x == 0.0 ? with_magnitude(ENDLESS, -x) : UNDEFINED;
     real result = x < 0.0 ? -PI * cosine_of_half_turns(x) / sine_of_half_turns(x) : real(0.0);
     real far = x < 0.0 ? 1.0 - x : x, sum = 0.0;
-    for (; far < 10.0; far = far + 1.0)
+    while (far < 10.0) {
         result = result - 1.0 / far;
+        far = far + 1.0;
+    }
     real inverse = 1.0 / far;
     UNROLL
     for (i32 k = BY_PRECISION(3, 8); k > 0; k--)

@@ -62,7 +62,11 @@ double relative_leeway(Arithmetic arithmetic, c10::ScalarType type) {
 }
 
 // GPUs may flush what is subnormal in float32. Those of float16 are kept, and evenly spaced.
-double absolute_leeway(const Reference &call, Arithmetic arithmetic, c10::ScalarType type) {
+double absolute_leeway(const Reference &call, Arithmetic arithmetic, c10::ScalarType type,
+                       const at::Tensor &expected) {
+    // A weight that should be next to nothing keeps the whole rounding error of its coordinate.
+    if (call.name.starts_with("grid_sampler") && expected.numel() > 0)
+        return 256 * working_spacing(type) * expected.abs().nan_to_num_(0, 0).max().item<double>();
     // The logarithm of a sum near one keeps the whole error of that sum, however small it is
     // itself.
     if (call.is_any_of({"_log_softmax", "fused_cross_entropy", "logsumexp", "_logcumsumexp",
@@ -95,7 +99,7 @@ class Suspects {
     Suspects(const Reference &call, Arithmetic arithmetic, const at::Tensor &actual,
              const at::Tensor &expected)
         : type(actual.scalar_type()), relative(relative_leeway(arithmetic, type)),
-          absolute(absolute_leeway(call, arithmetic, type)), judge(expected) {
+          absolute(absolute_leeway(call, arithmetic, type, expected)), judge(expected) {
         positions = actual.ne(expected).reshape(-1).nonzero().squeeze(1);
         if (!remain())
             return;

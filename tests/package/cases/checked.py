@@ -215,8 +215,25 @@ def test_a_tie_is_no_disagreement(name, monkeypatch):
 
 
 def test_an_index_of_another_value_is_no_tie():
-    def topk(x, k, *rest):
-        return x.sort(descending=True).values[:k], torch.arange(k)
+    def topk(x, k, *rest, values, indices):
+        return values.copy_(x.sort(descending=True).values[:k]), indices.copy_(torch.arange(k))
 
-    with cpu_kernel("topk", topk), pytest.raises(RuntimeError, match=r"result 1, int64\[2\]"):
+    with (
+        cpu_kernel("topk.values", topk),
+        pytest.raises(RuntimeError, match=r"result 1, int64\[2\]"),
+    ):
         torch.tensor([1.0, 5.0, 5.0, 7.0]).to("anygpu").topk(2)
+
+
+def test_what_was_not_asked_for_is_no_disagreement():
+    x = torch.randint(3, (6, 4)).to("anygpu")
+    with counted("agreed", "aten::unique_dim", "aten::unique_consecutive", "aten::_unique2"):
+        x.unique(dim=0), x.unique_consecutive(), x.unique(return_counts=True)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_rounded_coordinates_are_no_disagreement(mode):
+    image, grid = values(2, 3, 9, 20).requires_grad_(), values(2, 30, 30, 2).requires_grad_()
+    with counted("agreed", "aten::grid_sampler_2d", "aten::grid_sampler_2d_backward"):
+        result = F.grid_sample(image, grid, mode, "border", align_corners=False)
+        result.backward(values(*result.shape))

@@ -1,7 +1,8 @@
 #include "engine.h"
 
+#include "interrupts.h"
+
 #include <cfloat>
-#include <pthread.h>
 
 namespace anygpu {
 namespace {
@@ -12,29 +13,31 @@ constexpr std::pair<c10::ScalarType, ag_dtype> dtype_pairs[] = {
     {c10::kInt, AG_INT32},     {c10::kByte, AG_UINT8},        {c10::kChar, AG_INT8},
     {c10::kShort, AG_INT16}};
 
-bool forked = false;
+std::atomic<ag_device *> opened_device;
 
 } // namespace
 
 const bridge *engine = nullptr;
 
-bool is_forked_child() { return forked; }
+bool has_lost_gpu_to_fork() {
+    return opened_device && engine->stream_is_orphaned(engine->device_stream(opened_device));
+}
 
 ag_device *open_device() {
-    static ag_device *const device = [] {
-        ag_device *opened = ag_default_device();
-        TORCH_CHECK(opened, "anygpu: ", ag_error_message());
-        pthread_atfork(nullptr, nullptr, [] { forked = true; });
-        return opened;
-    }();
-    TORCH_CHECK(!forked, "anygpu: a forked process cannot use its parent's device; start it with "
-                         "the 'spawn' method");
-    return device;
+    if (!opened_device) {
+        ag_device *device = ag_default_device();
+        TORCH_CHECK(device, "anygpu: ", ag_error_message());
+        watch_for_interrupts(); // not before, since the self-test waits under a lock
+        opened_device = device;
+    }
+    return opened_device;
 }
 
 stream *open_stream() { return engine->device_stream(open_device()); }
 
 void check(ag_status status) {
+    if (status == AG_INTERRUPTED)
+        rethrow_interrupt();
     TORCH_CHECK_WITH(OutOfMemoryError, status != AG_OUT_OF_MEMORY, "anygpu: ", ag_error_message());
     TORCH_CHECK_INDEX(status != AG_BAD_INDEX, "anygpu: ", ag_error_message());
     TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());

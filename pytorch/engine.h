@@ -22,10 +22,10 @@ inline c10::Device the_device() { return {device_type, 0}; }
 
 extern const bridge *engine;
 
-// These open the device on first use, and refuse to work in a forked child.
+// These open the device on first use.
 ag_device *open_device();
 stream *open_stream();
-bool is_forked_child();
+bool has_lost_gpu_to_fork();
 
 // Throws PyTorch's exception for a status, with the engine's message.
 void check(ag_status status);

@@ -77,7 +77,7 @@ EXPORTED int64_t anygpu_memory_bytes(ag_device *device) {
     return anygpu::engine->device_memory_bytes(device);
 }
 
-EXPORTED bool anygpu_is_forked_child() { return anygpu::is_forked_child(); }
+EXPORTED bool anygpu_has_lost_gpu_to_fork() { return anygpu::has_lost_gpu_to_fork(); }
 
 // A line for each operator: its name, a space, and how often it fell back.
 EXPORTED const char *anygpu_fallback_counts() {

@@ -45,7 +45,7 @@ void fall_back_to(c10::DispatchKey cpu_key, const c10::OperatorHandle &op,
 }
 
 void install_fallback() {
-    check(engine->fallbacks_check_setting()); // a bad setting fails now, not at the first fallback
+    check(engine->fallbacks_start()); // a bad setting fails now, not at the first fallback
     library_for(c10::DispatchKey::PrivateUse1, "_")
         .fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back>());
 }

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <mutex>
+#include <pthread.h>
 
 namespace anygpu {
 namespace {
@@ -23,9 +24,10 @@ class AddressBook {
     };
 
     void *add(storage *owned, int64_t bytes) {
-        std::lock_guard guard(lock);
+        std::unique_lock guard(lock);
         int64_t number = first_free ? first_free : used;
         if (!entries || bytes >> OFFSET_BITS || number >> NUMBER_BITS) {
+            guard.unlock();
             engine->storage_release(owned);
             TORCH_CHECK_WITH(OutOfMemoryError, false,
                              "anygpu: a storage is too large, or one too many");
@@ -67,7 +69,7 @@ class AddressBook {
 AddressBook &addresses = *new AddressBook;
 
 void release_address(void *address) {
-    if (address && !is_forked_child())
+    if (address)
         engine->storage_release(addresses.remove(address));
 }
 
@@ -179,7 +181,7 @@ DeviceMemory &device_memory = *new DeviceMemory;
 PinnedMemory &pinned_memory = *new PinnedMemory;
 
 void release_pinned(void *data) {
-    if (!is_forked_child()) {
+    {
         std::lock_guard guard(pinned_memory.lock);
         pinned_memory.blocks.erase(static_cast<char *>(data));
     }
@@ -189,7 +191,7 @@ void release_pinned(void *data) {
 c10::DataPtr PinnedMemory::allocate(size_t bytes) {
     void *data = c10::alloc_cpu(bytes);
     c10::DataPtr owner(data, data, release_pinned, c10::kCPU);
-    if (data && !is_forked_child()) {
+    if (data) {
         std::lock_guard guard(lock);
         blocks[static_cast<char *>(data)] = bytes;
     }
@@ -198,13 +200,15 @@ c10::DataPtr PinnedMemory::allocate(size_t bytes) {
 
 } // namespace
 
-void install_allocator() { c10::SetAllocator(device_type, &device_memory); }
+void install_allocator() {
+    c10::SetAllocator(device_type, &device_memory);
+    auto unlock = [] { addresses.lock.unlock(), pinned_memory.lock.unlock(); };
+    pthread_atfork([] { std::lock(addresses.lock, pinned_memory.lock); }, unlock, unlock);
+}
 
 c10::Allocator *pinned_allocator() { return &pinned_memory; }
 
 bool is_pinned(const void *data) {
-    if (is_forked_child())
-        return false;
     std::lock_guard guard(pinned_memory.lock);
     const char *byte = static_cast<const char *>(data);
     auto block = pinned_memory.blocks.lower_bound(byte);

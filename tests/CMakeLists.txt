@@ -60,7 +60,7 @@ endfunction()
 
 set(loop_suites pointwise accuracy reductions matmul conv pooling random programs)
 set(cpu_suites ${all_suites})
-list(REMOVE_ITEM cpu_suites disk_cache refusals) # the CPU compiles nothing
+list(REMOVE_ITEM cpu_suites disk_cache refusals pacing) # the CPU compiles and submits nothing
 if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
   add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites}
            QUICK pointwise accuracy reductions matmul conv pooling random views)
@@ -69,6 +69,12 @@ endif()
 add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${cpu_suites})
 add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED ${loop_suites})
+
+add_runs(cpu VARIANT little_memory SUITES programs autograd gradients layers indexing
+         QUICK programs autograd gradients layers indexing QUICK_SANITIZED programs layers)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux) # they need the linker's --wrap
+  add_subdirectory(faults)
+endif()
 
 if(with_vulkan AND NOT APPLE)
   set(quick ${quick_suites})
@@ -83,6 +89,9 @@ if(with_vulkan AND NOT APPLE)
            QUICK reductions matmul)
   add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs indexing
            QUICK views losses pooling)
+  add_runs(vulkan VARIANT little_memory SUITES programs layers views indexing QUICK layers views)
+  add_runs(vulkan VARIANT short_launches
+           SUITES views reductions matmul conv pooling indexing attention QUICK views pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
 
   set(value_suites ${loop_suites} views losses gradients attention float64 indexing)

@@ -4,6 +4,7 @@
 
 #include "anygpu/status.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A device stays open until the process ends, and is never released. */
@@ -27,6 +28,10 @@ AG_API const char *ag_device_description(const ag_device *device); /* "AMD Radeo
  * such as a bad index or exhausted memory, are reported here or by the next read. */
 AG_API ag_status ag_wait(ag_device *device);
 
+/* While a thread waits for a device, it calls `should_stop` twenty times a second. If that returns
+ * true, the wait fails with AG_INTERRUPTED, and the work goes on. NULL is the default. */
+AG_API void ag_set_interrupt_check(bool (*should_stop)(void));
+
 /* Waits, then returns all unused memory to the driver. */
 AG_API ag_status ag_empty_cache(ag_device *device);
 
@@ -43,6 +48,7 @@ typedef enum ag_statistic {
     AG_DISK_CACHE_HITS = 6,    /* those of the compiles that were found on disk */
     AG_PLANS = 7,              /* times that queued work had no cached plan */
     AG_CPU_FALLBACKS = 8,      /* kernels that a GPU could not run, and the CPU did */
+    AG_MOVED_BYTES = 9,        /* between the device and host memory, to keep within its budget */
 } ag_statistic;
 
 /* Counts work that has been launched, so call ag_wait first. Returns -1 on failure. */

@@ -1,10 +1,7 @@
-"""Builds the shim between PyTorch and the engine, once for each version of either."""
+"""Builds the shim between PyTorch and the engine."""
 
-import fcntl
-import hashlib
 import logging
 import os
-import platform
 import shlex
 import shutil
 import subprocess
@@ -16,20 +13,10 @@ from pathlib import Path
 
 import torch
 
-from anygpu._paths import ENGINE, cache_folder
+from anygpu._paths import ENGINE
 
-OLDEST_TORCH = "2.11"
 # PyTorch's headers are most of the work and each job reads them again, so more would not help.
 MOST_JOBS = 4
-
-
-def _fingerprint() -> str:
-    build = torch.__version__, torch.version.git_version, torch.compiled_with_cxx11_abi()
-    # Machines of different kinds may share a home folder.
-    digest = hashlib.sha256(f"{build} {sys.platform} {platform.machine()}".encode())
-    for source in sorted(ENGINE.glob("*/**/*.*")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def _compiler() -> list[str]:
@@ -63,8 +50,8 @@ def _run(command: list[str], log: Path, source: str = "") -> None:
         )
 
 
-def _build(shim: Path) -> None:
-    compiler, log = _compiler(), shim.with_suffix(".log")
+def build(shim: Path, log: Path) -> None:
+    compiler = _compiler()
     include_folders, library_folders = _torch_folders()
     print(
         f"anygpu: building for PyTorch {torch.__version__}, once; this takes about a minute",
@@ -96,24 +83,3 @@ def _build(shim: Path) -> None:
         _run([*compiler, *link], log)
         Path(scratch, "shim").replace(shim)
     print(f"anygpu: built in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
-
-
-def shim_path() -> Path:
-    """Return the shim for the installed PyTorch. Of several processes, one builds and all wait."""
-    if torch.__version__ < OLDEST_TORCH:
-        raise ImportError(f"anygpu needs PyTorch {OLDEST_TORCH} or later, not {torch.__version__}.")
-    shim = cache_folder() / "pytorch" / f"shim-{_fingerprint()}.so"
-    if shim.exists():
-        return shim
-    try:
-        shim.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with shim.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not shim.exists():
-                _build(shim)
-    except OSError as error:
-        raise ImportError(
-            f"anygpu cannot build in {shim.parent} ({error.strerror});"
-            " set ANYGPU_CACHE to a folder that it can write to."
-        ) from None
-    return shim

@@ -10,6 +10,7 @@ from anygpu import _check, _native, module
 from anygpu._patching import wrap
 
 OWN_GPUS = ("cuda", "mps", "xpu")
+_operators = torch.library.Library("anygpu", "FRAGMENT")
 
 
 def _explain_failure_on_own_gpu(
@@ -34,6 +35,9 @@ def register() -> None:
         _check.start()
     torch.utils.rename_privateuse1_backend("anygpu")
     _native.install_device()
+    # The shim calls this during a long wait. Running any Python at all runs the handlers.
+    _operators.define("run_signal_handlers() -> ()")
+    _operators.impl("run_signal_handlers", lambda: None, "CPU")
     torch._register_device_module("anygpu", module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     module.default_generators.append(torch.ops.anygpu.default_generator())

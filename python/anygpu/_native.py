@@ -5,16 +5,11 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
-from anygpu import _build
+from anygpu import _shim_cache
 from anygpu._paths import LIBRARY, VERSION
 
 _engine = ctypes.CDLL(str(LIBRARY), ctypes.RTLD_GLOBAL)
-_shim = ctypes.CDLL(str(_build.shim_path()))
-
-# The values of ag_status that have an exception of their own.
-_ERRORS: dict[int, type[Exception]] = {2: torch.OutOfMemoryError, 5: IndexError}
+_shim = ctypes.CDLL(str(_shim_cache.shim_path()))
 
 _LineFinder = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 # What the shim may call at any time, and so must never be collected.
@@ -27,6 +22,7 @@ class Statistic(enum.IntEnum):
     PEAK_DEVICE_BYTES = 2
     KERNELS = 4
     COMPILES = 5
+    MOVED_BYTES = 9
 
 
 def _text(function: Any, *arguments: object) -> str | None:
@@ -71,19 +67,14 @@ def latest_failure() -> str:
     return _text(_engine.ag_error_message) or ""
 
 
-def wait() -> None:
-    if status := _engine.ag_wait(open_device()):
-        raise _ERRORS.get(status, RuntimeError)(f"anygpu: {latest_failure()}")
-
-
 def memory_bytes() -> int:
     _shim.anygpu_memory_bytes.restype = ctypes.c_int64
     return int(_shim.anygpu_memory_bytes(open_device()))
 
 
-def is_forked_child() -> bool:
-    _shim.anygpu_is_forked_child.restype = ctypes.c_bool
-    return bool(_shim.anygpu_is_forked_child())
+def has_lost_gpu_to_fork() -> bool:
+    _shim.anygpu_has_lost_gpu_to_fork.restype = ctypes.c_bool
+    return bool(_shim.anygpu_has_lost_gpu_to_fork())
 
 
 def route() -> str:

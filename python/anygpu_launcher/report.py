@@ -66,8 +66,9 @@ def _verdict() -> str:
     return "; ".join(parts)
 
 
-def _end(trace: Path | None, checks: bool) -> None:
-    if _native.is_forked_child():
+def _end(process: int, trace: Path | None, checks: bool) -> None:
+    # After Ctrl-C, nobody wants to wait for the queue.
+    if os.getpid() != process or isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         return
     try:
         _say(f"anygpu: {_summary()}")
@@ -85,4 +86,4 @@ def begin(trace: Path | None) -> None:
     With a `trace`, a profile follows that.
     """
     _say(f"anygpu: {_choice()}")
-    atexit.register(_end, trace, _check.is_asked_for())
+    atexit.register(_end, os.getpid(), trace, _check.is_asked_for())

@@ -35,6 +35,8 @@ ag_status ag_wait(ag_device *device) {
     return scope_report(stream_wait(device->stream));
 }
 
+void ag_set_interrupt_check(bool (*should_stop)(void)) { stream_set_interrupt_check(should_stop); }
+
 ag_status ag_empty_cache(ag_device *device) {
     TRY(check_handle(device, "empty_cache", "the device"));
     return scope_report(stream_empty_cache(device->stream));

@@ -6,6 +6,7 @@
 #include "base/system.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@ enum {
     CHECKSUM_BYTES = sizeof(uint64_t),
     ENTRY_LIMIT = 16 << 20,
     FOLDER_LIMIT = 256 << 20,
-    STORES_BETWEEN_PRUNINGS = 256,
+    BYTES_BETWEEN_PRUNINGS = FOLDER_LIMIT / 16,
     NAME_CAPACITY = 48,
 };
 
@@ -88,7 +89,8 @@ static void prune(void) {
         struct stat facts;
         size_t length = strlen(entry->d_name);
         if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0 ||
-            length >= NAME_CAPACITY || fstatat(dirfd(folder), entry->d_name, &facts, 0) != 0)
+            length >= NAME_CAPACITY ||
+            fstatat(dirfd(folder), entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         struct listed_file file = {.written = facts.st_mtime, .bytes = facts.st_size};
         memcpy(file.name, entry->d_name, length);
@@ -107,17 +109,33 @@ static void prune(void) {
     closedir(folder);
 }
 
+/* Prunes at a process's first store, and now and then after that. */
+static bool store(const char *path, const void *content, size_t bytes) {
+    static atomic_size_t stored;
+    size_t before = atomic_fetch_add(&stored, bytes);
+    if (before == 0 || before / BYTES_BETWEEN_PRUNINGS != (before + bytes) / BYTES_BETWEEN_PRUNINGS)
+        prune();
+    return bytes <= ENTRY_LIMIT && write_atomically(path, content, bytes);
+}
+
+/* A kernel is code, so one that another user could have written is passed over. */
+static bool is_trusted(const struct stat *facts) {
+    return S_ISREG(facts->st_mode) && facts->st_uid == geteuid() &&
+           !(facts->st_mode & (S_IWGRP | S_IWOTH));
+}
+
 static char *read_file(const char *path, size_t *bytes) {
-    FILE *file = fopen(path, "rb");
-    if (!file)
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); /* a pipe would block */
+    if (file < 0)
         return NULL;
     struct stat facts;
     char *content = NULL;
-    if (fstat(fileno(file), &facts) == 0 && facts.st_size > 0 && facts.st_size <= ENTRY_LIMIT)
+    if (fstat(file, &facts) == 0 && is_trusted(&facts) && facts.st_size > 0 &&
+        facts.st_size <= ENTRY_LIMIT)
         content = malloc((size_t)facts.st_size);
-    if (content)
-        *bytes = fread(content, 1, (size_t)facts.st_size, file);
-    fclose(file);
+    if (content && read(file, content, (size_t)facts.st_size) == facts.st_size)
+        *bytes = (size_t)facts.st_size;
+    close(file);
     return content;
 }
 
@@ -138,7 +156,6 @@ void *disk_cache_load(const char *key, size_t *bytes) {
 }
 
 void disk_cache_store(const char *key, const void *value, size_t bytes) {
-    static atomic_uint stores;
     char path[PATH_CAPACITY];
     size_t key_bytes = strlen(key) + 1, head = CHECKSUM_BYTES + key_bytes;
     char *content = path_for_key(key, "bin", path) ? malloc(head + bytes) : NULL;
@@ -148,11 +165,10 @@ void disk_cache_store(const char *key, const void *value, size_t bytes) {
     memcpy(content + head, value, bytes);
     uint64_t checksum = hash_bytes(content + CHECKSUM_BYTES, key_bytes + bytes);
     memcpy(content, &checksum, CHECKSUM_BYTES);
-    if (write_atomically(path, content, head + bytes) && stores++ % STORES_BETWEEN_PRUNINGS == 0)
-        prune();
+    store(path, content, head + bytes);
     free(content);
 }
 
 bool disk_cache_store_log(const char *text, char path[PATH_CAPACITY]) {
-    return path_for_key(text, "log", path) && write_atomically(path, text, strlen(text));
+    return path_for_key(text, "log", path) && store(path, text, strlen(text));
 }

@@ -15,11 +15,13 @@ struct member {
     alignas(CACHE_LINE) _Atomic int64_t next_task;
     int64_t end_task;
     struct pool *pool;
+    bool has_thread;
     pthread_t thread;
 };
 
 struct pool {
     int thread_count;
+    unsigned forks; /* when its threads were started */
     pool_task *task;
     void *context;
     atomic_uint job;     /* changes whenever there is something new to look at */
@@ -78,25 +80,41 @@ static void *serve(void *argument) {
     }
 }
 
+static unsigned forks; /* between the first process and this one */
+static void count_fork(void) { forks++; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
+
+static ag_status start_threads(struct pool *pool) {
+    pool->forks = forks;
+    pool->working = pool->sleeping = 0;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    ag_status status = AG_OK;
+    for (int thread = 1; thread < pool->thread_count; thread++) {
+        struct member *member = &pool->members[thread];
+        member->pool = pool;
+        if (status == AG_OK)
+            status = thread_start(&member->thread, serve, member);
+        member->has_thread = status == AG_OK;
+    }
+    return status;
+}
+
 ag_status pool_create(int thread_count, struct pool **created) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     size_t bytes = sizeof(struct pool) + (size_t)thread_count * sizeof(struct member);
     struct pool *pool = aligned_alloc(CACHE_LINE, bytes);
     if (!pool)
         return FAIL_HOST_MEMORY();
     memset(pool, 0, bytes);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    for (pool->thread_count = 1; pool->thread_count < thread_count; pool->thread_count++) {
-        struct member *member = &pool->members[pool->thread_count];
-        member->pool = pool;
-        ag_status status = thread_start(&member->thread, serve, member);
-        if (status != AG_OK) {
-            pool_destroy(pool);
-            return status;
-        }
-    }
-    *created = pool;
-    return AG_OK;
+    pool->thread_count = thread_count;
+    ag_status status = start_threads(pool);
+    if (status == AG_OK)
+        *created = pool;
+    else
+        pool_destroy(pool);
+    return status;
 }
 
 void pool_run(struct pool *pool, int64_t task_count, pool_task *task, void *context) {
@@ -105,6 +123,10 @@ void pool_run(struct pool *pool, int64_t task_count, pool_task *task, void *cont
             task(context, number, 0);
         return;
     }
+    /* A forked child has none of the threads. If it cannot start some, the others do their share.
+     */
+    if (pool->forks != forks)
+        (void)!start_threads(pool);
     pool->task = task;
     pool->context = context;
     for (int thread = 0; thread < pool->thread_count; thread++) {
@@ -129,7 +151,8 @@ void pool_destroy(struct pool *pool) {
     pool->closing = true;
     announce_job(pool);
     for (int thread = 1; thread < pool->thread_count; thread++)
-        pthread_join(pool->members[thread].thread, NULL);
+        if (pool->members[thread].has_thread)
+            pthread_join(pool->members[thread].thread, NULL);
     pthread_mutex_destroy(&pool->lock);
     pthread_cond_destroy(&pool->wake);
     free(pool);

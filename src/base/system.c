@@ -1,6 +1,6 @@
 #include "base/system.h"
 
-#include "base/error.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
 #include <sched.h>
@@ -28,6 +28,14 @@ ag_status environment_integer(const char *name, int low, int high, int *value) {
                     low, high, text);
     *value = (int)number;
     return AG_OK;
+}
+
+ag_status environment_size(const char *name, int64_t *bytes) {
+    const char *text = environment_text(name);
+    return !text || size_from_text(text, bytes)
+               ? AG_OK
+               : FAIL(AG_INVALID_ARGUMENT, "%s must be a size such as 512M or 1.5G, not '%.40s'",
+                      name, text);
 }
 
 int processor_count(void) {

@@ -12,6 +12,8 @@
 const char *environment_text(const char *name);
 /* Leaves `value` alone if the variable is unset, and fails if it is not a number in the range. */
 ag_status environment_integer(const char *name, int low, int high, int *value);
+/* The same, for a size as size_from_text reads it. */
+ag_status environment_size(const char *name, int64_t *bytes);
 
 /* Never goes back. */
 double clock_seconds(void);

@@ -49,7 +49,10 @@ void trace_flush(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static void stop_in_child(void) { trace_is_open = false; }
+static void stop_in_child(void) {
+    trace_is_open = false;
+    pthread_mutex_init(&lock, NULL);
+}
 
 /* Children inherit the variable, so one that finds the file in use adds its number to the name. */
 static int open_exclusively(const char *path) {

@@ -9,9 +9,7 @@ struct stream *device_stream(ag_device *device) {
     return device->stream;
 }
 
-int64_t device_memory_bytes(ag_device *device) {
-    return stream_backend(device->stream)->memory_bytes;
-}
+int64_t device_memory_bytes(ag_device *device) { return stream_memory_bytes(device->stream); }
 
 bool device_has_float64_units(ag_device *device) {
     const struct backend *backend = stream_backend(device->stream);

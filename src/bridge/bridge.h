@@ -53,15 +53,18 @@ int64_t storage_share(struct storage *storage);
 void op_upload_into(struct frame *frame, const struct view *target, const void *data);
 
 /* Declared again, since their own headers are C's alone. */
-void storage_release(struct storage *storage); /* NOLINT(readability-redundant-declaration) */
-ag_status
-stream_flush_if_due(struct stream *stream); /* NOLINT(readability-redundant-declaration) */
+/* NOLINTBEGIN(readability-redundant-declaration) */
+void storage_release(struct storage *storage);
+ag_status stream_flush_if_due(struct stream *stream);
+bool stream_is_orphaned(const struct stream *stream);
+/* NOLINTEND(readability-redundant-declaration) */
 
 /* clang-format off */
 #define BRIDGE_FUNCTIONS(X)                                                                        \
     X(device_has_float64_units) X(device_memory_bytes) X(device_stream) X(dimensions_from_dims)    \
-    X(fallbacks_check_setting) X(fallbacks_entry) X(fallbacks_note) X(frame_alias) X(frame_close)  \
-    X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due)                   \
+    X(fallbacks_start) X(fallbacks_entry) X(fallbacks_note) X(frame_alias) X(frame_close)  \
+    X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due) \
+    X(stream_is_orphaned)                                                                                             \
     X(op_adagrad_step) X(op_adam_step) X(op_add_combined) X(op_add_product) X(op_attention)        \
     X(op_attention_gradients) X(op_average_pool) X(op_bags) X(op_bags_gradient)                    \
     X(op_bags_weight_gradient) X(op_batch_norm) X(op_batch_norm_gradients) X(op_bernoulli)         \

@@ -17,6 +17,9 @@ struct memory {
     uint64_t address; /* as kernels see it, or 0; a multiple of MEMORY_ALIGNMENT */
 };
 
+/* Kernels and copies can reach both. */
+enum place { ON_DEVICE, ON_HOST };
+
 struct binding {
     struct memory *memory; /* NULL for a ramp */
     int64_t offset;        /* bytes to the operand's first element */
@@ -47,11 +50,21 @@ struct backend {
     capability_set capabilities;
     int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;
+    int64_t workspace_bytes; /* of its memory, the most that it takes for itself */
 
     bool on_trial; /* the self-test is running, so a kernel that does not compile is a failure */
     bool timed;    /* submissions may be asked for their timing */
     _Atomic int64_t kernels, compiles, disk_cache_hits;
+
+    /* Once commands may have been lost, no result can be trusted. `loss` is written first. */
+    atomic_bool lost;
+    struct failure loss;
 };
+
+/* Any thread may call it. */
+static inline ag_status backend_check(const struct backend *backend) {
+    return backend->lost ? failure_raise(&backend->loss) : AG_OK;
+}
 
 struct backend_functions {
     /* Into how many parts a reduction or contraction is cut. It fixes the order of summation, so it
@@ -62,7 +75,9 @@ struct backend_functions {
     bool (*claims)(const struct backend *, const struct operation *, const struct summation *,
                    const struct layout *left, const struct layout *right);
 
-    ag_status (*allocate)(struct backend *, int64_t bytes, struct memory **);
+    /* How much of the device's memory the driver would let it have, the `held` bytes included. */
+    int64_t (*budget)(struct backend *, int64_t held);
+    ag_status (*allocate)(struct backend *, enum place, int64_t bytes, struct memory **);
     /* The device is idle when this is called. */
     void (*free)(struct backend *, struct memory *);
 
@@ -77,6 +92,8 @@ struct backend_functions {
     ag_status (*upload)(struct backend *, struct binding target, const void *source, int64_t bytes);
     /* Has filled `target` when the next wait returns. */
     ag_status (*download)(struct backend *, void *target, struct binding source, int64_t bytes);
+    ag_status (*copy)(struct backend *, struct binding target, struct binding source,
+                      int64_t bytes);
     void (*barrier)(struct backend *);
 
     /* Starts the commands so far. Blocks only if much is already in flight. A GPU has filled

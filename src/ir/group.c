@@ -8,6 +8,31 @@ int64_t domain_count(const struct domain *domain, enum axis axis) {
     return count;
 }
 
+struct summation group_summation(const struct group *group) {
+    if (is_contraction(group->operation.primitive))
+        return contraction_summation(&group->operation, group->anchor_inputs, group->anchor_result);
+    if (is_attention(group->operation.primitive))
+        return attention_summation(&group->operation, group->anchor_inputs);
+    return (struct summation){domain_count(&group->domain, AXIS_BATCH),
+                              domain_count(&group->domain, AXIS_ROW),
+                              domain_count(&group->domain, AXIS_COLUMN), 0};
+}
+
+int64_t group_bytes_moved(const struct group *group) {
+    int64_t bytes = 0;
+    for (int i = 0; i < group->operand_count; i++) {
+        const struct operand *operand = &group->operands[i];
+        bool anchored = i < group->layout_count;
+        int64_t count = 1;
+        for (int d = 0; d < (anchored ? IMAGE_RANK : group->domain.rank); d++)
+            if (anchored ? group->anchor_inputs[i].strides[d] : operand->strides[d])
+                count *= anchored ? group->anchor_inputs[i].sizes[d] : group->domain.sizes[d];
+        if (operand->slot != NO_SLOT)
+            bytes += count * dtypes[operand->dtype].size * (operand->read + operand->written);
+    }
+    return bytes;
+}
+
 int64_t operand_span(const struct group *group, int operand) {
     if (operand < group->layout_count)
         return layout_span(&group->anchor_inputs[operand]);

@@ -97,6 +97,15 @@ struct group {
 };
 
 int64_t domain_count(const struct domain *domain, enum axis axis);
+/* Those of one batch. */
+static inline int64_t domain_points(const struct domain *domain) {
+    return domain_count(domain, AXIS_ROW) * domain_count(domain, AXIS_COLUMN);
+}
+
+/* Its depth is 0 where there are no products. */
+struct summation group_summation(const struct group *group);
+/* The least that it must move: each distinct element once. */
+int64_t group_bytes_moved(const struct group *group);
 
 /* Elements from an operand's first to its last, gaps included. */
 int64_t operand_span(const struct group *group, int operand);

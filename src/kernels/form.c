@@ -13,8 +13,7 @@ static bool is_vector(const struct group *group, const struct operand *operand) 
 }
 
 static bool is_large(const struct group *group, const struct gpu_limits *limits) {
-    return domain_count(&group->domain, AXIS_ROW) * domain_count(&group->domain, AXIS_COLUMN) >=
-           limits->cores * limits->busy_points;
+    return domain_points(&group->domain) >= limits->cores * limits->busy_points;
 }
 
 /* Four columns share loads where windows are small, but take four times as long as one. */

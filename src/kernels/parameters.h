@@ -16,6 +16,7 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
                             const struct grid *grid);
 
 void parameters_write_head(void *block, const struct group *group, struct binding fault,
-                           const struct binding *operands, const union scalar *scalars);
+                           uint32_t first_workgroup, const struct binding *operands,
+                           const union scalar *scalars);
 
 #endif

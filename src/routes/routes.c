@@ -41,16 +41,49 @@ static void stop_workers(void) {
         stream_stop(device->stream);
 }
 
+/* A driver may fork while it is being opened, so `lock` cannot be held over a fork. */
+static _Thread_local ag_device *held_over_fork;
+static bool parent_had_gpu;
+
+static void before_fork(void) {
+    held_over_fork = newest;
+    while (held_over_fork && held_over_fork->is_gpu)
+        held_over_fork = held_over_fork->older;
+    if (held_over_fork)
+        stream_before_fork(held_over_fork->stream);
+}
+
+static void after_fork_in_parent(void) {
+    if (held_over_fork)
+        stream_after_fork(held_over_fork->stream, false);
+}
+
+static void after_fork_in_child(void) {
+    pthread_mutex_init(&lock, NULL);
+    for (ag_device *device = newest; device; device = device->older) {
+        parent_had_gpu |= device->is_gpu;
+        if (device == held_over_fork)
+            stream_after_fork(device->stream, true);
+        else
+            stream_orphan(device->stream);
+    }
+}
+
 static ag_status start_device(const struct route *route, struct backend_request *request,
                               ag_device *device) {
+    int64_t memory_limit = INT64_MAX;
+    TRY(environment_size("ANYGPU_MEMORY_LIMIT", &memory_limit));
     device->route = route->name;
+    device->is_gpu = route->is_gpu;
     device->number = request->number;
     routes_name_device(route, request->number, device->name);
     struct backend *backend;
     TRY(route->open(request, &backend));
     TRY(stream_create(backend, device->name, device, &device->stream));
+    ag_status status = route->is_gpu ? self_test(device->stream, &device->failed) : AG_OK;
     struct failure failure;
-    failure_capture(&failure, route->is_gpu ? self_test(device->stream, &device->failed) : AG_OK);
+    failure_capture(
+        &failure, status == AG_OK ? stream_set_memory_limit(device->stream, memory_limit) : status);
     if (failure.status != AG_OK) {
         stream_destroy(device->stream);
         return failure_raise(&failure);
@@ -61,6 +94,8 @@ static ag_status start_device(const struct route *route, struct backend_request 
 
 static ag_status open_device(const struct route *route, struct backend_request *request,
                              ag_device **opened) {
+    if (route->is_gpu && parent_had_gpu)
+        return refuse_forked_child();
     for (ag_device *device = newest; device; device = device->older) {
         if (device->route == route->name && device->number == request->number &&
             !(request->hardware_only && stream_backend(device->stream)->runs_on_host)) {
@@ -75,6 +110,8 @@ static ag_status open_device(const struct route *route, struct backend_request *
         return status;
     }
     device->older = atomic_load(&newest);
+    if (!device->older)
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     newest = device;
     *opened = device;
     atexit(stop_workers); /* again for each device, so that it runs before that driver's own */

@@ -17,6 +17,7 @@ struct ag_device {
     struct stream *stream;
     const char *route;
     int number;
+    bool is_gpu;
     char name[DEVICE_NAME_CAPACITY];
     capability_set failed; /* claimed by the driver, and switched off by the self-test */
     ag_device *older;      /* the open devices form a list that only grows */

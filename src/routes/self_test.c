@@ -221,6 +221,5 @@ ag_status self_test(struct stream *stream, capability_set *failed) {
             TRY(try_check(stream, check, proven));
     }
     *failed = claimed & (capability_set)~proven;
-    TRY(stream_set_capabilities(stream, proven, false));
-    return stream_forget_memory(stream);
+    return stream_set_capabilities(stream, proven, false);
 }

@@ -1,16 +1,35 @@
 #include "stream/allocator.h"
 
 #include "base/arithmetic.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 
+/* Under a low limit, segments are smaller in proportion. */
+enum { LARGEST_USUAL_SEGMENT = 32 << 20, FEWEST_SEGMENTS = 16 };
+/* For what the driver needs itself, and for the screen. */
+enum { MOST_HEADROOM = 256 << 20 };
+enum { LONGEST_SEARCH = 32 };
+
+void allocator_set_limit(struct allocator *allocator, int64_t bytes) {
+    allocator->limit = allocator->budget = bytes;
+    allocator->budget_at = 0;
+}
+
+static int64_t usual_segment(const struct allocator *allocator) {
+    return clamped((int64_t)1 << log2_up(allocator->limit / (2 * FEWEST_SEGMENTS)),
+                   32 * MEMORY_ALIGNMENT, LARGEST_USUAL_SEGMENT);
+}
+
 /* Small blocks have segments of their own, or one long-lived scalar would pin a huge segment. */
-enum {
-    SMALL_BLOCK = 1 << 20,
-    SMALL_SEGMENT = 8 << 20,
-    LARGE_SEGMENT = 32 << 20,
-    SEGMENT_GRANULE = 2 << 20,
-};
+static bool is_small(const struct allocator *allocator, int64_t bytes) {
+    return bytes <= usual_segment(allocator) / 32;
+}
+
+static int64_t segment_for(const struct allocator *allocator, int64_t bytes) {
+    int64_t usual = usual_segment(allocator);
+    return is_small(allocator, bytes) ? usual / 4 : larger(round_up(bytes, usual / 16), usual);
+}
 
 static struct block **bin_of(struct allocator *allocator, const struct block *block) {
     return &allocator->bins[block->small][log2_up(block->bytes)];
@@ -32,10 +51,11 @@ static void remove_from_bin(struct allocator *allocator, struct block *block) {
         block->next_free->previous_free = block->previous_free;
 }
 
-static struct block *best_fit(struct allocator *allocator, int64_t bytes) {
-    struct block **bins = allocator->bins[bytes <= SMALL_BLOCK], *best = NULL;
+static struct block *best_fit(struct allocator *allocator, bool small, int64_t bytes) {
+    struct block *best = NULL;
     for (int bin = log2_up(bytes); bin < BIN_COUNT && !best; bin++) {
-        for (struct block *block = bins[bin]; block; block = block->next_free) {
+        struct block *block = allocator->bins[small][bin];
+        for (int seen = 0; block && seen < LONGEST_SEARCH; seen++, block = block->next_free) {
             if (block->bytes == bytes)
                 return block;
             if (block->bytes > bytes && (!best || block->bytes < best->bytes))
@@ -45,22 +65,37 @@ static struct block *best_fit(struct allocator *allocator, int64_t bytes) {
     return best;
 }
 
-static ag_status add_segment(struct allocator *allocator, int64_t bytes, struct block **added) {
+/* Other programs come and go, but asking is slow. */
+static void renew_budget(struct allocator *allocator) {
     struct backend *backend = allocator->backend;
-    bool small = bytes <= SMALL_BLOCK;
-    int64_t size = small ? SMALL_SEGMENT : larger(round_up(bytes, SEGMENT_GRANULE), LARGE_SEGMENT);
-    size = larger(smaller(size, backend->largest_allocation), bytes);
+    double now = clock_seconds();
+    if (allocator->place == ON_HOST || now < allocator->budget_at + 1)
+        return;
+    int64_t offered = backend->functions->budget(backend, allocator->reserved_bytes);
+    allocator->budget =
+        smaller(allocator->limit, offered - smaller(backend->memory_bytes / 16, MOST_HEADROOM));
+    allocator->budget_at = now;
+}
+
+static int64_t room_of(const struct allocator *allocator) {
+    int64_t room = allocator->budget - allocator->reserved_bytes;
+    return room - room % MEMORY_ALIGNMENT;
+}
+
+/* Of the size that is `wished`, or else of as little as `bytes`. */
+static ag_status add_segment(struct allocator *allocator, int64_t bytes, int64_t wished,
+                             struct block **added) {
+    struct backend *backend = allocator->backend;
+    int64_t size = smaller(smaller(wished, backend->largest_allocation), room_of(allocator));
+    if (size < bytes)
+        return FAIL(AG_OUT_OF_MEMORY, "the budget is spent");
+    if (!ARRAY_RESERVE(&allocator->segments, 1))
+        return FAIL_HOST_MEMORY();
 
     struct memory *memory;
-    ag_status status = backend->functions->allocate(backend, size, &memory);
-    if (status == AG_OUT_OF_MEMORY) {
-        TRY(allocator_trim(allocator));
-        size = bytes;
-        status = backend->functions->allocate(backend, size, &memory);
-    }
-    if (status == AG_OUT_OF_MEMORY)
-        return FAIL(status, "out of device memory: %.1f MB more is needed, with %.1f MB in use",
-                    (double)bytes / 1e6, (double)allocator->used_bytes / 1e6);
+    ag_status status = backend->functions->allocate(backend, allocator->place, size, &memory);
+    if (status == AG_OUT_OF_MEMORY && size > bytes)
+        status = backend->functions->allocate(backend, allocator->place, size = bytes, &memory);
     TRY(status);
 
     struct block *block = malloc(sizeof *block);
@@ -68,12 +103,41 @@ static ag_status add_segment(struct allocator *allocator, int64_t bytes, struct 
         backend->functions->free(backend, memory);
         return FAIL_HOST_MEMORY();
     }
-    *block = (struct block){.memory = memory, .bytes = size, .small = small};
+    *block = (struct block){
+        .memory = memory, .bytes = size, .small = size <= usual_segment(allocator) / 4};
     add_to_bin(allocator, block);
+    allocator->segments.items[allocator->segments.count++] = block;
     allocator->reserved_bytes += size;
     allocator->driver_allocations++;
     *added = block;
     return AG_OK;
+}
+
+static bool is_unused_segment(const struct block *first) { return !first->owner && !first->after; }
+
+/* Trades all unused segments for one, so that a loop at its budget soon stops doing this. */
+static ag_status merge_unused(struct allocator *allocator, int64_t bytes, struct block **merged) {
+    int64_t unused = 0;
+    for (int i = 0; i < allocator->segments.count; i++)
+        if (is_unused_segment(allocator->segments.items[i]))
+            unused += allocator->segments.items[i]->bytes;
+    if (unused == 0 || room_of(allocator) + unused < bytes)
+        return AG_OUT_OF_MEMORY;
+    TRY(allocator->backend->functions->wait(allocator->backend));
+    allocator_free_unused(allocator);
+    return add_segment(allocator, bytes, larger(unused, bytes), merged);
+}
+
+static ag_status find_free_block(struct allocator *allocator, int64_t bytes, struct block **found) {
+    bool small = is_small(allocator, bytes);
+    if ((*found = best_fit(allocator, small, bytes)))
+        return AG_OK;
+    renew_budget(allocator);
+    ag_status status = add_segment(allocator, bytes, segment_for(allocator, bytes), found);
+    if (status != AG_OUT_OF_MEMORY)
+        return status;
+    *found = best_fit(allocator, !small, bytes);
+    return *found ? AG_OK : merge_unused(allocator, bytes, found);
 }
 
 /* Without host memory for the remainder, the block simply stays larger than it need be. */
@@ -92,17 +156,21 @@ static void split(struct allocator *allocator, struct block *block, int64_t byte
     add_to_bin(allocator, rest);
 }
 
-ag_status allocator_take(struct allocator *allocator, int64_t bytes, struct block **taken) {
-    bytes = round_up(bytes, MEMORY_ALIGNMENT);
-    struct block *block = best_fit(allocator, bytes);
-    if (!block)
-        TRY(add_segment(allocator, bytes, &block));
+void allocator_claim(struct allocator *allocator, struct block *block, int64_t bytes,
+                     struct storage *owner) {
     remove_from_bin(allocator, block);
     split(allocator, block, bytes);
-    block->in_use = true;
+    block->owner = owner;
     allocator->used_bytes += block->bytes;
     if (allocator->used_bytes > allocator->peak_bytes)
         allocator->peak_bytes = allocator->used_bytes;
+}
+
+ag_status allocator_take(struct allocator *allocator, int64_t bytes, struct storage *owner,
+                         struct block **taken) {
+    struct block *block;
+    TRY(find_free_block(allocator, bytes, &block));
+    allocator_claim(allocator, block, bytes, owner);
     *taken = block;
     return AG_OK;
 }
@@ -116,41 +184,34 @@ static void absorb_next(struct block *block) {
     free(next);
 }
 
-void allocator_give_back(struct allocator *allocator, struct block *block) {
+struct block *allocator_give_back(struct allocator *allocator, struct block *block) {
     allocator->used_bytes -= block->bytes;
-    block->in_use = false;
-    if (block->after && !block->after->in_use) {
+    block->owner = NULL;
+    if (block->after && !block->after->owner) {
         remove_from_bin(allocator, block->after);
         absorb_next(block);
     }
-    if (block->before && !block->before->in_use) {
+    if (block->before && !block->before->owner) {
         block = block->before;
         remove_from_bin(allocator, block);
         absorb_next(block);
     }
     add_to_bin(allocator, block);
+    return block;
 }
 
-static void trim_bin(struct allocator *allocator, struct block *block) {
-    for (struct block *next; block; block = next) {
-        next = block->next_free;
-        if (block->before || block->after)
+void allocator_free_unused(struct allocator *allocator) {
+    int kept = 0;
+    for (int i = 0; i < allocator->segments.count; i++) {
+        struct block *block = allocator->segments.items[i];
+        if (!is_unused_segment(block)) {
+            allocator->segments.items[kept++] = block;
             continue;
+        }
         remove_from_bin(allocator, block);
         allocator->backend->functions->free(allocator->backend, block->memory);
         allocator->reserved_bytes -= block->bytes;
         free(block);
     }
-}
-
-void allocator_free_unused(struct allocator *allocator) {
-    for (int small = 0; small < 2; small++)
-        for (int bin = 0; bin < BIN_COUNT; bin++)
-            trim_bin(allocator, allocator->bins[small][bin]);
-}
-
-ag_status allocator_trim(struct allocator *allocator) {
-    TRY(allocator->backend->functions->wait(allocator->backend));
-    allocator_free_unused(allocator);
-    return AG_OK;
+    allocator->segments.count = kept;
 }

@@ -20,13 +20,6 @@ static void note_failure(struct executor *executor, ag_status status) {
         failure_capture(&executor->unreported, status);
 }
 
-static void drop_memory(struct executor *executor, struct storage *storage) {
-    if (storage->block) {
-        allocator_give_back(&executor->allocator, storage->block);
-        storage->block = NULL;
-    }
-}
-
 static void clear_poison(struct storage *storage) {
     if (storage->poison != &unexplained)
         free(storage->poison);
@@ -40,13 +33,14 @@ static void throw_away(struct batch *batch, void *memory) {
 
 void batch_tidy(struct batch *batch) {
     batch->upload_bytes = 0;
+    batch->outcome = NULL;
     while (batch->garbage.count)
         free(batch->garbage.items[--batch->garbage.count]);
 }
 
 static void destroy_storage(struct executor *executor, struct batch *batch,
                             struct storage *storage) {
-    drop_memory(executor, storage);
+    residence_drop(&executor->residence, storage);
     if (storage->poison)
         clear_poison(storage);
     throw_away(batch, storage);
@@ -115,16 +109,17 @@ static void skip_step(struct executor *executor, const struct queue *queue,
 }
 
 static ag_status bind(struct executor *executor, const struct queue *queue,
-                      const struct operand *operand, struct binding *binding) {
-    struct storage *storage = storage_of(queue, operand);
-    *binding = (struct binding){0};
-    if (!storage)
-        return AG_OK;
-    if (!storage->block)
-        TRY(allocator_take(&executor->allocator, storage->bytes, &storage->block));
-    binding->memory = storage->block->memory;
-    binding->offset = storage->block->offset + queue->slots.items[operand->slot].base +
-                      operand->offset * dtypes[operand->dtype].size;
+                      const struct group *group, struct binding *bindings) {
+    struct storage *storages[MAX_GROUP_OPERANDS];
+    for (int i = 0; i < group->operand_count; i++)
+        storages[i] = storage_of(queue, &group->operands[i]);
+    TRY(residence_bind(&executor->residence, group, storages, bindings));
+    for (int i = 0; i < group->operand_count; i++) {
+        const struct operand *operand = &group->operands[i];
+        if (storages[i])
+            bindings[i].offset += queue->slots.items[operand->slot].base +
+                                  operand->offset * dtypes[operand->dtype].size;
+    }
     return AG_OK;
 }
 
@@ -134,9 +129,7 @@ static ag_status launch(struct executor *executor, const struct queue *queue,
     const struct group *group = &step->group;
     struct binding bindings[MAX_GROUP_OPERANDS];
     union scalar scalars[MAX_GROUP_SCALARS];
-    bindings[0] = (struct binding){0};
-    for (int i = 0; i < group->operand_count; i++)
-        TRY(bind(executor, queue, &group->operands[i], &bindings[i]));
+    TRY(bind(executor, queue, group, bindings));
 
     if (is_transfer(group->operation.primitive)) {
         void *host = queue->scalars.items[step->scalars[0]].host;
@@ -196,7 +189,7 @@ static void run_step(struct executor *executor, struct batch *batch, const struc
         status = !ready                     ? failure_raise(unprepared)
                  : executor->backend->timed ? launch_timed(executor, queue, step)
                                             : launch(executor, queue, step);
-        if (status != AG_OK)
+        if (status != AG_OK && !executor->backend->lost) /* which may be no fault of this step */
             set_error_message("%s: %s", queue->names.items[step->record], ag_error_message());
     }
     if (status != AG_OK)
@@ -224,17 +217,13 @@ static void drop_finished_memory(struct executor *executor, const struct batch *
         int slot = step->group.operands[i].slot;
         if (slot != NO_SLOT && batch->plan->fates[slot].ends &&
             batch->plan->fates[slot].last_level == step->level)
-            drop_memory(executor, batch->queue.slots.items[slot].storage);
+            residence_drop(&executor->residence, batch->queue.slots.items[slot].storage);
     }
 }
 
-void executor_run(struct executor *executor, struct batch *batch, bool follows) {
+static void run_plan(struct executor *executor, struct batch *batch, bool follows) {
     struct backend *backend = executor->backend;
     struct plan *plan = batch->plan;
-    free_leftovers(executor, batch);
-    if (!plan)
-        return;
-
     struct failure unprepared;
     unprepared.status = AG_OK;
     if (!plan->prepared)
@@ -258,11 +247,17 @@ void executor_run(struct executor *executor, struct batch *batch, bool follows) 
             destroy_storage(executor, batch, batch->queue.slots.items[slot].storage);
 }
 
-ag_status executor_wait(struct executor *executor) {
+void executor_run(struct executor *executor, struct batch *batch, bool follows) {
+    free_leftovers(executor, batch);
+    if (batch->plan)
+        run_plan(executor, batch, follows);
+    if (!batch->outcome)
+        return;
     wait_for_device(executor);
-    if (executor->unreported.status == AG_OK)
-        return AG_OK;
-    ag_status status = failure_raise(&executor->unreported);
+    struct failure *failure = &batch->outcome->failure;
+    failure->status = AG_OK;
+    if (executor->unreported.status != AG_OK)
+        *failure = executor->unreported;
     executor->unreported.status = AG_OK;
-    return status;
+    batch->outcome->fault = executor->backend->functions->take_fault(executor->backend);
 }

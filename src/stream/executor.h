@@ -4,10 +4,16 @@
 #define ANYGPU_STREAM_EXECUTOR_H
 
 #include "base/arithmetic.h"
-#include "stream/allocator.h"
+#include "stream/residence.h"
 #include "stream/timeline.h"
 
 #include <stdalign.h>
+
+/* What a wait learns. */
+struct outcome {
+    struct failure failure; /* the first since the last wait */
+    uint32_t fault;         /* see take_fault */
+};
 
 /* A flushed queue. Storages and plans travel with it to be freed, so that they go in program order
  * and after their last use. */
@@ -16,6 +22,7 @@ struct batch {
     struct plan *plan;       /* NULL if the queue is empty */
     struct storage *retired; /* released, and not named by the queue */
     struct plan *evicted;
+    struct outcome *outcome; /* if set, the executor ends by waiting for the device, and fills it */
     int64_t upload_bytes;
     /* Host memory that the executor is done with. Freeing it on the thread that allocated it keeps
      * the two from contending for the heap, which tripled the cost of an operator. */
@@ -27,7 +34,7 @@ void batch_tidy(struct batch *batch);
 
 struct executor {
     alignas(CACHE_LINE) struct backend *backend;
-    struct allocator allocator;
+    struct residence residence;
     struct failure unreported; /* the first failure since the last wait */
     struct timeline timeline;
     int unsubmitted_steps;
@@ -38,8 +45,5 @@ struct executor {
 ag_status executor_prepare(struct executor *executor, struct plan *const *plans, int count);
 /* Where another batch `follows` at once, the two may share a submission. */
 void executor_run(struct executor *executor, struct batch *batch, bool follows);
-
-/* Waits for the device, and returns the first failure since the last call. */
-ag_status executor_wait(struct executor *executor);
 
 #endif

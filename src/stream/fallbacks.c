@@ -28,7 +28,13 @@ static ag_status read_policy(enum policy *policy) {
                 value);
 }
 
-ag_status fallbacks_check_setting(void) {
+static void take_lock(void) { pthread_mutex_lock(&lock); }
+static void drop_lock(void) { pthread_mutex_unlock(&lock); }
+static void watch_forks(void) { pthread_atfork(take_lock, drop_lock, drop_lock); }
+
+ag_status fallbacks_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     enum policy policy;
     return read_policy(&policy);
 }

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 /* Fails if the variable has a bad value. */
-ag_status fallbacks_check_setting(void);
+ag_status fallbacks_start(void);
 
 /* Counts it against the operator `name`, and warns the first time. Fails if it is forbidden. */
 ag_status fallbacks_note(const char *name, struct fallback fallback);

@@ -41,7 +41,8 @@ ag_status primitive_download(const char *name, void *destination, const struct v
         return stream_wait(view_stream(input));
     struct view host = {.kind = VIEW_NUMBER, .number.host = destination};
     struct record record = {name, plain_operation(PRIMITIVE_DOWNLOAD, 2, 0), {input, &host}};
-    return stream_append_and_wait(view_stream(input), &record);
+    return stream_read(view_stream(input), &record,
+                       (size_t)(view_count(input) * dtypes[input->dtype].size));
 }
 
 static bool overlaps_unevenly(const struct view *output, const struct view *input) {

@@ -21,9 +21,11 @@ struct storage {
     struct storage *next_retired;
 
     /* The executor's alone. */
-    struct block *block;
-    uint64_t first_written; /* the serial of that queue, or 0 */
-    struct failure *poison; /* why its contents are not valid; owned */
+    struct block *block;      /* on the device */
+    struct block *spilled;    /* on the host; where both are set, they hold the same */
+    int64_t last_use, period; /* in steps; see victims.h */
+    uint64_t first_written;   /* the serial of that queue, or 0 */
+    struct failure *poison;   /* why its contents are not valid; owned */
 };
 
 static inline struct stream *view_stream(const struct view *view) {

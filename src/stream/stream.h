@@ -8,14 +8,25 @@
 /* Takes over the back end, also on failure. `name` and `owner` are only handed back. */
 ag_status stream_create(struct backend *backend, const char *name, void *owner,
                         struct stream **created);
-/* Lets the work in flight finish, and stops the worker. The stream still works after this. */
+/* For the end of the process: stops the worker, and lets what the device has begun finish. The rest
+ * stays queued, and the stream still works. */
 void stream_stop(struct stream *stream);
 /* Every storage must have been released. */
 void stream_destroy(struct stream *stream);
 
+/* Around a fork, for a stream whose memory the child inherits. */
+void stream_before_fork(struct stream *stream);
+void stream_after_fork(struct stream *stream, bool in_child);
+/* In the child, for any other. All but releasing then fails, as `refuse_forked_child` does. */
+void stream_orphan(struct stream *stream);
+bool stream_is_orphaned(const struct stream *stream);
+ag_status refuse_forked_child(void);
+
 const char *stream_name(const struct stream *stream);
 void *stream_owner(const struct stream *stream);
 const struct backend *stream_backend(const struct stream *stream);
+/* The device's, or the limit if that is less. */
+int64_t stream_memory_bytes(const struct stream *stream);
 int64_t stream_statistic(struct stream *stream, ag_statistic statistic);
 
 /* Unfused, each primitive runs alone, which is the oracle for the planner. Waits. */
@@ -27,8 +38,8 @@ ag_status stream_set_capabilities(struct stream *stream, capability_set capabili
 
 /* `work` is roughly the elements moved, or the multiplications over 64. */
 ag_status stream_append(struct stream *stream, const struct record *record, int64_t work);
-/* Appends a download and waits, so that the destination cannot outlive the call in the queue. */
-ag_status stream_append_and_wait(struct stream *stream, const struct record *record);
+/* Appends a download of so many bytes, and waits. Its destination is not touched after the call. */
+ag_status stream_read(struct stream *stream, const struct record *download, size_t bytes);
 
 /* If enough is queued, starts the groups that are finished. Call it when temporaries have been
  * released: one that is still alive has to be written to memory. */
@@ -36,8 +47,10 @@ ag_status stream_flush_if_due(struct stream *stream);
 
 ag_status stream_wait(struct stream *stream);
 ag_status stream_empty_cache(struct stream *stream);
-/* The same, and the peak starts again. */
-ag_status stream_forget_memory(struct stream *stream);
+/* The same, and the peak starts again. For before the stream is shared. */
+ag_status stream_set_memory_limit(struct stream *stream, int64_t bytes);
+/* For every stream; see ag_set_interrupt_check. */
+void stream_set_interrupt_check(bool (*should_stop)(void));
 
 /* What to report if a gather meets a bad index. The strings live for ever. */
 struct fault {

@@ -28,35 +28,12 @@ static void write_name(struct text *name, const struct queue *queue, const struc
     }
 }
 
-/* The least that it must move: each distinct element once. */
-static int64_t bytes_moved(const struct group *group) {
-    int64_t bytes = 0;
-    for (int i = 0; i < group->operand_count; i++) {
-        const struct operand *operand = &group->operands[i];
-        bool anchored = i < group->layout_count;
-        int64_t count = 1;
-        for (int d = 0; d < (anchored ? IMAGE_RANK : group->domain.rank); d++)
-            if (anchored ? group->anchor_inputs[i].strides[d] : operand->strides[d])
-                count *= anchored ? group->anchor_inputs[i].sizes[d] : group->domain.sizes[d];
-        if (operand->slot != NO_SLOT)
-            bytes += count * dtypes[operand->dtype].size * (operand->read + operand->written);
-    }
-    return bytes;
-}
-
 static void write_arguments(struct text *text, const struct group *group) {
-    struct summation sizes = {domain_count(&group->domain, AXIS_BATCH),
-                              domain_count(&group->domain, AXIS_ROW),
-                              domain_count(&group->domain, AXIS_COLUMN), 0};
-    if (is_contraction(group->operation.primitive))
-        sizes =
-            contraction_summation(&group->operation, group->anchor_inputs, group->anchor_result);
-    if (is_attention(group->operation.primitive))
-        sizes = attention_summation(&group->operation, group->anchor_inputs);
+    struct summation sizes = group_summation(group);
     text_append(text,
                 "\"batches\":%" PRId64 ",\"rows\":%" PRId64 ",\"columns\":%" PRId64
                 ",\"depth\":%" PRId64 ",\"bytes\":%" PRId64 ",\"flops\":%" PRId64,
-                sizes.batches, sizes.rows, sizes.columns, sizes.depth, bytes_moved(group),
+                sizes.batches, sizes.rows, sizes.columns, sizes.depth, group_bytes_moved(group),
                 2 * sizes.batches * sizes.rows * sizes.columns * sizes.depth);
 }
 
@@ -85,12 +62,16 @@ void timeline_write(struct timeline *timeline) {
         if (timed->on_device.end > 0)
             shift = fmax(shift, timed->on_host.start - timed->on_device.start);
 
-    while (timeline->oldest) {
+    /* A step that the host timed may have waited for the one before. */
+    for (double free_from = -INFINITY; timeline->oldest;) {
         struct timed_step *timed = timeline->oldest;
         timeline->oldest = timed->newer;
         struct interval when = timed->on_host;
         if (timed->on_device.end > 0)
             when = (struct interval){timed->on_device.start + shift, timed->on_device.end + shift};
+        else
+            when.start = fmin(fmax(when.start, free_from), when.end);
+        free_from = when.end;
         if (!timed->name.failed && !timed->arguments.failed)
             trace_write(&(struct span){timed->category, timed->name.characters.items, when.start,
                                        when.end, timeline->device,

@@ -2,19 +2,24 @@
 
 #include "base/system.h"
 
-static bool has_reached(struct worker *worker, _Atomic uint64_t *counter, uint64_t target) {
-    return *counter >= target || (counter == &worker->handed_over && worker->stopping);
+#include <time.h>
+
+enum { BRIEFLY_NANOSECONDS = 50000000, NANOSECONDS = 1000000000 };
+/* Waking from sleep would add a few percent to a wait that is shorter. */
+static const double POLLING_SECONDS = 0.005;
+
+static bool is_wanted(struct worker *worker) {
+    return worker->handed_over > worker->finished || worker->stopping;
 }
 
-static void await_count(struct worker *worker, _Atomic uint64_t *counter, uint64_t target) {
-    for (struct spin spin = {0}; !has_reached(worker, counter, target);) {
-        if (worker->polls && spin_again(&spin))
-            continue;
-        pthread_mutex_lock(&worker->lock);
-        while (!has_reached(worker, counter, target))
-            pthread_cond_wait(&worker->changed, &worker->lock);
-        pthread_mutex_unlock(&worker->lock);
-    }
+static void await_work(struct worker *worker) {
+    for (struct spin spin = {0}; worker->polls && spin_again(&spin);)
+        if (is_wanted(worker))
+            return;
+    pthread_mutex_lock(&worker->lock);
+    while (!is_wanted(worker))
+        pthread_cond_wait(&worker->changed, &worker->lock);
+    pthread_mutex_unlock(&worker->lock);
 }
 
 static void announce(struct worker *worker) {
@@ -23,37 +28,49 @@ static void announce(struct worker *worker) {
     pthread_mutex_unlock(&worker->lock);
 }
 
+static bool needs_preparing(const struct batch *batch) {
+    return batch->plan && !batch->plan->prepared;
+}
+
 /* A batch has few new kernels, so those of all that are waiting are compiled with its own. */
 static void prepare_ahead(struct worker *worker, uint64_t next) {
     struct plan *plans[BATCH_COUNT];
     int count = 0;
     for (uint64_t end = worker->handed_over; next < end; next++)
-        if (!worker->batches[next % BATCH_COUNT].plan->prepared)
+        if (needs_preparing(&worker->batches[next % BATCH_COUNT]))
             plans[count++] = worker->batches[next % BATCH_COUNT].plan;
     /* A failure is met again, and reported, by the batch that it belongs to. */
     (void)!executor_prepare(&worker->executor, plans, count);
 }
 
+static void run_next_batch(struct worker *worker) {
+    uint64_t next = worker->finished;
+    struct batch *batch = &worker->batches[next % BATCH_COUNT];
+    if (needs_preparing(batch))
+        prepare_ahead(worker, next);
+    executor_run(&worker->executor, batch, worker->handed_over > next + 1);
+    worker->finished++;
+    announce(worker);
+}
+
 static void *serve(void *argument) {
     struct worker *worker = argument;
-    for (uint64_t next = 0;; next++) {
-        await_count(worker, &worker->handed_over, next + 1);
-        if (worker->handed_over == next)
-            return NULL;
-        struct batch *batch = &worker->batches[next % BATCH_COUNT];
-        if (!batch->plan->prepared)
-            prepare_ahead(worker, next);
-        executor_run(&worker->executor, batch, worker->handed_over > next + 1);
-        worker->finished++;
-        announce(worker);
-    }
+    for (await_work(worker); !worker->stopping; await_work(worker))
+        run_next_batch(worker);
+    return NULL;
+}
+
+void worker_forget_thread(struct worker *worker) {
+    worker->running = false;
+    pthread_mutex_init(&worker->lock, NULL);
+    pthread_cond_init(&worker->changed, NULL);
 }
 
 ag_status worker_start(struct worker *worker, struct backend *backend) {
-    worker->executor.backend = worker->executor.allocator.backend = backend;
+    worker->executor.backend = backend;
+    residence_open(&worker->executor.residence, backend);
     worker->polls = !backend->runs_on_host && processor_count() > 2;
-    pthread_mutex_init(&worker->lock, NULL);
-    pthread_cond_init(&worker->changed, NULL);
+    worker_forget_thread(worker);
     TRY(thread_start(&worker->thread, serve, worker));
     worker->running = true;
     return AG_OK;
@@ -76,29 +93,54 @@ static void collect_finished(struct worker *worker) {
     }
 }
 
-struct batch *worker_next_batch(struct worker *worker) {
-    uint64_t next = worker->handed_over + 1;
+bool worker_has_room(struct worker *worker) {
     collect_finished(worker);
-    while (next - worker->collected >= BATCH_COUNT || worker->upload_bytes > MAX_UPLOAD_BYTES) {
-        await_count(worker, &worker->finished, worker->collected + 1);
-        collect_finished(worker);
-    }
-    return &worker->batches[next % BATCH_COUNT];
+    return worker->handed_over + 1 - worker->collected < BATCH_COUNT &&
+           worker->upload_bytes <= MAX_UPLOAD_BYTES;
 }
 
 void worker_hand_over(struct worker *worker) {
-    if (!worker->running) {
-        worker_run_here(worker);
-        worker->finished++;
-    }
     worker->upload_bytes += worker_open_batch(worker)->upload_bytes;
     worker->handed_over++;
-    announce(worker);
+    if (worker->running)
+        announce(worker);
+    else
+        worker_await_idle(worker);
+}
+
+bool worker_has_finished(struct worker *worker, uint64_t count) {
+    while (!worker->running && worker->finished < count)
+        run_next_batch(worker);
+    return worker->finished >= count;
+}
+
+bool worker_await_briefly(struct worker *worker, uint64_t count) {
+    double asleep_from = clock_seconds() + POLLING_SECONDS;
+    for (struct spin spin = {0};
+         worker->polls && (spin_again(&spin) || clock_seconds() < asleep_from);)
+        if (worker->finished >= count)
+            return true;
+
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += (deadline.tv_nsec + BRIEFLY_NANOSECONDS) / NANOSECONDS;
+    deadline.tv_nsec = (deadline.tv_nsec + BRIEFLY_NANOSECONDS) % NANOSECONDS;
+    pthread_mutex_lock(&worker->lock);
+    while (worker->finished < count &&
+           pthread_cond_timedwait(&worker->changed, &worker->lock, &deadline) == 0) {
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return worker->finished >= count;
+}
+
+void worker_await_idle(struct worker *worker) {
+    while (!worker_has_finished(worker, worker->handed_over))
+        worker_await_briefly(worker, worker->handed_over);
+    collect_finished(worker);
 }
 
 void worker_run_here(struct worker *worker) {
-    await_count(worker, &worker->finished, worker->handed_over);
-    collect_finished(worker);
+    worker_await_idle(worker);
     executor_run(&worker->executor, worker_open_batch(worker), false);
     batch_tidy(worker_open_batch(worker));
 }

@@ -1,5 +1,6 @@
 /* The thread that executes batches while the caller records the next ones. Its functions are
- * called under the stream's lock. While it is idle, the caller may play the executor itself. */
+ * called under the stream's lock, except where noted. While it is idle, the caller may play the
+ * executor itself. */
 #ifndef ANYGPU_STREAM_WORKER_H
 #define ANYGPU_STREAM_WORKER_H
 
@@ -32,19 +33,31 @@ struct worker {
 };
 
 ag_status worker_start(struct worker *worker, struct backend *backend);
-/* Batches that are handed over after this run on the caller's thread. */
+/* It ends after the batch in hand. The rest run on the thread of whoever next waits for them. */
 void worker_stop(struct worker *worker);
+/* For a forked child, which has no such thread. It was idle at the fork. */
+void worker_forget_thread(struct worker *worker);
 
 static inline struct batch *worker_open_batch(struct worker *worker) {
     return &worker->batches[atomic_load_explicit(&worker->handed_over, memory_order_relaxed) %
                             BATCH_COUNT];
 }
 
-/* The batch after the open one, once there is room for more work in flight. */
-struct batch *worker_next_batch(struct worker *worker);
+/* Whether more work may be put in flight, as the next two do. */
+bool worker_has_room(struct worker *worker);
+
+static inline struct batch *worker_next_batch(struct worker *worker) {
+    return &worker->batches[(worker->handed_over + 1) % BATCH_COUNT];
+}
 
 /* Gives the open batch to the worker, and opens the next. */
 void worker_hand_over(struct worker *worker);
+
+/* Whether so many batches have finished. */
+bool worker_has_finished(struct worker *worker, uint64_t count);
+/* Waits a twentieth of a second at most for that, and needs no lock. */
+bool worker_await_briefly(struct worker *worker, uint64_t count);
+void worker_await_idle(struct worker *worker);
 
 /* Waits for the worker, then executes the open batch on this thread, which saves a read two
  * hand-overs. The batch stays open, to be reset. */

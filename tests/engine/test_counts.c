@@ -49,7 +49,7 @@ static ag_tensor *wide_sum_of_product(ag_tensor *x) {
 
 TEST(a_product_is_not_stored_wider_for_its_sum) {
     ag_tensor *x = ag_ones(device, AG_FLOAT16, AG_DIMS(1024, 8));
-    assert_ok(stream_forget_memory(device->stream));
+    assert_ok(stream_set_memory_limit(device->stream, stream_memory_bytes(device->stream)));
     assert_in_range(growth(AG_PEAK_DEVICE_BYTES, wide_sum_of_product, x), 2 * MEBIBYTE,
                     3 * MEBIBYTE);
 }

@@ -130,7 +130,7 @@ static void copy_at_every_alignment(void) {
     struct memory *memory;
     EXPECT(metal_open(&(struct backend_request){0}, &backend) == AG_OK);
     const struct backend_functions *call = backend->functions;
-    EXPECT(call->allocate(backend, BYTES, &memory) == AG_OK);
+    EXPECT(call->allocate(backend, ON_DEVICE, BYTES, &memory) == AG_OK);
     backend->timed = true;
     uint8_t expected[BYTES] = {0}, actual[BYTES];
     for (int turn = 0; turn < 64; turn++) {

@@ -57,7 +57,7 @@ static void *compile_kernel(struct gpu *gpu) {
                 "#define index u32\n#define THREADS %d\n#define OPERAND_COUNT 1\n"
                 "#define FOR_EACH_OPERAND(X) X(0)\n%.*s\n"
                 "PARAMETERS { ADDRESS address[1]; } END_PARAMETERS\n"
-                "KERNEL { index place = (WORKGROUP * THREADS + THREAD) * %d;\n"
+                "KERNEL { index place = (WORKGROUP_IN_GRID * THREADS + THREAD) * %d;\n"
                 "i64 a = load_int64(OPERAND(0), place++), b = load_int64(OPERAND(0), place++);\n"
                 "%s}%s",
                 WORKGROUP_THREADS, (int)(splice - gpu->prelude), gpu->prelude, 2 + LENGTH(names),

@@ -23,12 +23,16 @@ def script(tmp_path):
     return "a.py"
 
 
-def test_of_several_first_uses_one_builds(python, launch, script, tmp_path):
-    built = python("-c", "from anygpu import _build; print(_build.shim_path())").stdout.strip()
+@pytest.fixture
+def copying(python, shim, tmp_path):
+    built = python("-c", "import anygpu; print(anygpu._shim_cache.shim_path())").stdout.strip()
     (tmp_path / "compiler.py").write_text(COPYING_COMPILER.format(shim=built))
-    changes = {"CXX": f"'{sys.executable}' compiler.py", "ANYGPU_CACHE": tmp_path / "new cache"}
+    return {"CXX": f"'{sys.executable}' compiler.py", "ANYGPU_CACHE": tmp_path / "new cache"}
+
+
+def test_of_several_first_uses_one_builds(launch, script, copying, tmp_path):
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda _: launch(script, **changes), range(3)))
+        results = list(pool.map(lambda _: launch(script, **copying), range(3)))
     assert [result.stdout for result in results] == ["1.0\n"] * 3
     assert sum("building for PyTorch" in result.stderr for result in results) == 1
     assert (tmp_path / "links").read_text() == "linked\n"
@@ -49,7 +53,33 @@ def test_a_failed_build_names_its_log_and_leaves_no_shim(launch, script, tmp_pat
     assert list(tmp_path.glob("cache/pytorch/*.so")) == []
 
 
-def test_a_cache_that_cannot_be_made_is_explained(launch, script, tmp_path):
-    result = launch(script, ANYGPU_CACHE=tmp_path / script)
-    assert result.returncode == 1
-    assert re.fullmatch(r"anygpu cannot build in .* set ANYGPU_CACHE .*\n", result.stderr)
+def test_a_cache_that_cannot_be_made_costs_a_build(launch, script, copying, tmp_path):
+    result = launch(script, **copying | {"ANYGPU_CACHE": tmp_path / script})
+    assert result.stdout == "1.0\n"
+    assert re.match(r"anygpu: nothing can be kept in .* set ANYGPU_CACHE ", result.stderr)
+
+
+@pytest.mark.slow
+def test_a_shim_that_is_damaged_or_open_to_others_is_not_loaded(launch, script, copying, tmp_path):
+    launch(script, **copying)
+    (shim,) = tmp_path.glob("new cache/pytorch/*.so")
+    assert shim.parent.stat().st_mode & 0o777 == 0o700
+    damages = [
+        lambda: shim.write_bytes(shim.read_bytes()[:5000]),
+        lambda: shim.chmod(0o777),
+        lambda: shim.parent.chmod(0o777),
+    ]
+    for builds, damage in enumerate(damages, start=2):
+        damage()
+        assert launch(script, **copying).stdout == "1.0\n"
+        assert (tmp_path / "links").read_text() == "linked\n" * builds
+
+
+@pytest.mark.slow
+def test_old_shims_make_way(launch, script, copying, tmp_path):
+    folder = tmp_path / "new cache" / "pytorch"
+    folder.mkdir(mode=0o700, parents=True)
+    for number in range(40):
+        (folder / f"shim-{number}.so").touch()
+    assert launch(script, **copying).stdout == "1.0\n"
+    assert len(list(folder.glob("*.so"))) == 16

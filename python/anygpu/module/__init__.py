@@ -22,4 +22,4 @@ def _lazy_init() -> None:
 
 
 def _is_in_bad_fork() -> bool:
-    return _native.is_forked_child()
+    return _native.has_lost_gpu_to_fork()

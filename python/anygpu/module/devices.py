@@ -93,7 +93,7 @@ class device_of(device):
 def synchronize(device: Device = None) -> None:
     """Run all queued work and wait for it. Failures that its calls could not see are raised."""
     check_device(device)
-    _native.wait()
+    torch.accelerator.synchronize()
 
 
 def get_device_name(device: Device = None) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from anygpu import _native
 from anygpu.module.devices import Device, check_device
 
 __all__ = [
@@ -25,9 +26,14 @@ __all__ = [
 
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
-    """Return CUDA's table. Only the current and peak bytes of its "all" rows are kept."""
+    """Return CUDA's table. Only the current and peak bytes of its "all" rows are kept.
+
+    "moved_bytes" is added: what has gone to host memory and back, to keep within the budget.
+    """
     check_device(device)
-    return torch.accelerator.memory_stats()
+    table = torch.accelerator.memory_stats()
+    table["moved_bytes"] = _native.statistic(_native.Statistic.MOVED_BYTES)
+    return table
 
 
 def memory_allocated(device: Device = None) -> int:

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from anygpu import _native
 from anygpu._native import Statistic
+from anygpu.module.devices import synchronize
 
 __all__ = ["CheckStats", "Stats", "check_stats", "stats"]
 
@@ -18,7 +19,7 @@ class Stats(TypedDict):
 
 def stats() -> Stats:
     """Wait for the device, and return what it has done since the process began."""
-    _native.wait()
+    synchronize()
     return {
         "route": _native.route(),
         "kernels": _native.statistic(Statistic.KERNELS),

@@ -34,8 +34,15 @@ static bool claims(const struct backend *backend, const struct operation *operat
     return false;
 }
 
-static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {
-    (void)backend;
+/* The system does its own paging. */
+static int64_t budget(struct backend *backend, int64_t held) {
+    (void)backend, (void)held;
+    return INT64_MAX;
+}
+
+static ag_status allocate(struct backend *backend, enum place place, int64_t bytes,
+                          struct memory **memory) {
+    (void)backend, (void)place;
     struct host_memory *host = malloc(sizeof *host);
     char *start = host ? aligned_alloc(MEMORY_ALIGNMENT, (size_t)bytes) : NULL;
     if (!start) {
@@ -131,6 +138,11 @@ static ag_status download(struct backend *backend, void *target, struct binding 
     return AG_OK;
 }
 
+static ag_status copy(struct backend *backend, struct binding target, struct binding source,
+                      int64_t bytes) {
+    return upload(backend, target, cpu_memory_bytes(source.memory) + source.offset, bytes);
+}
+
 static void barrier(struct backend *backend) { (void)backend; }
 
 static ag_status already_done(struct backend *backend) {
@@ -159,6 +171,7 @@ static void close_backend(struct backend *backend) {
 static const struct backend_functions backend_functions = {
     .splits = splits,
     .claims = claims,
+    .budget = budget,
     .allocate = allocate,
     .free = free_memory,
     .prepare = prepare,
@@ -166,6 +179,7 @@ static const struct backend_functions backend_functions = {
     .launch = launch,
     .upload = upload,
     .download = download,
+    .copy = copy,
     .barrier = barrier,
     .submit = submit,
     .wait = already_done,

@@ -18,6 +18,14 @@ static void give_back(struct cuda *cuda, const struct allocation *allocation) {
         CUDA_CLEAN_UP(cuda, cuMemFree, allocation->memory.address);
 }
 
+static bool measure_spare(struct gpu *gpu, int64_t *bytes) {
+    struct cuda *cuda = (struct cuda *)gpu;
+    size_t spare = 0, total;
+    bool told = IN_CONTEXT(cuda, cuda->cuMemGetInfo(&spare, &total)) == 0;
+    *bytes = (int64_t)spare;
+    return told;
+}
+
 /* Addresses are unified, so kernels reach mapped memory by the host's own. */
 static ag_status allocate(struct gpu *gpu, int64_t bytes, char **mapped, struct memory **memory) {
     struct cuda *cuda = (struct cuda *)gpu;
@@ -147,6 +155,7 @@ static void close_device(struct gpu *gpu) {
 }
 
 static const struct gpu_functions gpu_functions = {
+    .measure_spare = measure_spare,
     .allocate = allocate,
     .free = free_memory,
     .compile = compile,

@@ -232,6 +232,7 @@ void cublas_open(struct cuda *cuda) {
         CUDA_CALL(cuda, cuMemAlloc, &cuda->cublas->workspace, WORKSPACE_BYTES) == AG_OK) {
         cuda->gpu.matmul_library = &library;
         backend->capabilities |= CAN(LIBRARY);
+        backend->workspace_bytes += WORKSPACE_BYTES;
     } else {
         snprintf(backend->notes, sizeof backend->notes,
                  "large products are faster with cuBLASLt, which PyTorch's CUDA builds bring");

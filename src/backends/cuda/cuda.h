@@ -48,6 +48,7 @@ struct kernel_node {
     X(cuMemAlloc, "_v2", uint64_t *address, size_t bytes)                                          \
     X(cuMemFree, "_v2", uint64_t address)                                                          \
     X(cuMemFreeHost, "", void *memory)                                                             \
+    X(cuMemGetInfo, "_v2", size_t *spare, size_t *total)                                           \
     X(cuMemHostAlloc, "", void **memory, size_t bytes, unsigned flags)                             \
     X(cuMemcpyAsync, "", uint64_t target, uint64_t source, size_t bytes, void *stream)             \
     X(cuModuleGetFunction, "", void **function, void *module, const char *name)                    \
@@ -104,7 +105,7 @@ struct launches {
 /* An architecture is a compute capability times ten: 75 is Turing. */
 struct nvrtc {
     NVRTC_FUNCTIONS(DECLARE_CUDA_FUNCTION)
-    int major, minor;
+    int major, minor, driver_version;
     int architecture;
     bool emits_ptx; /* the GPU is newer than this compiler, so its driver finishes the job */
 };

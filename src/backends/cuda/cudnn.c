@@ -308,8 +308,11 @@ void cudnn_open(struct cuda *cuda) {
     if (!cuda->cudnn)
         return;
     pthread_mutex_init(&cuda->cudnn->lock, NULL);
-    if (cuda_find_file("libcudnn.so.9", take_library, cuda->cudnn))
+    if (cuda->gpu.backend.capabilities & MATRIX_UNITS &&
+        cuda_find_file("libcudnn.so.9", take_library, cuda->cudnn)) {
         cuda->gpu.conv_library = &library;
+        cuda->gpu.backend.workspace_bytes += WORKSPACE_BYTES;
+    }
 }
 
 void cudnn_close(struct cuda *cuda) {

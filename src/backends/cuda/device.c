@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 
+#include <math.h>
 #include <stdio.h>
 
 extern const char embedded_cuda_prelude[];
@@ -11,6 +12,7 @@ enum {
     ERROR_OUT_OF_MEMORY = 2,
     ERROR_NO_DEVICE = 100,
     ATTRIBUTE_MULTIPROCESSORS = 16,
+    ATTRIBUTE_HAS_WATCHDOG = 17,
     ATTRIBUTE_MAJOR = 75,
     ATTRIBUTE_MINOR = 76,
     STREAM_NON_BLOCKING = 1,
@@ -82,7 +84,7 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
 
 static ag_status describe(struct cuda *cuda) {
     struct backend *backend = &cuda->gpu.backend;
-    int version, major, minor, cores;
+    int version, major, minor, cores, has_watchdog;
     size_t bytes;
     TRY(CHECKED(cuda, cuDriverGetVersion, &version));
     TRY(CHECKED(cuda, cuDeviceGetName, backend->description, sizeof backend->description,
@@ -91,12 +93,16 @@ static ag_status describe(struct cuda *cuda) {
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &major, ATTRIBUTE_MAJOR, cuda->device));
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &minor, ATTRIBUTE_MINOR, cuda->device));
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &cores, ATTRIBUTE_MULTIPROCESSORS, cuda->device));
+    TRY(CHECKED(cuda, cuDeviceGetAttribute, &has_watchdog, ATTRIBUTE_HAS_WATCHDOG, cuda->device));
     cuda->driver_major = version / 1000;
+    cuda->nvrtc.driver_version = version;
     TRY(nvrtc_open(&cuda->nvrtc, cuda->driver_major, 10 * major + minor));
 
     backend->memory_bytes = (int64_t)bytes;
     backend->largest_allocation = backend->memory_bytes - backend->memory_bytes % MEMORY_ALIGNMENT;
     cuda_describe_kernels(&cuda->gpu, cuda->nvrtc.architecture, cores);
+    /* Half a second, for a core with 64 lanes at 1 GHz. */
+    cuda->gpu.most_library_multiplications = has_watchdog ? 32e9 * cores : INFINITY;
     /* Each thread would copy the whole bundle; see IN_PLACE in the prelude. */
     if (cuda->nvrtc.architecture < VOLTA || cuda->nvrtc.major < 12)
         backend->capabilities &= ~CAN(BUNDLES);

@@ -99,7 +99,8 @@ ag_status nvrtc_compile(const struct nvrtc *nvrtc, const char *source, struct te
     const char *options[] = {target, "--fmad=false", "--prec-div=false", "--std=c++14", "-w"};
 
     struct text key = {0};
-    text_append(&key, "NVRTC %d.%d", nvrtc->major, nvrtc->minor);
+    text_append(&key, "anygpu %s, CUDA driver %d, NVRTC %d.%d", ANYGPU_VERSION,
+                nvrtc->driver_version, nvrtc->major, nvrtc->minor);
     for (int i = 0; i < LENGTH(options); i++)
         text_append(&key, " %s", options[i]);
     text_append(&key, "\n%s", source);

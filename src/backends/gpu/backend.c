@@ -9,14 +9,32 @@ static int splits(const struct backend *backend, const struct operation *operati
 static bool claims(const struct backend *backend, const struct operation *operation,
                    const struct summation *summation, const struct layout *left,
                    const struct layout *right) {
-    const struct gpu_library *library = library_for((const struct gpu *)backend, operation);
-    return backend->capabilities & CAN(LIBRARY) && library &&
-           library->claims((const struct gpu *)backend, operation, summation, left, right);
+    enum { GAIN_OF_MATRIX_UNITS = 4 }; /* at least */
+    const struct gpu *gpu = (const struct gpu *)backend;
+    const struct gpu_library *library = library_for(gpu, operation);
+    if (!(backend->capabilities & CAN(LIBRARY)) || !library)
+        return false;
+    double multiplications = (double)summation->batches * (double)summation->rows *
+                             (double)summation->columns * (double)summation->depth;
+    if (backend->capabilities & tiles_of(operation->dtype))
+        multiplications /= GAIN_OF_MATRIX_UNITS;
+    return multiplications <= gpu->most_library_multiplications &&
+           library->claims(gpu, operation, summation, left, right);
 }
 
-static ag_status allocate(struct backend *backend, int64_t bytes, struct memory **memory) {
+static int64_t budget(struct backend *backend, int64_t held) {
     struct gpu *gpu = (struct gpu *)backend;
-    return gpu->functions->allocate(gpu, bytes, NULL, memory);
+    int64_t spare;
+    return gpu->functions->measure_spare && gpu->functions->measure_spare(gpu, &spare)
+               ? held + spare
+               : backend->memory_bytes;
+}
+
+static ag_status allocate(struct backend *backend, enum place place, int64_t bytes,
+                          struct memory **memory) {
+    struct gpu *gpu = (struct gpu *)backend;
+    char *mapped;
+    return gpu->functions->allocate(gpu, bytes, place == ON_HOST ? &mapped : NULL, memory);
 }
 
 static void free_memory(struct backend *backend, struct memory *memory) {
@@ -36,6 +54,7 @@ static void close_backend(struct backend *backend) {
 static const struct backend_functions backend_functions = {
     .splits = splits,
     .claims = claims,
+    .budget = budget,
     .allocate = allocate,
     .free = free_memory,
     .prepare = gpu_prepare,
@@ -43,6 +62,7 @@ static const struct backend_functions backend_functions = {
     .launch = gpu_launch,
     .upload = gpu_upload,
     .download = gpu_download,
+    .copy = gpu_copy,
     .barrier = gpu_barrier,
     .submit = gpu_submit,
     .wait = gpu_wait,
@@ -53,6 +73,7 @@ static const struct backend_functions backend_functions = {
 ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened) {
     gpu->backend.functions = &backend_functions;
     gpu->limits.busy_points = BUSY_POINTS;
+    gpu->longest_seconds = 0.25; /* a prediction may be out by half */
     if (status == AG_OK)
         status = commands_create(gpu);
     if (status == AG_OK)

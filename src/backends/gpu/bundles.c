@@ -22,6 +22,7 @@ static ag_status bundle_open(struct gpu *gpu, const struct dispatch *first) {
     size_t bytes = BUNDLE_BYTES - BUNDLE_BYTES % first->parameter_bytes;
     int64_t place;
     TRY(commands_start_kernel(gpu, bytes, &place));
+    gpu->backend.kernels++;
     bundle->dispatch = (struct dispatch){first->program, {first->grid[0], first->grid[1], 0},
                                          first->threads, memset(bundle->parameters, 0, bytes),
                                          bytes,          place};

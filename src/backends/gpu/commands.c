@@ -23,14 +23,18 @@ void commands_destroy(struct gpu *gpu) {
         gpu->functions->free(gpu, gpu->fault.memory);
 }
 
-static ag_status check_unbroken(struct gpu *gpu) {
-    return gpu->broken.status == AG_OK ? AG_OK : failure_raise(&gpu->broken);
-}
-
 ag_status break_on_failure(struct gpu *gpu, ag_status status) {
-    if (status != AG_OK)
-        failure_capture(&gpu->broken, status);
-    return status;
+    struct backend *backend = &gpu->backend;
+    if (status == AG_OK)
+        return AG_OK;
+    if (!backend->lost) {
+        set_error_message("%.100s was lost, with the tensors on it, so the program must be "
+                          "restarted: %s",
+                          backend->description, ag_error_message());
+        failure_capture(&backend->loss, AG_DEVICE_FAILURE);
+        backend->lost = true;
+    }
+    return backend_check(backend);
 }
 
 static ag_status retire(struct gpu *gpu, int number) {
@@ -38,7 +42,9 @@ static ag_status retire(struct gpu *gpu, int number) {
     if (!submission->in_flight)
         return AG_OK;
     submission->in_flight = false;
-    TRY(break_on_failure(gpu, gpu->functions->await(gpu, number, submission->timing)));
+    struct interval *timing = gpu->backend.lost ? NULL : submission->timing;
+    TRY(break_on_failure(gpu, gpu->functions->await(gpu, number, timing)));
+    TRY(backend_check(&gpu->backend)); /* or the readers have left */
     for (int i = 0; i < submission->downloads.count; i++) {
         const struct download *download = &submission->downloads.items[i];
         memcpy(download->target, download->staged, download->bytes);
@@ -50,8 +56,9 @@ static ag_status retire(struct gpu *gpu, int number) {
 ag_status gpu_submit(struct backend *backend, struct interval *timing) {
     struct gpu *gpu = (struct gpu *)backend;
     struct submission *submission = &gpu->submissions[gpu->current];
-    TRY(check_unbroken(gpu));
+    TRY(backend_check(&gpu->backend));
     TRY(bundle_close(gpu));
+    gpu->unsubmitted_seconds = 0;
     if (!submission->recording)
         return AG_OK;
     submission->recording = false;
@@ -63,12 +70,14 @@ ag_status gpu_submit(struct backend *backend, struct interval *timing) {
     return AG_OK;
 }
 
+/* Any failure here breaks the device. What is in flight is still waited for, as it may be running.
+ */
 ag_status gpu_wait(struct backend *backend) {
     struct gpu *gpu = (struct gpu *)backend;
-    TRY(gpu_submit(backend, NULL));
+    (void)!gpu_submit(backend, NULL);
     for (int age = 0; age < SUBMISSION_COUNT; age++)
-        TRY(retire(gpu, (gpu->current + age) % SUBMISSION_COUNT));
-    return AG_OK;
+        (void)!retire(gpu, (gpu->current + age) % SUBMISSION_COUNT);
+    return backend_check(backend);
 }
 
 uint32_t gpu_take_fault(struct backend *backend) {
@@ -89,7 +98,7 @@ static ag_status start_command(struct gpu *gpu, int64_t staging_bytes, int64_t p
     if (submission->staging_used + staging_bytes > STAGING_SHARE ||
         submission->parameters_used + parameter_bytes > PARAMETER_SHARE)
         TRY(gpu_submit(&gpu->backend, NULL));
-    TRY(check_unbroken(gpu));
+    TRY(backend_check(&gpu->backend));
     *ready = submission = &gpu->submissions[gpu->current];
     if (!submission->recording) {
         TRY(retire(gpu, gpu->current));
@@ -108,7 +117,6 @@ ag_status commands_start_kernel(struct gpu *gpu, size_t parameter_bytes, int64_t
     TRY(start_command(gpu, 0, bytes, &submission));
     *place = (int64_t)gpu->current * PARAMETER_SHARE + submission->parameters_used;
     submission->parameters_used += bytes;
-    gpu->backend.kernels++;
     return AG_OK;
 }
 
@@ -144,4 +152,20 @@ ag_status gpu_upload(struct backend *backend, struct binding target, const void 
 ag_status gpu_download(struct backend *backend, void *target, struct binding source,
                        int64_t bytes) {
     return transfer((struct gpu *)backend, source, NULL, target, bytes);
+}
+
+ag_status gpu_copy(struct backend *backend, struct binding target, struct binding source,
+                   int64_t bytes) {
+    enum { SLOWEST_BUS = 1 << 30, LARGEST_PART = SLOWEST_BUS / 4 }; /* bytes in a second; bytes */
+    struct gpu *gpu = (struct gpu *)backend;
+    for (int64_t done = 0; done < bytes; done += LARGEST_PART) {
+        int64_t part = smaller(bytes - done, LARGEST_PART);
+        struct submission *submission;
+        TRY(make_time_for(gpu, (double)part / SLOWEST_BUS));
+        TRY(start_command(gpu, 0, 0, &submission));
+        TRY(break_on_failure(gpu, gpu->functions->copy(gpu, target, source, part)));
+        target.offset += part;
+        source.offset += part;
+    }
+    return AG_OK;
 }

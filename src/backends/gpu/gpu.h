@@ -33,8 +33,8 @@ struct submission {
 
 struct dispatch {
     void *program;
-    /* Of workgroups. WORKGROUP counts along the first, then the second. The third is 1 but for a
-     * bundle, where it picks the parameter block. */
+    /* Of workgroups. WORKGROUP_IN_GRID counts along the first, then the second. The third is 1 but
+     * for a bundle, where it picks the parameter block. */
     uint32_t grid[3];
     uint32_t threads; /* in each */
     const void *parameters;
@@ -55,11 +55,18 @@ struct bundle {
     char parameters[BUNDLE_BYTES];
 };
 
+/* How fast one kind of launch goes; see pacing.c. */
+struct pace {
+    double speed; /* work in a second, or 0 until it has been timed */
+    uint64_t noticeable_launches;
+};
+
 struct gpu {
     /* The back end sets these, and all of `backend` but its functions. */
     struct backend backend;
     const struct gpu_functions *functions;
     const struct gpu_library *matmul_library, *conv_library; /* if it claims CAN(LIBRARY) */
+    double most_library_multiplications; /* of float32; its products cannot be made in parts */
     const char *prelude;
     struct gpu_limits limits;
 
@@ -72,7 +79,9 @@ struct gpu {
     char *staged, *fault_word; /* as the host sees them */
     bool barrier_due;
     struct bundle bundle;
-    struct failure broken; /* once commands have been lost, no result can be trusted */
+    double longest_seconds;          /* that a submission is meant to take */
+    double unsubmitted_seconds;      /* that the commands so far are expected to */
+    struct pace library_paces[2][2]; /* by whether it is a matmul, and whether of float32 */
     struct table kernels;
     int untried_kernels;
     bool told_of_baseline, told_of_refusal;
@@ -80,6 +89,9 @@ struct gpu {
 };
 
 struct gpu_functions {
+    /* The memory that the driver says is left for this process. False, or no function at all, if it
+     * does not say. */
+    bool (*measure_spare)(struct gpu *, int64_t *bytes);
     /* Memory for tensors or, if `mapped` is given, memory that the host can also address. */
     ag_status (*allocate)(struct gpu *, int64_t bytes, char **mapped, struct memory **);
     void (*free)(struct gpu *, struct memory *);

@@ -24,7 +24,7 @@ static ag_status fetch_operands(struct trip *trip) {
         if (!trip->on_device[i].memory)
             continue;
         trip->bytes[i] = operand_span(&trip->group, i) * dtypes[trip->group.operands[i].dtype].size;
-        TRY(host->functions->allocate(host, round_up(trip->bytes[i], MEMORY_ALIGNMENT),
+        TRY(host->functions->allocate(host, ON_HOST, round_up(trip->bytes[i], MEMORY_ALIGNMENT),
                                       &trip->on_host[i].memory));
     }
     /* What is only written is fetched too, for the elements in its gaps. */

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_KERNELS = 2048, MAX_GRID_SIDE = 65535 };
+enum { MAX_KERNELS = 2048 };
 /* Printing a tensor and scaling gradients use float64 on a few elements, which is no cause for
  * alarm. */
 enum { FEW_POINTS = 1 << 16 };
@@ -17,7 +17,9 @@ struct launcher {
     void *product;         /* the library's, or else */
     struct kernel *kernel; /* ours; with neither, the CPU does the work */
     capability_set used;
-    uint32_t grid[2], threads;
+    double work;
+    int64_t workgroups;
+    uint32_t threads;
     size_t parameter_bytes;
     uint64_t parameters[];
 };
@@ -69,14 +71,13 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     preparation->fallback = obstacle(gpu, group, &form, &grid);
     TRY(create_bare_launcher(preparation, parameters_bytes(&form)));
     struct launcher *launcher = preparation->launcher;
+    launcher->work = work_of(group);
     if (is_claimed(&group->operation))
         launcher->product = library_for(gpu, &group->operation)->prepare(gpu, group);
     if (preparation->fallback.reason || launcher->product)
         return AG_OK;
 
-    int64_t height = divide_up(grid.workgroups, MAX_GRID_SIDE);
-    launcher->grid[0] = (uint32_t)divide_up(grid.workgroups, height);
-    launcher->grid[1] = (uint32_t)height;
+    launcher->workgroups = grid.workgroups;
     launcher->threads = (uint32_t)form.threads;
     launcher->used = form.capabilities;
     parameters_write_sizes(launcher->parameters, group, &form, &grid);
@@ -161,28 +162,56 @@ ag_status gpu_prepare(struct backend *backend, struct preparation *const *prepar
     return status;
 }
 
+struct launch {
+    struct launcher *launcher;
+    const struct binding *operands;
+    const union scalar *scalars;
+};
+
+static ag_status launch_product(struct gpu *gpu, void *context, int64_t first, int64_t count) {
+    (void)first, (void)count;
+    const struct launch *launch = context;
+    const struct gpu_library *library = library_for(gpu, &launch->launcher->group->operation);
+    int64_t place;
+    TRY(commands_start_kernel(gpu, 0, &place));
+    gpu->backend.kernels++;
+    return break_on_failure(gpu, library->launch(gpu, launch->launcher->product, launch->operands));
+}
+
+static ag_status launch_workgroups(struct gpu *gpu, void *context, int64_t first, int64_t count) {
+    const struct launch *launch = context;
+    struct launcher *launcher = launch->launcher;
+    int64_t height = divide_up(count, MAX_GRID_SIDE);
+    struct dispatch dispatch = {.program = launcher->kernel->program,
+                                .grid = {(uint32_t)divide_up(count, height), (uint32_t)height, 1},
+                                .threads = launcher->threads,
+                                .parameters = launcher->parameters,
+                                .parameter_bytes = launcher->parameter_bytes,
+                                .operands = launch->operands,
+                                .operand_count = launcher->group->operand_count};
+    parameters_write_head(launcher->parameters, launcher->group, gpu->fault, (uint32_t)first,
+                          launch->operands, launch->scalars);
+    if (launcher->used & CAN(BUNDLES))
+        return bundle_add(gpu, &dispatch);
+    TRY(commands_start_kernel(gpu, dispatch.parameter_bytes, &dispatch.parameter_place));
+    gpu->backend.kernels += first == 0;
+    return gpu->functions->dispatch(gpu, &dispatch);
+}
+
 ag_status gpu_launch(struct backend *backend, void *prepared, const struct binding *operands,
                      const union scalar *scalars) {
     struct gpu *gpu = (struct gpu *)backend;
     struct launcher *launcher = prepared;
-    if (!launcher->kernel && !launcher->product)
+    const struct operation *operation = &launcher->group->operation;
+    struct launch launch = {launcher, operands, scalars};
+    if (launcher->kernel)
+        return launch_at_pace(gpu, &(struct paced_launch){&launcher->kernel->pace, launcher->work,
+                                                          launcher->workgroups, launch_workgroups,
+                                                          &launch});
+    if (!launcher->product)
         return run_on_host(gpu, launcher->group, operands, scalars);
-
-    struct dispatch dispatch = {.grid = {launcher->grid[0], launcher->grid[1], 1},
-                                .threads = launcher->threads,
-                                .parameters = launcher->parameters,
-                                .parameter_bytes = launcher->parameter_bytes,
-                                .operands = operands,
-                                .operand_count = launcher->group->operand_count};
-    if (launcher->product) {
-        const struct gpu_library *library = library_for(gpu, &launcher->group->operation);
-        TRY(commands_start_kernel(gpu, 0, &dispatch.parameter_place));
-        return break_on_failure(gpu, library->launch(gpu, launcher->product, operands));
-    }
-    dispatch.program = launcher->kernel->program;
-    parameters_write_head(launcher->parameters, launcher->group, gpu->fault, operands, scalars);
-    if (launcher->used & CAN(BUNDLES))
-        return bundle_add(gpu, &dispatch);
-    TRY(commands_start_kernel(gpu, dispatch.parameter_bytes, &dispatch.parameter_place));
-    return gpu->functions->dispatch(gpu, &dispatch);
+    struct pace *pace = &gpu->library_paces[operation->primitive == PRIMITIVE_MATMUL]
+                                           [operation->dtype == AG_FLOAT32];
+    return launch_at_pace(gpu,
+                          &(struct paced_launch){pace, launcher->work, 1, launch_product, &launch});
 }

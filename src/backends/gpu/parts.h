@@ -14,10 +14,27 @@ ag_status break_on_failure(struct gpu *gpu, ag_status status);
 ag_status commands_start_kernel(struct gpu *gpu, size_t parameter_bytes, int64_t *place);
 ag_status gpu_upload(struct backend *, struct binding target, const void *source, int64_t bytes);
 ag_status gpu_download(struct backend *, void *target, struct binding source, int64_t bytes);
+ag_status gpu_copy(struct backend *, struct binding target, struct binding source, int64_t bytes);
 void gpu_barrier(struct backend *backend);
 ag_status gpu_submit(struct backend *backend, struct interval *timing);
 ag_status gpu_wait(struct backend *backend);
 uint32_t gpu_take_fault(struct backend *backend);
+
+/* pacing.c: keeps submissions short. */
+struct paced_launch {
+    struct pace *pace;
+    double work;
+    int64_t workgroups; /* 1, if it cannot be split */
+    ag_status (*launch_part)(struct gpu *, void *context, int64_t first, int64_t count);
+    void *context;
+};
+/* A part is the whole, or at most MAX_GRID_SIDE workgroups, or a multiple of that. */
+enum { MAX_GRID_SIDE = 65535 };
+ag_status launch_at_pace(struct gpu *gpu, const struct paced_launch *launch);
+/* Submits the commands so far, if so many seconds more would make them too long. */
+ag_status make_time_for(struct gpu *gpu, double seconds);
+/* Roughly, in floating-point operations. */
+double work_of(const struct group *group);
 
 /* bundles.c: many small launches of one kernel as a single one. */
 ag_status bundle_add(struct gpu *gpu, const struct dispatch *member);
@@ -30,6 +47,7 @@ struct kernel {
     void *program;
     struct failure *refusal; /* why it has no program, once that has been tried */
     int users;
+    struct pace pace;
 };
 
 /* Adds a user to the form's kernel, which may not be compiled yet. NULL if memory ran out. */

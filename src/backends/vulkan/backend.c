@@ -36,7 +36,7 @@ static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spir
 static ag_status compile(struct gpu *gpu, const char *source, capability_set used, struct text *log,
                          void **program) {
     struct spirv spirv;
-    TRY(spirv_from_source(source, log, &spirv));
+    TRY(spirv_from_source(source, ((struct vulkan *)gpu)->driver, log, &spirv));
     gpu->backend.disk_cache_hits += spirv.from_disk;
     ag_status status = create_pipeline((struct vulkan *)gpu, &spirv, used, program);
     free(spirv.words);
@@ -81,6 +81,7 @@ static void close_device(struct gpu *gpu) {
 }
 
 static const struct gpu_functions gpu_functions = {
+    .measure_spare = vulkan_measure_spare,
     .allocate = allocate,
     .free = free_memory,
     .compile = compile,

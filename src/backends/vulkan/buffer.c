@@ -1,7 +1,7 @@
 #include "backends/vulkan/vulkan.h"
 
 enum {
-    ON_DEVICE = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+    LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
     MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
     CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
 };
@@ -10,12 +10,25 @@ static const struct {
     VkMemoryPropertyFlags wanted, required;
     VkBufferUsageFlags usage;
 } uses[] = {
-    [BUFFER_FOR_TENSORS] = {ON_DEVICE, ON_DEVICE, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT},
+    [BUFFER_FOR_TENSORS] = {LOCAL, LOCAL, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT},
     /* Every kernel starts by reading these, which should not cross the bus. */
-    [BUFFER_FOR_PARAMETERS] = {MAPPED | ON_DEVICE, MAPPED, VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT},
+    [BUFFER_FOR_PARAMETERS] = {MAPPED | LOCAL, MAPPED, VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT},
     /* The host reads downloads from here, which is very slow without its cache. */
     [BUFFER_FOR_STAGING] = {MAPPED | CACHED, MAPPED, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT},
 };
+
+bool vulkan_measure_spare(struct gpu *gpu, int64_t *bytes) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
+    if (!vulkan->tells_budget)
+        return false;
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT heaps = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 memory = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &heaps};
+    vulkan->GetPhysicalDeviceMemoryProperties2(vulkan->physical, &memory);
+    *bytes = (int64_t)heaps.heapBudget[vulkan->heap] - (int64_t)heaps.heapUsage[vulkan->heap];
+    return true;
+}
 
 /* Drivers list memory types with the best first. */
 static ag_status allocate(struct vulkan *vulkan, struct buffer *buffer,

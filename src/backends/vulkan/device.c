@@ -18,7 +18,7 @@ ag_status vulkan_check(VkResult result, const char *call) {
     case VK_ERROR_TOO_MANY_OBJECTS:
         return FAIL(AG_OUT_OF_MEMORY, "%s ran out of memory", call);
     case VK_ERROR_DEVICE_LOST:
-        return FAIL(AG_DEVICE_FAILURE, "the GPU was reset or lost (%s); restart the program", call);
+        return FAIL(AG_DEVICE_FAILURE, "%s says that it was reset or removed", call);
     default:
         return FAIL(AG_DEVICE_FAILURE, "%s failed with Vulkan error %d", call, (int)result);
     }
@@ -137,12 +137,21 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
 
     vulkan->GetPhysicalDeviceMemoryProperties(vulkan->physical, &vulkan->memory);
     int64_t heap = 0;
-    for (uint32_t i = 0; i < vulkan->memory.memoryHeapCount; i++)
-        if (vulkan->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            heap = larger(heap, (int64_t)vulkan->memory.memoryHeaps[i].size);
+    for (uint32_t i = 0; i < vulkan->memory.memoryHeapCount; i++) {
+        const VkMemoryHeap *candidate = &vulkan->memory.memoryHeaps[i];
+        if (candidate->flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT && (int64_t)candidate->size > heap) {
+            heap = (int64_t)candidate->size;
+            vulkan->heap = i;
+        }
+    }
+    /* A software driver counts the system's file cache as taken. */
+    vulkan->tells_budget = properties->deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU &&
+                           vulkan_has_extension(vulkan, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
 
     struct backend *backend = &vulkan->gpu.backend;
     snprintf(backend->description, sizeof backend->description, "%s", properties->deviceName);
+    snprintf(vulkan->driver, sizeof vulkan->driver, "Vulkan driver %d at %u", (int)newer.driverID,
+             properties->driverVersion);
     backend->runs_on_host = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     backend->memory_bytes = heap;
     /* Past this size an allocation only may fail. NVIDIA's says 4 GB, and then grants more. */

@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Raise it when this file makes different SPIR-V from the same source. */
-enum { CACHE_VERSION = 1 };
-
 /* From the SPIR-V specification. */
 enum {
     HEADER_WORDS = 5,
@@ -111,10 +108,11 @@ static ag_status compile(const char *source, struct text *log, struct spirv *spi
     return status;
 }
 
-ag_status spirv_from_source(const char *source, struct text *log, struct spirv *spirv) {
+ag_status spirv_from_source(const char *source, const char *driver, struct text *log,
+                            struct spirv *spirv) {
     struct text key = {0};
-    text_append(&key, "SPIR-V %d, glslang %d.%d.%d\n%s", CACHE_VERSION, GLSLANG_VERSION_MAJOR,
-                GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH, source);
+    text_append(&key, "anygpu %s, %s, glslang %d.%d.%d\n%s", ANYGPU_VERSION, driver,
+                GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH, source);
     if (key.failed)
         return FAIL_HOST_MEMORY();
     spirv->words = disk_cache_load(key.characters.items, &spirv->bytes);

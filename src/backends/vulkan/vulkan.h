@@ -16,6 +16,7 @@
     X(GetDeviceProcAddr)                                                                           \
     X(GetPhysicalDeviceFeatures2)                                                                  \
     X(GetPhysicalDeviceMemoryProperties)                                                           \
+    X(GetPhysicalDeviceMemoryProperties2)                                                          \
     X(GetPhysicalDeviceProperties)                                                                 \
     X(GetPhysicalDeviceProperties2)                                                                \
     X(GetPhysicalDeviceQueueFamilyProperties)
@@ -86,6 +87,9 @@ struct vulkan {
     VkInstance instance;
     VkPhysicalDevice physical;
     VkPhysicalDeviceMemoryProperties memory;
+    char driver[64]; /* and its version */
+    uint32_t heap;   /* the largest on the device */
+    bool tells_budget;
     double seconds_per_tick; /* of timestamps, or 0 if there are none */
     bool chooses_subgroup;   /* a pipeline can be told the size of its subgroups */
     PFN_vkGetInstanceProcAddr find_function;
@@ -116,6 +120,7 @@ ag_status vulkan_check(VkResult result, const char *call);
 ag_status vulkan_open_device(struct vulkan *vulkan, struct backend_request *request);
 
 /* buffer.c */
+bool vulkan_measure_spare(struct gpu *gpu, int64_t *bytes);
 ag_status vulkan_create_buffer(struct vulkan *vulkan, int64_t bytes, enum buffer_use use,
                                struct buffer *buffer);
 void vulkan_destroy_buffer(struct vulkan *vulkan, struct buffer *buffer);
@@ -155,7 +160,8 @@ struct spirv {
     size_t bytes;
     bool from_disk;
 };
-ag_status spirv_from_source(const char *source, struct text *log, struct spirv *spirv);
+ag_status spirv_from_source(const char *source, const char *driver, struct text *log,
+                            struct spirv *spirv);
 /* The kinds of matrix unit that this build's glslang knows. */
 capability_set spirv_matrix_units(void);
 

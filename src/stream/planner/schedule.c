@@ -19,8 +19,7 @@ struct progress {
 static bool is_small(const struct cluster *cluster) {
     enum primitive primitive = cluster_primitive(cluster);
     return (primitive == PRIMITIVE_MAP || primitive == PRIMITIVE_REDUCE) &&
-           domain_count(&cluster->domain, AXIS_ROW) * domain_count(&cluster->domain, AXIS_COLUMN) <=
-               FEW_POINTS;
+           domain_points(&cluster->domain) <= FEW_POINTS;
 }
 
 static void place(struct graph *graph, struct cluster *cluster, struct progress *progress) {

@@ -19,10 +19,7 @@ static uint64_t signature_of(const struct group *group) {
            (uint64_t)group->domain.rank;
 }
 
-static int64_t points_of(const struct step *step) {
-    const struct domain *domain = &step->group.domain;
-    return domain_count(domain, AXIS_ROW) * domain_count(domain, AXIS_COLUMN);
-}
+static int64_t points_of(const struct step *step) { return domain_points(&step->group.domain); }
 
 static int by_signature_and_size(const void *left, const void *right) {
     const struct step *a = left, *b = right;

@@ -4,6 +4,7 @@
 #include "backends/cuda/cuda.h"
 #include "harness.h"
 #include "routes/routes.h"
+#include "stream/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,17 @@ static void pose_as_large_gpu(struct backend *backend) {
 
 static void take_many_turns(struct backend *backend) {
     ((struct gpu *)backend)->limits.busy_points = 0;
+}
+
+/* Every launch is made a few workgroups at a time. */
+static void cut_every_launch(struct backend *backend) {
+    ((struct gpu *)backend)->longest_seconds = 0;
+}
+
+/* Unlike ANYGPU_MEMORY_LIMIT, this refuses no tensor. Nearly all of them are spilled. */
+static void leave_little_memory(struct backend *backend) {
+    (void)backend;
+    allocator_set_limit(&device->stream->worker.executor.residence.device, 8 << 10);
 }
 
 static void use_baseline_kernels(struct backend *backend) {
@@ -90,6 +102,9 @@ static const struct {
     {"wide_indices", false, use_wide_indices},
     {"large_gpu", false, pose_as_large_gpu},
     {"many_turns", false, take_many_turns},
+    {"short_launches", false, cut_every_launch},
+    {"little_memory", false, leave_little_memory},
+    {"little_memory", true, leave_little_memory},
     {"baseline_kernels", false, use_baseline_kernels},
     {"matrix_units", false, require_matrix_units},
     {"refused_kernels", false, refuse_kernels},

@@ -1,0 +1,95 @@
+/* Appending records, and deciding when they are planned and handed to the worker. */
+#include "stream/state.h"
+
+/* Flushes depend on these counts and never on a clock, so a loop is cut the same way every time. */
+enum {
+    DUE_RECORDS = 64,
+    DUE_WORK = 1 << 24,
+    /* Past this, everything runs at once, whatever scope is open. It leaves room for an
+     * optimizer's step over a thousand tensors, which fuses only if it is planned whole. */
+    MAX_RECORDS = 16384,
+
+    MAX_PLANS = 512,
+    MAX_PLAN_KEY_BYTES = 8 << 20,
+    LEAST_WORK = 1024, /* of a record */
+};
+
+void evict_oldest_plan(struct stream *stream) {
+    struct batch *batch = worker_open_batch(&stream->worker);
+    struct plan *plan = (struct plan *)stream->plans.oldest;
+    table_remove(&stream->plans, &plan->entry);
+    plan->next_evicted = batch->evicted;
+    batch->evicted = plan;
+}
+
+ag_status plan_open_batch(struct stream *stream, bool everything) {
+    struct batch *batch = worker_open_batch(&stream->worker);
+    batch->plan = NULL;
+    stream->new_records = stream->new_work = 0;
+    stream->due = false;
+    if (batch->queue.slots.count == 0)
+        return AG_OK;
+    size_t key_bytes;
+    TRY(queue_seal(&batch->queue, everything, &key_bytes));
+    batch->plan = (struct plan *)table_find(&stream->plans, batch->queue.words.items, key_bytes);
+    if (batch->plan)
+        return AG_OK;
+
+    struct plan_options options = {stream->fuse, everything, stream->backend->max_operands};
+    TRY(plan_create(&batch->queue, key_bytes, options, &batch->plan));
+    stream->plans_made++;
+    stream->work += BRIEF_WORK; /* it may have kernels to compile */
+    while (stream->plans.count >= MAX_PLANS || stream->plans.key_bytes > MAX_PLAN_KEY_BYTES)
+        evict_oldest_plan(stream);
+    table_insert(&stream->plans, &batch->plan->entry);
+    return AG_OK;
+}
+
+static ag_status flush(struct stream *stream, bool everything) {
+    TRY(await_room(stream));
+    TRY(plan_open_batch(stream, everything));
+    struct batch *batch = worker_open_batch(&stream->worker);
+    if (!batch->plan || batch->plan->step_count == 0)
+        return AG_OK;
+    struct queue *next = &worker_next_batch(&stream->worker)->queue;
+    queue_reset(next, ++stream->serial);
+    if (batch->plan->kept_count)
+        TRY(queue_carry_over(next, &batch->queue, batch->plan->kept));
+    worker_hand_over(&stream->worker);
+    return AG_OK;
+}
+
+ag_status stream_append(struct stream *stream, const struct record *record, int64_t work) {
+    const struct operation *operation = &record->operation;
+    TRY(backend_check(stream->backend));
+    pthread_mutex_lock(&stream->lock);
+    struct batch *batch = worker_open_batch(&stream->worker);
+    ag_status status = AG_OK;
+    if (batch->queue.names.count >= MAX_RECORDS || batch->upload_bytes > MAX_UPLOAD_BYTES) {
+        status = flush(stream, true);
+        batch = worker_open_batch(&stream->worker);
+    }
+    if (status == AG_OK)
+        status = queue_append(&batch->queue, record);
+    if (status == AG_OK) {
+        for (int i = 0; i < operation->output_count; i++)
+            record->operands[operation->input_count + i]->storage->version++;
+        if (operation->primitive == PRIMITIVE_UPLOAD)
+            batch->upload_bytes += work * dtypes[record->operands[1]->dtype].size;
+        stream->work += (uint64_t)clamped(work, LEAST_WORK, BRIEF_WORK);
+        stream->new_work += smaller(work, DUE_WORK);
+        if (++stream->new_records >= DUE_RECORDS || stream->new_work >= DUE_WORK)
+            atomic_store_explicit(&stream->due, true, memory_order_relaxed);
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
+ag_status stream_flush_if_due(struct stream *stream) {
+    if (!atomic_load_explicit(&stream->due, memory_order_relaxed))
+        return AG_OK;
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = flush(stream, false);
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* Where the bytes of each storage are: on the device or, past its budget, spilled to the host's
+ * memory. The device copies them itself, in launch order, so the host never waits for that. Only
+ * the executor calls these. */
+#ifndef ANYGPU_STREAM_RESIDENCE_H
+#define ANYGPU_STREAM_RESIDENCE_H
+
+#include "stream/victims.h"
+
+struct residence {
+    struct allocator device, host;
+    int64_t now; /* counts steps, from 1 */
+    _Atomic int64_t moved_bytes;
+    bool told;
+};
+
+void residence_open(struct residence *residence, struct backend *backend);
+/* Every storage has been dropped, and the device is idle. */
+void residence_close(struct residence *residence);
+
+/* Finds memory for the operands of a step, whose storages may be NULL, and binds their first bytes.
+ * Those that do not fit on the device are bound on the host, where kernels reach them over the bus.
+ * So the first operands should be those that are read most. */
+ag_status residence_bind(struct residence *residence, const struct group *group,
+                         struct storage *const *storages, struct binding *bindings);
+
+/* Frees the storage's memory, wherever it is. */
+void residence_drop(struct residence *residence, struct storage *storage);
+
+/* Waits for the device, and returns unused memory to the driver. */
+ag_status residence_trim(struct residence *residence);
+
+#endif

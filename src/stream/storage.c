@@ -1,0 +1,62 @@
+#include "base/text.h"
+#include "stream/state.h"
+
+#include <stdlib.h>
+
+static ag_status check_fit(const struct view *view, const struct stream *stream, int64_t *bytes) {
+    /* Sizes of zero are passed over, so that strides cannot overflow either. */
+    *bytes = dtypes[view->dtype].size;
+    bool overflows = false, empty = false;
+    for (int d = 0; d < view->layout.rank; d++) {
+        empty |= view->layout.sizes[d] == 0;
+        overflows |= __builtin_mul_overflow(*bytes, larger(view->layout.sizes[d], 1), bytes);
+    }
+    if (empty)
+        *bytes = 0;
+    if (overflows || *bytes > stream->largest_storage)
+        return FAIL(AG_OUT_OF_MEMORY, "a %s tensor of shape %s (%s) exceeds the %s that fit on %s",
+                    dtypes[view->dtype].name, shape_text(&view->layout).text,
+                    overflows ? "too large to count" : size_text(*bytes).text,
+                    size_text(stream->largest_storage).text, stream->name);
+    if (stream->allocated_bytes > stream->most_allocated_bytes - *bytes)
+        return FAIL(AG_OUT_OF_MEMORY,
+                    "%s more does not fit: tensors hold %s, and %s has room for %s, with what it "
+                    "may spill to the host",
+                    size_text(*bytes).text, size_text(stream->allocated_bytes).text, stream->name,
+                    size_text(stream->most_allocated_bytes).text);
+    return AG_OK;
+}
+
+ag_status view_allocate(struct view *view, struct stream *stream) {
+    int64_t bytes;
+    TRY(backend_check(stream->backend));
+    TRY(check_fit(view, stream, &bytes));
+    view->storage = malloc(sizeof *view->storage);
+    if (!view->storage)
+        return FAIL_HOST_MEMORY();
+    *view->storage = (struct storage){.stream = stream, .bytes = bytes, .references = 1};
+    view->kind = VIEW_MEMORY;
+    stream->allocated_bytes += bytes;
+    return AG_OK;
+}
+
+void storage_release(struct storage *storage) {
+    if (!storage || --storage->references > 0)
+        return;
+    struct stream *stream = storage->stream;
+    stream->allocated_bytes -= storage->bytes;
+    if (!storage->ever_queued) {
+        free(storage);
+        return;
+    }
+    if (stream->orphaned) /* its queue may have been in the middle of a change */
+        return;
+    pthread_mutex_lock(&stream->lock);
+    struct batch *batch = worker_open_batch(&stream->worker);
+    storage->released = true;
+    if (storage->queue_serial != batch->queue.serial) {
+        storage->next_retired = batch->retired;
+        batch->retired = storage;
+    }
+    pthread_mutex_unlock(&stream->lock);
+}

@@ -1,0 +1,171 @@
+/* Forks, interrupted waits, and exits with work still queued. */
+#include "support/arrays.h"
+
+#include "routes/routes.h"
+#include "stream/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { HANG_SECONDS = 100 };
+
+/* A child cannot use cmocka, so its exit status is the line of the check that failed. */
+#define EXPECT(condition) ((condition) ? (void)0 : _exit(__LINE__))
+
+static void in_child(void (*body)(ag_tensor *), ag_tensor *argument) {
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(HANG_SECONDS);
+        body(argument);
+        _exit(0);
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    CHECK(status == 0, "the child ended at line %d, or by signal %d", WEXITSTATUS(status),
+          WTERMSIG(status));
+}
+
+static bool is_refused(ag_status status) {
+    return status == AG_DEVICE_FAILURE && strstr(ag_error_message(), "forked process");
+}
+
+static void touch_gpu(ag_tensor *inherited) {
+    ag_scope_begin();
+    ag_neg(inherited);
+    EXPECT(is_refused(ag_scope_end()));
+    ag_scope_begin();
+    ag_item(ag_select(inherited, 0, 0));
+    EXPECT(is_refused(ag_scope_end()));
+    ag_scope_begin();
+    ag_device_open(ag_device_name(device));
+    EXPECT(is_refused(ag_scope_end()));
+    ag_seed(5);
+    EXPECT(ag_scope_end() == AG_OK); /* the test's own, which releases the tensors */
+    EXPECT(is_refused(ag_empty_cache(device)));
+}
+
+TEST(a_child_is_refused_the_gpu_and_harms_nothing) {
+    if (on_cpu())
+        skip();
+    ag_tensor *computed = TENSOR(1, 2);
+    assert_ok(ag_wait(device));
+    ag_tensor *queued = ag_add(computed, computed);
+    in_child(touch_gpu, computed);
+    assert_values(ag_add(queued, computed), 3, 6);
+}
+
+static void use_cpu(ag_tensor *inherited) {
+    for (int step = 1; step <= 100; step++) {
+        ag_scope_begin();
+        ag_add_(inherited, ag_integer(1));
+        EXPECT(ag_scope_end() == AG_OK);
+    }
+    EXPECT(ag_item(ag_sum(inherited, AG_ALL, false)) == 300.0 * (double)ag_size(inherited, 0));
+}
+
+TEST(a_child_inherits_the_cpu_with_its_queued_work) {
+    ag_tensor *tensor = ag_zeros(ag_device_open("cpu"), AG_INT32, AG_DIMS(1 << 17));
+    for (int step = 0; step < 200; step++) {
+        ag_scope_begin();
+        ag_add_(tensor, ag_integer(1));
+        assert_ok(ag_scope_end());
+    }
+    in_child(use_cpu, tensor);
+    assert_values(ag_amax(tensor, AG_ALL, false), 200);
+}
+
+/* ---- A device that is stuck until the test lets it go on */
+
+static const struct backend_functions *sound;
+static atomic_bool stuck;
+static atomic_int launches;
+
+static ag_status launch_when_free(struct backend *backend, void *launcher,
+                                  const struct binding *operands, const union scalar *scalars) {
+    while (stuck)
+        usleep(1000);
+    launches++;
+    return sound->launch(backend, launcher, operands, scalars);
+}
+
+static void make_stuck(void) {
+    static struct backend_functions sticking;
+    struct backend *backend = (struct backend *)stream_backend(device->stream);
+    assert_ok(ag_wait(device));
+    sound = sound ? sound : backend->functions;
+    sticking = *sound;
+    sticking.launch = launch_when_free;
+    backend->functions = &sticking;
+    stuck = true;
+    alarm(HANG_SECONDS);
+}
+
+static void set_free(void) {
+    stuck = false;
+    ag_set_interrupt_check(NULL);
+    alarm(0);
+}
+
+static bool stop_at_third_asking(void) {
+    static int askings;
+    return ++askings % 3 == 0;
+}
+
+TEST(an_interrupted_read_loses_nothing_and_writes_nothing) {
+    ag_tensor *scores = ag_view(TENSOR(1, 2), AG_DIMS(1, 2)),
+              *large = ag_zeros(device, AG_UINT8, AG_DIMS(2 << 20));
+    make_stuck();
+    ag_set_interrupt_check(stop_at_third_asking);
+    ag_tensor *doubled = ag_add(scores, scores);
+    ag_nll_loss(scores, TENSOR_OF(AG_INT64, 7), AG_SUM);
+    float untouched[2] = {0};
+    assert_fails(ag_read(doubled, untouched, sizeof untouched), AG_INTERRUPTED, "interrupted");
+    assert_fails(ag_read(large, scratch(2 << 20, 1), 2 << 20), AG_INTERRUPTED, "interrupted");
+    set_free();
+    assert_fails(ag_wait(device), AG_BAD_INDEX, "nll_loss");
+    assert_values(doubled, 2, 4);
+    assert_true(untouched[0] == 0 && untouched[1] == 0);
+}
+
+TEST(a_wait_for_room_in_the_queue_can_be_interrupted) {
+    ag_tensor *count = ag_zeros(device, AG_INT32, AG_SCALAR);
+    make_stuck();
+    ag_set_interrupt_check(stop_at_third_asking);
+    int steps = 0;
+    ag_status status = AG_OK;
+    for (; status == AG_OK; steps++) {
+        ag_scope_begin();
+        ag_add_(count, ag_integer(1));
+        status = ag_scope_end();
+    }
+    set_free();
+    assert_int_equal(status, AG_INTERRUPTED);
+    assert_values(count, steps);
+}
+
+/* It is what happens at exit, so it comes last. */
+TEST(stopping_leaves_the_queue_for_whoever_still_reads) {
+    enum { STEPS = 2000 };
+    ag_tensor *count = ag_zeros(device, AG_INT32, AG_SCALAR);
+    make_stuck();
+    for (int step = 0; step < STEPS; step++) {
+        ag_scope_begin();
+        ag_add_(count, ag_integer(1));
+        assert_ok(ag_scope_end());
+    }
+    launches = 0;
+    device->stream->worker.stopping = true; /* first, so that the worker has no head start */
+    set_free();
+    stream_stop(device->stream);
+    assert_in_range(launches, 0, 4);
+    assert_values(count, STEPS);
+}
+
+SUITE(CASE(a_child_is_refused_the_gpu_and_harms_nothing),
+      CASE(a_child_inherits_the_cpu_with_its_queued_work),
+      CASE(an_interrupted_read_loses_nothing_and_writes_nothing),
+      CASE(a_wait_for_room_in_the_queue_can_be_interrupted),
+      CASE(stopping_leaves_the_queue_for_whoever_still_reads))

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(anygpu VERSION 0.1.0 LANGUAGES C)
 
-option(ANYGPU_EXAMPLES "Build the example and the benchmark, which need zlib" ON)
+option(ANYGPU_EXAMPLES "Build the example and the benchmarks, which need zlib" ON)
 option(ANYGPU_TESTS "Build the tests, which need cmocka" OFF)
 option(ANYGPU_FUZZ "Build the fuzz targets; see scripts/fuzz.sh" OFF)
 option(ANYGPU_WERROR "Treat warnings as errors" OFF)
@@ -56,8 +56,10 @@ if(ANYGPU_EXAMPLES)
   add_executable(mnist examples/mnist.c ${example_support})
   target_link_libraries(mnist PRIVATE anygpu ZLIB::ZLIB)
 
-  add_executable(speed bench/speed.c)
-  target_link_libraries(speed PRIVATE anygpu)
+  foreach(benchmark speed scaling)
+    add_executable(${benchmark} bench/${benchmark}.c bench/timing.c)
+    target_link_libraries(${benchmark} PRIVATE anygpu)
+  endforeach()
 endif()
 
 if(ANYGPU_TESTS)

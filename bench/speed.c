@@ -1,8 +1,8 @@
 /* Times the engine's building blocks on the default device, and prints the figures as JSON.
  * Each is the median of five blocks of calls, with a wait at the end of each block. */
-#include <anygpu/anygpu.h>
+#include "timing.h"
+
 #include <stdlib.h>
-#include <time.h>
 
 enum { BLOCKS = 5 };
 static const double block_seconds = 0.3;
@@ -13,33 +13,15 @@ struct operands {
 
 typedef void work(struct operands);
 
-static void check(ag_status status) {
-    if (status != AG_OK) {
-        fprintf(stderr, "speed: %s\n", ag_error_message());
-        exit(EXIT_FAILURE);
-    }
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static double time_block(work *run, struct operands operands, int calls) {
-    double start = now();
+    double start = seconds_now();
     for (int call = 0; call < calls; call++) {
         ag_scope_begin();
         run(operands);
         check(ag_scope_end());
     }
     check(ag_wait(ag_default_device()));
-    return (now() - start) / calls;
-}
-
-static int ascending(const void *left, const void *right) {
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
+    return (seconds_now() - start) / calls;
 }
 
 struct timing {
@@ -62,8 +44,7 @@ static struct timing measure(work *run, int64_t side) {
     double blocks[BLOCKS];
     for (int block = 0; block < BLOCKS; block++)
         blocks[block] = time_block(run, operands, calls);
-    qsort(blocks, BLOCKS, sizeof *blocks, ascending);
-    struct timing timing = {blocks[BLOCKS / 2],
+    struct timing timing = {median(blocks, BLOCKS),
                             (double)(ag_device_statistic(device, AG_KERNELS) - kernels) /
                                 (BLOCKS * calls)};
     ag_release(operands.first);

@@ -4,27 +4,15 @@
 
 #include "install.h"
 
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 namespace anygpu {
 namespace {
 
 thread_local std::exception_ptr raised;
 
-bool is_main_thread() {
-#ifdef __APPLE__
-    return pthread_main_np();
-#else
-    return syscall(SYS_gettid) == getpid();
-#endif
-}
-
 bool should_stop() {
     std::optional<c10::OperatorHandle> op =
         c10::Dispatcher::singleton().findSchema({"anygpu::run_signal_handlers", ""});
-    if (!op || !is_main_thread())
+    if (!op || !engine->is_main_thread())
         return false;
     try {
         torch::jit::Stack nothing;

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -84,6 +85,27 @@ static int64_t clock_nanoseconds(void) {
 }
 
 double clock_seconds(void) { return (double)clock_nanoseconds() * 1e-9; }
+
+bool is_main_thread(void) {
+#ifdef __APPLE__
+    return pthread_main_np();
+#else
+    return syscall(SYS_gettid) == getpid();
+#endif
+}
+
+static void call_handler(void *handler) { ((void (*)(void))handler)(); }
+
+/* `exit` begins with the destructors of its own thread's variables. */
+void at_exit_first(void (*handler)(void)) {
+    static char in_this_library;
+    int (*add_destructor)(void (*)(void *), void *, void *);
+    if (is_main_thread() &&
+        (library_function(RTLD_DEFAULT, "__cxa_thread_atexit_impl", &add_destructor) ||
+         library_function(RTLD_DEFAULT, "_tlv_atexit", &add_destructor)))
+        add_destructor(call_handler, (void *)handler, &in_this_library);
+    atexit(handler);
+}
 
 bool spin_again(struct spin *spin) {
 #if defined(__x86_64__)

@@ -29,6 +29,13 @@ bool library_function(void *library, const char *name, void *destination);
 /* Starts a thread that receives none of the program's signals. */
 ag_status thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+bool is_main_thread(void);
+
+/* Like atexit, but if the main thread both calls this and ends the process, the handler runs before
+ * every other, and before the destructors of C++ statics, even those made later. It may run twice.
+ */
+void at_exit_first(void (*handler)(void));
+
 /* Waking a sleeping thread takes longer than a small kernel, so waiters poll for a moment first:
  *     for (struct spin spin = {0}; !ready() && spin_again(&spin);) {} */
 struct spin {

@@ -1,3 +1,4 @@
+#include "base/system.h"
 #include "routes/routes.h"
 #include "stream/primitives.h"
 

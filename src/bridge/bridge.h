@@ -57,6 +57,7 @@ void op_upload_into(struct frame *frame, const struct view *target, const void *
 void storage_release(struct storage *storage);
 ag_status stream_flush_if_due(struct stream *stream);
 bool stream_is_orphaned(const struct stream *stream);
+bool is_main_thread(void);
 /* NOLINTEND(readability-redundant-declaration) */
 
 /* clang-format off */
@@ -64,7 +65,7 @@ bool stream_is_orphaned(const struct stream *stream);
     X(device_has_float64_units) X(device_memory_bytes) X(device_stream) X(dimensions_from_dims)    \
     X(fallbacks_start) X(fallbacks_entry) X(fallbacks_note) X(frame_alias) X(frame_close)  \
     X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due) \
-    X(stream_is_orphaned)                                                                                             \
+    X(stream_is_orphaned) X(is_main_thread)                                                                                             \
     X(op_adagrad_step) X(op_adam_step) X(op_add_combined) X(op_add_product) X(op_attention)        \
     X(op_attention_gradients) X(op_average_pool) X(op_bags) X(op_bags_gradient)                    \
     X(op_bags_weight_gradient) X(op_batch_norm) X(op_batch_norm_gradients) X(op_bernoulli)         \

@@ -35,11 +35,15 @@ void routes_name_device(const struct route *route, int number, char name[DEVICE_
     snprintf(name, DEVICE_NAME_CAPACITY, route->is_gpu ? "%s:%d" : "%s", route->name, number);
 }
 
-/* A worker that was still in a driver while the process unloaded it would crash. */
+/* A worker that was still in a driver or a compiler while the process tore that down would crash.
+ */
 static void stop_workers(void) {
     for (ag_device *device = newest; device; device = device->older)
         stream_stop(device->stream);
 }
+
+/* Loading is the one moment that is nearly always the main thread's. */
+__attribute__((constructor)) static void watch_for_exit(void) { at_exit_first(stop_workers); }
 
 /* A driver may fork while it is being opened, so `lock` cannot be held over a fork. */
 static _Thread_local ag_device *held_over_fork;
@@ -114,7 +118,7 @@ static ag_status open_device(const struct route *route, struct backend_request *
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     newest = device;
     *opened = device;
-    atexit(stop_workers); /* again for each device, so that it runs before that driver's own */
+    atexit(stop_workers); /* whichever thread exits, ahead of this driver's own handlers */
     return AG_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Forks, interrupted waits, and exits with work still queued. */
 #include "support/arrays.h"
 
+#include "base/system.h"
 #include "routes/routes.h"
 #include "stream/state.h"
 
@@ -76,6 +77,20 @@ TEST(a_child_inherits_the_cpu_with_its_queued_work) {
     in_child(use_cpu, tensor);
     assert_values(ag_amax(tensor, AG_ALL, false), 200);
 }
+
+static bool was_first;
+static void note_being_first(void) { was_first = true; }
+static void end_child(void) { _exit(was_first ? 0 : __LINE__); }
+
+/* A compiler makes statics as it goes, which must outlive the worker that is inside it. */
+static void exit_with_a_later_handler(ag_tensor *unused) {
+    (void)unused;
+    at_exit_first(note_being_first);
+    atexit(end_child);
+    exit(__LINE__);
+}
+
+TEST(our_exit_handler_precedes_later_ones) { in_child(exit_with_a_later_handler, NULL); }
 
 /* ---- A device that is stuck until the test lets it go on */
 
@@ -166,6 +181,7 @@ TEST(stopping_leaves_the_queue_for_whoever_still_reads) {
 
 SUITE(CASE(a_child_is_refused_the_gpu_and_harms_nothing),
       CASE(a_child_inherits_the_cpu_with_its_queued_work),
+      CASE(our_exit_handler_precedes_later_ones),
       CASE(an_interrupted_read_loses_nothing_and_writes_nothing),
       CASE(a_wait_for_room_in_the_queue_can_be_interrupted),
       CASE(stopping_leaves_the_queue_for_whoever_still_reads))

@@ -282,5 +282,21 @@ TEST(one_scope_may_outgrow_the_queue) {
     assert_values(x, 10000, 10001, 10002);
 }
 
-SUITE(CASE(random_programs), CASE(a_cached_plan_does_not_hide_an_overlap),
-      CASE(a_fused_product_is_still_rounded), CASE(one_scope_may_outgrow_the_queue))
+/* Far more accesses of one storage than the planner searches through at once. */
+TEST(many_parts_of_one_tensor_keep_their_order) {
+    enum { PARTS = 300, STEPS = 1500 };
+    struct array expected = random_integers(SHAPE(PARTS), 0, 9);
+    ag_tensor *parts = upload(expected);
+    ag_scope_begin();
+    for (int step = 0; step < STEPS; step++) {
+        int64_t target = draw_below(PARTS), source = draw_below(PARTS);
+        ag_copy_(ag_select(parts, 0, target), ag_add(ag_select(parts, 0, source), ag_number(step)));
+        expected.values[target] = expected.values[source] + step;
+    }
+    assert_ok(ag_scope_end());
+    assert_exact(parts, expected);
+}
+
+SUITE(CASE(random_programs), CASE(many_parts_of_one_tensor_keep_their_order),
+      CASE(a_cached_plan_does_not_hide_an_overlap), CASE(a_fused_product_is_still_rounded),
+      CASE(one_scope_may_outgrow_the_queue))

@@ -1,5 +1,7 @@
 #include "stream/planner/graph.h"
 
+enum { ACCESSES_BETWEEN_FENCES = 128 };
+
 static bool is_opaque(const struct queued_record *record, int position) {
     const struct operation *operation = &record->operation;
     if (is_attention(operation->primitive))
@@ -37,26 +39,34 @@ static bool add_edge(struct graph *graph, struct node *from, struct node *to) {
     return true;
 }
 
+static void link_access(struct access *access, struct access **latest) {
+    struct access *earlier = access->earlier = *latest;
+    *latest = access;
+    if (!earlier)
+        return;
+    earlier->later = access;
+    access->earlier_write = earlier->writes ? earlier : earlier->earlier_write;
+    access->fence = access->writes && earlier->since_fence >= ACCESSES_BETWEEN_FENCES;
+    access->since_fence = access->fence ? 0 : earlier->since_fence + 1;
+}
+
+static bool covers(const struct access *whole, const struct access *part) {
+    return whole->first_byte <= part->first_byte && whole->end_byte >= part->end_byte;
+}
+
 /* A read follows the writes that it overlaps, and a write follows the reads too. */
 static bool add_hazards(struct graph *graph, struct access *access, struct access **latest) {
-    access->earlier = *latest;
-    if (*latest) {
-        (*latest)->later = access;
-        access->earlier_write = (*latest)->writes ? *latest : (*latest)->earlier_write;
-    }
-    *latest = access;
-
+    link_access(access, latest);
     for (struct access *other = access;
          (other = access->writes ? other->earlier : other->earlier_write);) {
-        if (!accesses_overlap(access, other))
-            continue;
-        if (!add_edge(graph, other->node, access->node))
+        bool overlaps = accesses_overlap(access, other);
+        if ((overlaps || access->fence || other->fence) &&
+            !add_edge(graph, other->node, access->node))
             return false;
-        if (!access->writes && !access->producer)
+        if (overlaps && !access->writes && !access->producer)
             access->producer = other;
         /* Whatever is earlier than a write that covers this access already precedes that write. */
-        if (other->writes && other->first_byte <= access->first_byte &&
-            other->end_byte >= access->end_byte)
+        if (other->fence || (other->writes && !access->fence && covers(other, access)))
             break;
     }
     return true;

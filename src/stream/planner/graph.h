@@ -12,6 +12,10 @@ struct access {
     int number; /* of its slot or its scalar */
     bool writes;
     bool opaque; /* its strides do not say which element each point of the domain touches */
+    /* A fence is a write that is ordered with every access of its storage, overlapping or not. They
+     * are set at intervals, so that no search through a storage's accesses is long. */
+    bool fence;
+    int since_fence;
     int64_t offset;
     int64_t first_byte, end_byte;
     int64_t indexed_extent, indexed_stride;

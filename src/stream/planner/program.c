@@ -165,8 +165,11 @@ static int fetch(struct writer *writer, const struct access *access, ag_dtype dt
 static bool must_be_stored(const struct writer *writer, const struct access *write) {
     bool used = false;
     for (const struct access *later = write->later; later; later = later->later) {
-        if (!accesses_overlap(write, later))
+        if (!accesses_overlap(write, later)) {
+            if (later->fence)
+                return true;
             continue;
+        }
         bool inside = later->node->cluster == writer->cluster;
         if (inside == later->writes)
             return !inside; /* overwritten here, or read elsewhere */

@@ -6,12 +6,14 @@
 #   make package    stage the Python package in build/python, for PYTHONPATH
 #   make test       the tests; they need no GPU, but on a Mac they use its Metal device
 #   make test-all   the slow ones too
+#   make fuzz       ten minutes of libFuzzer on each parser and on the C functions; Linux only
 #   make lint       formatting, static analysis and warnings
 #   make clean      remove build/
 
 PYTHON ?= python3
 TOOLS := build/venv/bin
 CTEST := ctest -j2 --output-on-failure --no-tests=error
+PYTEST := $(TOOLS)/python -m pytest -n 2 --dist worksteal
 STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
 ON_EVERY_ROUTE := tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
 ON_A_MAC = $(filter Darwin,$(shell uname))
@@ -24,7 +26,7 @@ $(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name))))
 export $(SETTINGS)
 MAKEOVERRIDES :=
 
-.PHONY: all mnist bench package test test-all lint clean
+.PHONY: all mnist bench package test test-all fuzz lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -58,12 +60,13 @@ define run_tests
 	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
 	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
 	$(CTEST) --test-dir build/sanitize -L sanitize $(1)
-	$(TOOLS)/python -m pytest tests/programs $(2)
+	$(PYTEST) tests/programs $(2)
 	scripts/stage_package.sh build
-	$(STAGED) $(TOOLS)/python -m pytest tests/package $(2)
-	$(STAGED) $(TOOLS)/python -m pytest tests/pytorch $(2)
-	$(STAGED) $(ON_A_GPU) $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
-	    tests/pytorch/test_norms.py tests/pytorch/test_optimizers.py
+	$(STAGED) $(PYTEST) tests/package $(2)
+	$(STAGED) $(PYTEST) tests/pytorch $(2)
+	$(STAGED) $(ON_A_GPU) $(PYTEST) $(ON_EVERY_ROUTE) \
+	    tests/pytorch/test_norms.py tests/pytorch/test_optimizers.py tests/pytorch/test_workloads.py $(2)
+	$(if $(ON_A_MAC),,scripts/fuzz.sh -seed=1 -runs=20000)
 	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh $(1))
 	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
 endef
@@ -73,10 +76,15 @@ test:
 
 test-all:
 	$(call run_tests,,,models)
-	$(STAGED) $(ON_A_GPU) $(TOOLS)/python -m pytest tests/pytorch --ignore tests/pytorch/test_workloads.py
+	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch -m "not slow"
+	$(if $(ON_A_MAC),,scripts/test_threads.sh)
 	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
-	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(TOOLS)/python -m pytest $(ON_EVERY_ROUTE) \
+	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(PYTEST) $(ON_EVERY_ROUTE) \
 	    tests/pytorch/test_special.py tests/pytorch/test_device.py::test_conformance
+
+fuzz:
+	scripts/install_packages.sh build
+	scripts/fuzz.sh -max_total_time=600
 
 lint:
 	scripts/install_packages.sh build python test lint

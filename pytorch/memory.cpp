@@ -239,6 +239,7 @@ view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype) {
     c10::IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
     TORCH_CHECK(sizes.size() <= MAX_RANK, "anygpu: a tensor may have ", int{MAX_RANK},
                 " dimensions at most");
+    TORCH_CHECK(tensor.numel() <= MAX_ELEMENTS, "anygpu: a tensor may have 2^56 elements at most");
     const c10::Storage &storage = tensor.storage();
     int64_t element_bytes = tensor.element_size();
     view *result = view_at(frame, storage.data(), dtype, element_bytes);

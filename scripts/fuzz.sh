@@ -5,6 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 dictionary=$PWD/tests/fuzz/words.dict
 
+scripts/install_packages.sh clang-runtime
 CC=clang scripts/build.sh build/fuzz -DANYGPU_FUZZ=ON -DANYGPU_VULKAN=OFF -DANYGPU_EXAMPLES=OFF \
     -DANYGPU_SANITIZE=address,undefined,fuzzer-no-link -DCMAKE_BUILD_TYPE=Debug
 cd build/fuzz

@@ -14,7 +14,7 @@ debian_packages() {
     download) echo curl ca-certificates ;;
     python) echo python3 python3-venv ca-certificates ;;
     test) echo libcmocka-dev vulkan-validationlayers binutils clang ;; # for Metal's double
-    fuzz) echo clang libclang-rt-dev ;;
+    clang-runtime) echo clang libclang-rt-dev ;; # libFuzzer and ThreadSanitizer
     cross) echo qemu-user libc6-arm64-cross ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
     fashion-mnist) echo dataset-fashion-mnist ;;

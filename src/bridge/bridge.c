@@ -22,7 +22,7 @@ ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **
     view.dtype = AG_UINT8;
     view.layout.rank = 1;
     view.layout.sizes[0] = bytes;
-    TRY(view_allocate(&view, stream));
+    TRY(view_allocate(&view, stream, false));
     *created = view.storage;
     return AG_OK;
 }

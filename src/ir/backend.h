@@ -12,13 +12,14 @@
 
 enum { MEMORY_ALIGNMENT = 256 };
 
+/* Kernels and copies can reach both. */
+enum place { ON_DEVICE, ON_HOST, PLACE_COUNT };
+
 /* One allocation from the driver. A back end extends it with what else it needs. */
 struct memory {
     uint64_t address; /* as kernels see it, or 0; a multiple of MEMORY_ALIGNMENT */
+    enum place place;
 };
-
-/* Kernels and copies can reach both. */
-enum place { ON_DEVICE, ON_HOST };
 
 struct binding {
     struct memory *memory; /* NULL for a ramp */
@@ -44,9 +45,10 @@ struct interval {
 struct backend {
     const struct backend_functions *functions;
     char description[256];
-    char notes[256];     /* what would make it faster, if anything */
-    bool runs_on_host;   /* the CPU, or a software driver */
-    bool submits_dearly; /* a submission costs as much as many launches */
+    char notes[256];         /* what would make it faster, if anything */
+    bool runs_on_host;       /* the CPU, or a software driver */
+    bool shares_host_memory; /* its own is a part of the host's */
+    bool submits_dearly;     /* a submission costs as much as many launches */
     capability_set capabilities;
     int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;

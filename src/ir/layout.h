@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 enum { MAX_RANK = 16 };
+/* Beyond this a count of bytes could overflow. */
+#define MAX_ELEMENTS ((int64_t)1 << 56)
 
 /* The offset and strides count elements. No stride is negative. */
 struct layout {

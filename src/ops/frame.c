@@ -72,7 +72,7 @@ const struct view *frame_allocate(struct frame *frame, struct stream *stream, ag
     view->dtype = dtype;
     view->number.integer = 0;
     layout_copy(&view->layout, layout);
-    ag_status status = view_allocate(view, stream);
+    ag_status status = view_allocate(view, stream, frame->widens && dtype == AG_FLOAT32);
     if (status == AG_OK)
         frame->newest->owners |= 1u << (view - frame->newest->views);
     return frame_check(frame, status, view);
@@ -88,6 +88,8 @@ struct stream *frame_common_stream(struct frame *frame, const struct view *const
                          "the tensors are on different devices, %s and %s; move one with ag_to",
                          stream_name(common), stream_name(stream));
         common = common ? common : stream;
+        frame->widens |=
+            stream && dtypes[operands[i]->dtype].size == 2 && dtype_is_float(operands[i]->dtype);
     }
     if (!common)
         frame_reject(frame, "at least one operand must be a tensor, not a number");

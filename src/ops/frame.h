@@ -20,6 +20,7 @@ struct frame_chunk {
 struct frame {
     const char *name; /* starts every message; a string that lives for ever */
     ag_status status;
+    bool widens;    /* it has a 16-bit float operand, and so works in float32 */
     double started; /* while tracing, when it took its first view */
     struct frame_chunk *newest;
     struct frame_chunk first;
@@ -40,6 +41,7 @@ extern const struct view failed_view;
 static inline void frame_open(struct frame *frame, const char *name) {
     frame->name = name;
     frame->status = AG_OK;
+    frame->widens = false;
     frame->started = 0;
     frame->newest = &frame->first;
     frame->first.older = NULL;

@@ -25,7 +25,8 @@ const struct view *op_concatenate(struct frame *frame, const struct view *const 
             parts[i]->layout.rank == shape.rank ? parts[i]->layout.sizes[dimension] : 0;
         if (!layout_same_shape(&shape, &parts[i]->layout) || parts[i]->dtype != parts[0]->dtype)
             return frame_reject(frame, "part %d does not fit the first", i);
-        total += shape.sizes[dimension];
+        if (__builtin_add_overflow(total, shape.sizes[dimension], &total))
+            return frame_reject(frame, "the parts have too many elements");
     }
     shape.sizes[dimension] = total;
     const struct view *result = op_empty(frame, stream, parts[0]->dtype, &shape);

@@ -6,9 +6,6 @@
 
 #include <inttypes.h>
 
-/* Beyond this a count of bytes could overflow. */
-#define MAX_ELEMENTS ((int64_t)1 << 56)
-
 static bool is_countable(const struct layout *shape) {
     int64_t count = 1;
     for (int d = 0; d < shape->rank; d++)

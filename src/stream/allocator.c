@@ -128,11 +128,19 @@ static ag_status merge_unused(struct allocator *allocator, int64_t bytes, struct
     return add_segment(allocator, bytes, larger(unused, bytes), merged);
 }
 
+/* Tensors that keep growing leave behind segments that none will fit again. */
+static bool is_hoarding(const struct allocator *allocator, int64_t bytes) {
+    int64_t needed = larger(allocator->peak_bytes, allocator->used_bytes + bytes);
+    return allocator->reserved_bytes + bytes > 2 * needed + 4 * usual_segment(allocator);
+}
+
 static ag_status find_free_block(struct allocator *allocator, int64_t bytes, struct block **found) {
     bool small = is_small(allocator, bytes);
     if ((*found = best_fit(allocator, small, bytes)))
         return AG_OK;
     renew_budget(allocator);
+    if (!small && is_hoarding(allocator, bytes) && merge_unused(allocator, bytes, found) == AG_OK)
+        return AG_OK;
     ag_status status = add_segment(allocator, bytes, segment_for(allocator, bytes), found);
     if (status != AG_OUT_OF_MEMORY)
         return status;

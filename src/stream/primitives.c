@@ -94,7 +94,7 @@ static ag_status copy_aside(const char *name, struct view *copy, const struct vi
     view_copy(copy, input);
     layout_make_contiguous(&copy->layout);
     copy->storage = NULL;
-    TRY(view_allocate(copy, view_stream(input)));
+    TRY(view_allocate(copy, view_stream(input), false));
     struct record record = map_record(name, FUNCTION_copy, copy->dtype);
     record.operands[0] = input;
     return append_map(record, copy);
@@ -178,7 +178,7 @@ static ag_status append_summation(struct record record, const struct summation *
     view_copy(&partial, output);
     layout_make_dense_like(&partial.layout, &output->layout);
     layout_insert_dimension(&partial.layout, 0, splits, view_count(output));
-    TRY(view_allocate(&partial, stream));
+    TRY(view_allocate(&partial, stream, true));
     *output_operand = &partial;
     ag_status status = stream_append(stream, &record, work);
     if (status == AG_OK) {
@@ -230,6 +230,11 @@ bool library_claims(const struct record *record, const struct layout *shape) {
                                       &right->layout);
 }
 
+static int64_t work_of_sums(int64_t count, int64_t terms) {
+    int64_t work;
+    return __builtin_mul_overflow(count, 1 + terms / 64, &work) ? INT64_MAX : work;
+}
+
 ag_status primitive_anchor(struct record *record) {
     struct operation *operation = &record->operation;
     const struct view *output = record->operands[operation->input_count];
@@ -241,10 +246,13 @@ ag_status primitive_anchor(struct record *record) {
             return fill(record->name, output, 0);
 
     operation->splits = 1;
-    if (!is_contraction(operation->primitive))
-        return stream_append(view_stream(output), record,
-                             larger(results, view_count(record->operands[0])));
+    if (!is_contraction(operation->primitive)) {
+        const int32_t *window = operation->window.size;
+        int64_t area = is_pool(operation->primitive) ? (int64_t)window[0] * window[1] : 0;
+        int64_t points = larger(results, view_count(record->operands[0]));
+        return stream_append(view_stream(output), record, work_of_sums(points, area));
+    }
     struct summation summation =
         contraction_summation(operation, &record->operands[0]->layout, &output->layout);
-    return append_summation(*record, &summation, false, results * (1 + summation.depth / 64));
+    return append_summation(*record, &summation, false, work_of_sums(results, summation.depth));
 }

@@ -9,9 +9,15 @@
 void residence_open(struct residence *residence, struct backend *backend) {
     residence->device = (struct allocator){.backend = backend, .place = ON_DEVICE};
     residence->host = (struct allocator){.backend = backend, .place = ON_HOST};
-    allocator_set_limit(&residence->device, INT64_MAX);
-    /* The system cannot page this memory out, and needs some left. */
-    allocator_set_limit(&residence->host, host_memory_bytes() / 2);
+}
+
+/* The system cannot page spilled memory out, and needs some left. */
+void residence_set_limit(struct residence *residence, int64_t bytes) {
+    const struct backend *backend = residence->device.backend;
+    int64_t whole = host_memory_bytes();
+    int64_t taken = backend->shares_host_memory ? smaller(backend->memory_bytes, bytes) : 0;
+    allocator_set_limit(&residence->device, bytes);
+    allocator_set_limit(&residence->host, clamped(whole / 4 * 3 - taken, 0, whole / 2));
 }
 
 void residence_close(struct residence *residence) {
@@ -73,6 +79,7 @@ static ag_status take_host_block(struct residence *residence, struct storage *st
 /* Afterwards, `*freed` is the free block that takes in the victims' memory. */
 static ag_status evict(struct residence *residence, struct victims victims, struct block **freed) {
     struct backend *backend = residence->device.backend;
+    backend->functions->barrier(backend); /* earlier steps of this level may be reading them */
     struct block *block = victims.first;
     for (int64_t end = block->offset + victims.bytes; block && block->offset < end;
          block = block->after) {
@@ -87,7 +94,6 @@ static ag_status evict(struct residence *residence, struct victims victims, stru
         }
         *freed = block;
     }
-    backend->functions->barrier(backend); /* earlier steps of this level may be reading them */
     return AG_OK;
 }
 

@@ -14,6 +14,8 @@ struct residence {
 };
 
 void residence_open(struct residence *residence, struct backend *backend);
+/* On the device's memory. Call it before any other. */
+void residence_set_limit(struct residence *residence, int64_t bytes);
 /* Every storage has been dropped, and the device is idle. */
 void residence_close(struct residence *residence);
 

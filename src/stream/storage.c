@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-static ag_status check_fit(const struct view *view, const struct stream *stream, int64_t *bytes) {
+static ag_status check_fit(const struct view *view, const struct stream *stream, bool widened,
+                           int64_t *bytes) {
     /* Sizes of zero are passed over, so that strides cannot overflow either. */
     *bytes = dtypes[view->dtype].size;
     bool overflows = false, empty = false;
@@ -13,11 +14,12 @@ static ag_status check_fit(const struct view *view, const struct stream *stream,
     }
     if (empty)
         *bytes = 0;
-    if (overflows || *bytes > stream->largest_storage)
+    int64_t largest = smaller(stream->backend->largest_allocation, stream->memory_bytes << widened);
+    if (overflows || *bytes > largest)
         return FAIL(AG_OUT_OF_MEMORY, "a %s tensor of shape %s (%s) exceeds the %s that fit on %s",
                     dtypes[view->dtype].name, shape_text(&view->layout).text,
                     overflows ? "too large to count" : size_text(*bytes).text,
-                    size_text(stream->largest_storage).text, stream->name);
+                    size_text(smaller(largest, stream->memory_bytes)).text, stream->name);
     if (stream->allocated_bytes > stream->most_allocated_bytes - *bytes)
         return FAIL(AG_OUT_OF_MEMORY,
                     "%s more does not fit: tensors hold %s, and %s has room for %s, with what it "
@@ -27,10 +29,10 @@ static ag_status check_fit(const struct view *view, const struct stream *stream,
     return AG_OK;
 }
 
-ag_status view_allocate(struct view *view, struct stream *stream) {
+ag_status view_allocate(struct view *view, struct stream *stream, bool widened) {
     int64_t bytes;
     TRY(backend_check(stream->backend));
-    TRY(check_fit(view, stream, &bytes));
+    TRY(check_fit(view, stream, widened, &bytes));
     view->storage = malloc(sizeof *view->storage);
     if (!view->storage)
         return FAIL_HOST_MEMORY();

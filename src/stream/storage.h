@@ -32,8 +32,9 @@ static inline struct stream *view_stream(const struct view *view) {
     return view->storage ? view->storage->stream : NULL;
 }
 
-/* Gives the view, whose dtype and dense layout are set, a new storage with one reference. */
-ag_status view_allocate(struct view *view, struct stream *stream);
+/* Gives the view, whose dtype and dense layout are set, a new storage with one reference. One that
+ * is `widened` from 16 bits is likely to be fused away, so it may be twice the memory limit. */
+ag_status view_allocate(struct view *view, struct stream *stream, bool widened);
 
 /* These two ignore NULL. */
 static inline void storage_retain(struct storage *storage) {

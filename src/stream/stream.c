@@ -15,11 +15,9 @@ static struct residence *residence_of(struct stream *stream) {
 /* Under a limit too low for a library's workspaces, tensors still get most of it. */
 static void apply_limit(struct stream *stream, int64_t limit) {
     const struct backend *backend = stream->backend;
-    struct residence *residence = residence_of(stream);
-    allocator_set_limit(&residence->device, limit - smaller(backend->workspace_bytes, limit / 4));
+    residence_set_limit(residence_of(stream), limit - smaller(backend->workspace_bytes, limit / 4));
     stream->memory_bytes = smaller(backend->memory_bytes, limit);
-    stream->largest_storage = smaller(backend->largest_allocation, limit);
-    stream->most_allocated_bytes = stream->memory_bytes + residence->host.limit;
+    stream->most_allocated_bytes = stream->memory_bytes + host_memory_bytes() / 2;
 }
 
 ag_status stream_create(struct backend *backend, const char *name, void *owner,
@@ -79,8 +77,11 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic) {
 ag_status stream_empty_cache(struct stream *stream) {
     TRY(stream_wait(stream));
     pthread_mutex_lock(&stream->lock);
-    worker_await_idle(&stream->worker);
-    ag_status status = residence_trim(residence_of(stream));
+    ag_status status = check_turn(stream);
+    if (status == AG_OK) {
+        worker_await_idle(&stream->worker);
+        status = residence_trim(residence_of(stream));
+    }
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
@@ -176,6 +177,8 @@ void stream_stop(struct stream *stream) {
     if (stream->orphaned)
         return;
     pthread_mutex_lock(&stream->lock);
+    stream->stopped = true;
+    stream->stopper = pthread_self();
     worker_stop(&stream->worker);
     stream->backend->functions->wait(stream->backend);
     timeline_write(&stream->worker.executor.timeline);

@@ -9,7 +9,7 @@
 ag_status stream_create(struct backend *backend, const char *name, void *owner,
                         struct stream **created);
 /* For the end of the process: stops the worker, and lets what the device has begun finish. The rest
- * stays queued, and the stream still works. */
+ * stays queued, and the stream still works for this thread. */
 void stream_stop(struct stream *stream);
 /* Every storage must have been released. */
 void stream_destroy(struct stream *stream);

@@ -20,6 +20,12 @@ static bool (*_Atomic interrupt_check)(void);
 
 void stream_set_interrupt_check(bool (*should_stop)(void)) { interrupt_check = should_stop; }
 
+ag_status check_turn(const struct stream *stream) {
+    return !stream->stopped || pthread_equal(stream->stopper, pthread_self())
+               ? AG_OK
+               : FAIL(AG_INTERRUPTED, "another thread is ending the process");
+}
+
 static ag_status await_batches(struct stream *stream, uint64_t count) {
     while (!worker_has_finished(&stream->worker, count)) {
         pthread_mutex_unlock(&stream->lock);
@@ -28,11 +34,13 @@ static ag_status await_batches(struct stream *stream, uint64_t count) {
         pthread_mutex_lock(&stream->lock);
         if (stops)
             return FAIL(AG_INTERRUPTED, "the wait for %s was interrupted", stream->name);
+        TRY(check_turn(stream));
     }
     return AG_OK;
 }
 
 ag_status await_room(struct stream *stream) {
+    TRY(check_turn(stream));
     while (!worker_has_room(&stream->worker))
         TRY(await_batches(stream, stream->worker.collected + 1));
     return AG_OK;
@@ -79,6 +87,7 @@ static ag_status run_here(struct stream *stream) {
 }
 
 ag_status finish_here(struct stream *stream) {
+    TRY(check_turn(stream));
     TRY(plan_open_batch(stream, true));
     return run_here(stream);
 }

@@ -40,6 +40,7 @@ static void slow_down(void) {
     slow.await = await_slowly;
     gpu->functions = &slow;
     gpu->limits.cores = 2;
+    gpu->backend.runs_on_host = true; /* no real GPU is expected to be this slow */
     gpu->longest_seconds = ALLOWED_WORKGROUPS * MICROSECONDS_EACH * 1e-6;
 }
 

@@ -145,6 +145,16 @@ TEST(an_interrupted_read_loses_nothing_and_writes_nothing) {
     assert_true(untouched[0] == 0 && untouched[1] == 0);
 }
 
+TEST(a_pool_with_a_wide_window_counts_as_long_work) {
+    ag_tensor *image = ag_zeros(device, AG_FLOAT32, AG_DIMS(1, 1, 600, 600));
+    assert_ok(ag_wait(device));
+    ag_scope_begin();
+    uint64_t before = device->stream->work;
+    ag_max_pool2d(image, AG_DIMS(60), NULL);
+    assert_true(device->stream->work - before >= BRIEF_WORK);
+    assert_ok(ag_scope_end());
+}
+
 TEST(a_wait_for_room_in_the_queue_can_be_interrupted) {
     ag_tensor *count = ag_zeros(device, AG_INT32, AG_SCALAR);
     make_stuck();
@@ -161,8 +171,13 @@ TEST(a_wait_for_room_in_the_queue_can_be_interrupted) {
     assert_values(count, steps);
 }
 
+static void *wait_for_device(void *status) {
+    *(ag_status *)status = ag_wait(device);
+    return NULL;
+}
+
 /* It is what happens at exit, so it comes last. */
-TEST(stopping_leaves_the_queue_for_whoever_still_reads) {
+TEST(stopping_leaves_the_queue_for_the_thread_that_exits) {
     enum { STEPS = 2000 };
     ag_tensor *count = ag_zeros(device, AG_INT32, AG_SCALAR);
     make_stuck();
@@ -175,6 +190,11 @@ TEST(stopping_leaves_the_queue_for_whoever_still_reads) {
     device->stream->worker.stopping = true; /* first, so that the worker has no head start */
     set_free();
     stream_stop(device->stream);
+    pthread_t other;
+    ag_status status_of_other = AG_OK;
+    pthread_create(&other, NULL, wait_for_device, &status_of_other);
+    pthread_join(other, NULL);
+    assert_int_equal(status_of_other, AG_INTERRUPTED);
     assert_in_range(launches, 0, 4);
     assert_values(count, STEPS);
 }
@@ -183,5 +203,6 @@ SUITE(CASE(a_child_is_refused_the_gpu_and_harms_nothing),
       CASE(a_child_inherits_the_cpu_with_its_queued_work),
       CASE(our_exit_handler_precedes_later_ones),
       CASE(an_interrupted_read_loses_nothing_and_writes_nothing),
+      CASE(a_pool_with_a_wide_window_counts_as_long_work),
       CASE(a_wait_for_room_in_the_queue_can_be_interrupted),
-      CASE(stopping_leaves_the_queue_for_whoever_still_reads))
+      CASE(stopping_leaves_the_queue_for_the_thread_that_exits))

@@ -121,12 +121,19 @@ TEST(a_tensor_past_the_limit_fails_at_the_call_and_harms_nothing) {
     assert_true(sum_of(ag_matmul(shorter, ag_transpose(shorter, 0, 1))) == 90000);
 }
 
+TEST(a_half_precision_product_needs_no_room_for_its_float32_sums) {
+    set_limit(LIMIT);
+    ag_tensor *column = ag_full(device, AG_FLOAT16, AG_DIMS(600, 1), 3);
+    ag_tensor *product = ag_matmul(column, ag_transpose(column, 0, 1));
+    assert_true(ag_item(ag_amin(product, AG_ALL, false)) == 9);
+}
+
 TEST(spilling_ends_before_the_host_is_full) {
     set_limit(INT64_MAX);
     struct view view = {.dtype = AG_UINT8, .layout = {1, 0, {1 << 28}, {1}}};
     struct storage **taken = scratch(1 << 16, sizeof(struct storage *));
     int count = 0;
-    for (; count < 1 << 16 && view_allocate(&view, device->stream) == AG_OK; count++)
+    for (; count < 1 << 16 && view_allocate(&view, device->stream, false) == AG_OK; count++)
         taken[count] = view.storage;
     assert_non_null(strstr(ag_error_message(), "256.0 MiB more does not fit"));
     while (count)
@@ -164,4 +171,5 @@ SUITE(CASE(a_loop_over_a_little_too_much_moves_only_a_little),
       CASE(small_tensors_make_way_for_one_large),
       CASE(operands_that_do_not_fit_together_are_reached_on_the_host),
       CASE(a_tensor_past_the_limit_fails_at_the_call_and_harms_nothing),
+      CASE(a_half_precision_product_needs_no_room_for_its_float32_sums),
       CASE(spilling_ends_before_the_host_is_full), CASE(sizes_are_read_as_people_write_them))

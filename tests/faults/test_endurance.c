@@ -59,4 +59,16 @@ TEST(operators_that_nobody_reads) {
     assert_values(count, steps);
 }
 
-SUITE(CASE(operators_that_nobody_reads), CASE(changing_shapes_and_scalars))
+TEST(a_tensor_that_keeps_growing) {
+    enum { FIRST = 34 << 20, LAST = 74 << 20 };
+    assert_ok(ag_empty_cache(device));
+    for (int64_t bytes = FIRST; bytes <= LAST; bytes += 2 << 20) {
+        ag_scope_begin();
+        ag_zeros(device, AG_FLOAT32, AG_DIMS(bytes / 4));
+        assert_ok(ag_scope_end());
+        assert_in_range(statistic(AG_RESERVED_BYTES), bytes, 4 * LAST);
+    }
+}
+
+SUITE(CASE(operators_that_nobody_reads), CASE(changing_shapes_and_scalars),
+      CASE(a_tensor_that_keeps_growing))

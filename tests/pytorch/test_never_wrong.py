@@ -53,3 +53,10 @@ def test_a_result_never_aliases_an_input():
     for result in (x.sum(0), torch.cat([x]), x.amax(0), x * 1, x.tril(9)):
         result.zero_()
     assert torch.equal(x.cpu(), kept)
+
+
+@pytest.mark.parametrize(("size", "count"), [(2**56, 256), (2**62, 4)])
+def test_sizes_that_add_up_past_64_bits_are_refused(size, count):
+    one = torch.ones(1, device=DEVICE)
+    with pytest.raises(RuntimeError, match=r"elements|overflow"):
+        torch.cat([*[one.expand(size)] * count, one])

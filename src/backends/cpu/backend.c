@@ -42,14 +42,14 @@ static int64_t budget(struct backend *backend, int64_t held) {
 
 static ag_status allocate(struct backend *backend, enum place place, int64_t bytes,
                           struct memory **memory) {
-    (void)backend, (void)place;
+    (void)backend;
     struct host_memory *host = malloc(sizeof *host);
     char *start = host ? aligned_alloc(MEMORY_ALIGNMENT, (size_t)bytes) : NULL;
     if (!start) {
         free(host);
         return FAIL_HOST_MEMORY();
     }
-    *host = (struct host_memory){{(uintptr_t)start}, start};
+    *host = (struct host_memory){{(uintptr_t)start, place}, start};
     *memory = &host->memory;
     return AG_OK;
 }
@@ -210,7 +210,7 @@ ag_status cpu_open(struct backend_request *request, struct backend **opened) {
     cpu->threads = threads;
     cpu->loops = best_loops();
     cpu->backend.functions = &backend_functions;
-    cpu->backend.runs_on_host = true;
+    cpu->backend.runs_on_host = cpu->backend.shares_host_memory = true;
     cpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64);
     cpu->backend.max_operands = MAX_GROUP_OPERANDS;
     cpu->backend.memory_bytes = cpu->backend.largest_allocation = host_memory_bytes();

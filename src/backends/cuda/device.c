@@ -13,6 +13,7 @@ enum {
     ERROR_NO_DEVICE = 100,
     ATTRIBUTE_MULTIPROCESSORS = 16,
     ATTRIBUTE_HAS_WATCHDOG = 17,
+    ATTRIBUTE_IS_INTEGRATED = 18,
     ATTRIBUTE_MAJOR = 75,
     ATTRIBUTE_MINOR = 76,
     STREAM_NON_BLOCKING = 1,
@@ -84,7 +85,7 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
 
 static ag_status describe(struct cuda *cuda) {
     struct backend *backend = &cuda->gpu.backend;
-    int version, major, minor, cores, has_watchdog;
+    int version, major, minor, cores, has_watchdog, is_integrated;
     size_t bytes;
     TRY(CHECKED(cuda, cuDriverGetVersion, &version));
     TRY(CHECKED(cuda, cuDeviceGetName, backend->description, sizeof backend->description,
@@ -94,10 +95,12 @@ static ag_status describe(struct cuda *cuda) {
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &minor, ATTRIBUTE_MINOR, cuda->device));
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &cores, ATTRIBUTE_MULTIPROCESSORS, cuda->device));
     TRY(CHECKED(cuda, cuDeviceGetAttribute, &has_watchdog, ATTRIBUTE_HAS_WATCHDOG, cuda->device));
+    TRY(CHECKED(cuda, cuDeviceGetAttribute, &is_integrated, ATTRIBUTE_IS_INTEGRATED, cuda->device));
     cuda->driver_major = version / 1000;
     cuda->nvrtc.driver_version = version;
     TRY(nvrtc_open(&cuda->nvrtc, cuda->driver_major, 10 * major + minor));
 
+    backend->shares_host_memory = is_integrated;
     backend->memory_bytes = (int64_t)bytes;
     backend->largest_allocation = backend->memory_bytes - backend->memory_bytes % MEMORY_ALIGNMENT;
     cuda_describe_kernels(&cuda->gpu, cuda->nvrtc.architecture, cores);

@@ -34,7 +34,9 @@ static ag_status allocate(struct backend *backend, enum place place, int64_t byt
                           struct memory **memory) {
     struct gpu *gpu = (struct gpu *)backend;
     char *mapped;
-    return gpu->functions->allocate(gpu, bytes, place == ON_HOST ? &mapped : NULL, memory);
+    TRY(gpu->functions->allocate(gpu, bytes, place == ON_HOST ? &mapped : NULL, memory));
+    (*memory)->place = place;
+    return AG_OK;
 }
 
 static void free_memory(struct backend *backend, struct memory *memory) {

@@ -79,9 +79,10 @@ struct gpu {
     char *staged, *fault_word; /* as the host sees them */
     bool barrier_due;
     struct bundle bundle;
-    double longest_seconds;          /* that a submission is meant to take */
-    double unsubmitted_seconds;      /* that the commands so far are expected to */
-    struct pace library_paces[2][2]; /* by whether it is a matmul, and whether of float32 */
+    double longest_seconds;     /* that a submission is meant to take */
+    double unsubmitted_seconds; /* that the commands so far are expected to */
+    /* By whether it is a matmul, whether of float32, and where its furthest operand is. */
+    struct pace library_paces[2][2][PLACE_COUNT];
     struct table kernels;
     int untried_kernels;
     bool told_of_baseline, told_of_refusal;

@@ -198,20 +198,29 @@ static ag_status launch_workgroups(struct gpu *gpu, void *context, int64_t first
     return gpu->functions->dispatch(gpu, &dispatch);
 }
 
+/* Across the bus, a kernel is many times slower. */
+static enum place furthest_of(const struct binding *operands, int count) {
+    for (int i = 0; i < count; i++)
+        if (operands[i].memory && operands[i].memory->place == ON_HOST)
+            return ON_HOST;
+    return ON_DEVICE;
+}
+
 ag_status gpu_launch(struct backend *backend, void *prepared, const struct binding *operands,
                      const union scalar *scalars) {
     struct gpu *gpu = (struct gpu *)backend;
     struct launcher *launcher = prepared;
     const struct operation *operation = &launcher->group->operation;
     struct launch launch = {launcher, operands, scalars};
+    enum place place = furthest_of(operands, launcher->group->operand_count);
     if (launcher->kernel)
-        return launch_at_pace(gpu, &(struct paced_launch){&launcher->kernel->pace, launcher->work,
-                                                          launcher->workgroups, launch_workgroups,
-                                                          &launch});
+        return launch_at_pace(gpu, &(struct paced_launch){&launcher->kernel->paces[place],
+                                                          launcher->work, launcher->workgroups,
+                                                          launch_workgroups, &launch});
     if (!launcher->product)
         return run_on_host(gpu, launcher->group, operands, scalars);
     struct pace *pace = &gpu->library_paces[operation->primitive == PRIMITIVE_MATMUL]
-                                           [operation->dtype == AG_FLOAT32];
+                                           [operation->dtype == AG_FLOAT32][place];
     return launch_at_pace(gpu,
                           &(struct paced_launch){pace, launcher->work, 1, launch_product, &launch});
 }

@@ -52,6 +52,8 @@ static ag_status launch_in_timed_parts(struct gpu *gpu, const struct paced_launc
         ag_status status = launch->launch_part(gpu, launch->context, first, count);
         TRY(first ? break_on_failure(gpu, status) : status); /* its output would be half new */
         TRY(gpu_wait(&gpu->backend));
+        if (count < first && first + count == launch->workgroups)
+            break; /* a remnant's time may be all latency */
         launch->pace->speed =
             launch->work * (double)count / (double)launch->workgroups / (clock_seconds() - start);
     }

@@ -47,7 +47,7 @@ struct kernel {
     void *program;
     struct failure *refusal; /* why it has no program, once that has been tried */
     int users;
-    struct pace pace;
+    struct pace paces[PLACE_COUNT]; /* by where its furthest operand is */
 };
 
 /* Adds a user to the form's kernel, which may not be compiled yet. NULL if memory ran out. */

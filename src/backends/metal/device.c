@@ -70,6 +70,7 @@ static void describe(struct metal *metal) {
     snprintf(backend->description, sizeof backend->description, "%s", name);
     backend->capabilities = capabilities_of(metal);
     backend->max_operands = SLOT_COUNT - FIRST_OPERAND_SLOT;
+    backend->shares_host_memory = metal->unified_memory;
     backend->memory_bytes = (int64_t)SEND(metal->device, working_set_bytes);
     backend->largest_allocation = (int64_t)SEND(metal->device, largest_buffer);
     metal->gpu.limits = (struct gpu_limits){

@@ -153,6 +153,8 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
     snprintf(vulkan->driver, sizeof vulkan->driver, "Vulkan driver %d at %u", (int)newer.driverID,
              properties->driverVersion);
     backend->runs_on_host = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    backend->shares_host_memory =
+        backend->runs_on_host || properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     backend->memory_bytes = heap;
     /* Past this size an allocation only may fail. NVIDIA's says 4 GB, and then grants more. */
     if (older.maxMemoryAllocationSize < (uint64_t)heap &&

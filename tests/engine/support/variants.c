@@ -41,7 +41,7 @@ static void cut_every_launch(struct backend *backend) {
 /* Unlike ANYGPU_MEMORY_LIMIT, this refuses no tensor. Nearly all of them are spilled. */
 static void leave_little_memory(struct backend *backend) {
     (void)backend;
-    allocator_set_limit(&device->stream->worker.executor.residence.device, 8 << 10);
+    residence_set_limit(&device->stream->worker.executor.residence, 8 << 10);
 }
 
 static void use_baseline_kernels(struct backend *backend) {

@@ -14,6 +14,8 @@ static void count_notice(const char *line) { notices += strstr(line, "in host me
 
 static void set_limit(int64_t bytes) {
     ag_set_notice_handler(count_notice);
+    ((struct backend *)stream_backend(device->stream))->workspace_bytes =
+        0; /* all is for tensors */
     assert_ok(stream_set_memory_limit(device->stream, bytes));
 }
 

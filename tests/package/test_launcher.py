@@ -73,14 +73,18 @@ def test_a_program_sees_what_it_would_under_python(launch, python, tmp_path, pro
     assert launched.returncode == plain.returncode
 
 
-@pytest.mark.parametrize(
-    ("source", "status"), [("raise KeyboardInterrupt", -signal.SIGINT), ("def (", 1)]
-)
-def test_other_endings(launch, python, tmp_path, source, status):
-    (tmp_path / "a.py").write_text(source)
+def test_a_syntax_error(launch, python, tmp_path):
+    (tmp_path / "a.py").write_text("def (")
     launched, plain = launch("a.py"), python("a.py")
     assert own_lines(launched) == plain.stderr.splitlines()
-    assert launched.returncode == plain.returncode == status
+    assert launched.returncode == plain.returncode == 1
+
+
+def test_ctrl_c_does_not_wait_for_a_summary(launch, python, tmp_path):
+    (tmp_path / "a.py").write_text("raise KeyboardInterrupt")
+    launched, plain = launch("a.py"), python("a.py")
+    assert launched.stderr.splitlines()[1:] == plain.stderr.splitlines()
+    assert launched.returncode == plain.returncode == -signal.SIGINT
 
 
 def test_workers_get_the_aliases_silently_and_other_programs_nothing(launch, tmp_path):

@@ -77,6 +77,11 @@ static void put_array(struct queue *queue, struct storage *storage, ag_dtype dty
     queue->words.count += 2 + 2 * layout->rank;
 }
 
+/* As the functions to_i32 and to_i64 do it. */
+static int64_t whole_part(double value, int64_t lowest) {
+    return value > (double)lowest && value < -(double)lowest ? (int64_t)value : lowest;
+}
+
 /* Numbers are converted here, once, to the type in which the record computes. */
 static union scalar scalar_of(const struct view *number, const struct operation *operation) {
     union scalar value = {.i64 = 0};
@@ -91,9 +96,10 @@ static union scalar scalar_of(const struct view *number, const struct operation 
     else if (type == TYPE_F64)
         value.f64 = real ? number->number.real : (double)number->number.integer;
     else if (type == TYPE_I64)
-        value.i64 = real ? (int64_t)number->number.real : number->number.integer;
+        value.i64 = real ? whole_part(number->number.real, INT64_MIN) : number->number.integer;
     else
-        value.i32 = real ? (int32_t)number->number.real : (int32_t)number->number.integer;
+        value.i32 =
+            (int32_t)(real ? whole_part(number->number.real, INT32_MIN) : number->number.integer);
     return value;
 }
 

@@ -247,6 +247,12 @@ TEST(casts_between_every_pair_of_dtypes) {
 }
 
 /* Compilers narrow a comparison of a widened integer with a constant, and some get it wrong. */
+TEST(a_float_that_does_not_fit_becomes_the_lowest_integer) {
+    ag_tensor *floats = TENSOR(3e9, -1e19, INFINITY, NAN, -7.5);
+    assert_values(ag_cast(floats, AG_INT32), INT32_MIN, INT32_MIN, INT32_MIN, INT32_MIN, -7);
+    assert_values(ag_cast(floats, AG_INT64), 3e9, -0x1p63, -0x1p63, -0x1p63, -7);
+}
+
 TEST(widened_integers_keep_their_sign) {
     static const struct {
         ag_tensor *(*apply)(ag_tensor *);
@@ -291,4 +297,5 @@ SUITE(CASE(every_operator_on_every_dtype), CASE(every_pair_of_placements), CASE(
       CASE(sixteen_dimensions_that_cannot_be_merged), CASE(promotion_follows_pytorch),
       CASE(mixed_dtypes_compute_in_the_promoted_one), CASE(int64_never_passes_through_a_float),
       CASE(casts_between_every_pair_of_dtypes), CASE(widened_integers_keep_their_sign),
-      CASE(where_and_clamp), CASE(factories))
+      CASE(a_float_that_does_not_fit_becomes_the_lowest_integer), CASE(where_and_clamp),
+      CASE(factories))

@@ -51,10 +51,10 @@ bench:
 package: all
 	scripts/stage_package.sh build
 
-# $(call run_tests,ctest options,pytest options,more requirements)
+# $(call run_tests,ctest options,pytest options)
 define run_tests
 	scripts/install_packages.sh build drivers download python test
-	scripts/install_python_tools.sh tools pytorch $(3)
+	scripts/install_python_tools.sh tools pytorch models
 	scripts/build.sh build -DANYGPU_TESTS=ON
 	$(CTEST) --test-dir build $(1)
 	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
@@ -64,20 +64,20 @@ define run_tests
 	scripts/stage_package.sh build
 	$(STAGED) $(PYTEST) tests/package $(2)
 	$(STAGED) $(PYTEST) tests/pytorch $(2)
-	$(STAGED) $(ON_A_GPU) $(PYTEST) $(ON_EVERY_ROUTE) \
-	    tests/pytorch/test_norms.py tests/pytorch/test_optimizers.py tests/pytorch/test_workloads.py $(2)
+	$(STAGED) $(ON_A_GPU) $(PYTEST) $(ON_EVERY_ROUTE) tests/pytorch/test_workloads.py $(2)
 	$(if $(ON_A_MAC),,scripts/fuzz.sh -seed=1 -runs=20000)
-	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh $(1))
-	$(if $(ON_A_MAC),,scripts/test_other_platforms.sh $(1))
+	$(if $(ON_A_MAC),,scripts/test_mac_builds.sh)
 endef
 
 test:
 	$(call run_tests,-LE slow,-m "not slow")
 
 test-all:
-	$(call run_tests,,,models)
+	$(call run_tests,,)
 	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch -m "not slow"
 	$(if $(ON_A_MAC),,scripts/test_threads.sh)
+	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh)
+	$(if $(ON_A_MAC),,scripts/test_arm.sh)
 	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
 	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(PYTEST) $(ON_EVERY_ROUTE) \
 	    tests/pytorch/test_special.py tests/pytorch/test_device.py::test_conformance

@@ -13,7 +13,7 @@ debian_packages() {
     drivers) echo mesa-vulkan-drivers ;; # AMD, Intel, and lavapipe for the tests
     download) echo curl ca-certificates ;;
     python) echo python3 python3-venv ca-certificates ;;
-    test) echo libcmocka-dev vulkan-validationlayers binutils clang ;; # for Metal's double
+    test) echo libcmocka-dev vulkan-validationlayers binutils espeak-ng clang ;; # clang for Metal's double
     clang-runtime) echo clang libclang-rt-dev ;; # libFuzzer and ThreadSanitizer
     cross) echo qemu-user libc6-arm64-cross ;;
     lint) echo clang-format clang-tidy git shellcheck ;;

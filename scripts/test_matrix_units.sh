@@ -1,5 +1,4 @@
 #!/bin/sh
-# Usage: test_matrix_units.sh [CTEST_OPTION...]
 # Runs Vulkan's kernels for matrix units without a GPU. That takes a newer glslang and a newer
 # lavapipe than Debian 12 has.
 set -eu
@@ -16,4 +15,4 @@ fi
 
 scripts/build.sh build/matrix_units -DANYGPU_TESTS=ON -DCMAKE_PREFIX_PATH="$prefix" \
     -DANYGPU_MATRIX_DRIVER="$(echo "$prefix"/share/vulkan/icd.d/lvp_*.json)"
-ctest -j2 --output-on-failure --no-tests=error --test-dir build/matrix_units -R 'matrix_units$' "$@"
+ctest -j2 --output-on-failure --no-tests=error --test-dir build/matrix_units -R 'matrix_units$'

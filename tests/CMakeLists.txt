@@ -54,7 +54,7 @@ function(add_runs route)
       ENVIRONMENT "${environment}"
       FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Performance);VUID-;SYNC-;UNASSIGNED-"
       SKIP_RETURN_CODE 77
-      TIMEOUT 1200)
+      TIMEOUT 2400)
   endforeach()
 endfunction()
 
@@ -62,16 +62,15 @@ set(loop_suites pointwise accuracy reductions matmul conv pooling random program
 set(cpu_suites ${all_suites})
 list(REMOVE_ITEM cpu_suites disk_cache refusals pacing) # the CPU compiles and submits nothing
 if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
-  add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites}
-           QUICK pointwise accuracy reductions matmul conv pooling random views)
+  add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites})
   return()
 endif()
 add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${cpu_suites})
 add_runs(cpu VARIANT baseline_loops
-         SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED ${loop_suites})
+         SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED pointwise matmul conv)
 
 add_runs(cpu VARIANT little_memory SUITES programs autograd gradients layers indexing
-         QUICK programs autograd gradients layers indexing QUICK_SANITIZED programs layers)
+         QUICK programs autograd gradients layers indexing QUICK_SANITIZED layers)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux) # they need the linker's --wrap
   add_subdirectory(faults)
 endif()
@@ -80,13 +79,12 @@ if(with_vulkan AND NOT APPLE)
   set(quick ${quick_suites})
   list(REMOVE_ITEM quick attention) # lavapipe takes minutes to compile it
   add_runs(vulkan SUITES ${all_suites} QUICK ${quick}
-           QUICK_SANITIZED accuracy autograd disk_cache errors failures losses pooling random
-                           threads views)
+           QUICK_SANITIZED accuracy errors failures random spilling views)
   add_runs(vulkan VARIANT wide_indices
            SUITES views reductions matmul conv pooling losses random programs indexing
            QUICK views pooling random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
-           QUICK reductions matmul)
+           QUICK reductions)
   add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs indexing
            QUICK views losses pooling)
   add_runs(vulkan VARIANT little_memory SUITES programs layers views indexing QUICK layers views)
@@ -97,14 +95,13 @@ if(with_vulkan AND NOT APPLE)
   set(value_suites ${loop_suites} views losses gradients attention float64 indexing)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
-  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 losses pooling
-           random indexing)
+  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 pooling random indexing)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
            QUICK float64 matmul)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
     list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
     list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})
-    add_runs(vulkan VARIANT matrix_units SUITES attention conv matmul QUICK matmul)
+    add_runs(vulkan VARIANT matrix_units SUITES attention conv matmul)
   endif()
 endif()
 

@@ -7,9 +7,11 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+#ifndef __APPLE__
+#include <sys/syscall.h>
+#endif
 
 enum { SPIN_NANOSECONDS = 300000, ROUNDS_BETWEEN_YIELDS = 64, THREAD_STACK_BYTES = 8 << 20 };
 

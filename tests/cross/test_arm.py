@@ -1,4 +1,4 @@
-"""What scripts/test_other_platforms.sh builds for 64-bit Arm, under an emulator."""
+"""What scripts/test_arm.sh builds for 64-bit Arm, under an emulator."""
 
 import os
 import subprocess

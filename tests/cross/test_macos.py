@@ -1,4 +1,4 @@
-"""What scripts/test_other_platforms.sh links for macOS."""
+"""What scripts/test_mac_builds.sh links for macOS."""
 
 import re
 from pathlib import Path

@@ -52,7 +52,7 @@ macro(add_mac_runs name mac)
 endmacro()
 
 set(quick ${quick_suites})
-list(REMOVE_ITEM quick disk_cache pointwise programs gradients)
+list(REMOVE_ITEM quick counts disk_cache pointwise programs gradients)
 add_mac_runs(m1 m1 SUITES ${suites} QUICK ${quick} QUICK_SANITIZED errors failures threads)
 add_mac_runs(m1 m1 VARIANT wide_indices SUITES views reductions matmul conv pooling losses random)
 add_mac_runs(radeon radeon SUITES ${suites}

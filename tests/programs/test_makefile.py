@@ -72,4 +72,4 @@ def test_each_system_tests_its_own_gpu_route(make, machine, system, gpu, crosses
     machine.fake("uname", f"echo {system}")
     commands = "\n".join(make("--dry-run", "test"))
     assert f"ANYGPU_DEVICE={gpu} " in commands
-    assert ("test_other_platforms.sh -LE slow" in commands) == crosses
+    assert ("test_mac_builds.sh" in commands) == crosses

@@ -14,8 +14,7 @@ namespace {
 c10::Device resolved(c10::Device device) {
     if (!device.is_cuda() && !device.is_mps())
         return device;
-    check_device_index(device);
-    return the_device();
+    return {device_type, checked_index(device.index())};
 }
 
 void call_on_our_device(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
@@ -23,7 +22,7 @@ void call_on_our_device(const c10::OperatorHandle &op, torch::jit::Stack *stack)
     for (size_t i = stack->size() - op.schema().arguments().size(); i < stack->size(); i++) {
         c10::IValue &argument = (*stack)[i];
         if (argument.isDevice() && resolved(argument.toDevice()) != argument.toDevice()) {
-            argument = the_device();
+            argument = resolved(argument.toDevice());
             renamed = true;
         }
     }

@@ -85,6 +85,7 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
                 torch::autograd::grad({loss}, {input}, {gradient}, true, differentiable)[0];
             return results;
         }
+        OnDevice guard(input);
         Entropy entropy(input, target, weight, reduction, ignored);
         cross_entropy_state state{entropy.of(saved[3]), entropy.of(saved[4]), entropy.of(saved[5])};
         results[0] = entropy.result(engine->op_cross_entropy_gradient(
@@ -113,6 +114,7 @@ at::Tensor cross_entropy_loss(const at::Tensor &input, const at::Tensor &target,
     if (!suits)
         return at::native::cross_entropy_loss_symint(input, target, weight, reduction,
                                                      std::move(ignored), smoothing);
+    OnDevice guard(input);
     at::Tensor loss = CrossEntropy::apply(input, target, weighted ? weight : std::nullopt,
                                           reduction, ignored.expect_int(), type);
     check(engine->stream_flush_if_due(open_stream()));

@@ -1,4 +1,4 @@
-// Devices, streams and events. The engine has one in-order queue, which every stream stands for.
+// Devices, streams and events. A device has one in-order queue, which all its streams stand for.
 #pragma once
 
 #include "engine.h"

@@ -13,24 +13,46 @@ constexpr std::pair<c10::ScalarType, ag_dtype> dtype_pairs[] = {
     {c10::kInt, AG_INT32},     {c10::kByte, AG_UINT8},        {c10::kChar, AG_INT8},
     {c10::kShort, AG_INT16}};
 
-std::atomic<ag_device *> opened_device;
+std::atomic<ag_device *> opened_devices[MAX_CHOSEN_DEVICES];
 
 } // namespace
 
 const bridge *engine = nullptr;
 
+int device_count() {
+    int count = 0;
+    ag_status status = engine->routes_count_chosen(&count);
+    TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
+    return count;
+}
+
+c10::DeviceIndex checked_index(c10::DeviceIndex index) {
+    if (index <= 0)
+        return index < 0 ? current_index : index;
+    int count = device_count();
+    TORCH_CHECK(index < count, "anygpu: device ", +index, " does not exist, since there ",
+                count == 1 ? "is one device" : c10::str("are ", count),
+                "; `anygpu doctor` lists them, and ANYGPU_DEVICE chooses among them");
+    return index;
+}
+
+ag_device *device_if_open(int index) { return opened_devices[index]; }
+
 bool has_lost_gpu_to_fork() {
-    return opened_device && engine->stream_is_orphaned(engine->device_stream(opened_device));
+    return std::any_of(std::begin(opened_devices), std::end(opened_devices), [](ag_device *device) {
+        return device && engine->stream_is_orphaned(engine->device_stream(device));
+    });
 }
 
 ag_device *open_device() {
-    if (!opened_device) {
-        ag_device *device = ag_default_device();
-        TORCH_CHECK(device, "anygpu: ", ag_error_message());
-        watch_for_interrupts(); // not before, since the self-test waits under a lock
-        opened_device = device;
-    }
-    return opened_device;
+    if (ag_device *device = opened_devices[current_index])
+        return device;
+    ag_device *device = nullptr;
+    ag_set_interrupt_check(nullptr); // the self-test waits under a lock
+    ag_status status = engine->routes_open_chosen(current_index, &device);
+    watch_for_interrupts();
+    TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
+    return opened_devices[current_index] = device;
 }
 
 stream *open_stream() { return engine->device_stream(open_device()); }
@@ -43,9 +65,25 @@ void check(ag_status status) {
     TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
 }
 
-void check_device_index(c10::Device device) {
-    TORCH_CHECK(device.index() <= 0, "anygpu: there is one device in a process, so ", device,
-                " does not exist; ANYGPU_DEVICE chooses which");
+bool OnDevice::follow(const at::TensorBase &tensor) {
+    if (!tensor.defined() || tensor.device().type() != device_type)
+        return false;
+    current_index = tensor.device().index();
+    return true;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): lists are shallow
+bool OnDevice::follow(c10::ArrayRef<c10::IValue> arguments) {
+    for (const c10::IValue &argument : arguments) {
+        if (argument.isDevice() && argument.toDevice().type() == device_type) {
+            current_index = checked_index(argument.toDevice().index());
+            return true;
+        }
+        if (argument.isTensor() ? follow(argument.toTensor())
+                                : argument.isList() && follow(argument.toListRef()))
+            return true;
+    }
+    return false;
 }
 
 std::optional<ag_dtype> engine_dtype(c10::ScalarType type) {

@@ -18,18 +18,45 @@ extern "C" {
 namespace anygpu {
 
 constexpr c10::DeviceType device_type = c10::DeviceType::PrivateUse1;
-inline c10::Device the_device() { return {device_type, 0}; }
 
 extern const bridge *engine;
 
-// These open the device on first use.
-ag_device *open_device();
-stream *open_stream();
-bool has_lost_gpu_to_fork();
-
 // Throws PyTorch's exception for a status, with the engine's message.
 void check(ag_status status);
-void check_device_index(c10::Device device);
+
+// All of the shim works on the thread's current device, which each entry point sets by an OnDevice.
+inline thread_local c10::DeviceIndex current_index = 0;
+inline c10::Device the_device() { return {device_type, current_index}; }
+
+// This opens the first device.
+int device_count();
+// -1 stands for the current one. Throws if there is no such device.
+c10::DeviceIndex checked_index(c10::DeviceIndex index);
+
+// These open the current device on first use.
+ag_device *open_device();
+stream *open_stream();
+// nullptr until then.
+ag_device *device_if_open(int index);
+bool has_lost_gpu_to_fork();
+
+class OnDevice {
+  public:
+    explicit OnDevice(c10::DeviceIndex index) { current_index = checked_index(index); }
+    // A tensor elsewhere changes nothing.
+    explicit OnDevice(const at::TensorBase &tensor) { follow(tensor); }
+    // The first of ours among an operator's arguments.
+    explicit OnDevice(c10::ArrayRef<c10::IValue> arguments) { follow(arguments); }
+    OnDevice(const OnDevice &) = delete;
+    OnDevice &operator=(const OnDevice &) = delete;
+    ~OnDevice() { current_index = previous; }
+
+  private:
+    static bool follow(const at::TensorBase &tensor);
+    static bool follow(c10::ArrayRef<c10::IValue> arguments);
+
+    c10::DeviceIndex previous = current_index;
+};
 
 // An engine frame that closes itself.
 class Frame {

@@ -5,6 +5,7 @@
 #include "generator.h"
 #include "install.h"
 #include "memory.h"
+#include "profiling.h"
 #include "sparse.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -25,14 +26,14 @@ template <typename Work> const char *message_of_failure(Work work) {
 }
 
 void push_default_generator(const c10::OperatorHandle &, torch::jit::Stack *stack) {
-    stack->emplace_back(anygpu::default_generator());
+    stack->back() = anygpu::default_generator(static_cast<c10::DeviceIndex>(stack->back().toInt()));
 }
 
 // ctypes cannot make a Python object of a generator, but an operator's result becomes one.
 void export_default_generator() {
     static auto *const library =
         new torch::Library(torch::Library::FRAGMENT, "anygpu", std::nullopt, __FILE__, __LINE__);
-    library->def("default_generator() -> Generator",
+    library->def("default_generator(int index) -> Generator",
                  torch::CppFunction::makeFromBoxedFunction<&push_default_generator>());
 }
 
@@ -46,6 +47,7 @@ void install_device(const char *version) {
     install_guard(device_type);
     install_autocast();
     install_sparse();
+    install_torchvision();
     export_default_generator();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
     for (auto install :
@@ -69,9 +71,20 @@ EXPORTED const char *anygpu_install_aliases() {
     return message_of_failure(anygpu::install_aliases);
 }
 
-EXPORTED const char *anygpu_open_device(ag_device **device) {
-    return message_of_failure([&] { *device = anygpu::open_device(); });
+EXPORTED int anygpu_most_devices() { return MAX_CHOSEN_DEVICES; }
+
+EXPORTED const char *anygpu_count_devices(int *count) {
+    return message_of_failure([&] { *count = anygpu::device_count(); });
 }
+
+EXPORTED const char *anygpu_open_device(c10::DeviceIndex index, ag_device **device) {
+    return message_of_failure([&] {
+        anygpu::OnDevice guard(index);
+        *device = anygpu::open_device();
+    });
+}
+
+EXPORTED bool anygpu_is_open(int index) { return anygpu::device_if_open(index); }
 
 EXPORTED int64_t anygpu_memory_bytes(ag_device *device) {
     return anygpu::engine->device_memory_bytes(device);
@@ -91,5 +104,13 @@ EXPORTED void anygpu_start_checking(anygpu::LineFinder finder) { anygpu::start_c
 EXPORTED const char *anygpu_check_counts() {
     thread_local std::string lines;
     lines = anygpu::check_counts();
+    return lines.c_str();
+}
+
+EXPORTED void anygpu_start_profiling() { anygpu::start_profiling(); }
+
+EXPORTED const char *anygpu_stop_profiling() {
+    thread_local std::string lines;
+    lines = anygpu::stop_profiling();
     return lines.c_str();
 }

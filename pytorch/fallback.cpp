@@ -27,6 +27,7 @@ void fall_back_to(c10::DispatchKey cpu_key, const c10::OperatorHandle &op,
                   torch::jit::Stack *stack) {
     const c10::FunctionSchema &schema = op.schema();
     size_t first = stack->size() - schema.arguments().size();
+    OnDevice guard(torch::jit::last(*stack, schema.arguments().size()));
     Mirror mirror(schema);
     torch::jit::Stack on_cpu;
     for (size_t i = 0; i < schema.arguments().size(); i++)

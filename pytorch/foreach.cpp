@@ -36,6 +36,7 @@ class Foreach final : public c10::OperatorKernel {
             for (size_t i = 0; i < places.size(); i++)
                 single[places[i]] =
                     arguments[i].isList() ? arguments[i].toListRef()[item] : arguments[i];
+            OnDevice guard(single);
             if (!is_plain(single) || !kernel.try_on_device(single))
                 kernel.op.callBoxed(single);
             else if (in_place)

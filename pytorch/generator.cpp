@@ -10,7 +10,8 @@ namespace {
 
 class Counter final : public c10::GeneratorImpl {
   public:
-    Counter() : GeneratorImpl(the_device(), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
+    explicit Counter(c10::DeviceIndex index)
+        : GeneratorImpl({device_type, index}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
 
     void set_current_seed(uint64_t seed) override { state = {seed, 0}; }
     uint64_t current_seed() const override { return state.seed; }
@@ -44,7 +45,7 @@ class Counter final : public c10::GeneratorImpl {
 
   private:
     Counter *clone_impl() const override {
-        auto *copy = new Counter;
+        auto *copy = new Counter(device_.index());
         copy->state = state;
         return copy;
     }
@@ -57,19 +58,21 @@ class Counter final : public c10::GeneratorImpl {
 
 } // namespace
 
-at::Generator new_generator() { return at::make_generator<Counter>(); }
+at::Generator new_generator(c10::DeviceIndex index) { return at::make_generator<Counter>(index); }
 
-const at::Generator &default_generator() {
+// There is one for every device that there could be, so that seeding opens none.
+const at::Generator &default_generator(c10::DeviceIndex index) {
     static const auto *const shared = [] {
-        auto *created = new at::Generator(new_generator());
-        created->seed();
+        auto *created = new std::vector<at::Generator>;
+        for (c10::DeviceIndex each = 0; each < MAX_CHOSEN_DEVICES; each++)
+            created->emplace_back(new_generator(each)).seed();
         return created;
     }();
-    return *shared;
+    return shared->at(index);
 }
 
 generator engine_generator(const c10::IValue &given) {
-    at::Generator chosen = given.isNone() ? default_generator() : given.toGenerator();
+    at::Generator chosen = given.isNone() ? default_generator(current_index) : given.toGenerator();
     TORCH_CHECK(chosen.device().type() == device_type, "Expected a '", device_type,
                 "' device type for generator but found '", chosen.device().type(), "'");
     return {open_stream(), Counter::reserve, chosen.unsafeGetGeneratorImpl()};

@@ -7,8 +7,8 @@
 
 namespace anygpu {
 
-at::Generator new_generator();
-const at::Generator &default_generator();
+at::Generator new_generator(c10::DeviceIndex index);
+const at::Generator &default_generator(c10::DeviceIndex index);
 
 // `given` is an operator's argument: a generator of this device, or None.
 generator engine_generator(const c10::IValue &given);

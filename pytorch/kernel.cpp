@@ -25,10 +25,8 @@ class Dispatched final : public c10::OperatorKernel {
   public:
     explicit Dispatched(const Kernel &serving) : kernel(serving) {}
 
-    void operator()(const c10::OperatorHandle &op, c10::DispatchKeySet, torch::jit::Stack *stack) {
-        if (!kernel.try_on_device(*stack))
-            fall_back(op, stack);
-        check(engine->stream_flush_if_due(open_stream()));
+    void operator()(const c10::OperatorHandle &, c10::DispatchKeySet, torch::jit::Stack *stack) {
+        kernel.run(stack);
     }
 
   private:
@@ -39,7 +37,7 @@ class Dispatched final : public c10::OperatorKernel {
 
 Kernel::Kernel(c10::OperatorHandle served, Handler serving)
     : op(std::move(served)), handler(std::move(serving)),
-      name(op.schema().name().substr(strlen("aten::"))) {
+      name(op.schema().name().substr(op.schema().name().rfind(':') + 1)) {
     const std::vector<c10::Argument> &arguments = op.schema().arguments();
     for (const c10::Argument &result : op.schema().returns()) {
         destinations.push_back(-1);
@@ -54,6 +52,13 @@ const Kernel &Kernel::named(const std::string &overload) { return kernels.at(ove
 
 const Kernel &Kernel::named(const c10::FunctionSchema &schema) {
     return named(c10::toString(schema.operator_name()).substr(strlen("aten::")));
+}
+
+void Kernel::run(torch::jit::Stack *stack) const {
+    OnDevice guard(torch::jit::last(*stack, op.schema().arguments().size()));
+    if (!try_on_device(*stack))
+        fall_back(op, stack);
+    check(engine->stream_flush_if_due(open_stream()));
 }
 
 bool Kernel::try_on_device(torch::jit::Stack &stack) const {

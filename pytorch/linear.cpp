@@ -63,6 +63,7 @@ at::Tensor linear(c10::DispatchKeySet keys, const at::Tensor &input, const at::T
             (bias->defined() && bias->requires_grad()))
             return at::native::linear(input, weight, given_bias);
     }
+    OnDevice guard(input);
     at::Tensor result = apply(input, weight, *bias);
     check(engine->stream_flush_if_due(open_stream()));
     if (is_checking)
@@ -99,6 +100,7 @@ Gradients direct_gradients(const at::Tensor &input, const at::Tensor &gradient,
 
 Gradients linear_backward(const at::Tensor &input, const at::Tensor &gradient,
                           const at::Tensor &weight, std::array<bool, 3> wanted) {
+    OnDevice guard(input);
     bool is_direct = !at::GradMode::is_enabled() && suits(input, weight, {}) &&
                      is_plain_on_device(gradient) && gradient.scalar_type() == input.scalar_type();
     Gradients gradients =

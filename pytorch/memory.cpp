@@ -21,6 +21,7 @@ class AddressBook {
     struct Entry {
         storage *owned;
         int64_t bytes; // while it is free: the next free number
+        c10::DeviceIndex index;
     };
 
     void *add(storage *owned, int64_t bytes) {
@@ -36,9 +37,10 @@ class AddressBook {
             first_free = entries[number].bytes;
         else
             used++;
-        entries[number] = {owned, bytes};
-        allocated += bytes;
-        peak = std::max(peak, allocated);
+        entries[number] = {owned, bytes, current_index};
+        Usage &used_here = usage[current_index];
+        used_here.allocated += bytes;
+        used_here.peak = std::max(used_here.peak, used_here.allocated);
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         return reinterpret_cast<void *>(TAG | number << OFFSET_BITS);
     }
@@ -46,7 +48,7 @@ class AddressBook {
     storage *remove(const void *address) {
         std::lock_guard guard(lock);
         Entry &entry = at(address);
-        allocated -= entry.bytes;
+        usage[entry.index].allocated -= entry.bytes;
         entry.bytes = std::exchange(first_free, &entry - entries);
         return entry.owned;
     }
@@ -56,7 +58,9 @@ class AddressBook {
     }
 
     std::mutex lock;
-    int64_t allocated = 0, peak = 0;
+    struct Usage {
+        int64_t allocated, peak, peak_reserved;
+    } usage[MAX_CHOSEN_DEVICES] = {};
 
   private:
     // Its pages are not touched until they are needed, and it never moves, so reading needs no
@@ -79,18 +83,22 @@ c10::DataPtr pointer_to(storage *owned, int64_t bytes) {
 }
 
 storage *empty_storage() {
-    static storage *const empty = [] {
-        storage *created = nullptr;
-        check(engine->storage_create(open_stream(), 0, &created));
-        return created;
-    }();
-    return empty;
+    static std::once_flag made[MAX_CHOSEN_DEVICES];
+    static storage *empty[MAX_CHOSEN_DEVICES];
+    stream *queue = open_stream();
+    std::call_once(made[current_index],
+                   [&] { check(engine->storage_create(queue, 0, &empty[current_index])); });
+    return empty[current_index];
+}
+
+bool is_ours(const void *address) {
+    return reinterpret_cast<uint64_t>(address) >> (OFFSET_BITS + NUMBER_BITS) == 1;
 }
 
 view *view_at(frame *frame, const void *address, ag_dtype dtype, int64_t element_bytes) {
     static const view blank{};
     auto bits = reinterpret_cast<uint64_t>(address);
-    TORCH_CHECK(!address || bits >> (OFFSET_BITS + NUMBER_BITS) == 1,
+    TORCH_CHECK(!address || is_ours(address),
                 "anygpu: this tensor's memory did not come from anygpu");
     view *result = engine->frame_alias(frame, &blank);
     result->dtype = dtype;
@@ -128,29 +136,39 @@ class DeviceMemory final : public c10::DeviceAllocator {
     }
 
     bool initialized() override { return true; }
-    void emptyCache(c10::MempoolId_t) override { check(ag_empty_cache(open_device())); }
     void recordStream(const c10::DataPtr &, c10::Stream) override {}
     void resetAccumulatedStats(c10::DeviceIndex) override {}
 
-    void resetPeakStats(c10::DeviceIndex) override {
-        std::lock_guard guard(addresses.lock);
-        addresses.peak = addresses.allocated;
-        peak_reserved = 0;
+    void emptyCache(c10::MempoolId_t) override {
+        for (int index = 0; index < MAX_CHOSEN_DEVICES; index++)
+            if (ag_device *device = device_if_open(index))
+                check(ag_empty_cache(device));
     }
 
-    c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override {
+    void resetPeakStats(c10::DeviceIndex index) override {
+        AddressBook::Usage &usage = addresses.usage[checked_index(index)];
+        std::lock_guard guard(addresses.lock);
+        usage.peak = usage.allocated;
+        usage.peak_reserved = 0;
+    }
+
+    c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {
+        OnDevice chosen(index);
         int64_t reserved = reserved_bytes();
         std::lock_guard guard(addresses.lock);
+        AddressBook::Usage &usage = addresses.usage[current_index];
         c10::CachingDeviceAllocator::DeviceStats stats;
-        stats.allocated_bytes[0].current = addresses.allocated;
-        stats.allocated_bytes[0].peak = addresses.peak;
+        stats.allocated_bytes[0].current = usage.allocated;
+        stats.allocated_bytes[0].peak = usage.peak;
         stats.active_bytes[0] = stats.requested_bytes[0] = stats.allocated_bytes[0];
         stats.reserved_bytes[0].current = reserved;
-        stats.reserved_bytes[0].peak = peak_reserved = std::max(peak_reserved, reserved);
+        stats.reserved_bytes[0].peak = usage.peak_reserved =
+            std::max(usage.peak_reserved, reserved);
         return stats;
     }
 
-    std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex) override {
+    std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+        OnDevice chosen(index);
         int64_t total = engine->device_memory_bytes(open_device());
         return {std::max<int64_t>(total - reserved_bytes(), 0), total};
     }
@@ -161,8 +179,6 @@ class DeviceMemory final : public c10::DeviceAllocator {
         check(ag_wait(open_device()));
         return ag_device_statistic(open_device(), AG_RESERVED_BYTES);
     }
-
-    int64_t peak_reserved = 0;
 };
 
 // An upload copies its source at the call, so pinned memory only has to be known again.
@@ -215,6 +231,16 @@ bool is_pinned(const void *data) {
     return block != pinned_memory.blocks.end() && byte < block->first + block->second;
 }
 
+c10::Device device_at(const void *address) {
+    return {device_type, is_ours(address) ? addresses.at(address).index : current_index};
+}
+
+void check_is_here(const at::TensorBase &tensor) {
+    TORCH_CHECK(tensor.device() == the_device(),
+                "Expected all tensors to be on the same device, but found at least two devices, ",
+                the_device(), " and ", tensor.device(), "!");
+}
+
 at::Tensor empty_tensor(c10::IntArrayRef sizes, c10::ScalarType type,
                         std::optional<c10::MemoryFormat> format) {
     return at::detail::empty_generic(
@@ -236,6 +262,7 @@ at::Tensor tensor_of(const view *values) {
 }
 
 view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype) {
+    check_is_here(tensor);
     c10::IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
     TORCH_CHECK(sizes.size() <= MAX_RANK, "anygpu: a tensor may have ", int{MAX_RANK},
                 " dimensions at most");
@@ -267,6 +294,7 @@ bool is_plain_on_device(const at::Tensor &tensor) {
 
 void resize_storage(const c10::Storage &storage, size_t bytes) {
     TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+    OnDevice guard(storage.device().index());
     c10::DataPtr resized = device_memory.allocate(bytes);
     device_memory.copy_data(resized.get(), storage.data(), std::min(bytes, storage.nbytes()));
     storage.set_data_ptr_noswap(std::move(resized));

@@ -9,6 +9,9 @@ namespace anygpu {
 void install_allocator();
 c10::Allocator *pinned_allocator();
 bool is_pinned(const void *data);
+c10::Device device_at(const void *address);
+// Throws unless the tensor is on the current device.
+void check_is_here(const at::TensorBase &tensor);
 
 at::Tensor empty_tensor(c10::IntArrayRef sizes, c10::ScalarType type,
                         std::optional<c10::MemoryFormat> format);

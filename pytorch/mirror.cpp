@@ -43,7 +43,7 @@ c10::IValue Mirror::argument_for_cpu(const c10::Argument &argument, const c10::I
     // As on other devices, indices may be on the CPU, and so may a scalar that is only read.
     bool any_device = value.isOptionalTensorList();
     return with_each_tensor(value, [&](const at::Tensor &tensor) {
-        if (tensor.device().type() == device_type)
+        if (tensor.device() == the_device())
             return copy_of(tensor, argument);
         TORCH_CHECK(
             tensor.is_cpu() && (any_device || (tensor.dim() == 0 && !is_written(argument))),

@@ -25,6 +25,7 @@ bool only_arranges_members(const c10::FunctionSchema &schema) {
 
 template <c10::DispatchKey cpu_key>
 void arrange_members(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    OnDevice guard(torch::jit::last(*stack, op.schema().arguments().size()));
     op.redispatchBoxed(c10::DispatchKeySet(cpu_key), stack);
 }
 

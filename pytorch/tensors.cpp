@@ -7,7 +7,6 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
-#include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -22,35 +21,40 @@
 namespace anygpu {
 namespace {
 
-void check_options(std::optional<c10::Layout> layout, std::optional<c10::Device> device,
-                   std::optional<bool> pinned) {
+c10::DeviceIndex index_for(std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                           std::optional<bool> pinned) {
     TORCH_CHECK(layout.value_or(c10::kStrided) == c10::kStrided, "anygpu: tensors must be strided");
     TORCH_CHECK(!pinned.value_or(false), "Only dense CPU tensors can be pinned");
-    check_device_index(device.value_or(the_device()));
+    return device.value_or(the_device()).index();
 }
 
 at::Tensor empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
                  std::optional<c10::Layout> layout, std::optional<c10::Device> device,
                  std::optional<bool> pinned, std::optional<c10::MemoryFormat> format) {
-    check_options(layout, device, pinned);
+    OnDevice guard(index_for(layout, device, pinned));
     return empty_tensor(sizes, c10::dtype_or_default(type), format);
 }
 
 at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                          std::optional<c10::ScalarType> type, std::optional<c10::Layout> layout,
                          std::optional<c10::Device> device, std::optional<bool> pinned) {
-    check_options(layout, device, pinned);
+    OnDevice guard(index_for(layout, device, pinned));
     return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(device_type),
                                              c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
                                              c10::dtype_or_default(type));
 }
 
+struct NoMemory final : c10::Allocator {
+    c10::DataPtr allocate(size_t) override { return {nullptr, the_device()}; }
+    void copy_data(void *, const void *, size_t) const override {}
+};
+
 // Autograd's zeros, which have no memory. PyTorch's own would be dispatched as the CPU's.
 at::Tensor zero_tensor(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
                        std::optional<c10::Layout> layout, std::optional<c10::Device> device,
                        std::optional<bool> pinned) {
-    static auto *const allocator = new at::native::ZeroTensorAllocator(the_device());
-    check_options(layout, device, pinned);
+    static auto *const allocator = new NoMemory;
+    OnDevice guard(index_for(layout, device, pinned));
     return at::detail::empty_generic(
         sizes, allocator,
         c10::DispatchKeySet({c10::DispatchKey::PrivateUse1, c10::DispatchKey::ZeroTensor}),
@@ -94,11 +98,13 @@ at::Tensor &set_to_storage(at::Tensor &self, c10::Storage storage, int64_t offse
 }
 
 at::Tensor &set_to_nothing(at::Tensor &self) {
+    OnDevice guard(self);
     return set_to_storage(self, empty_tensor({0}, self.scalar_type(), {}).storage(), 0, {0}, {1});
 }
 
 // Not _copy_from, which PyTorch calls only after resolving a conjugate, by a copy.
 at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool) {
+    OnDevice guard(self);
     // A download cannot be checked, since it is how the check reads the device.
     std::optional<CheckedCall> checked;
     if (is_checking && !self.is_cpu())
@@ -120,6 +126,7 @@ std::optional<at::Tensor> try_dense_copy(const at::Tensor &self, c10::ScalarType
     if (!from || !to || !(contiguous || preserved) || self.dim() >= MAX_RANK || self.is_neg() ||
         self._is_zerotensor())
         return std::nullopt;
+    OnDevice guard(self);
     stream *queue = open_stream();
     at::Tensor copy = contiguous ? empty_tensor(self.sizes(), type, format)
                                  : empty_strided(self.sizes(), self.strides(), type, {}, {}, {});
@@ -140,7 +147,7 @@ at::Tensor to_copy(const at::Tensor &self, std::optional<c10::ScalarType> type,
                    std::optional<c10::MemoryFormat> format) {
     bool stays = self.device().type() == device_type &&
                  layout.value_or(c10::kStrided) == c10::kStrided &&
-                 device.value_or(the_device()) == the_device() && !pinned.value_or(false);
+                 device.value_or(self.device()) == self.device() && !pinned.value_or(false);
     std::optional<at::Tensor> copy =
         stays ? try_dense_copy(self, type.value_or(self.scalar_type()), format) : std::nullopt;
     return copy ? *std::move(copy)

@@ -125,10 +125,12 @@ void copy_tensor(const at::Tensor &target, const at::Tensor &source) {
     auto is_foreign = [](const at::Tensor &tensor) {
         return !tensor.is_cpu() && tensor.device().type() != device_type;
     };
-    if (is_foreign(target) || is_foreign(source)) {
+    bool crosses = !target.is_cpu() && !source.is_cpu() && target.device() != source.device();
+    if (crosses || is_foreign(target) || is_foreign(source)) {
         target.copy_(source.cpu());
         return;
     }
+    OnDevice guard(target.is_cpu() ? source : target);
     stream *queue = open_stream();
     at::Tensor to = target,
                from = source.sizes() == target.sizes() ? source : source.expand(target.sizes());

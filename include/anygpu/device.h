@@ -14,7 +14,7 @@ typedef struct ag_device ag_device;
  * "vulkan:1" is the second device of that route. */
 AG_API ag_device *ag_device_open(const char *name);
 
-/* Returns the device given to ag_set_default_device, else the one that ANYGPU_DEVICE names, else
+/* Returns the device given to ag_set_default_device, else the first that ANYGPU_DEVICE names, else
  * the first GPU that passes a self-test, else the CPU. NULL if a named device cannot be used. */
 AG_API ag_device *ag_default_device(void);
 AG_API ag_status ag_set_default_device(ag_device *device);

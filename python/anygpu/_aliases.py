@@ -5,14 +5,12 @@ code that looks at a device's name, or that would call the real driver.
 """
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-from anygpu import _device, _native, module
+from anygpu import _data_parallel, _device, _distributed, _native, _profiler, module
 from anygpu._patching import constructor_for, replace, wrap
 from anygpu.module import devices, memory, random, streams
 
@@ -93,8 +91,10 @@ def _alias_tensors() -> None:
         non_blocking: bool = False,
         memory_format: torch.memory_format = torch.preserve_format,
     ) -> torch.Tensor:
-        devices.check_device(device)
-        return self.to(NAME, non_blocking=non_blocking, memory_format=memory_format)
+        if device is None and _is_ours(self):
+            device = self.device
+        place = torch.device(NAME, devices.index_of(device))
+        return self.to(place, non_blocking=non_blocking, memory_format=memory_format)
 
     def no_interface(self: torch.Tensor) -> None:
         raise AttributeError("anygpu: a tensor's memory cannot be shared with CUDA libraries")
@@ -190,18 +190,8 @@ def _alias_generator() -> None:
     )
 
 
-def _alias_data_parallel() -> None:
-    """It wants its module on "cuda:0" by name, and scatters with CUDA even to one device."""
-
-    def scatter(self: object, inputs: Any, keywords: Any, device_ids: object) -> Any:
-        return tree_map_only(torch.Tensor, torch.Tensor.cuda, ((inputs,), (keywords or {},)))
-
-    vars(sys.modules[torch.nn.DataParallel.__module__])["_get_available_device_type"] = lambda: NAME
-    torch.nn.DataParallel.scatter = scatter
-
-
 def _alias_compile() -> None:
-    """Inductor has no backend for this device, whose engine fuses eager code by itself."""
+    """The engine fuses eager code by itself, so even tracing would only cost time."""
 
     def compile_nothing(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
         torch.compiler.set_stance("force_eager")
@@ -221,5 +211,7 @@ def install() -> None:
     _alias_legacy_types()
     _alias_autocast()
     _alias_generator()
-    _alias_data_parallel()
+    _data_parallel.install()
+    _distributed.alias_nccl(_with_names_resolved)
     _alias_compile()
+    _profiler.names.add("cuda")

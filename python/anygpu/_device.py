@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
-from anygpu import _check, _native, module
+from anygpu import _check, _distributed, _libraries, _native, _profiler, module
 from anygpu._patching import wrap
 
 OWN_GPUS = ("cuda", "mps", "xpu")
@@ -29,6 +30,23 @@ def _explain_failure_on_own_gpu(
         ) from None
 
 
+def _dlpack_device(original: Callable[..., Any], tensor: torch.Tensor) -> Any:
+    """The original knows this kind of device only until it is given a name."""
+    if tensor.device.type != "anygpu":
+        return original(tensor)
+    return torch.utils.dlpack.DLDeviceType.kDLExtDev, tensor.device.index
+
+
+def _compile_unless_ours(
+    original: Callable[..., Any], self: object, graph: Any, inputs: Any, **keywords: Any
+) -> Any:
+    """Inductor has no backend for this device, whose engine fuses eager code by itself."""
+    values = tree_leaves([inputs, [node.meta.get("example_value") for node in graph.graph.nodes]])
+    if any(isinstance(value, torch.Tensor) and value.device.type == "anygpu" for value in values):
+        return graph.forward
+    return original(self, graph, inputs, **keywords)
+
+
 @functools.cache
 def register() -> None:
     if _check.is_asked_for():
@@ -40,10 +58,17 @@ def register() -> None:
     _operators.impl("run_signal_handlers", lambda: None, "CPU")
     torch._register_device_module("anygpu", module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-    module.default_generators.append(torch.ops.anygpu.default_generator())
+    module.default_generators += map(
+        torch.ops.anygpu.default_generator, range(_native.MOST_DEVICES)
+    )
     # torch.accelerator.synchronize does nothing until PyTorch has seen the device named, which it
     # never does in a script that says "cuda". This counts as naming it, and opens nothing.
     torch.accelerator.current_device_index()
     # The transformer layers' fast path takes this device for CUDA, and needs nested tensors.
     torch.backends.mha.set_fastpath_enabled(False)
+    wrap(torch.Tensor, "__dlpack_device__", _dlpack_device)
+    wrap(torch._TorchCompileInductorWrapper, "__call__", _compile_unless_ours)
+    _distributed.register()
+    _libraries.register()
+    _profiler.register()
     wrap(torch.autograd, "_engine_run_backward", _explain_failure_on_own_gpu)

@@ -44,20 +44,34 @@ def install_aliases() -> None:
     _call(_shim.anygpu_install_aliases)
 
 
-def open_device() -> ctypes.c_void_p:
-    """Return the process's device, or raise RuntimeError with the reason why there is none."""
+MOST_DEVICES: int = _shim.anygpu_most_devices()
+
+
+def device_count() -> int:
+    count = ctypes.c_int()
+    _call(_shim.anygpu_count_devices, ctypes.byref(count))
+    return count.value
+
+
+def open_device(index: int = -1) -> ctypes.c_void_p:
+    """Return a device, by default the current one, or raise RuntimeError with the reason."""
     device = ctypes.c_void_p()
-    _call(_shim.anygpu_open_device, ctypes.byref(device))
+    _call(_shim.anygpu_open_device, ctypes.c_int8(index), ctypes.byref(device))
     return device
 
 
+def open_indices() -> list[int]:
+    _shim.anygpu_is_open.restype = ctypes.c_bool
+    return [index for index in range(MOST_DEVICES) if _shim.anygpu_is_open(index)]
+
+
 def open_device_quietly() -> list[str]:
-    """Open the process's device, and return the engine's notices instead of printing them."""
+    """Open the first device, and return the engine's notices instead of printing them."""
     notices: list[bytes] = []
     handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(notices.append)
     _engine.ag_set_notice_handler(handler)
     try:
-        open_device()
+        open_device(0)
     finally:
         _engine.ag_set_notice_handler(None)
     return [notice.decode(errors="replace") for notice in notices]
@@ -67,9 +81,9 @@ def latest_failure() -> str:
     return _text(_engine.ag_error_message) or ""
 
 
-def memory_bytes() -> int:
+def memory_bytes(index: int = -1) -> int:
     _shim.anygpu_memory_bytes.restype = ctypes.c_int64
-    return int(_shim.anygpu_memory_bytes(open_device()))
+    return int(_shim.anygpu_memory_bytes(open_device(index)))
 
 
 def has_lost_gpu_to_fork() -> bool:
@@ -77,17 +91,17 @@ def has_lost_gpu_to_fork() -> bool:
     return bool(_shim.anygpu_has_lost_gpu_to_fork())
 
 
-def route() -> str:
-    return _text(_engine.ag_device_route, open_device()) or ""
+def route(index: int = -1) -> str:
+    return _text(_engine.ag_device_route, open_device(index)) or ""
 
 
-def description() -> str:
-    return _text(_engine.ag_device_description, open_device()) or ""
+def description(index: int = -1) -> str:
+    return _text(_engine.ag_device_description, open_device(index)) or ""
 
 
-def statistic(which: Statistic) -> int:
+def statistic(which: Statistic, index: int) -> int:
     _engine.ag_device_statistic.restype = ctypes.c_int64
-    return int(_engine.ag_device_statistic(open_device(), int(which)))
+    return int(_engine.ag_device_statistic(open_device(index), int(which)))
 
 
 def fallback_counts() -> dict[str, int]:
@@ -107,3 +121,11 @@ def start_checking(find_line: Callable[[], str]) -> None:
 def check_counts(outcome: str) -> dict[str, int]:
     lines = (_text(_shim.anygpu_check_counts) or "").splitlines()
     return {name: int(count) for kind, name, count in map(str.split, lines) if kind == outcome}
+
+
+def start_profiling() -> None:
+    _shim.anygpu_start_profiling()
+
+
+def stop_profiling() -> list[str]:
+    return (_text(_shim.anygpu_stop_profiling) or "").splitlines()

@@ -1,8 +1,12 @@
 """How PyTorch's functions and classes are stood in for."""
 
 import functools
+import importlib.util
 import inspect
+import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 from torch.jit import _builtins
@@ -45,3 +49,39 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     if operator := _builtins._find_builtin(original):
         _builtins._register_builtin(replacement, operator)
     setattr(owner, name, replacement)
+
+
+class _ImportWatcher:
+    def __init__(self) -> None:
+        self.waiting: dict[str, list[Callable[[Any], None]]] = {}
+        self.finding: set[str] = set()
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in self.waiting or name in self.finding:
+            return None
+        self.finding.add(name)
+        try:
+            found = importlib.util.find_spec(name)
+        finally:
+            self.finding.remove(name)
+        if found and found.loader:
+            wrap(found.loader, "exec_module", self.execute)
+        return found
+
+    def execute(self, original: Callable[[ModuleType], None], module: ModuleType) -> None:
+        original(module)
+        for change in self.waiting.pop(module.__name__, []):
+            change(module)
+
+
+_watcher = _ImportWatcher()
+
+
+def when_imported(name: str, change: Callable[[Any], None]) -> None:
+    """Call `change` with the module, now or as soon as it has been run. This imports nothing."""
+    if name in sys.modules:
+        change(sys.modules[name])
+        return
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+    _watcher.waiting.setdefault(name, []).append(change)

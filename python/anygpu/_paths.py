@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 ENGINE = Path(__file__).parent / "_engine"
+PREBUILT = Path(__file__).parent / "_shims"
 LIBRARY = ENGINE / ("libanygpu.dylib" if sys.platform == "darwin" else "libanygpu.so")
 VERSION = (ENGINE / "version.txt").read_text().strip()
 

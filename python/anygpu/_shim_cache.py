@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from anygpu import _build
-from anygpu._paths import ENGINE, cache_folder
+from anygpu._paths import ENGINE, PREBUILT, cache_folder
 
 OLDEST_TORCH = "2.11"
 MOST_SHIMS = 16
@@ -28,6 +28,13 @@ def _fingerprint() -> str:
     for source in sorted(ENGINE.glob("*/**/*.*")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
+
+
+def prebuilt_path() -> Path:
+    """Return where a wheel would have the shim. The official builds of a release share one."""
+    release = torch.__version__.partition("+")[0]
+    abi = int(torch.compiled_with_cxx11_abi())
+    return PREBUILT / f"shim-{release}-{torch.version.git_version[:12]}-{abi}.so"
 
 
 def _is_private(path: Path) -> bool:
@@ -75,6 +82,8 @@ def shim_path() -> Path:
     """Return the shim for the installed PyTorch. Of several processes, one builds and all wait."""
     if torch.__version__ < OLDEST_TORCH:
         raise ImportError(f"anygpu needs PyTorch {OLDEST_TORCH} or later, not {torch.__version__}.")
+    if prebuilt_path().exists():
+        return prebuilt_path()
     shim = cache_folder() / "pytorch" / f"shim-{_fingerprint()}.so"
     if _is_sound(shim):
         return shim

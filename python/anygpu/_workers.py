@@ -1,10 +1,12 @@
-"""Reaches the processes that `multiprocessing` starts afresh, and no other program."""
+"""Reaches the processes that `multiprocessing` and `torchrun` start, and no other program."""
 
 import multiprocessing.spawn
+import os
 from collections.abc import Callable
 from typing import Any
 
-from anygpu._patching import wrap
+from anygpu import module
+from anygpu._patching import when_imported, wrap
 
 
 class _CallWhenUnpickled:
@@ -30,3 +32,31 @@ def call_first_in_each(function: Callable[..., None], *arguments: object) -> Non
         # A fork server would import `__main__` for its workers, without having made the call.
         multiprocessing.set_forkserver_preload([])
     _additions["anygpu"] = _CallWhenUnpickled(function, arguments)
+
+
+def through_launcher(words: list[str], options: list[str]) -> list[str]:
+    """Return Python's arguments, changed so that `anygpu run` runs their program."""
+    flags = words[:1] if words[:1] == ["-u"] else []
+    program = words[len(flags) :]
+    return (
+        words
+        if program[:2] == ["-m", "anygpu"]
+        else [*flags, "-m", "anygpu", "run", *options, *program]
+    )
+
+
+def launch_ranks_with(options: list[str]) -> None:
+    """Have torchrun start its Python programs by `anygpu run`, with these options."""
+
+    def launch(original: Callable[..., Any], config: Any, program: Any, words: list[Any]) -> Any:
+        is_python = isinstance(program, str) and words[:1] == ["-u"]
+        return original(config, program, through_launcher(words, options) if is_python else words)
+
+    when_imported("torch.distributed.launcher.api", lambda api: wrap(api, "launch_agent", launch))
+
+
+def take_own_gpu() -> None:
+    """Ranks share GPUs only if there are too few."""
+    rank = os.environ.get("LOCAL_RANK", "")
+    if rank.isdecimal():
+        module.set_device(int(rank) % module.device_count())

@@ -70,8 +70,14 @@ def _start(default_device: bool, profiles: bool) -> None:
         import anygpu
 
         anygpu.activate(default_device)
+        from anygpu import _libraries, _workers
+
         from anygpu_launcher import report
 
+        options = ["--default-device"] * default_device + ["--profile"] * profiles
+        _workers.launch_ranks_with(options)
+        _libraries.launch_children_with(options)
+        _workers.take_own_gpu()
         report.begin(trace)
     except (ImportError, RuntimeError) as error:
         sys.exit(str(error))
@@ -85,6 +91,8 @@ def main() -> None:
     words = options.words[1:] if options.words[:1] == ["--"] else options.words
     if not words:
         parser.error(f"there is nothing to run; usage: {USAGE}")
+    if not options.is_module:
+        words[0] = program.find(words[0])
     program.set_path_and_arguments(words, options.is_module)
     _check(parser, words[0], options.is_module)
     if options.check:

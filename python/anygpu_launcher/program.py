@@ -3,7 +3,9 @@
 import builtins
 import pkgutil
 import runpy
+import shutil
 import sys
+import sysconfig
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
@@ -11,6 +13,18 @@ from types import ModuleType, TracebackType
 
 def _is_folder_or_archive(name: str) -> bool:
     return pkgutil.get_importer(name) is not None
+
+
+def find(name: str) -> str:
+    """A name that is no file may be one of this Python's commands, such as torchrun."""
+    if Path(name).exists() or Path(name).name != name:
+        return name
+    command = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    if not command:
+        return name
+    with Path(command).open("rb") as file:
+        head = file.read(512)
+    return command if head.startswith(b"#!") and b"python" in head else name
 
 
 def set_path_and_arguments(words: list[str], is_module: bool) -> None:

@@ -15,10 +15,12 @@
 
 enum { BUFFERED_BYTES = 1 << 16, MAX_ROWS = 64, FIRST_DEVICE_ROW = 1000 };
 
-atomic_bool trace_is_open;
+atomic_bool trace_is_wanted;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards these */
 static struct {
+    void (*listener)(const struct span *);
+    bool is_open;
     int file;
     off_t written; /* up to the closing bracket */
     struct text buffered;
@@ -34,7 +36,8 @@ static void write_buffered(void) {
     size_t whole = (size_t)text->characters.count;
     if (text->failed ||
         pwrite(trace.file, text->characters.items, whole, trace.written) != (ssize_t)whole) {
-        trace_is_open = false;
+        trace.is_open = false;
+        trace_is_wanted = trace.listener;
         notice("the trace is cut short: %s", text->failed ? "out of memory" : strerror(errno));
     }
     trace.written += (off_t)bytes;
@@ -45,12 +48,13 @@ void trace_flush(void) {
     if (!tracing())
         return;
     pthread_mutex_lock(&lock);
-    write_buffered();
+    if (trace.is_open)
+        write_buffered();
     pthread_mutex_unlock(&lock);
 }
 
 static void stop_in_child(void) {
-    trace_is_open = false;
+    trace_is_wanted = trace.is_open = false;
     pthread_mutex_init(&lock, NULL);
 }
 
@@ -80,7 +84,7 @@ static ag_status start(const char *path) {
                                  "\"args\":{\"name\":\"anygpu\"}}");
     atexit(trace_flush);
     pthread_atfork(NULL, NULL, stop_in_child);
-    trace_is_open = true;
+    trace_is_wanted = trace.is_open = true;
     return AG_OK;
 }
 
@@ -122,10 +126,7 @@ static void append_microseconds(struct text *text, const char *key, double secon
     text_append(text, ",\"%s\":%lld.%03lld", key, nanoseconds / 1000, nanoseconds % 1000);
 }
 
-void trace_write(const struct span *span) {
-    if (!tracing())
-        return;
-    pthread_mutex_lock(&lock);
+static void write_span(const struct span *span) {
     struct text *text = &trace.buffered;
     int row = span->device ? device_row(span->device) : thread_row();
     text_append(text, ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":%d,\"cat\":\"%s\",\"name\":", row,
@@ -136,5 +137,22 @@ void trace_write(const struct span *span) {
     text_append(text, ",\"args\":{%s}}", span->arguments ? span->arguments : "");
     if (text->characters.count > BUFFERED_BYTES)
         write_buffered();
+}
+
+void trace_listen(void (*listener)(const struct span *)) {
+    pthread_mutex_lock(&lock);
+    trace.listener = listener;
+    trace_is_wanted = trace.is_open || listener;
+    pthread_mutex_unlock(&lock);
+}
+
+void trace_write(const struct span *span) {
+    if (!tracing())
+        return;
+    pthread_mutex_lock(&lock);
+    if (trace.listener)
+        trace.listener(span);
+    if (trace.is_open)
+        write_span(span);
     pthread_mutex_unlock(&lock);
 }

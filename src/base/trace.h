@@ -1,27 +1,25 @@
-/* The Chrome trace that ANYGPU_TRACE asks for. Any thread may call these. */
+/* The Chrome trace that ANYGPU_TRACE asks for, or a profiler. Any thread may call these. */
 #ifndef ANYGPU_BASE_TRACE_H
 #define ANYGPU_BASE_TRACE_H
 
 #include "base/error.h"
+#include "base/span.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-extern atomic_bool trace_is_open;
+extern atomic_bool trace_is_wanted;
 
 static inline bool tracing(void) {
-    return atomic_load_explicit(&trace_is_open, memory_order_relaxed);
+    return atomic_load_explicit(&trace_is_wanted, memory_order_relaxed);
 }
 
 /* Opens the file if one is asked for and none is open. */
 ag_status trace_open(void);
 
-struct span {
-    const char *category, *name;
-    double start, end;     /* of clock_seconds */
-    const char *device;    /* on whose row it goes, or NULL for the calling thread's */
-    const char *arguments; /* members of a JSON object, or NULL */
-};
+/* Spans go to the listener too, one at a time, until it is NULL again. A device starts or stops
+ * timing its steps after its next wait. */
+void trace_listen(void (*listener)(const struct span *));
 
 void trace_write(const struct span *span);
 /* Leaves the file whole, as it also is at exit. */

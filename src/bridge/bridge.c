@@ -1,4 +1,5 @@
 #include "base/system.h"
+#include "base/trace.h"
 #include "routes/routes.h"
 #include "stream/primitives.h"
 

@@ -4,10 +4,12 @@
 #ifndef ANYGPU_BRIDGE_BRIDGE_H
 #define ANYGPU_BRIDGE_BRIDGE_H
 
+#include "base/span.h"
 #include "ops/activations.h"
 #include "ops/arithmetic.h"
 #include "ops/attention.h"
 #include "ops/bags.h"
+#include "ops/boxes.h"
 #include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/ctc.h"
@@ -38,6 +40,7 @@
 #include "ops/sorting.h"
 #include "ops/transposed.h"
 #include "ops/views.h"
+#include "routes/chosen.h"
 #include "stream/fallbacks.h"
 
 struct stream *device_stream(ag_device *device);
@@ -58,6 +61,8 @@ void storage_release(struct storage *storage);
 ag_status stream_flush_if_due(struct stream *stream);
 bool stream_is_orphaned(const struct stream *stream);
 bool is_main_thread(void);
+double clock_seconds(void);
+void trace_listen(void (*listener)(const struct span *));
 /* NOLINTEND(readability-redundant-declaration) */
 
 /* clang-format off */
@@ -65,7 +70,9 @@ bool is_main_thread(void);
     X(device_has_float64_units) X(device_memory_bytes) X(device_stream) X(dimensions_from_dims)    \
     X(fallbacks_start) X(fallbacks_entry) X(fallbacks_note) X(frame_alias) X(frame_close)  \
     X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due) \
-    X(stream_is_orphaned) X(is_main_thread)                                                                                             \
+    X(stream_is_orphaned) X(is_main_thread) X(routes_count_chosen) X(routes_open_chosen)           \
+    X(clock_seconds) X(trace_listen) X(op_align_regions) X(op_align_regions_gradient)              \
+    X(op_suppress_overlaps)                                                                        \
     X(op_adagrad_step) X(op_adam_step) X(op_add_combined) X(op_add_product) X(op_attention)        \
     X(op_attention_gradients) X(op_average_pool) X(op_bags) X(op_bags_gradient)                    \
     X(op_bags_weight_gradient) X(op_batch_norm) X(op_batch_norm_gradients) X(op_bernoulli)         \

@@ -50,6 +50,7 @@ struct backend {
     bool shares_host_memory; /* its own is a part of the host's */
     bool submits_dearly;     /* a submission costs as much as many launches */
     capability_set capabilities;
+    int peers;        /* the next so many devices of its route are of the same kind */
     int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;
     int64_t workspace_bytes; /* of its memory, the most that it takes for itself */

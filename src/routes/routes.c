@@ -3,10 +3,8 @@
 #include "base/arithmetic.h"
 #include "base/system.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* In order of preference. */
 static const struct route routes[] = {
@@ -16,15 +14,8 @@ static const struct route routes[] = {
     {"cpu", cpu_open, false},
 };
 
-/* The one that most GPUs of this system have. */
-#ifdef __APPLE__
-#define OPEN_USUAL_ROUTE metal_open
-#else
-#define OPEN_USUAL_ROUTE vulkan_open
-#endif
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held to change any of these */
-static ag_device *_Atomic newest, *_Atomic chosen_default;
+static ag_device *_Atomic newest;
 static uint64_t current_seed;
 
 const struct route *routes_at(int position) {
@@ -122,91 +113,12 @@ static ag_status open_device(const struct route *route, struct backend_request *
     return AG_OK;
 }
 
-static const struct route *parse_name(const char *name, int *number) {
-    size_t length = strcspn(name, ":");
-    *number = 0;
-    if (name[length] == ':') {
-        char *end;
-        *number = (int)smaller(strtol(name + length + 1, &end, 10), INT32_MAX);
-        if (!isdigit((unsigned char)name[length + 1]) || *end)
-            return NULL;
-    }
-    for (int i = 0; i < LENGTH(routes); i++)
-        if (strlen(routes[i].name) == length && strncmp(routes[i].name, name, length) == 0)
-            return &routes[i];
-    return NULL;
-}
-
-static ag_status open_named(const char *name, ag_device **device) {
-    struct backend_request request = {0};
-    const struct route *route = parse_name(name, &request.number);
-    if (!route)
-        return FAIL(
-            AG_INVALID_ARGUMENT,
-            "'%.40s' is not a device; use metal, cuda, vulkan or cpu, with :N for another of them",
-            name);
-    ag_status status = open_device(route, &request, device);
-    return status == AG_OK ? AG_OK : FAIL(status, "cannot use %s: %s", name, ag_error_message());
-}
-
-static ag_status open_best(ag_device **device) {
-    const char *named = environment_text("ANYGPU_DEVICE");
-    if (named) {
-        ag_status status = open_named(named, device);
-        return status == AG_OK ? AG_OK : FAIL(status, "ANYGPU_DEVICE: %s", ag_error_message());
-    }
-    ag_status status = AG_UNAVAILABLE;
-    struct failure likeliest = {0};
-    for (const struct route *route = routes; route < routes + LENGTH(routes); route++) {
-        struct backend_request request = {.hardware_only = route->is_gpu, .found = true};
-        for (; request.found; request.number++) {
-            request.found = false;
-            status = open_device(route, &request, device);
-            if (status == AG_OK && !route->is_gpu)
-                failure_raise(&likeliest); /* the thread's message says why there is no GPU */
-            if (status == AG_OK || status == AG_INVALID_ARGUMENT || !route->is_gpu)
-                return status;
-            if (route->open == OPEN_USUAL_ROUTE)
-                failure_capture(&likeliest, status);
-            if (request.found)
-                notice("passing over %s:%d: %s", route->name, request.number, ag_error_message());
-        }
-    }
-    return status;
-}
-
-ag_status routes_open(const char *name, ag_device **device) {
-    pthread_mutex_lock(&lock);
-    ag_status status = open_named(name, device);
-    pthread_mutex_unlock(&lock);
-    return status;
-}
-
 ag_status routes_try(const struct route *route, struct backend_request *request,
                      ag_device **device) {
     pthread_mutex_lock(&lock);
     ag_status status = open_device(route, request, device);
     pthread_mutex_unlock(&lock);
     return status;
-}
-
-ag_status routes_default(ag_device **device) {
-    *device = chosen_default;
-    if (*device)
-        return AG_OK;
-    pthread_mutex_lock(&lock);
-    ag_status status = chosen_default ? AG_OK : open_best(device);
-    if (!chosen_default)
-        chosen_default = *device;
-    *device = chosen_default;
-    pthread_mutex_unlock(&lock);
-    return status;
-}
-
-void routes_set_default(ag_device *device) {
-    pthread_mutex_lock(&lock);
-    chosen_default = device;
-    pthread_mutex_unlock(&lock);
 }
 
 void routes_seed(uint64_t seed) {

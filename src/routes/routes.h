@@ -3,6 +3,7 @@
 #define ANYGPU_ROUTES_ROUTES_H
 
 #include "backends/backends.h"
+#include "routes/chosen.h"
 #include "stream/stream.h"
 
 enum { DEVICE_NAME_CAPACITY = 32 };
@@ -23,11 +24,12 @@ struct ag_device {
     ag_device *older;      /* the open devices form a list that only grows */
 };
 
+/* choosing.c */
 ag_status routes_open(const char *name, ag_device **device);
 ag_status routes_default(ag_device **device);
 void routes_set_default(ag_device *device);
 
-/* The routes in order of preference, which ends with the CPU. NULL after that. */
+/* routes.c. The routes in order of preference, which ends with the CPU. NULL after that. */
 const struct route *routes_at(int position);
 /* Opens a device, or finds it open, and leaves the route's own words on a failure. */
 ag_status routes_try(const struct route *, struct backend_request *, ag_device **device);

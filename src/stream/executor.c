@@ -154,6 +154,7 @@ static void wait_for_device(struct executor *executor) {
     note_failure(executor, executor->backend->functions->wait(executor->backend));
     if (executor->backend->timed)
         timeline_write(&executor->timeline);
+    executor->backend->timed = tracing();
 }
 
 /* Devices time submissions, so the step gets one to itself. */

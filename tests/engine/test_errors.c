@@ -121,6 +121,7 @@ TEST(null_arguments) {
 TEST(devices_that_do_not_exist) {
     assert_rejected(ag_device_open("tpu"), "'tpu' is not a device");
     assert_rejected(ag_device_open("vulkan:"), "'vulkan:' is not a device");
+    assert_rejected(ag_device_open("cpu,cpu"), "'cpu,cpu' is not a device");
     assert_rejected(ag_device_open("cpu:-1"), "'cpu:-1' is not a device");
     assert_fails(ag_device_open("cpu:1"), AG_UNAVAILABLE, "cpu:1");
     assert_ptr_equal(ag_device_open(ag_device_name(device)), device);

@@ -30,3 +30,29 @@ def test_the_default_device(launch):
 
 def test_the_check(launch):
     assert_passed(launch("--check", *PYTEST, CASES / "checked.py"))
+
+
+def test_several_devices(launch):
+    assert_passed(launch(*PYTEST, CASES / "several_devices.py", ANYGPU_DEVICE=f"cpu,{GPU}"))
+
+
+@pytest.mark.parametrize("route", ["cpu", pytest.param(GPU, marks=pytest.mark.slow)])
+def test_the_tools(launch, route):
+    assert_passed(launch(*PYTEST, CASES / "tools.py", ANYGPU_DEVICE=route))
+
+
+@pytest.mark.parametrize(
+    ("route", "marks"),
+    [
+        ("cpu", "not slow"),
+        pytest.param("cpu", "slow", marks=pytest.mark.slow),
+        pytest.param(GPU, "not slow", marks=pytest.mark.slow),
+    ],
+)
+def test_other_libraries(launch, route, marks):
+    files = [CASES / name for name in ("libraries.py", "diffusion.py", "pretrained.py")]
+    settings = {"ANYGPU_DEVICE": route, "ANYGPU_FALLBACK": "error"}
+    result = launch(*PYTEST, "-rs", "-m", marks, *files, timeout=1800, **settings)
+    assert_passed(result)
+    if skipped := [line for line in result.stdout.splitlines() if line.startswith("SKIPPED")]:
+        pytest.skip(f"the rest passed, but: {skipped}")

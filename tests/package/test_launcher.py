@@ -142,3 +142,12 @@ def test_help_needs_no_pytorch(python, words):
     result = python("-S", *words)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("usage: anygpu run")
+
+
+@pytest.mark.parametrize(
+    ("names", "complaint"),
+    [("cpu,cpu:0", "'cpu:0' is named twice"), ("cpu,", "'' is not a device")],
+)
+def test_a_bad_list_of_devices(launch, tmp_path, names, complaint):
+    (tmp_path / "a.py").touch()
+    assert complaint in launch("a.py", ANYGPU_DEVICE=names).stderr

@@ -1,4 +1,4 @@
-"""`torch.anygpu`: what `torch.cuda` is to CUDA. A process has one device."""
+"""`torch.anygpu`: what `torch.cuda` is to CUDA."""
 
 import torch
 

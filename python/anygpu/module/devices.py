@@ -1,6 +1,5 @@
-"""Choosing and describing the device, of which a process has one."""
+"""Choosing and describing devices."""
 
-import contextlib
 import dataclasses
 from typing import TypeAlias
 
@@ -37,13 +36,13 @@ class DeviceProperties:
     multi_processor_count: int = 1
 
 
-def check_device(device: Device) -> None:
+def index_of(device: Device) -> int:
+    """Return its index, which is the current one where it has none. Raise if there is no such."""
     index = torch.device(device).index if isinstance(device, str | torch.device) else device
-    if index is not None and index > 0:
-        raise RuntimeError(
-            f"anygpu: there is one device in a process, so device {index} does not exist;"
-            " ANYGPU_DEVICE chooses which"
-        )
+    if index is None or index < 0:
+        return current_device()
+    with torch.accelerator.device_index(index):
+        return index
 
 
 def is_available() -> bool:
@@ -65,35 +64,32 @@ def init() -> None:
 
 
 def device_count() -> int:
-    return 1
+    return _native.device_count()
 
 
 def current_device() -> int:
-    return 0
+    return torch.accelerator.current_device_index()
 
 
 def set_device(device: Device) -> None:
-    check_device(device)
+    torch.accelerator.set_device_index(index_of(device))
 
 
-class device(contextlib.nullcontext[None]):
-    """A context in which `device` is the current one, as it always is."""
+class device(torch.accelerator.device_index):
+    """A context in which `device` is the current one."""
 
     def __init__(self, device: Device) -> None:
-        super().__init__()
-        check_device(device)
-        self.idx = 0
+        super().__init__(index_of(device))
 
 
 class device_of(device):
-    def __init__(self, obj: object) -> None:
-        super().__init__(None)
+    def __init__(self, obj: torch.Tensor | torch.UntypedStorage) -> None:
+        super().__init__(None if obj.device.type == "cpu" else obj.device)
 
 
 def synchronize(device: Device = None) -> None:
     """Run all queued work and wait for it. Failures that its calls could not see are raised."""
-    check_device(device)
-    torch.accelerator.synchronize()
+    torch.accelerator.synchronize(index_of(device))
 
 
 def get_device_name(device: Device = None) -> str:
@@ -101,5 +97,7 @@ def get_device_name(device: Device = None) -> str:
 
 
 def get_device_properties(device: Device = None) -> DeviceProperties:
-    check_device(device)
-    return DeviceProperties(_native.description(), _native.route(), _native.memory_bytes())
+    index = index_of(device)
+    return DeviceProperties(
+        _native.description(index), _native.route(index), _native.memory_bytes(index)
+    )

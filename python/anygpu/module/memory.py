@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from anygpu import _native
-from anygpu.module.devices import Device, check_device
+from anygpu.module.devices import Device, index_of
 
 __all__ = [
     "empty_cache",
@@ -30,9 +30,8 @@ def memory_stats(device: Device = None) -> dict[str, Any]:
 
     "moved_bytes" is added: what has gone to host memory and back, to keep within the budget.
     """
-    check_device(device)
-    table = torch.accelerator.memory_stats()
-    table["moved_bytes"] = _native.statistic(_native.Statistic.MOVED_BYTES)
+    table = torch.accelerator.memory_stats(index_of(device))
+    table["moved_bytes"] = _native.statistic(_native.Statistic.MOVED_BYTES, index_of(device))
     return table
 
 
@@ -63,18 +62,15 @@ def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
     """Return the free and the total memory. What other processes use counts as free."""
-    check_device(device)
-    return torch.accelerator.get_memory_info()
+    return torch.accelerator.get_memory_info(index_of(device))
 
 
 def reset_peak_memory_stats(device: Device = None) -> None:
-    check_device(device)
-    torch.accelerator.reset_peak_memory_stats()
+    torch.accelerator.reset_peak_memory_stats(index_of(device))
 
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:
-    check_device(device)
-    torch.accelerator.reset_accumulated_memory_stats()
+    torch.accelerator.reset_accumulated_memory_stats(index_of(device))
 
 
 def empty_cache() -> None:

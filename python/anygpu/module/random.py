@@ -1,10 +1,10 @@
-"""Seeding. None of this opens the GPU."""
+"""Seeding, which does not open the GPU."""
 
 from collections.abc import Iterable
 
 import torch
 
-from anygpu.module.devices import Device, check_device
+from anygpu.module.devices import Device, current_device, device_count, index_of
 
 __all__ = [
     "default_generators",
@@ -19,38 +19,41 @@ __all__ = [
     "set_rng_state_all",
 ]
 
-# Its one item is added when the device is registered.
+# Filled when the device is registered, with one for each device that there could be.
 default_generators: list[torch.Generator] = []
 
 
 def manual_seed(seed: int) -> None:
-    default_generators[0].manual_seed(int(seed))
+    default_generators[current_device()].manual_seed(int(seed))
+
+
+def manual_seed_all(seed: int) -> None:
+    for generator in default_generators:
+        generator.manual_seed(int(seed))
 
 
 def seed() -> None:
-    default_generators[0].seed()
+    default_generators[current_device()].seed()
 
 
-manual_seed_all = manual_seed
-seed_all = seed
+def seed_all() -> None:
+    manual_seed_all(default_generators[0].seed())
 
 
 def initial_seed() -> int:
-    return default_generators[0].initial_seed()
+    return default_generators[current_device()].initial_seed()
 
 
 def get_rng_state(device: Device = None) -> torch.Tensor:
-    check_device(device)
-    return default_generators[0].get_state()
+    return default_generators[index_of(device)].get_state()
 
 
 def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
-    check_device(device)
-    default_generators[0].set_state(new_state)
+    default_generators[index_of(device)].set_state(new_state)
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
-    return [get_rng_state()]
+    return [get_rng_state(index) for index in range(device_count())]
 
 
 def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:

@@ -18,14 +18,23 @@ class Stats(TypedDict):
 
 
 def stats() -> Stats:
-    """Wait for the device, and return what it has done since the process began."""
-    synchronize()
+    """Wait for the devices in use, and return what they have done since the process began.
+
+    The route is the current device's, and the peak is the highest of any.
+    """
+    route = _native.route()
+    for index in _native.open_indices():
+        synchronize(index)
+
+    def of_each(which: Statistic) -> list[int]:
+        return [_native.statistic(which, index) for index in _native.open_indices()]
+
     return {
-        "route": _native.route(),
-        "kernels": _native.statistic(Statistic.KERNELS),
-        "compiles": _native.statistic(Statistic.COMPILES),
+        "route": route,
+        "kernels": sum(of_each(Statistic.KERNELS)),
+        "compiles": sum(of_each(Statistic.COMPILES)),
         "cpu_fallbacks": _native.fallback_counts(),
-        "peak_device_bytes": _native.statistic(Statistic.PEAK_DEVICE_BYTES),
+        "peak_device_bytes": max(of_each(Statistic.PEAK_DEVICE_BYTES)),
     }
 
 

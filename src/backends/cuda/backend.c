@@ -88,6 +88,11 @@ static ag_status compile(struct gpu *gpu, const char *source, capability_set use
     return status;
 }
 
+static void destroy_event(struct cuda *cuda, void *event) {
+    if (event)
+        CUDA_CLEAN_UP(cuda, cuEventDestroy, event);
+}
+
 /* Events are made on first use, when it is known whether they are to tell the time. */
 static ag_status record(struct cuda *cuda, void **event) {
     if (!*event)
@@ -97,6 +102,11 @@ static ag_status record(struct cuda *cuda, void **event) {
 
 static ag_status begin(struct gpu *gpu) {
     struct cuda *cuda = (struct cuda *)gpu;
+    if (cuda->ends_are_timed[gpu->current] != gpu->backend.timed) {
+        destroy_event(cuda, cuda->ended[gpu->current]);
+        cuda->ended[gpu->current] = NULL;
+        cuda->ends_are_timed[gpu->current] = gpu->backend.timed;
+    }
     if (!gpu->backend.timed)
         return AG_OK;
     if (!cuda->opened)
@@ -131,11 +141,6 @@ static ag_status await(struct gpu *gpu, int submission, struct interval *timing)
     TRY(CUDA_CALL(cuda, cuEventElapsedTime, &during, begun, ended));
     *timing = (struct interval){before * 1e-3, before * 1e-3 + during * 1e-3};
     return AG_OK;
-}
-
-static void destroy_event(struct cuda *cuda, void *event) {
-    if (event)
-        CUDA_CLEAN_UP(cuda, cuEventDestroy, event);
 }
 
 static void close_device(struct gpu *gpu) {

@@ -120,6 +120,7 @@ struct cuda {
     int device, driver_major;
     void *context, *stream;
     void *opened, *begun[SUBMISSION_COUNT], *ended[SUBMISSION_COUNT]; /* events */
+    bool ends_are_timed[SUBMISSION_COUNT];
     struct launches launches;
 };
 

@@ -64,6 +64,7 @@ static ag_status choose_device(struct cuda *cuda, struct backend_request *reques
     if (request->number >= count)
         return FAIL(AG_UNAVAILABLE, "CUDA has %d device%s here", count, count == 1 ? "" : "s");
     request->found = true;
+    cuda->gpu.backend.peers = count - request->number - 1;
     return CHECKED(cuda, cuDeviceGet, &cuda->device, request->number);
 }
 

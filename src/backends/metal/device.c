@@ -36,9 +36,12 @@ static int rank_of(id devices, NSUInteger position) {
 static ag_status choose_device(struct metal *metal, int number) {
     id devices = objc.copy_all_devices();
     NSUInteger count = devices ? SEND(devices, count) : 0;
-    for (NSUInteger i = 0; i < count; i++)
+    for (NSUInteger i = 0; i < count; i++) {
+        id device = SEND(devices, item, i);
         if (rank_of(devices, i) == number)
-            metal->device = SEND(SEND(devices, item, i), retain);
+            metal->device = SEND(device, retain);
+        metal->gpu.backend.peers += rank_of(devices, i) > number && !SEND(device, is_low_power);
+    }
     SEND(devices, release);
     if (count == 0)
         return FAIL(AG_UNAVAILABLE, "Metal found no GPU; a virtual machine or sandbox may hide it");

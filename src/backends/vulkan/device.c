@@ -52,6 +52,17 @@ static ag_status create_instance(struct vulkan *vulkan) {
     return AG_OK;
 }
 
+static int count_of_type(struct vulkan *vulkan, const VkPhysicalDevice *devices, uint32_t count,
+                         VkPhysicalDeviceType type) {
+    int found = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        VkPhysicalDeviceProperties properties;
+        vulkan->GetPhysicalDeviceProperties(devices[i], &properties);
+        found += properties.deviceType == type;
+    }
+    return found;
+}
+
 static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_request *request,
                                         VkPhysicalDeviceProperties *properties) {
     static const VkPhysicalDeviceType preference[] = {
@@ -69,6 +80,8 @@ static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_re
             vulkan->GetPhysicalDeviceProperties(devices[i], properties);
             if (properties->deviceType == preference[rank] && number++ == request->number) {
                 vulkan->physical = devices[i];
+                vulkan->gpu.backend.peers =
+                    count_of_type(vulkan, devices + i + 1, count - i - 1, preference[rank]);
                 request->found = true;
                 return AG_OK;
             }

@@ -121,3 +121,11 @@ def test_events_time_the_work_between_them():
 def test_other_failures_of_backward_keep_their_message():
     with pytest.raises(RuntimeError, match="does not require grad"):
         torch.ones((), device="anygpu").backward()
+
+
+def test_compiled_code_runs_its_graph_as_it_is():
+    layer, x = torch.nn.Linear(3, 2).to("anygpu"), torch.ones(3, device="anygpu")
+    torch.compile(lambda x: layer(x).relu().sum())(x).backward()
+    compiled, layer.weight.grad = layer.weight.grad, None
+    layer(x).relu().sum().backward()
+    assert torch.equal(compiled, layer.weight.grad)

@@ -79,6 +79,20 @@ def test_a_wheel(succeed, programs, check_installation, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_release_needs_no_compiler(succeed, programs, tmp_path):
+    succeed(ROOT / "scripts/build_wheel.sh", "dist", sys.executable)
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    assert "manylinux" in wheel.name or "macosx" in wheel.name
+    succeed(programs / "pip", "install", wheel)
+    (tmp_path / "train.py").write_text(TRAINS)
+    bare = {"PATH": programs, "CXX": None, "ANYGPU_CACHE": tmp_path / "cache"}
+    bare["PYTHONPATH"] = Path(importlib.util.find_spec("torch").origin).parents[1]
+    bare["ANYGPU_DEVICE"] = "metal" if sys.platform == "darwin" else "vulkan"
+    assert succeed(programs / "anygpu", "run", "train.py", **bare) == "anygpu:0 True\n"
+    assert not (tmp_path / "cache/pytorch").exists()
+
+
+@pytest.mark.slow
 def test_a_git_address(succeed, programs, check_installation):
     succeed(programs / "pip", "install", f"git+{ROOT.as_uri()}")
     check_installation()
@@ -90,7 +104,9 @@ def test_the_newest_pytorch(succeed, programs, settings):
     newest, tools = requirements / "newest_pytorch.txt", requirements / "tools.txt"
     succeed(programs / "pip", "install", "-r", newest, "-r", tools)
     tests = [Path(__file__).with_name(name) for name in ("test_cases.py", "test_import.py")]
-    succeed(programs / "python", "-m", "pytest", *tests, PYTHONPATH=settings["PYTHONPATH"])
+    tests.append(Path(__file__).with_name("test_distributed.py"))
+    own = ["-k", "not (libraries or lightning or accelerate)"]  # they are not installed there
+    succeed(programs / "python", "-m", "pytest", *tests, *own, PYTHONPATH=settings["PYTHONPATH"])
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def start(name: str, full_size: bool, limit: str) -> list[bytes]:
 
 
 def warm_up() -> int:
-    return runner.warm_up()
+    return int(runner.warm_up())
 
 
 def time_block(steps: int) -> tuple[float, float]:

@@ -47,6 +47,7 @@ void install_device(const char *version) {
     install_guard(device_type);
     install_autocast();
     install_sparse();
+    install_collectives();
     install_torchvision();
     export_default_generator();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);

@@ -47,6 +47,7 @@ void install_cross_entropy(torch::Library &library);
 void install_composites(torch::Library &library);
 void install_fallback();
 void install_autocast();
+void install_collectives();
 void install_torchvision();
 void install_aliases();
 

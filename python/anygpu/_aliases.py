@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from anygpu import _data_parallel, _device, _distributed, _native, _profiler, module
+from anygpu import _data_parallel, _device, _distributed, _libraries, _native, _profiler, module
 from anygpu._patching import constructor_for, replace, wrap
 from anygpu.module import devices, memory, random, streams
 
@@ -214,4 +214,5 @@ def install() -> None:
     _data_parallel.install()
     _distributed.alias_nccl(_with_names_resolved)
     _alias_compile()
+    _libraries.follow_aliases()
     _profiler.names.add("cuda")

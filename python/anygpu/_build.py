@@ -64,6 +64,7 @@ def build(shim: Path, log: Path) -> None:
     flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-w", "-DNDEBUG"]
     flags += [f"-I{folder}" for folder in (ENGINE / "include", *include_folders)]
     flags += [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
+    flags += [] if torch.distributed.is_available() else ["-DANYGPU_WITHOUT_DISTRIBUTED"]
 
     with tempfile.TemporaryDirectory(dir=shim.parent) as scratch:
 

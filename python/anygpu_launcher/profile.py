@@ -32,7 +32,9 @@ def begin() -> Path:
 
 def _totals(trace: Path) -> dict[tuple[str, str], _Total]:
     totals: dict[tuple[str, str], _Total] = defaultdict(_Total)
-    with trace.open(encoding="utf-8") as lines:
+    # A process that finds the file in use, as a rank does, adds its number to the name.
+    own = trace.with_name(f"{trace.name}.{os.getpid()}")
+    with (own if own.exists() else trace).open(encoding="utf-8") as lines:
         for line in lines:  # one event to a line, so a long trace need not fit in memory
             if '"bytes":' not in line:
                 continue

@@ -23,7 +23,8 @@ static struct backend_functions *breakable(void) {
 
 static void repair(void) { use_functions(sound); }
 
-static ag_status refuse_memory(struct backend *backend, enum place place, int64_t bytes, struct memory **memory) {
+static ag_status refuse_memory(struct backend *backend, enum place place, int64_t bytes,
+                               struct memory **memory) {
     (void)backend, (void)place, (void)bytes, (void)memory;
     return FAIL(AG_OUT_OF_MEMORY, "refused");
 }

@@ -10,15 +10,74 @@ TWO_ON_LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 CHECKS = ["collectives", "same_weights_as_one_process", "exchange_overlaps_backward"]
+TORCHRUN = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
 
 
 def test_two_ranks_under_torchrun(launch):
-    options = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
-    script = Path(__file__).parent / "cases" / "rank.py"
-    result = launch("torchrun", *options, script, **TWO_ON_LOOPBACK)
+    result = launch(*TORCHRUN, Path(__file__).parent / "cases" / "rank.py", **TWO_ON_LOOPBACK)
     expected = [f"anygpu:{index} {check}" for index in range(2) for check in CHECKS]
     expected.append("anygpu:0 death_of_the_other")
     assert sorted(result.stdout.splitlines()) == sorted(expected), result.stderr
+
+
+ABANDONS = """
+import sys, torch, torch.distributed as dist
+dist.init_process_group("nccl")
+x = torch.ones(9, device="cuda").neg()
+if dist.get_rank() == 0:
+    pending = dist.irecv(x, 1)
+    sys.exit()
+try:
+    dist.all_reduce(x)
+except RuntimeError:
+    print("told")
+"""
+
+
+def test_a_rank_that_leaves_work_behind_ends_and_each_has_its_profile(launch, tmp_path):
+    (tmp_path / "a.py").write_text(ABANDONS)
+    result = launch("--profile", *TORCHRUN, "a.py", timeout=120, **TWO_ON_LOOPBACK)
+    assert (result.stdout, result.stderr.count("neg")) == ("told\n", 2), result.stderr
+
+
+@pytest.mark.usefixtures("shim")
+def test_a_default_group_still_serves_the_cpu(python):
+    source = """if True:
+        import anygpu, torch, torch.distributed as dist
+        dist.init_process_group(store=dist.HashStore(), rank=0, world_size=1)
+        for device in ("cpu", "anygpu"):
+            dist.all_reduce(torch.ones(1, device=device))
+    """
+    result = python("-c", source, **TWO_ON_LOOPBACK)
+    assert result.returncode == 0, result.stderr
+
+
+TRAINER = """
+import sys, torch, transformers
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(2))
+    def forward(self, x):
+        return {"loss": (self.weight * x).sum()}
+
+options = transformers.TrainingArguments(
+    "output", num_train_epochs=1, per_device_train_batch_size=1, optim="sgd", learning_rate=1,
+    max_grad_norm=0, report_to=[], save_strategy="no",
+)
+model = Model()
+transformers.Trainer(model, options, train_dataset=[{"x": x} for x in torch.eye(2)]).train()
+sys.stdout.write(f"\\n{model.weight.device} {model.weight.tolist()}\\n")
+"""
+
+
+@pytest.mark.slow
+def test_accelerate_shares_a_trainer_between_ranks(launch, tmp_path):
+    (tmp_path / "a.py").write_text(TRAINER)
+    result = launch(*TORCHRUN, "a.py", **TWO_ON_LOOPBACK)
+    ends = sorted(line for line in result.stdout.splitlines() if line.startswith("anygpu"))
+    assert ends == ["anygpu:0 [-0.5, -0.5]", "anygpu:1 [-0.5, -0.5]"], result.stderr
 
 
 LIGHTNING = """

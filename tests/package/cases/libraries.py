@@ -34,6 +34,7 @@ def test_safetensors(device, tmp_path):
     safetensors.torch.save_file({"x": torch.arange(4.0, device="cuda")}, tmp_path / "file")
     loaded = [safetensors.torch.load_file(tmp_path / "file", device)["x"]]
     with safetensors.safe_open(tmp_path / "file", "pt", device=device) as file:
+        assert isinstance(file, safetensors.safe_open)
         loaded += [file.get_tensor("x"), file.get_slice("x")[:4]]
     assert [(x.device, x.tolist()) for x in loaded] == [(OURS, [0, 1, 2, 3])] * 3
 

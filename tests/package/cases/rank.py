@@ -4,6 +4,7 @@ import copy
 import os
 import signal
 import sys
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -22,19 +23,23 @@ def numbers(*values):
 def collectives():
     total, largest, sent = numbers(1, rank), numbers(rank), numbers(7 + rank)
     dist.all_reduce(total)
-    dist.all_reduce(largest, dist.ReduceOp.MAX, async_op=True).wait()
+    dist.all_reduce(largest, dist.ReduceOp.MAX, async_op=True).wait(timedelta(minutes=1))
     dist.broadcast(sent, 1)
-    parts, whole, share = [numbers(0), numbers(0)], numbers(0, 0), numbers(0)
+    parts, whole, share = [numbers(0), numbers(0)], numbers([0], [0]), numbers(0)
     dist.all_gather(parts, numbers(rank + 3))
     dist.all_gather_into_tensor(whole, numbers(rank + 5))
     dist.reduce_scatter_tensor(share, numbers(1, 2))
     received = numbers(0)
     for work in [dist.irecv(received, 1 - rank), dist.isend(numbers(rank), 1 - rank)]:
         work.wait()
+    strided = numbers([0, 1], [2, 3]).t() if rank else numbers([4, 5], [6, 7])
+    dist.broadcast(strided, 0)
+    assert strided.tolist() == [[4, 5], [6, 7]]
+    assert (dist.recv(numbers(0)) == 1) if rank == 0 else dist.send(numbers(0), 0) is None
     objects = [None, None]
     dist.all_gather_object(objects, f"rank {rank}")
     dist.barrier()
-    found = torch.cat([total, largest, sent, *parts, whole, share, received]).tolist()
+    found = torch.cat([total, largest, sent, *parts, whole[:, 0], share, received]).tolist()
     assert found == [2, 1, 1, 8, 3, 4, 5, 6, 2 + 2 * rank, 1 - rank], found
     assert objects == ["rank 0", "rank 1"]
 

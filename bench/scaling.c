@@ -85,7 +85,8 @@ static void replace(ag_tensor **tensor, int length) {
 /* Scattered tensors give way to others of other sizes, which leaves holes between the rest. */
 static double time_among(int count) {
     ag_tensor **tensors = calloc((size_t)count, sizeof(ag_tensor *));
-    check(tensors ? AG_OK : AG_OUT_OF_MEMORY);
+    if (!tensors)
+        abort();
     for (int i = 0; i < count; i++)
         replace(&tensors[i], 64 << i % 4);
     check(ag_wait(ag_default_device()));

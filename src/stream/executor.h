@@ -32,6 +32,7 @@ struct batch {
 /* For the caller's thread, once the batch has run. */
 void batch_tidy(struct batch *batch);
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps two threads' lines apart */
 struct executor {
     alignas(CACHE_LINE) struct backend *backend;
     struct residence residence;

@@ -135,7 +135,7 @@ ag_status residence_bind(struct residence *residence, const struct group *group,
         if (storages[i])
             note_use(storages[i], residence->now);
     /* A transfer would gain nothing by bringing its storage back. */
-    bool stays = is_transfer(group->operation.primitive) && storages[0]->spilled;
+    bool stays = is_transfer(group->operation.primitive) && storages[0] && storages[0]->spilled;
     for (int i = 0; i < group->operand_count; i++)
         if (storages[i] && !storages[i]->block && !stays)
             TRY(find_memory(residence, storages[i]));

@@ -117,7 +117,7 @@ static bool run_with_fault(struct sweep *sweep, struct fault_plan plan) {
         assert_ok(open_and_work(sweep, results));
         check_results(sweep, results);
     }
-    if (lost || sweep->cold) {
+    if (lost || sweep->cold || !sweep->faulty) {
         close_and_check_for_leaks(sweep);
     } else {
         assert_ok(stream_set_fusion(sweep->faulty->stream, true)); /* forgets the plans */

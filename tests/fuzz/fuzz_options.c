@@ -9,7 +9,7 @@ enum { MOST_WORDS = 16 };
 
 static void try_words(int count, char **words) {
     optind = 0; /* starts getopt afresh */
-    getopt(1, words, "+");
+    (void)getopt(1, words, "+");
     if (setjmp(leaving) == 0) {
         struct options options = options_parse(count, words);
         REQUIRE(options.data && options.epochs >= 1);

@@ -18,6 +18,7 @@ def queue_long_work(side=3000, products=50):
     return x
 
 def interrupt_soon():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 """
 

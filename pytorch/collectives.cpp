@@ -5,6 +5,7 @@
 #ifdef ANYGPU_WITHOUT_DISTRIBUTED
 void anygpu::install_collectives() {}
 #else
+#include "mirror.h"
 #include "transfer.h"
 #include "warnings.h"
 
@@ -67,19 +68,6 @@ class Exchange final : public c10d::Work {
     c10::intrusive_ptr<c10::ivalue::Future> future;
 };
 
-// NOLINTNEXTLINE(misc-no-recursion): lists of lists at most
-c10::IValue staged(const c10::IValue &value,
-                   c10::function_ref<at::Tensor(const at::Tensor &)> stage) {
-    if (value.isTensor())
-        return value.toTensor().defined() ? stage(value.toTensor()) : value;
-    if (!value.isList())
-        return value;
-    c10::impl::GenericList items(value.toList().elementType());
-    for (const c10::IValue &item : value.toListRef())
-        items.push_back(staged(item, stage));
-    return items;
-}
-
 template <Use use> void through_host(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
     // NCCL takes the tensors of these in any shape, and gloo does not.
     bool flat = op.schema().name() == "c10d::_allgather_base_" ||
@@ -88,7 +76,7 @@ template <Use use> void through_host(const c10::OperatorHandle &op, torch::jit::
     size_t first = stack->size() - op.schema().arguments().size();
     c10::IValue written = (*stack)[first];
     for (size_t i = first; i < stack->size(); i++)
-        (*stack)[i] = staged((*stack)[i], [&](const at::Tensor &tensor) {
+        (*stack)[i] = with_each_tensor((*stack)[i], [&](const at::Tensor &tensor) {
             at::Tensor host = at::empty(tensor.sizes(), tensor.options().device(c10::kCPU));
             if (i > first || use != Use::FILLS)
                 copy_tensor(host, tensor);

@@ -10,17 +10,17 @@
 
 namespace anygpu {
 
+// NOLINTNEXTLINE(misc-no-recursion): lists of lists at most
 c10::IValue with_each_tensor(const c10::IValue &value,
                              c10::function_ref<at::Tensor(const at::Tensor &)> change) {
-    auto changed_item = [&](const c10::IValue &item) -> c10::IValue {
-        return item.isTensor() && item.toTensor().defined() ? change(item.toTensor()) : item;
-    };
-    if (!value.isTensorList() && !value.isOptionalTensorList())
-        return changed_item(value);
-    c10::impl::GenericList changed(value.toList().elementType());
+    if (value.isTensor())
+        return value.toTensor().defined() ? change(value.toTensor()) : value;
+    if (!value.isList())
+        return value;
+    c10::impl::GenericList items(value.toList().elementType());
     for (const c10::IValue &item : value.toListRef())
-        changed.push_back(changed_item(item));
-    return changed;
+        items.push_back(with_each_tensor(item, change));
+    return items;
 }
 
 c10::OperatorHandle cpu_operator(const c10::OperatorHandle &op, torch::jit::Stack &arguments) {

@@ -17,7 +17,7 @@ inline bool may_be_written(const c10::Argument &argument) {
            argument.name() == "running_var";
 }
 
-// The value with each defined tensor changed, whether it stands alone or in a list.
+// The value with each defined tensor changed, whether it stands alone or in lists.
 c10::IValue with_each_tensor(const c10::IValue &value,
                              c10::function_ref<at::Tensor(const at::Tensor &)> change);
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.autograd.profiler_util import FunctionEvent
 
-from anygpu import _native, module
+from anygpu import _native
 from anygpu._patching import wrap
+from anygpu.module.devices import synchronize_those_in_use
 
 Function = Callable[..., Any]
 # What a profile may call this device. The aliases add theirs.
@@ -23,11 +24,6 @@ class _Step(NamedTuple):
     name: str
     start_ns: int  # since the epoch, as the recorder counts
     microseconds: float
-
-
-def _wait_for_devices() -> None:
-    for index in _native.open_indices():
-        module.synchronize(index)
 
 
 def _take_steps() -> list[_Step]:
@@ -53,19 +49,19 @@ def _create(original: Function, self: Any, *arguments: Any, **keywords: Any) -> 
 
 def _start(original: Function, self: Any) -> None:
     if hasattr(self, "anygpu_steps"):
-        _wait_for_devices()
+        synchronize_those_in_use()
         _native.start_profiling()
-        _wait_for_devices()
+        synchronize_those_in_use()
     original(self)
 
 
 def _stop(original: Function, self: Any, *exception: object) -> Any:
     if hasattr(self, "anygpu_steps") and self.enabled:
         try:
-            _wait_for_devices()
+            synchronize_those_in_use()
         finally:
             self.anygpu_steps = _take_steps()
-        _wait_for_devices()
+        synchronize_those_in_use()
     return original(self, *exception)
 
 

@@ -1,27 +1,20 @@
 /* Failures that cannot be seen at the call are reported later, and leave the device usable. */
 #include "support/arrays.h"
+#include "support/stand_ins.h"
 
 #include "routes/routes.h"
 
 enum { LARGE = 1 << 22 }; /* floats, which need an allocation of their own */
 
 static const struct backend_functions *sound;
-static struct backend_functions faulty;
-
-static void use_functions(const struct backend_functions *table) {
-    ((struct backend *)stream_backend(device->stream))->functions = table;
-}
 
 /* Returns a copy of the back end's table, in use until `repair`, for a test to break. */
 static struct backend_functions *breakable(void) {
     assert_ok(ag_empty_cache(device));
-    sound = sound ? sound : stream_backend(device->stream)->functions;
-    faulty = *sound;
-    use_functions(&faulty);
-    return &faulty;
+    return changeable_backend(&sound);
 }
 
-static void repair(void) { use_functions(sound); }
+static void repair(void) { ((struct backend *)stream_backend(device->stream))->functions = sound; }
 
 static ag_status refuse_memory(struct backend *backend, enum place place, int64_t bytes,
                                struct memory **memory) {

@@ -1,6 +1,7 @@
 /* No submission holds a GPU for long. The device is made to seem slow: each workgroup adds to the
  * wait for its submission. A busy machine only makes it seem slower, and submissions shorter. */
 #include "support/arrays.h"
+#include "support/stand_ins.h"
 
 #include "backends/gpu/gpu.h"
 #include "routes/routes.h"
@@ -30,15 +31,11 @@ static ag_status await_slowly(struct gpu *gpu, int submission, struct interval *
 }
 
 static void slow_down(void) {
-    static struct gpu_functions slow;
+    struct gpu_functions *slow = changeable_gpu(&sound);
+    slow->begin = begin_counting;
+    slow->dispatch = count_dispatch;
+    slow->await = await_slowly;
     struct gpu *gpu = (struct gpu *)stream_backend(device->stream);
-    assert_ok(ag_wait(device));
-    sound = sound ? sound : gpu->functions;
-    slow = *sound;
-    slow.begin = begin_counting;
-    slow.dispatch = count_dispatch;
-    slow.await = await_slowly;
-    gpu->functions = &slow;
     gpu->limits.cores = 2;
     gpu->backend.runs_on_host = true; /* no real GPU is expected to be this slow */
     gpu->longest_seconds = ALLOWED_WORKGROUPS * MICROSECONDS_EACH * 1e-6;

@@ -1,5 +1,6 @@
 /* Forks, interrupted waits, and exits with work still queued. */
 #include "support/arrays.h"
+#include "support/stand_ins.h"
 
 #include "base/system.h"
 #include "routes/routes.h"
@@ -107,13 +108,7 @@ static ag_status launch_when_free(struct backend *backend, void *launcher,
 }
 
 static void make_stuck(void) {
-    static struct backend_functions sticking;
-    struct backend *backend = (struct backend *)stream_backend(device->stream);
-    assert_ok(ag_wait(device));
-    sound = sound ? sound : backend->functions;
-    sticking = *sound;
-    sticking.launch = launch_when_free;
-    backend->functions = &sticking;
+    changeable_backend(&sound)->launch = launch_when_free;
     stuck = true;
     alarm(HANG_SECONDS);
 }

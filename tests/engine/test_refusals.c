@@ -1,5 +1,6 @@
 /* A kernel that does not compile is tried in its baseline form, and then left to the CPU. */
 #include "support/arrays.h"
+#include "support/stand_ins.h"
 
 #include "backends/gpu/gpu.h"
 #include "routes/routes.h"
@@ -9,7 +10,6 @@
 #include <string.h>
 
 static const struct gpu_functions *sound;
-static struct gpu_functions picky;
 static bool takes_baseline;
 static atomic_bool compiler_is_held;
 static char notices[2][MESSAGE_CAPACITY];
@@ -32,12 +32,7 @@ static ag_status compile_or_refuse(struct gpu *gpu, const char *source, capabili
 }
 
 static void refuse_kernels(bool but_for_baseline) {
-    struct gpu *gpu = (struct gpu *)stream_backend(device->stream);
-    assert_ok(ag_wait(device));
-    sound = sound ? sound : gpu->functions;
-    picky = *sound;
-    picky.compile = compile_or_refuse;
-    gpu->functions = &picky;
+    changeable_gpu(&sound)->compile = compile_or_refuse;
     takes_baseline = but_for_baseline;
     ag_set_notice_handler(keep_notice);
 }

@@ -92,6 +92,11 @@ def synchronize(device: Device = None) -> None:
     torch.accelerator.synchronize(index_of(device))
 
 
+def synchronize_those_in_use() -> None:
+    for index in _native.open_indices():
+        synchronize(index)
+
+
 def get_device_name(device: Device = None) -> str:
     return get_device_properties(device).name
 

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from anygpu import _native
 from anygpu._native import Statistic
-from anygpu.module.devices import synchronize
+from anygpu.module.devices import synchronize_those_in_use
 
 __all__ = ["CheckStats", "Stats", "check_stats", "stats"]
 
@@ -23,8 +23,7 @@ def stats() -> Stats:
     The route is the current device's, and the peak is the highest of any.
     """
     route = _native.route()
-    for index in _native.open_indices():
-        synchronize(index)
+    synchronize_those_in_use()
 
     def of_each(which: Statistic) -> list[int]:
         return [_native.statistic(which, index) for index in _native.open_indices()]

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import os
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ FIRST, SECOND = torch.device("anygpu", 0), torch.device("anygpu", 1)
 def test_each_has_its_own_route_and_memory():
     assert torch.cuda.device_count() == torch.accelerator.device_count() == 2
     routes = [torch.cuda.get_device_properties(index).route for index in range(2)]
-    assert routes[0] == "cpu" != routes[1]
+    assert routes == os.environ["ANYGPU_DEVICE"].split(",")
     before = [torch.cuda.memory_allocated(index) for index in range(2)]
     kept = torch.empty(256, device="cuda:1")
     after = [torch.cuda.memory_allocated(index) for index in range(2)]

@@ -1,7 +1,12 @@
 cmake_minimum_required(VERSION 3.21)
 project(anygpu VERSION 0.1.0 LANGUAGES C)
 
-option(ANYGPU_EXAMPLES "Build the example and the benchmarks, which need zlib" ON)
+include(CMakeDependentOption)
+# pip's build needs nothing that only C programs do.
+cmake_dependent_option(ANYGPU_FILES "Build safetensors and checkpoints, which need Jansson" ON
+                       "NOT SKBUILD" OFF)
+cmake_dependent_option(ANYGPU_EXAMPLES "Build the examples and benchmarks, which need zlib and PCRE2"
+                       ON ANYGPU_FILES OFF)
 option(ANYGPU_TESTS "Build the tests, which need cmocka" OFF)
 option(ANYGPU_FUZZ "Build the fuzz targets; see scripts/fuzz.sh" OFF)
 option(ANYGPU_WERROR "Treat warnings as errors" OFF)
@@ -41,8 +46,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/vulkan.cmake)
 add_subdirectory(src)
-# A wheel carries no programs, so pip's build needs nothing that only they do.
-if(SKBUILD)
+if(SKBUILD) # a wheel carries no programs
   return()
 endif()
 
@@ -50,16 +54,13 @@ add_executable(command cli/anygpu.c)
 set_target_properties(command PROPERTIES OUTPUT_NAME anygpu)
 target_link_libraries(command PRIVATE anygpu)
 
-if(ANYGPU_EXAMPLES)
-  find_package(ZLIB REQUIRED)
-  file(GLOB example_support CONFIGURE_DEPENDS examples/support/*.c)
-  add_executable(mnist examples/mnist.c ${example_support})
-  target_link_libraries(mnist PRIVATE anygpu ZLIB::ZLIB)
+if(NOT CMAKE_CROSSCOMPILING AND NOT ANYGPU_SANITIZE)
+  include(cmake/install.cmake)
+endif()
 
-  foreach(benchmark speed scaling)
-    add_executable(${benchmark} bench/${benchmark}.c bench/timing.c)
-    target_link_libraries(${benchmark} PRIVATE anygpu)
-  endforeach()
+if(ANYGPU_EXAMPLES)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()
 
 if(ANYGPU_TESTS)

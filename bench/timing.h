@@ -2,12 +2,8 @@
 #ifndef ANYGPU_BENCH_TIMING_H
 #define ANYGPU_BENCH_TIMING_H
 
-#include <anygpu/anygpu.h>
-
-/* Ends the program with the error's message, unless the status is AG_OK. */
-void check(ag_status status);
-
-double seconds_now(void);
+#include "support/checked.h"
+#include "support/progress.h"
 
 /* Sorts the values. */
 double median(double *values, int count);

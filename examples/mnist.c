@@ -1,9 +1,12 @@
 /* Trains the two-convolution MNIST classifier of PyTorch's examples. */
-#include "support/dataset.h"
-#include "support/options.h"
-#include "support/report.h"
+#include "mnist/curve.h"
+#include "mnist/dataset.h"
+#include "mnist/report.h"
+#include "support/checked.h"
+#include "support/die.h"
 
 #include <anygpu/anygpu.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum { BATCH = 64, TEST_BATCH = 1000, LOG_INTERVAL = 10 };
@@ -14,10 +17,10 @@ struct net {
 
 static struct net build(ag_model *model) {
     struct net net;
-    net.conv1 = ag_conv2d_layer(model, 1, 10, AG_DIMS(5), NULL);
-    net.conv2 = ag_conv2d_layer(model, 10, 20, AG_DIMS(5), NULL);
-    net.fc1 = ag_linear_layer(model, 320, 50);
-    net.fc2 = ag_linear_layer(model, 50, 10);
+    net.conv1 = ag_conv2d_layer(model, "conv1", 1, 10, AG_DIMS(5), NULL);
+    net.conv2 = ag_conv2d_layer(model, "conv2", 10, 20, AG_DIMS(5), NULL);
+    net.fc1 = ag_linear_layer(model, "fc1", 320, 50);
+    net.fc2 = ag_linear_layer(model, "fc2", 50, 10);
     return net;
 }
 
@@ -35,24 +38,8 @@ static ag_tensor *forward(const struct net *net, ag_tensor *images, bool trainin
     return ag_log_softmax(ag_forward(net->fc2, x), 1);
 }
 
-static void check(ag_status status) {
-    if (status != AG_OK) {
-        fprintf(stderr, "mnist: %s\n", ag_error_message());
-        exit(EXIT_FAILURE);
-    }
-}
-
-/* Reads a tensor that was kept past its scope, and lets it go. */
-static double take_item(ag_tensor *kept) {
-    ag_scope_begin();
-    double value = ag_item(kept);
-    check(ag_scope_end());
-    ag_release(kept);
-    return value;
-}
-
 static void train(const struct net *net, ag_optimizer *optimizer, struct dataset *data,
-                  struct report *report) {
+                  struct report *report, struct history *history) {
     dataset_shuffle(data);
     for (int64_t first = 0, step = 0; first < data->count; first += BATCH, step++) {
         ag_scope_begin();
@@ -64,8 +51,11 @@ static void train(const struct net *net, ag_optimizer *optimizer, struct dataset
         ag_tensor *logged = step % LOG_INTERVAL == 0 ? ag_keep(loss) : NULL;
         check(ag_scope_end());
 
-        if (logged)
-            report_progress(report, first + batch.count, take_item(logged));
+        if (logged) {
+            double value = take_item(logged);
+            history_add(history, value);
+            report_progress(report, first + batch.count, value);
+        }
     }
     check(ag_wait(report->device));
 }
@@ -88,8 +78,8 @@ static double test(const struct net *net, struct dataset *data, ag_device *devic
 
 int main(int argc, char **argv) {
     struct options options = options_parse(argc, argv);
-    struct dataset training = dataset_load(options.data, "train", options.seed);
-    struct dataset testing = dataset_load(options.data, "t10k", options.seed);
+    struct dataset training = dataset_load(options.data, "train");
+    struct dataset testing = dataset_load(options.data, "t10k");
 
     ag_seed(options.seed);
     ag_scope_begin();
@@ -100,15 +90,30 @@ int main(int argc, char **argv) {
     check(ag_scope_end());
     check(ag_wait(device));
 
-    struct report report = report_begin(device, &options, training.count, BATCH);
-    for (int epoch = 1; epoch <= options.epochs; epoch++) {
+    struct history history = {options.seed};
+    if (options.resume)
+        history = history_resume(model, optimizer, options.resume);
+    if (history.epochs >= options.epochs)
+        die("that run is at epoch %" PRIu64 " already; ask for more with --epochs", history.epochs);
+    training.random_state = history.seed;
+    for (uint64_t epoch = 0; epoch < history.epochs; epoch++)
+        dataset_shuffle(&training);
+
+    struct report report =
+        report_begin(device, &options, training.count, BATCH, (int)history.epochs);
+    while (history.epochs++ < options.epochs) {
         report_begin_epoch(&report);
-        train(&net, optimizer, &training, &report);
+        train(&net, optimizer, &training, &report, &history);
         report_end_training(&report);
         report_end_epoch(&report, test(&net, &testing, device));
+        if (options.save)
+            history_save(&history, model, optimizer, options.save);
+        if (options.curve)
+            curve_write(&history, options.curve);
     }
     report_end(&report);
 
+    free(history.losses);
     ag_optimizer_free(optimizer);
     ag_model_free(model);
     dataset_free(&training);

@@ -9,11 +9,12 @@ debian_packages() {
     case $1 in
     # gcc brings the sanitizers' runtimes, and g++ the libstdc++ that glslang links against.
     build) echo gcc g++ libc6-dev make cmake ninja-build glslang-dev spirv-tools libvulkan-dev \
-        libxxhash-dev zlib1g-dev libvulkan1 libopenblas0 ;;
+        libxxhash-dev libjansson-dev libpcre2-dev zlib1g-dev libvulkan1 libopenblas0 ;;
     drivers) echo mesa-vulkan-drivers ;; # AMD, Intel, and lavapipe for the tests
     download) echo curl ca-certificates ;;
     python) echo python3 python3-venv ca-certificates ;;
-    test) echo libcmocka-dev vulkan-validationlayers binutils espeak-ng clang ;; # clang for Metal's double
+    # clang is for Metal's double.
+    test) echo libcmocka-dev vulkan-validationlayers binutils pkgconf espeak-ng clang ;;
     clang-runtime) echo clang libclang-rt-dev ;; # libFuzzer and ThreadSanitizer
     cross) echo qemu-user libc6-arm64-cross ;;
     lint) echo clang-format clang-tidy git shellcheck ;;
@@ -26,9 +27,9 @@ debian_packages() {
 # Metal does too, so a Mac needs nothing of Vulkan's.
 homebrew_packages() {
     case $1 in
-    build) echo cmake ninja xxhash ;;
+    build) echo cmake ninja xxhash jansson pcre2 ;;
     python) echo python3 ;;
-    test) echo cmocka ;;
+    test) echo cmocka pkgconf ;;
     lint) echo actionlint llvm shellcheck ;;
     esac
 }

@@ -4,10 +4,13 @@
 #define ANYGPU_ANYGPU_H
 
 #include "anygpu/autograd.h"
+#include "anygpu/checkpoint.h"
 #include "anygpu/device.h"
 #include "anygpu/doctor.h"
 #include "anygpu/nn.h"
 #include "anygpu/operators.h"
+#include "anygpu/optimizer.h"
+#include "anygpu/safetensors.h"
 #include "anygpu/scope.h"
 #include "anygpu/status.h"
 #include "anygpu/tensor.h"

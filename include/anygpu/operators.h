@@ -71,12 +71,72 @@ AG_API ag_tensor *ag_all(ag_tensor *input, ag_dims dimensions, bool keep);
 AG_API ag_tensor *ag_argmax(ag_tensor *input, ag_dims dimensions, bool keep);
 AG_API ag_tensor *ag_argmin(ag_tensor *input, ag_dims dimensions, bool keep);
 
+/* Running sums along `dimension`. Integers give int64. */
+AG_API ag_tensor *ag_cumsum(ag_tensor *input, int dimension);
+
+/* ---- Picking and joining. An index holds integers from 0. One that is out of range is reported as
+ * AG_BAD_INDEX by the next wait or read. */
+
+/* The rows of `table`, [rows, width], that `index` names: [the index's shape, width]. */
+AG_API ag_tensor *ag_embedding(ag_tensor *table, ag_tensor *index);
+/* An element along `dimension` for each of `index`, which has the input's rank. */
+AG_API ag_tensor *ag_gather(ag_tensor *input, int dimension, ag_tensor *index);
+/* A whole slice for each element of the vector `index`. */
+AG_API ag_tensor *ag_index_select(ag_tensor *input, int dimension, ag_tensor *index);
+/* The reverse: writes the slices of `source` where `index`, which must not repeat, says. It cannot
+ * be differentiated. */
+AG_API ag_status ag_index_copy_(ag_tensor *target, int dimension, ag_tensor *index,
+                                ag_tensor *source);
+/* Joins one or more tensors that differ only along `dimension`. */
+AG_API ag_tensor *ag_cat(ag_tensors parts, int dimension);
+/* The int64 positions that sort `input`. Equals keep their order, and NaN is the largest. */
+AG_API ag_tensor *ag_argsort(ag_tensor *input, int dimension, bool descending);
+/* Draws `count` positions from a vector of weights, or from each row of a matrix. Weights that are
+ * negative, not finite or all zero are reported as AG_BAD_VALUE by the next wait or read. */
+AG_API ag_tensor *ag_multinomial(ag_tensor *weights, int64_t count, bool with_replacement);
+
 /* ---- Products */
 
 /* Vectors, matrices, or batches of matrices, which broadcast. */
 AG_API ag_tensor *ag_matmul(ag_tensor *left, ag_tensor *right);
 /* input [..., in] times weight [out, in] transposed, plus bias [out], which may be NULL. */
 AG_API ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias);
+
+/* A zero asks for the default. */
+typedef struct ag_attention_options {
+    bool causal; /* query i sees keys 0 to i */
+    ag_tensor
+        *mask;      /* true where a query sees a key, or floats to add to the scores; no gradient */
+    double dropout; /* of the weights */
+    double scale;   /* of the scores; 1 / sqrt(width) */
+} ag_attention_options;
+
+/* PyTorch's scaled_dot_product_attention, in memory that grows only with the length. The operands
+ * are [batch, heads, length, width], not empty, float32 or narrower, and at most 256 wide. Groups
+ * of the query's heads may share a head of keys and values. The mask broadcasts to [batch, heads,
+ * queries, keys]. `options` may be NULL. */
+AG_API ag_tensor *ag_attention(ag_tensor *query, ag_tensor *key, ag_tensor *value,
+                               const ag_attention_options *options);
+
+/* ---- Norms. The weight and the bias are vectors, and either may be NULL. */
+
+/* These two are over the last dimension. */
+AG_API ag_tensor *ag_layer_norm(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                                double epsilon);
+AG_API ag_tensor *ag_rms_norm(ag_tensor *input, ag_tensor *weight, double epsilon);
+/* Of [batch, channels, ...], over each of `groups` equal runs of channels. */
+AG_API ag_tensor *ag_group_norm(ag_tensor *input, int64_t groups, ag_tensor *weight,
+                                ag_tensor *bias, double epsilon);
+
+typedef struct ag_running_moments {
+    ag_tensor *mean, *variance; /* [channels] */
+    double momentum;            /* the share of a new batch in them; PyTorch's is 0.1 */
+} ag_running_moments;
+
+/* Of [batch, channels, ...], over all but the channels. Training uses the batch's own moments, and
+ * updates `running` in place unless it is NULL. Otherwise it uses `running`. */
+AG_API ag_tensor *ag_batch_norm(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                                const ag_running_moments *running, bool training, double epsilon);
 
 /* ---- Images: floats narrower than float64, [batch, channels, height, width]. Pairs are {vertical,
  * horizontal}. Options may be NULL, and a zero in them asks for the default. */
@@ -103,8 +163,12 @@ AG_API ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias
 AG_API ag_tensor *ag_max_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options);
 AG_API ag_tensor *ag_avg_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options);
 
-/* ---- Activations */
+/* ---- Activations, of floats */
 
+AG_API ag_tensor *ag_gelu(ag_tensor *input, bool approximate); /* by tanh, as in GPT-2 */
+AG_API ag_tensor *ag_leaky_relu(ag_tensor *input, double slope);
+AG_API ag_tensor *ag_elu(ag_tensor *input, double alpha);
+AG_API ag_tensor *ag_softplus(ag_tensor *input, double beta);
 AG_API ag_tensor *ag_softmax(ag_tensor *input, int dimension);
 AG_API ag_tensor *ag_log_softmax(ag_tensor *input, int dimension);
 /* While training, zeroes elements with the given probability and scales the rest up. */
@@ -119,10 +183,14 @@ typedef enum ag_reduction { AG_MEAN = 0, AG_SUM = 1, AG_NO_REDUCTION = 2 } ag_re
 /* `input` is [classes] or [batch, classes, ...], and `target` holds class numbers in that shape
  * less the classes. A number out of range is reported as AG_BAD_INDEX by the next wait or read. */
 AG_API ag_tensor *ag_nll_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
+/* The same, of scores before their softmax. Samples of AG_IGNORED_CLASS do not count. */
+enum { AG_IGNORED_CLASS = -100 };
 AG_API ag_tensor *ag_cross_entropy(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
 /* `input` and `target` have the same shape. */
 AG_API ag_tensor *ag_mse_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
 AG_API ag_tensor *ag_l1_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
+AG_API ag_tensor *ag_huber_loss(ag_tensor *input, ag_tensor *target, double delta,
+                                ag_reduction reduction);
 AG_API ag_tensor *ag_binary_cross_entropy_with_logits(ag_tensor *input, ag_tensor *target,
                                                       ag_reduction reduction);
 

@@ -9,8 +9,9 @@
  * Every tensor that a function returns belongs to the calling thread's innermost scope. With no
  * scope open it belongs to the caller, who passes it to ag_release. Arguments are only borrowed.
  *
- * A function that fails returns NULL or a status. The first failure sticks to the scope: later
- * calls in it do nothing, and fail too.
+ * A function that fails returns NULL or a status. Any may fail with AG_INVALID_ARGUMENT, if its
+ * arguments do not fit together or one is NULL, or with AG_OUT_OF_MEMORY; the headers name the
+ * other ways. The first failure sticks to the scope: later calls in it do nothing, and fail too.
  *
  * Read results after their scope has ended. Reading inside it is correct, but the scope's
  * temporaries are still alive then, so each has to be written to memory. */

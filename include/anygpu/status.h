@@ -17,6 +17,7 @@ typedef enum ag_status {
     AG_BAD_INDEX = 5,        /* a tensor of indices held one that is out of range */
     AG_BAD_VALUE = 6,        /* a tensor held a value that its operator does not take */
     AG_INTERRUPTED = 7,      /* the program ended a wait; see ag_set_interrupt_check */
+    AG_BAD_FILE = 8,         /* a file cannot be read or written, or does not hold what it should */
 } ag_status;
 
 /* One line on this thread's latest failure. It is overwritten by the next one. */

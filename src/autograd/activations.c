@@ -1,5 +1,6 @@
 #include "ops/activations.h"
 #include "autograd/call.h"
+#include "ops/creation.h"
 
 static const struct view *softmax_gradient(struct frame *frame, const struct node *node, int input,
                                            const struct view *gradient) {
@@ -12,7 +13,8 @@ static ag_tensor *softmax(ag_tensor *input, int dimension, bool logarithm) {
     struct call call;
     if (!call_begin(&call, logarithm ? "log_softmax" : "softmax", INPUTS(input)))
         return NULL;
-    const struct view *result = op_softmax(&call.frame, &input->view, dimension, logarithm);
+    const struct view *result =
+        op_softmax(&call.frame, call_wide(&call, input), dimension, logarithm);
     struct node *node = call_record(&call, result, softmax_gradient);
     if (node) {
         node->softmax.dimension = dimension;
@@ -28,11 +30,86 @@ ag_tensor *ag_log_softmax(ag_tensor *input, int dimension) {
     return softmax(input, dimension, true);
 }
 
+/* Ends the call of a function of one tensor and one setting, whose gradient needs both. */
+static ag_tensor *end_activation(struct call *call, const struct view *input, double setting,
+                                 const struct view *result, gradient_function *function) {
+    struct node *node = call_record(call, result, function);
+    if (node) {
+        node->setting = setting;
+        node_save(node, SAVED_FIRST, input);
+    }
+    return call_end(call, result);
+}
+
+static const struct view *gelu_gradient(struct frame *frame, const struct node *node, int input,
+                                        const struct view *gradient) {
+    return op_gelu_gradient(frame, gradient, &node->saved[input], node->setting != 0);
+}
+
+ag_tensor *ag_gelu(ag_tensor *input, bool approximate) {
+    struct call call;
+    if (!call_begin(&call, "gelu", INPUTS(input)))
+        return NULL;
+    return end_activation(&call, &input->view, approximate,
+                          op_gelu(&call.frame, &input->view, approximate), gelu_gradient);
+}
+
+static const struct view *elu_gradient(struct frame *frame, const struct node *node, int input,
+                                       const struct view *gradient) {
+    return op_elu_gradient(frame, gradient, &node->saved[input], false,
+                           &(struct elu){node->setting, 1, 1});
+}
+
+ag_tensor *ag_elu(ag_tensor *input, double alpha) {
+    struct call call;
+    if (!call_begin(&call, "elu", INPUTS(input)))
+        return NULL;
+    return end_activation(&call, &input->view, alpha,
+                          op_elu(&call.frame, &input->view, &(struct elu){alpha, 1, 1}),
+                          elu_gradient);
+}
+
+static const struct view *leaky_relu_gradient(struct frame *frame, const struct node *node,
+                                              int input, const struct view *gradient) {
+    return OP(frame, mul, gradient,
+              OP_AS(frame, wide_dtype(gradient->dtype), leaky_relu_slope, &node->saved[input],
+                    REAL(node->setting)));
+}
+
+ag_tensor *ag_leaky_relu(ag_tensor *input, double slope) {
+    struct call call;
+    if (!call_begin(&call, "leaky_relu", INPUTS(input)))
+        return NULL;
+    frame_require_float(&call.frame, &input->view, "input");
+    return end_activation(&call, &input->view, slope,
+                          OP(&call.frame, leaky_relu, &input->view, REAL(slope)),
+                          leaky_relu_gradient);
+}
+
+#define SOFTPLUS_THRESHOLD REAL(20) /* PyTorch's, from which it is the identity */
+
+static const struct view *softplus_gradient(struct frame *frame, const struct node *node, int input,
+                                            const struct view *gradient) {
+    return OP(frame, mul, gradient,
+              OP_AS(frame, wide_dtype(gradient->dtype), softplus_slope, &node->saved[input],
+                    REAL(node->setting), SOFTPLUS_THRESHOLD));
+}
+
+ag_tensor *ag_softplus(ag_tensor *input, double beta) {
+    struct call call;
+    if (!call_begin(&call, "softplus", INPUTS(input)))
+        return NULL;
+    const struct view *values = call_wide(&call, input);
+    frame_require_float(&call.frame, values, "input");
+    return end_activation(&call, values, beta,
+                          OP(&call.frame, softplus, values, REAL(beta), SOFTPLUS_THRESHOLD),
+                          softplus_gradient);
+}
+
 static const struct view *dropout_gradient(struct frame *frame, const struct node *node, int input,
                                            const struct view *gradient) {
     (void)input;
-    return op_dropout(frame, gradient, &node->saved[SAVED_RESULT],
-                      dropout_scale(node->probability));
+    return op_dropout(frame, gradient, &node->saved[SAVED_RESULT], dropout_scale(node->setting));
 }
 
 static ag_tensor *dropout(ag_tensor *input, double probability, bool training, bool by_channel) {
@@ -56,7 +133,7 @@ static ag_tensor *dropout(ag_tensor *input, double probability, bool training, b
     const struct view *result = op_dropout(frame, view, mask, dropout_scale(probability));
     struct node *node = call_record(&call, result, dropout_gradient);
     if (node) {
-        node->probability = probability;
+        node->setting = probability;
         node_save(node, SAVED_RESULT, mask);
     }
     return call_end(&call, result);

@@ -1,5 +1,7 @@
 #include "autograd/call.h"
 
+#include "ops/creation.h"
+
 #include <string.h>
 
 /* Outside a scope, NULL is most likely the result of a failed call, whose message is worth more. */
@@ -20,7 +22,7 @@ ag_status check_handle(const void *handle, const char *name, const char *role) {
 }
 
 static bool is_stale(const ag_tensor *tensor) {
-    return tensor->view.storage && !tensor->is_detached &&
+    return tensor && tensor->view.storage && !tensor->is_detached &&
            tensor->rewrites != tensor->view.storage->rewrites;
 }
 
@@ -30,13 +32,19 @@ bool call_begin(struct call *call, const char *name, struct call_inputs inputs) 
     call->node = NULL;
     frame_open(frame, name);
     frame->status = scope_status();
+    if (inputs.count < 0 || (inputs.count > 0 && !inputs.tensors))
+        frame_reject(frame, "the list of tensors is NULL, or of a negative length");
     for (int i = 0; i < inputs.count && !frame_failed(frame); i++) {
-        const ag_tensor *input = inputs.tensors[i];
-        if (!input)
+        ag_tensor *input = inputs.tensors[i];
+        if (!input && i < inputs.count - inputs.optional)
             frame->status = reject_null(name, "a tensor");
-        else if (input->view.kind == VIEW_NUMBER && !inputs.numbers_allowed)
+        else if (input && input->view.kind == VIEW_NUMBER && !inputs.numbers_allowed)
             frame_reject(frame, "it needs a tensor where it was given a number");
+        if (inputs.count <= MAX_INPUTS)
+            call->few[i] = input;
     }
+    if (inputs.count <= MAX_INPUTS)
+        call->inputs.tensors = call->few;
     if (frame_failed(frame))
         scope_report(frame->status);
     return !frame_failed(frame);
@@ -45,13 +53,32 @@ bool call_begin(struct call *call, const char *name, struct call_inputs inputs) 
 /* A stale view may have no node, though the values that it shows do. */
 bool call_needs_gradient(const struct call *call) {
     bool needed = false;
-    for (int i = 0; i < call->inputs.count; i++)
-        needed |= call->inputs.tensors[i]->node || is_stale(call->inputs.tensors[i]);
+    for (int i = 0; i < call->inputs.count; i++) {
+        const ag_tensor *input = call->inputs.tensors[i];
+        needed |= input && (input->node || is_stale(input));
+    }
     return needed && scope_records_gradients();
 }
 
-struct node *call_record(struct call *call, const struct view *result,
-                         gradient_function *function) {
+static const struct view *autocast(struct call *call, const ag_tensor *tensor, ag_dtype dtype) {
+    if (!tensor)
+        return NULL;
+    const struct view *view = &tensor->view;
+    bool applies =
+        scope_autocast() != AG_FLOAT32 && view->storage && dtypes[view->dtype].type == TYPE_F32;
+    return applies ? op_cast(&call->frame, view, dtype) : view;
+}
+
+const struct view *call_narrow(struct call *call, const ag_tensor *tensor) {
+    return autocast(call, tensor, scope_autocast());
+}
+
+const struct view *call_wide(struct call *call, const ag_tensor *tensor) {
+    return autocast(call, tensor, AG_FLOAT32);
+}
+
+struct node *call_record_with(struct call *call, const struct view *result,
+                              struct derivative derivative) {
     if (frame_failed(&call->frame) || !dtype_is_float(result->dtype))
         return NULL;
     for (int i = 0; i < call->inputs.count; i++)
@@ -60,7 +87,7 @@ struct node *call_record(struct call *call, const struct view *result,
                                        "its tensor; take the view again");
     if (frame_failed(&call->frame) || !call_needs_gradient(call))
         return NULL;
-    call->node = node_create(call->frame.name, function);
+    call->node = node_create(call->frame.name, derivative, call->inputs.count);
     if (!call->node) {
         frame_check(&call->frame, FAIL_HOST_MEMORY(), NULL);
         return NULL;
@@ -68,7 +95,7 @@ struct node *call_record(struct call *call, const struct view *result,
     for (int i = 0; i < call->inputs.count; i++) {
         const ag_tensor *tensor = call->inputs.tensors[i];
         struct node_input *input = &call->node->inputs[i];
-        if (!tensor->node)
+        if (!tensor || !tensor->node)
             continue;
         tensor->node->references++;
         input->node = tensor->node;

@@ -9,7 +9,7 @@ ag_tensor *ag_require_grad(ag_tensor *tensor) {
     if (tensor->node && !is_leaf(tensor))
         frame_reject(&call.frame, "this tensor is the result of an operator; detach it first");
     if (frame_require_float(&call.frame, &tensor->view, "tensor") && !tensor->node) {
-        tensor->node = node_create(call.frame.name, NULL);
+        tensor->node = node_create(call.frame.name, (struct derivative){0}, 0);
         tensor->rewrites = tensor->view.storage->rewrites;
         if (!tensor->node)
             frame_check(&call.frame, FAIL_HOST_MEMORY(), NULL);

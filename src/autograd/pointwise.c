@@ -15,11 +15,17 @@ static void record_pointwise(struct call *call, enum function function,
     node->pointwise = function;
     for (int saved = 0; saved < SAVED_COUNT; saved++) {
         bool needed = false;
-        for (int i = 0; i < MAX_INPUTS; i++)
+        for (int i = 0; i < node->input_count; i++)
             needed |= node->inputs[i].node && pointwise_gradient_needs(function, i, saved);
         if (needed)
             node_save(node, saved, saved == SAVED_RESULT ? result : inputs[saved]);
     }
+}
+
+static bool needs_range_of_float32(enum function function) {
+    return function == FUNCTION_exp || function == FUNCTION_log || function == FUNCTION_log1p ||
+           function == FUNCTION_pow || function == FUNCTION_reciprocal ||
+           function == FUNCTION_rsqrt;
 }
 
 static ag_tensor *pointwise(enum function function, struct call_inputs inputs) {
@@ -29,7 +35,8 @@ static ag_tensor *pointwise(enum function function, struct call_inputs inputs) {
         return NULL;
     const struct view *views[MAX_INPUTS] = {0};
     for (int i = 0; i < inputs.count; i++)
-        views[i] = &inputs.tensors[i]->view;
+        views[i] = needs_range_of_float32(function) ? call_wide(&call, inputs.tensors[i])
+                                                    : &inputs.tensors[i]->view;
     const struct view *result = op_pointwise(&call.frame, function, views);
     record_pointwise(&call, function, views, result);
     return call_end(&call, result);

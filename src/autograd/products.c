@@ -5,13 +5,19 @@
 
 /* Each factor's gradient needs the other factor. */
 static struct node *record_product(struct call *call, const struct view *result,
+                                   const struct view *const factors[2],
                                    gradient_function *function) {
     struct node *node = call_record(call, result, function);
-    if (node && node->inputs[1].node)
-        node_save(node, SAVED_FIRST, &call->inputs.tensors[0]->view);
-    if (node && node->inputs[0].node)
-        node_save(node, SAVED_SECOND, &call->inputs.tensors[1]->view);
+    if (node && node_wants(node, 1))
+        node_save(node, SAVED_FIRST, factors[0]);
+    if (node && node_wants(node, 0))
+        node_save(node, SAVED_SECOND, factors[1]);
     return node;
+}
+
+static void narrow_operands(struct call *call, const struct view *operands[MAX_INPUTS]) {
+    for (int i = 0; i < MAX_INPUTS; i++)
+        operands[i] = i < call->inputs.count ? call_narrow(call, call->inputs.tensors[i]) : NULL;
 }
 
 static const struct view *matmul_gradient(struct frame *frame, const struct node *node, int input,
@@ -24,8 +30,10 @@ ag_tensor *ag_matmul(ag_tensor *left, ag_tensor *right) {
     struct call call;
     if (!call_begin(&call, "matmul", INPUTS(left, right)))
         return NULL;
-    const struct view *result = op_matmul(&call.frame, &left->view, &right->view);
-    record_product(&call, result, matmul_gradient);
+    const struct view *operands[MAX_INPUTS];
+    narrow_operands(&call, operands);
+    const struct view *result = op_matmul(&call.frame, operands[0], operands[1]);
+    record_product(&call, result, operands, matmul_gradient);
     return call_end(&call, result);
 }
 
@@ -33,17 +41,24 @@ static const struct view *linear_gradient(struct frame *frame, const struct node
                                           const struct view *gradient) {
     if (input == 0)
         return op_matmul(frame, gradient, &node->saved[SAVED_SECOND]);
-    return input == 1 ? op_linear_weight_gradient(frame, gradient, &node->saved[SAVED_FIRST])
-                      : gradient;
+    if (input == 2)
+        return gradient;
+    /* The product is taken so that its result lies in memory as the weight does. */
+    const struct view *rows = &node->saved[SAVED_FIRST];
+    const int64_t *strides = node->inputs[input].shape.strides;
+    return strides[0] < strides[1]
+               ? op_transpose(frame, op_linear_weight_gradient(frame, rows, gradient), 0, 1)
+               : op_linear_weight_gradient(frame, gradient, rows);
 }
 
 ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias) {
     struct call call;
-    if (!call_begin(&call, "linear", bias ? INPUTS(input, weight, bias) : INPUTS(input, weight)))
+    if (!call_begin(&call, "linear", INPUTS_WITH_OPTIONAL(1, input, weight, bias)))
         return NULL;
-    const struct view *result =
-        op_linear(&call.frame, &input->view, &weight->view, bias ? &bias->view : NULL);
-    record_product(&call, result, linear_gradient);
+    const struct view *operands[MAX_INPUTS];
+    narrow_operands(&call, operands);
+    const struct view *result = op_linear(&call.frame, operands[0], operands[1], operands[2]);
+    record_product(&call, result, operands, linear_gradient);
     return call_end(&call, result);
 }
 
@@ -64,7 +79,7 @@ static int or_default(int given, int otherwise) { return given ? given : otherwi
 ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
                      const ag_conv2d_options *options) {
     struct call call;
-    if (!call_begin(&call, "conv2d", bias ? INPUTS(input, weight, bias) : INPUTS(input, weight)))
+    if (!call_begin(&call, "conv2d", INPUTS_WITH_OPTIONAL(1, input, weight, bias)))
         return NULL;
     ag_conv2d_options given = options ? *options : (ag_conv2d_options){0};
     struct image_settings settings = {.groups = or_default(given.groups, 1)};
@@ -73,9 +88,11 @@ ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
         settings.window.padding[axis] = given.padding[axis];
         settings.window.dilation[axis] = or_default(given.dilation[axis], 1);
     }
+    const struct view *operands[MAX_INPUTS];
+    narrow_operands(&call, operands);
     const struct view *result =
-        op_conv(&call.frame, &input->view, &weight->view, bias ? &bias->view : NULL, &settings);
-    struct node *node = record_product(&call, result, conv_gradient);
+        op_conv(&call.frame, operands[0], operands[1], operands[2], &settings);
+    struct node *node = record_product(&call, result, operands, conv_gradient);
     if (node)
         node->image = settings;
     return call_end(&call, result);
@@ -83,8 +100,7 @@ ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
 
 static const struct view *pool_gradient(struct frame *frame, const struct node *node, int input,
                                         const struct view *gradient) {
-    const struct view *positions = &node->saved[SAVED_RESULT];
-    return op_pool_gradient(frame, gradient, positions->storage ? positions : NULL,
+    return op_pool_gradient(frame, gradient, node_saved(node, SAVED_RESULT),
                             &node->inputs[input].shape, &node->image);
 }
 
@@ -119,10 +135,10 @@ static ag_tensor *pool(bool maximum, ag_tensor *input, ag_dims window,
                                                   call_needs_gradient(&call) ? &positions : NULL)
                                     : op_average_pool(&call.frame, &input->view, &settings);
     struct node *node = call_record(&call, result, pool_gradient);
-    if (node)
+    if (node) {
         node->image = settings;
-    if (node && positions)
         node_save(node, SAVED_RESULT, positions);
+    }
     return call_end(&call, result);
 }
 

@@ -1,4 +1,7 @@
 #include "autograd/call.h"
+#include "ops/creation.h"
+#include "ops/reordering.h"
+#include "ops/scans.h"
 
 static const struct view *reduce_gradient(struct frame *frame, const struct node *node, int input,
                                           const struct view *gradient) {
@@ -12,7 +15,9 @@ static ag_tensor *reduce(const char *name, enum reducer reducer, ag_tensor *inpu
     if (!call_begin(&call, name, INPUTS(input)))
         return NULL;
     dimension_set dimensions = dimensions_from_dims(&call.frame, dims, input->view.layout.rank);
-    const struct view *result = op_reduce(&call.frame, reducer, &input->view, dimensions);
+    const struct view *terms =
+        reducer == REDUCE_SUM || reducer == REDUCE_PRODUCT ? call_wide(&call, input) : &input->view;
+    const struct view *result = op_reduce(&call.frame, reducer, terms, dimensions);
     if (!keep)
         result = op_drop_dimensions(&call.frame, result, dimensions);
     struct node *node = call_record(&call, result, reduce_gradient);
@@ -20,7 +25,7 @@ static ag_tensor *reduce(const char *name, enum reducer reducer, ag_tensor *inpu
         node->reduction.reducer = reducer;
         node->reduction.dimensions = dimensions;
         if (reduce_gradient_needs_input(reducer))
-            node_save(node, SAVED_FIRST, &input->view);
+            node_save(node, SAVED_FIRST, terms);
     }
     return call_end(&call, result);
 }
@@ -42,3 +47,28 @@ REDUCTION(any, REDUCE_ANY)
 REDUCTION(all, REDUCE_ALL)
 REDUCTION(argmax, REDUCE_ARGMAX)
 REDUCTION(argmin, REDUCE_ARGMIN)
+
+static const struct view *cumsum_gradient(struct frame *frame, const struct node *node, int input,
+                                          const struct view *gradient) {
+    (void)input;
+    dimension_set along = 1u << node->dimension;
+    return op_flip(frame,
+                   op_scan(frame, FUNCTION_add, op_flip(frame, gradient, along), node->dimension),
+                   along);
+}
+
+ag_tensor *ag_cumsum(ag_tensor *input, int dimension) {
+    struct call call;
+    if (!call_begin(&call, "cumsum", INPUTS(input)))
+        return NULL;
+    const struct view *terms = dtype_is_float(input->view.dtype)
+                                   ? call_wide(&call, input)
+                                   : op_cast(&call.frame, &input->view, AG_INT64);
+    if (!frame_wrap_dimension(&call.frame, &dimension, terms->layout.rank))
+        return call_end(&call, &failed_view);
+    const struct view *result = op_scan(&call.frame, FUNCTION_add, terms, dimension);
+    struct node *node = call_record(&call, result, cumsum_gradient);
+    if (node)
+        node->dimension = dimension;
+    return call_end(&call, result);
+}

@@ -9,6 +9,7 @@ struct scope {
     ag_tensor *tensors;
     ag_status status;
     bool no_grad;
+    ag_dtype autocast; /* off unless it is a narrow float */
 };
 
 /* The first entry stands for being outside any scope; it never owns anything, and never fails. */
@@ -58,6 +59,10 @@ ag_status scope_status(void) { return innermost()->status; }
 
 bool scope_records_gradients(void) { return !innermost()->no_grad; }
 
+ag_dtype scope_autocast(void) {
+    return is_narrow_float(innermost()->autocast) ? innermost()->autocast : AG_FLOAT32;
+}
+
 ag_status scope_report(ag_status status) {
     if (stack.depth == 0)
         return status == AG_OK ? routes_flush_if_due() : status;
@@ -75,7 +80,8 @@ void ag_scope_begin(void) {
                               MAX_DEPTH));
         return;
     }
-    struct scope inner = {NULL, innermost()->status, innermost()->no_grad};
+    struct scope inner = *innermost();
+    inner.tensors = NULL;
     stack.scopes[++stack.depth] = inner;
 }
 
@@ -110,4 +116,15 @@ ag_status ag_no_grad(void) {
         return FAIL(AG_INVALID_ARGUMENT, "no_grad: it lasts until a scope ends, and none is open");
     innermost()->no_grad = true;
     return scope_status();
+}
+
+ag_status ag_autocast(ag_dtype dtype) {
+    if (stack.depth == 0)
+        return FAIL(AG_INVALID_ARGUMENT, "autocast: it lasts until a scope ends, and none is open");
+    TRY(scope_status());
+    if (dtype != AG_FLOAT32 && !is_narrow_float(dtype))
+        return scope_report(
+            FAIL(AG_INVALID_ARGUMENT, "autocast: the dtype must be float16, bfloat16 or float32"));
+    innermost()->autocast = dtype;
+    return AG_OK;
 }

@@ -4,31 +4,38 @@
 
 #include <stdlib.h>
 
-struct node *node_create(const char *name, gradient_function *function) {
-    struct node *node = malloc(sizeof *node); /* most of it is never touched */
+struct node *node_create(const char *name, struct derivative derivative, int input_count) {
+    struct node *node = /* most of it is never touched */
+        malloc(sizeof *node + (size_t)input_count * sizeof *node->inputs +
+               (size_t)derivative.saved_count * (sizeof *node->saved + sizeof(uint64_t)));
     if (!node)
         return NULL;
     atomic_init(&node->references, 1);
     node->name = name;
-    node->function = function;
+    node->derivative = derivative;
+    node->saved = (struct view *)(node->inputs + input_count);
+    node->saved_versions = (uint64_t *)(node->saved + derivative.saved_count);
     node->spent = false;
     node->consumers = 0;
     node->gradient.storage = NULL;
-    for (int i = 0; i < MAX_INPUTS; i++)
+    node->input_count = input_count;
+    for (int i = 0; i < input_count; i++)
         node->inputs[i].node = NULL;
-    for (int i = 0; i < SAVED_COUNT; i++)
+    for (int i = 0; i < derivative.saved_count; i++)
         node->saved[i].storage = NULL;
     return node;
 }
 
-void node_save(struct node *node, enum saved place, const struct view *view) {
+void node_save(struct node *node, int place, const struct view *view) {
+    if (!view)
+        return;
     view_copy(&node->saved[place], view);
     storage_retain(view->storage);
     node->saved_versions[place] = view->storage ? view->storage->version : 0;
 }
 
 static void drop_saved(struct node *node) {
-    for (int i = 0; i < SAVED_COUNT; i++) {
+    for (int i = 0; i < node->derivative.saved_count; i++) {
         node->spent |= node->saved[i].storage != NULL;
         storage_release(node->saved[i].storage);
         node->saved[i].storage = NULL;
@@ -58,7 +65,7 @@ void node_release(struct node *node) {
     if (node && --node->references == 0)
         push(&pending, node);
     while ((node = pop(&pending))) {
-        for (int i = 0; i < MAX_INPUTS; i++)
+        for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i].node && --node->inputs[i].node->references == 0)
                 push(&pending, node->inputs[i].node);
         drop_saved(node);
@@ -76,14 +83,14 @@ const struct view *pass_gradient(struct frame *frame, const struct node *node, i
 /* A leaf's gradient is the user's to change, so it has a storage of its own; the copy fuses with
  * whatever computed it. Any other may be shared, and is never written to. */
 static void accumulate(struct frame *frame, struct node *node, const struct view *gradient) {
-    bool first = !node->gradient.storage;
-    if (!node->function && !first) {
+    bool first = !node->gradient.storage, of_leaf = node->input_count == 0;
+    if (of_leaf && !first) {
         OP_INTO(frame, &node->gradient, add, &node->gradient, gradient);
         return;
     }
     if (!first) {
         gradient = OP(frame, add, &node->gradient, gradient);
-    } else if (!node->function) {
+    } else if (of_leaf) {
         const struct view *own =
             op_empty(frame, view_stream(gradient), gradient->dtype, &gradient->layout);
         op_copy_into(frame, own, gradient);
@@ -100,7 +107,7 @@ static ag_status check_saved(const struct node *node) {
     if (node->spent)
         return FAIL(AG_INVALID_ARGUMENT,
                     "backward: what %s had saved was freed by an earlier backward", node->name);
-    for (int i = 0; i < SAVED_COUNT; i++)
+    for (int i = 0; i < node->derivative.saved_count; i++)
         if (node->saved[i].storage && node->saved[i].storage->version != node->saved_versions[i])
             return FAIL(AG_INVALID_ARGUMENT,
                         "backward: a tensor of shape %s that %s had saved was changed in place",
@@ -116,7 +123,7 @@ static ag_status count_consumers(struct node *root) {
     for (struct node *node; (node = pop(&pending));) {
         if (status == AG_OK)
             status = check_saved(node);
-        for (int i = 0; i < MAX_INPUTS; i++)
+        for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i].node && node->inputs[i].node->consumers++ == 0)
                 push(&pending, node->inputs[i].node);
     }
@@ -124,13 +131,18 @@ static ag_status count_consumers(struct node *root) {
 }
 
 static ag_status propagate(struct node *node) {
+    const struct derivative *derivative = &node->derivative;
+    const struct view *joint[MAX_INPUTS] = {0};
     struct frame frame;
     frame_open(&frame, node->name);
-    for (int i = 0; i < MAX_INPUTS && !frame_failed(&frame); i++) {
+    if (derivative->of_all)
+        derivative->of_all(&frame, node, &node->gradient, joint);
+    for (int i = 0; i < node->input_count && !frame_failed(&frame); i++) {
         const struct node_input *input = &node->inputs[i];
         if (!input->node)
             continue;
-        const struct view *gradient = node->function(&frame, node, i, &node->gradient);
+        const struct view *gradient =
+            derivative->of_all ? joint[i] : derivative->of_one(&frame, node, i, &node->gradient);
         gradient = op_cast(&frame, op_sum_to_shape(&frame, gradient, &input->shape), input->dtype);
         accumulate(&frame, input->node, op_move(&frame, gradient, input->stream));
     }
@@ -139,6 +151,10 @@ static ag_status propagate(struct node *node) {
 }
 
 ag_status tape_backward(struct node *root, const struct view *seed) {
+    static _Thread_local bool running;
+    if (running)
+        return FAIL(AG_INVALID_ARGUMENT, "backward: a gradient function cannot call it");
+    running = true;
     ag_status status = count_consumers(root);
     if (status == AG_OK) {
         struct frame frame;
@@ -150,14 +166,15 @@ ag_status tape_backward(struct node *root, const struct view *seed) {
     struct node *pending = NULL;
     push(&pending, root);
     for (struct node *node; (node = pop(&pending));) {
-        if (!node->function)
+        if (node->input_count == 0)
             continue;
         if (status == AG_OK)
             status = propagate(node);
         node_clear_gradient(node);
-        for (int i = 0; i < MAX_INPUTS; i++)
+        for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i].node && --node->inputs[i].node->consumers == 0)
                 push(&pending, node->inputs[i].node);
     }
+    running = false;
     return status;
 }

@@ -3,6 +3,7 @@
 #define ANYGPU_AUTOGRAD_TAPE_H
 
 #include "autograd/tensor.h"
+#include "ops/attention.h"
 #include "ops/images.h"
 #include "ops/pointwise.h"
 #include "ops/pointwise_losses.h"
@@ -16,21 +17,39 @@ struct node;
 typedef const struct view *gradient_function(struct frame *, const struct node *, int input,
                                              const struct view *gradient);
 
+/* The same, of every input that needs one, where they share their work. */
+typedef void joint_gradient_function(struct frame *, const struct node *,
+                                     const struct view *gradient,
+                                     const struct view *results[MAX_INPUTS]);
+
+/* It has one of the two functions, and a leaf has neither. */
+struct derivative {
+    gradient_function *of_one;
+    joint_gradient_function *of_all;
+    int saved_count;
+};
+
 struct node_input {
     struct node *node; /* NULL if this input needs no gradient, and then the rest is not set */
     struct stream *stream;
     ag_dtype dtype;
     struct layout shape;
+    int64_t start; /* of a part, in what it was joined into */
+};
+
+struct loss_settings {
+    ag_reduction reduction;
+    enum distance distance;
+    double width;
 };
 
 struct node {
     atomic_int references;
     const char *name;
-    gradient_function *function; /* NULL for a leaf */
-    struct node_input inputs[MAX_INPUTS];
+    struct derivative derivative;
 
-    struct view saved[SAVED_COUNT];
-    uint64_t saved_versions[SAVED_COUNT];
+    struct view *saved; /* the storage is NULL where nothing, or a number, was saved */
+    uint64_t *saved_versions;
     bool spent; /* a backward pass has freed what it had saved */
 
     union {
@@ -38,7 +57,9 @@ struct node {
         int order[MAX_RANK];
         struct slice slice;
         struct image_settings image;
-        double probability;
+        double setting; /* of an operator that has just one */
+        int dimension;
+        int64_t groups;
         struct {
             enum reducer reducer;
             dimension_set dimensions;
@@ -47,26 +68,43 @@ struct node {
             int dimension;
             bool logarithm;
         } softmax;
+        struct loss_settings loss;
         struct {
-            enum distance distance;
-            ag_reduction reduction;
-        } loss;
+            struct attention settings; /* its pointers are not kept */
+            uint64_t draw[2];
+        } attention;
+        struct {
+            ag_gradient_function *function;
+            void *context;
+        } custom;
     };
 
     /* Its storage is NULL while there is none. A leaf keeps its gradient; others pass it on. */
     struct view gradient;
     int consumers; /* during a backward pass: nodes that have yet to add to the gradient */
     struct node *next;
+
+    int input_count;
+    struct node_input inputs[];
 };
 
-/* With one reference and no inputs, or NULL. */
-struct node *node_create(const char *name, gradient_function *function);
-void node_release(struct node *node); /* ignores NULL */
-void node_save(struct node *node, enum saved place, const struct view *view);
+/* With one reference and no input that needs a gradient, or NULL. */
+struct node *node_create(const char *name, struct derivative derivative, int input_count);
+void node_release(struct node *node);                                  /* ignores NULL */
+void node_save(struct node *node, int place, const struct view *view); /* ignores NULL */
 void node_clear_gradient(struct node *node);
 
+/* NULL if no tensor was saved there. */
+static inline const struct view *node_saved(const struct node *node, int place) {
+    return node->saved[place].storage ? &node->saved[place] : NULL;
+}
+
+static inline bool node_wants(const struct node *node, int input) {
+    return input < node->input_count && node->inputs[input].node;
+}
+
 static inline bool is_leaf(const ag_tensor *tensor) {
-    return tensor->node && !tensor->node->function;
+    return tensor->node && tensor->node->input_count == 0;
 }
 
 /* For operators whose gradient is only what the tape undoes by itself. */

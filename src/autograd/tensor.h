@@ -23,6 +23,7 @@ void scope_adopt(ag_tensor *tensor);
 
 ag_status scope_status(void);
 bool scope_records_gradients(void);
+ag_dtype scope_autocast(void); /* AG_FLOAT32 where it is off */
 
 /* Makes a failure stick to the innermost scope, and returns it. Outside any scope this is also
  * where queued work gets started. */

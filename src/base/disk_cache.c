@@ -20,7 +20,7 @@ enum {
     ENTRY_LIMIT = 16 << 20,
     FOLDER_LIMIT = 256 << 20,
     BYTES_BETWEEN_PRUNINGS = FOLDER_LIMIT / 16,
-    NAME_CAPACITY = 48,
+    NAME_CAPACITY = 64,
 };
 
 /* Pruning touches only names that start like this: the folder may hold the user's files too. */
@@ -53,19 +53,12 @@ static void make_parent_folders(char *path) {
     }
 }
 
-/* Readers see the old file or the whole new one. */
-static bool write_atomically(const char *path, const void *content, size_t bytes) {
-    char temporary[PATH_CAPACITY + sizeof ".XXXXXX"];
-    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
-    make_parent_folders(temporary);
-    int file = mkstemp(temporary);
-    if (file < 0)
-        return false;
-    bool written = write(file, content, bytes) == (ssize_t)bytes;
-    if (close(file) == 0 && written && rename(temporary, path) == 0)
-        return true;
-    unlink(temporary);
-    return false;
+static bool write_entry(char *path, const void *content, size_t bytes) {
+    struct replacement file;
+    make_parent_folders(path);
+    replacement_begin(&file, path, S_IRUSR | S_IWUSR);
+    replacement_write(&file, content, bytes);
+    return replacement_end(&file, false) == 0;
 }
 
 struct listed_file {
@@ -110,12 +103,12 @@ static void prune(void) {
 }
 
 /* Prunes at a process's first store, and now and then after that. */
-static bool store(const char *path, const void *content, size_t bytes) {
+static bool store(char *path, const void *content, size_t bytes) {
     static atomic_size_t stored;
     size_t before = atomic_fetch_add(&stored, bytes);
     if (before == 0 || before / BYTES_BETWEEN_PRUNINGS != (before + bytes) / BYTES_BETWEEN_PRUNINGS)
         prune();
-    return bytes <= ENTRY_LIMIT && write_atomically(path, content, bytes);
+    return bytes <= ENTRY_LIMIT && write_entry(path, content, bytes);
 }
 
 /* A kernel is code, so one that another user could have written is passed over. */

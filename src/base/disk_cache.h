@@ -3,10 +3,7 @@
 #ifndef ANYGPU_BASE_DISK_CACHE_H
 #define ANYGPU_BASE_DISK_CACHE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-
-enum { PATH_CAPACITY = 4096 };
+#include "base/replacement.h"
 
 /* The value stored under `key`, for the caller to free, or NULL. */
 void *disk_cache_load(const char *key, size_t *bytes);

@@ -9,10 +9,10 @@
 
 /* The files of templates/, which the build embeds. */
 extern const char embedded_anchor[], embedded_attention[], embedded_attention_blocks[],
-    embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_conv[],
-    embedded_depthwise[], embedded_map[], embedded_math[], embedded_math64[], embedded_matmul[],
-    embedded_matrix_units[], embedded_parameters[], embedded_pool[], embedded_reduce[],
-    embedded_sorted[], embedded_vector[], embedded_window[];
+    embedded_attention_row[], embedded_attention_units[], embedded_blocks[], embedded_contraction[],
+    embedded_conv[], embedded_depthwise[], embedded_map[], embedded_math[], embedded_math64[],
+    embedded_matmul[], embedded_matrix_units[], embedded_parameters[], embedded_pool[],
+    embedded_reduce[], embedded_sorted[], embedded_vector[], embedded_window[];
 
 static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
@@ -110,6 +110,7 @@ static void write_attention(struct text *source, const struct form *form) {
     write_input_loads(source, form);
     text_append(source, "%s%s", embedded_attention,
                 form->capabilities & MATRIX_UNITS ? embedded_attention_units
+                : form->tile.rows == 1            ? embedded_attention_row
                                                   : embedded_attention_blocks);
 }
 

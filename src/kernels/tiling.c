@@ -247,6 +247,10 @@ int splits_for(const struct gpu_limits *limits, capability_set allowed,
 struct tile attention_tile_for(const struct gpu_limits *limits, capability_set allowed,
                                const struct operation *operation, const struct summation *summation,
                                int head_width, int value_width, capability_set *used) {
+    enum { FEW_QUERIES = 4 };
+    if (operation->primitive == PRIMITIVE_ATTENTION && summation->rows <= FEW_QUERIES)
+        return (struct tile){.rows = 1, .threads = WORKGROUP_THREADS};
+
     /* The gradients need so many registers that only small workgroups overlap. */
     int widths = head_width + value_width;
     struct tile tile = {.columns = 32, .threads = WORKGROUP_THREADS / 2, .row_blocks = 1};

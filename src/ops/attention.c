@@ -19,17 +19,29 @@ static struct layout for_each_query(const struct attention *attention, int64_t s
     return shape;
 }
 
-static bool operands_fit(const struct attention *attention) {
-    const struct view *operands[] = {attention->query, attention->key, attention->value};
+bool check_attention_operands(struct frame *frame, const struct attention *attention) {
+    const struct view *operands[] = {attention->query, attention->key, attention->value,
+                                     attention->bias};
     const int64_t *query = operands[QUERY]->layout.sizes, *key = operands[KEY]->layout.sizes;
-    for (int i = 0; i < LENGTH(operands); i++)
-        if (operands[i]->layout.rank != RANK || view_count(operands[i]) == 0 ||
-            operands[i]->dtype != operands[QUERY]->dtype ||
-            operands[i]->layout.sizes[WIDTH] > MAX_HEAD_WIDTH)
-            return false;
-    return dtypes[operands[QUERY]->dtype].type == TYPE_F32 && query[BATCH] == key[BATCH] &&
-           query[HEADS] % key[HEADS] == 0 && query[WIDTH] == key[WIDTH] &&
-           memcmp(key, operands[VALUE]->layout.sizes, WIDTH * sizeof *key) == 0;
+    frame_common_stream(frame, operands, LENGTH(operands));
+    for (int i = QUERY; i <= VALUE; i++) {
+        const struct view *operand = operands[i];
+        if (operand->dtype != operands[QUERY]->dtype || dtypes[operand->dtype].type != TYPE_F32)
+            frame_reject(frame, "the operands must be all float32, all float16 or all bfloat16");
+        if (operand->layout.rank != RANK || view_count(operand) == 0 ||
+            operand->layout.sizes[WIDTH] > MAX_HEAD_WIDTH)
+            frame_reject(frame,
+                         "%s is not [batch, heads, length, width], with a width of %d at most",
+                         shape_text(&operand->layout).text, MAX_HEAD_WIDTH);
+    }
+    if (!frame_failed(frame) &&
+        (query[BATCH] != key[BATCH] || query[HEADS] % key[HEADS] || query[WIDTH] != key[WIDTH] ||
+         memcmp(key, operands[VALUE]->layout.sizes, WIDTH * sizeof *key) != 0))
+        frame_reject(frame, "queries %s, keys %s and values %s do not fit together",
+                     shape_text(&operands[QUERY]->layout).text,
+                     shape_text(&operands[KEY]->layout).text,
+                     shape_text(&operands[VALUE]->layout).text);
+    return !frame_failed(frame);
 }
 
 /* With the inputs that all three primitives start with. */
@@ -42,13 +54,7 @@ static struct record start_record(struct frame *frame, const struct attention *a
                              .splits = 1},
                             {query, attention->key, attention->value}};
     struct operation *operation = &record.operation;
-    if (frame_common_stream(
-            frame, (const struct view *[]){query, attention->key, attention->value, bias}, 4) &&
-        !operands_fit(attention))
-        frame_reject(frame, "queries %s, keys %s and values %s do not fit together",
-                     shape_text(&query->layout).text, shape_text(&attention->key->layout).text,
-                     shape_text(&attention->value->layout).text);
-    if (bias && !frame_failed(frame)) {
+    if (check_attention_operands(frame, attention) && bias) {
         struct layout scores = for_each_query(attention, attention->key->layout.sizes[POSITIONS]);
         operation->features |= ATTENTION_BIASED;
         record.operands[operation->input_count++] = op_expand(

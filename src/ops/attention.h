@@ -18,6 +18,8 @@ struct attention {
     const struct view *result, *statistics;
 };
 
+bool check_attention_operands(struct frame *, const struct attention *);
+
 /* A query that may attend to nothing gets zeros. */
 void op_attention(struct frame *, struct attention *);
 /* Of the query, the key and the value, where they are `wanted`. */

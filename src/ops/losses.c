@@ -20,20 +20,25 @@ const struct view *op_reduce_losses(struct frame *frame, const struct view *loss
                               EVERY_DIMENSION);
 }
 
+bool check_class_target(struct frame *frame, const struct view *input, const struct view *target) {
+    frame_common_stream(frame, (const struct view *[]){input, target}, 2);
+    frame_require_float(frame, input, "input");
+    if (dtypes[target->dtype].category != CATEGORY_INTEGER)
+        frame_reject(frame, "the target must hold class numbers, not %s",
+                     dtypes[target->dtype].name);
+    const struct view *samples =
+        op_drop_dimensions(frame, input, 1u << class_dimension(&input->layout));
+    if (input->layout.rank == 0 || !layout_same_shape(&samples->layout, &target->layout))
+        frame_reject(frame, "an input of shape %s does not fit a target of shape %s",
+                     shape_text(&input->layout).text, shape_text(&target->layout).text);
+    return !frame_failed(frame);
+}
+
 const struct view *op_nll_loss(struct frame *frame, const struct view *input,
                                const struct view *target, ag_reduction reduction) {
-    frame_common_stream(frame, (const struct view *[]){input, target}, 2);
-    if (!frame_require_float(frame, input, "input"))
+    if (!check_class_target(frame, input, target))
         return &failed_view;
-    if (dtypes[target->dtype].category != CATEGORY_INTEGER)
-        return frame_reject(frame, "the target must hold class numbers, not %s",
-                            dtypes[target->dtype].name);
     int classes = class_dimension(&input->layout);
-    const struct view *samples = op_drop_dimensions(frame, input, 1u << classes);
-    if (input->layout.rank == 0 || !layout_same_shape(&samples->layout, &target->layout))
-        return frame_reject(frame, "an input of shape %s does not fit a target of shape %s",
-                            shape_text(&input->layout).text, shape_text(&target->layout).text);
-
     const struct view *picked =
         op_gather(frame, input, classes, op_unsqueeze(frame, target, classes));
     return op_reduce_losses(frame, OP(frame, neg, op_squeeze(frame, picked, classes)), reduction);

@@ -14,6 +14,9 @@ static inline double share_of(ag_reduction reduction, int64_t count) {
     return reduction == AG_MEAN && count > 0 ? 1.0 / (double)count : 1.0;
 }
 
+/* Whether `target` has a class number for each sample of `input`. */
+bool check_class_target(struct frame *, const struct view *input, const struct view *target);
+
 const struct view *op_nll_loss(struct frame *, const struct view *input, const struct view *target,
                                ag_reduction);
 const struct view *op_nll_loss_gradient(struct frame *, const struct view *gradient,

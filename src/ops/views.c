@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/pointwise.h"
 #include "stream/storage.h"
 
 #include <inttypes.h>
@@ -234,6 +235,15 @@ const struct view *op_select(struct frame *frame, const struct view *input, int 
 
 const struct view *op_slice_gradient(struct frame *frame, const struct view *gradient,
                                      const struct layout *input, struct slice slice) {
+    if (slice.step == 0 && frame_wrap_dimension(frame, &slice.dimension, input->rank)) {
+        /* As one map, it fuses with the gradients of the other positions. */
+        int64_t position = slice.start + (slice.start < 0 ? input->sizes[slice.dimension] : 0);
+        const struct view *places = op_with_trailing(
+            frame, op_count_to(frame, gradient, AG_INT64, input->sizes[slice.dimension]),
+            input->rank - 1 - slice.dimension);
+        return OP(frame, where, OP(frame, eq, places, INTEGER(position)),
+                  op_unsqueeze(frame, gradient, slice.dimension), INTEGER(0));
+    }
     const struct view *whole =
         op_full(frame, view_stream(gradient), gradient->dtype, input, INTEGER(0));
     op_copy_into(frame, op_slice(frame, whole, slice), gradient);

@@ -83,7 +83,7 @@ static ag_status start_device(const struct route *route, struct backend_request 
         stream_destroy(device->stream);
         return failure_raise(&failure);
     }
-    stream_seed(device->stream, current_seed);
+    stream_seed(device->stream, current_seed, 0);
     return AG_OK;
 }
 
@@ -125,7 +125,7 @@ void routes_seed(uint64_t seed) {
     pthread_mutex_lock(&lock);
     current_seed = seed;
     for (ag_device *device = newest; device; device = device->older)
-        stream_seed(device->stream, seed);
+        stream_seed(device->stream, seed, 0);
     pthread_mutex_unlock(&lock);
 }
 

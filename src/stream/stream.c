@@ -141,10 +141,10 @@ void stream_reserve_random(struct stream *stream, int64_t count, uint64_t *seed,
     pthread_mutex_unlock(&stream->lock);
 }
 
-void stream_seed(struct stream *stream, uint64_t seed) {
+void stream_seed(struct stream *stream, uint64_t seed, uint64_t position) {
     pthread_mutex_lock(&stream->lock);
     stream->seed = seed;
-    stream->random_counter = 0;
+    stream->random_counter = position;
     pthread_mutex_unlock(&stream->lock);
 }
 

@@ -62,6 +62,6 @@ uint32_t stream_fault_code(struct stream *stream, struct fault fault);
 
 /* Reserves `count` positions in the device's sequence of random numbers. */
 void stream_reserve_random(struct stream *stream, int64_t count, uint64_t *seed, uint64_t *first);
-void stream_seed(struct stream *stream, uint64_t seed);
+void stream_seed(struct stream *stream, uint64_t seed, uint64_t position);
 
 #endif

@@ -205,4 +205,13 @@ TEST(wide_heads_and_uneven_lengths) {
     check_problems(unusual + 2, 1, AG_BFLOAT16, 3e-2);
 }
 
-SUITE(CASE(float32), CASE(float16), CASE(wide_heads_and_uneven_lengths))
+static const struct problem few[] = {
+    {2, 4, 2, 3, 530, 21, 10, BIASED, TRANSPOSED},
+    {2, 2, 2, 4, 250, 16, 16, UNMASKED, CONTIGUOUS, 0.25},
+    {1, 2, 2, 4, 9, 256, 256, CAUSAL},
+    {1, 1, 1, 1, 1, 4, 4, UNMASKED, OFFSET},
+};
+
+TEST(few_queries) { check_problems(few, LENGTH(few), AG_FLOAT32, 4e-6); }
+
+SUITE(CASE(float32), CASE(float16), CASE(few_queries), CASE(wide_heads_and_uneven_lengths))

@@ -154,10 +154,10 @@ static struct network mnist_network(void) {
     ag_seed(1);
     restart_draws();
     struct network network = {ag_model_create(device)};
-    network.conv1 = ag_conv2d_layer(network.model, 1, 10, AG_DIMS(5), NULL);
-    network.conv2 = ag_conv2d_layer(network.model, 10, 20, AG_DIMS(5), NULL);
-    network.dense1 = ag_linear_layer(network.model, 320, 50);
-    network.dense2 = ag_linear_layer(network.model, 50, 10);
+    network.conv1 = ag_conv2d_layer(network.model, "conv1", 1, 10, AG_DIMS(5), NULL);
+    network.conv2 = ag_conv2d_layer(network.model, "conv2", 10, 20, AG_DIMS(5), NULL);
+    network.dense1 = ag_linear_layer(network.model, "dense1", 320, 50);
+    network.dense2 = ag_linear_layer(network.model, "dense2", 50, 10);
     network.optimizer = ag_sgd(network.model, 0.01, 0.5);
     network.images = random_reals(SHAPE(64, 1, 28, 28), -1, 1);
     network.labels = random_integers(SHAPE(64), 0, 9);

@@ -72,7 +72,7 @@ static void take_step(ag_optimizer *optimizer, ag_tensor *weight) {
 
 TEST(a_failed_step_leaves_weights_and_momentum_unchanged) {
     ag_model *model = ag_model_create(device);
-    ag_tensor *weight = ag_model_add_parameter(model, TENSOR(10, 20));
+    ag_tensor *weight = ag_model_add_parameter(model, "weight", TENSOR(10, 20));
     ag_optimizer *optimizer = ag_sgd(model, 1, 0.5);
     take_step(optimizer, weight);
     breakable()->allocate = refuse_memory;

@@ -10,8 +10,8 @@ static void check_uniform_within(ag_tensor *parameter, double bound) {
 
 TEST(parameters_start_as_in_pytorch) {
     ag_model *model = ag_model_create(device);
-    ag_linear_layer(model, 64, 300);
-    ag_conv2d_layer(model, 4, 200, AG_DIMS(4, 2), &(ag_conv2d_options){.groups = 2});
+    ag_linear_layer(model, "dense", 64, 300);
+    ag_conv2d_layer(model, "conv", 4, 200, AG_DIMS(4, 2), &(ag_conv2d_options){.groups = 2});
     assert_int_equal(ag_model_parameter_count(model), 4);
     assert_memory_equal(ag_shape(ag_model_parameter(model, 0)).values, ((int64_t[]){300, 64}),
                         2 * sizeof(int64_t));
@@ -30,7 +30,7 @@ static void set_parameter(ag_model *model, int position, ag_tensor *values) {
 TEST(a_conv_layer_applies_its_options) {
     ag_model *model = ag_model_create(device);
     ag_layer *layer =
-        ag_conv2d_layer(model, 1, 1, AG_DIMS(1, 2), &(ag_conv2d_options){{1, 2}, {0, 1}});
+        ag_conv2d_layer(model, "layer", 1, 1, AG_DIMS(1, 2), &(ag_conv2d_options){{1, 2}, {0, 1}});
     set_parameter(model, 0, TENSOR(10, 1));
     set_parameter(model, 1, TENSOR(0.5));
     assert_values(ag_forward(layer, ag_view(TENSOR(1, 2, 3, 4), AG_DIMS(1, 1, 1, 4))), 1.5, 23.5,
@@ -44,8 +44,8 @@ static void check_descent(double momentum) {
     x.shape = y.shape = SHAPE(3, 1);
     double parameters[] = {0.25, -0.5}, velocities[] = {0, 0};
     ag_model *model = ag_model_create(device);
-    ag_layer *layer = ag_linear_layer(model, 1, 1);
-    ag_tensor *unused = ag_model_add_parameter(model, TENSOR(7));
+    ag_layer *layer = ag_linear_layer(model, "layer", 1, 1);
+    ag_tensor *unused = ag_model_add_parameter(model, "unused", TENSOR(7));
     for (int i = 0; i < 2; i++)
         set_parameter(model, i, TENSOR(parameters[i]));
     ag_optimizer *optimizer = ag_sgd(model, 0.1, momentum);
@@ -84,13 +84,14 @@ TEST(descent_with_momentum) { check_descent(0.9); }
 
 TEST(bad_settings_are_named_and_add_nothing) {
     ag_model *model = ag_model_create(device);
-    assert_rejected(ag_linear_layer(model, -1, 2), "negative");
-    assert_rejected(ag_conv2d_layer(model, 3, 4, AG_DIMS(3), &(ag_conv2d_options){.groups = 2}),
-                    "groups");
-    assert_rejected(ag_conv2d_layer(model, 3, 4, AG_DIMS(0), NULL), "window");
-    assert_fails(ag_linear_layer(model, 1 << 24, 1 << 24), AG_OUT_OF_MEMORY,
+    assert_rejected(ag_linear_layer(model, "dense", -1, 2), "negative");
+    assert_rejected(
+        ag_conv2d_layer(model, "conv", 3, 4, AG_DIMS(3), &(ag_conv2d_options){.groups = 2}),
+        "groups");
+    assert_rejected(ag_conv2d_layer(model, "conv", 3, 4, AG_DIMS(0), NULL), "window");
+    assert_fails(ag_linear_layer(model, "dense", 1 << 24, 1 << 24), AG_OUT_OF_MEMORY,
                  "[16777216, 16777216]");
-    assert_rejected(ag_model_add_parameter(model, TENSOR_OF(AG_INT32, 1)), "int32");
+    assert_rejected(ag_model_add_parameter(model, "extra", TENSOR_OF(AG_INT32, 1)), "int32");
     assert_rejected(ag_model_parameter(model, 0), "no parameter 0 among 0");
     assert_rejected(ag_sgd(model, -1, 0), "learning rate");
     assert_rejected(ag_sgd(model, 1, NAN), "momentum");

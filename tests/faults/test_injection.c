@@ -18,11 +18,11 @@ typedef ag_status work(ag_device *on, float results[RESULTS]);
 /* The results are the last layer's weights. */
 static ag_status train(ag_device *on, float results[RESULTS]) {
     static const int64_t labels[BATCH] = {0, 2, 1, 2};
-    stream_seed(on->stream, 1);
+    stream_seed(on->stream, 1, 0);
     ag_scope_begin();
     ag_model *model = ag_model_create(on);
-    ag_layer *conv = ag_conv2d_layer(model, 1, 2, AG_DIMS(3), NULL);
-    ag_layer *linear = ag_linear_layer(model, RESULTS / CLASSES, CLASSES);
+    ag_layer *conv = ag_conv2d_layer(model, "conv", 1, 2, AG_DIMS(3), NULL);
+    ag_layer *linear = ag_linear_layer(model, "linear", RESULTS / CLASSES, CLASSES);
     ag_optimizer *optimizer = ag_sgd(model, 0.5, 0.9);
     ag_tensor *images = ag_randn(on, AG_DIMS(BATCH, 1, SIDE, SIDE));
     ag_tensor *target = ag_from_data(on, AG_INT64, AG_DIMS(BATCH), labels);

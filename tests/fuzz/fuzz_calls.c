@@ -214,15 +214,16 @@ static ag_tensor *differentiate(void) {
 static ag_tensor *learn(void) {
     switch (byte() % 8) {
     case 0:
-        state.layer = ag_linear_layer(state.model, integer(), integer());
+        state.layer = ag_linear_layer(state.model, "dense", integer(), integer());
         break;
     case 1:
-        state.layer = ag_conv2d_layer(state.model, integer(), integer(), dims(), conv_options());
+        state.layer =
+            ag_conv2d_layer(state.model, "conv", integer(), integer(), dims(), conv_options());
         break;
     case 2:
         return ag_forward(state.layer, tensor());
     case 3:
-        return ag_model_add_parameter(state.model, tensor());
+        return ag_model_add_parameter(state.model, "extra", tensor());
     case 4:
         return ag_model_parameter(state.model, small_integer());
     case 5:

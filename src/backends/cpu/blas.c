@@ -69,11 +69,21 @@ static bool describe(const struct matrix *matrix, int64_t rows, int64_t columns,
            stride <= INT_MAX;
 }
 
+/* A deeper sum is more accurate in the general loop's panels. */
+static bool suits_row_loop(const struct product *product) {
+    enum { MOST_TERMS = 1 << 14 };
+    return product->rows == 1 && product->depth <= MOST_TERMS &&
+           (product->right.column_stride == 1 ||
+            (product->right.row_stride == 1 && product->left.column_stride == 1));
+}
+
 void multiply(const struct cpu *cpu, const struct product *product) {
     int left_form, left_pitch, right_form, right_pitch;
-    if (suits_blas(cpu, product) &&
-        describe(&product->left, product->rows, product->depth, &left_form, &left_pitch) &&
-        describe(&product->right, product->depth, product->columns, &right_form, &right_pitch))
+    if (suits_row_loop(product))
+        cpu->loops->multiply_row(product);
+    else if (suits_blas(cpu, product) &&
+             describe(&product->left, product->rows, product->depth, &left_form, &left_pitch) &&
+             describe(&product->right, product->depth, product->columns, &right_form, &right_pitch))
         blas.sgemm(ROW_MAJOR, left_form, right_form, (int)product->rows, (int)product->columns,
                    (int)product->depth, 1, product->left.data, left_pitch, product->right.data,
                    right_pitch, product->accumulate ? 1 : 0, product->result, (int)product->pitch);

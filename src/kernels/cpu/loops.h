@@ -71,6 +71,9 @@ struct cpu_loops {
     const struct pointwise_loops *pointwise;
     const struct window_loops *windows;
     void (*multiply)(const struct product *);
+    /* For one row, where the right operand's rows are contiguous, or else its columns and the row.
+     */
+    void (*multiply_row)(const struct product *);
     bool outruns_blas; /* as measured, on large products */
 };
 

@@ -19,6 +19,7 @@
 extern const struct pointwise_loops VARIANT(pointwise_loops);
 extern const struct window_loops VARIANT(window_loops);
 void VARIANT(multiply)(const struct product *product);
+void VARIANT(multiply_row)(const struct product *product);
 
 #if defined(ANYGPU_AVX512)
 

@@ -1,6 +1,6 @@
 #include "idx.h"
 
-#include "die.h"
+#include "support/die.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,30 +1,23 @@
 #include "report.h"
 
-#include "die.h"
+#include "support/files.h"
+#include "support/progress.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { BAR_WIDTH = 24 };
 static const double seconds_between_bars = 0.05, seconds_between_lines = 5;
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 struct report report_begin(ag_device *device, const struct options *options, int64_t images,
-                           int64_t batch) {
+                           int64_t batch, int epochs_done) {
     printf("Training on %s (%s), with %" PRId64 " images\n", ag_device_name(device),
            ag_device_description(device), images);
     fflush(stdout);
     return (struct report){.device = device,
                            .options = options,
                            .images = images,
+                           .epoch = epochs_done,
+                           .first_epoch = epochs_done + 1,
                            .steps = (images + batch - 1) / batch,
                            .on_terminal = isatty(STDOUT_FILENO)};
 }
@@ -34,17 +27,17 @@ void report_begin_epoch(struct report *report) {
     report->loss_sum = 0;
     report->loss_count = 0;
     report->kernels_before = ag_device_statistic(report->device, AG_KERNELS);
-    report->started = report->last_drawn = now();
+    report->started = report->last_drawn = seconds_now();
 }
 
 /* The loss is the mean of those that were read in this epoch. */
 static void print_line(const struct report *report, int64_t images_done, double seconds, bool bar) {
-    printf("%sepoch %2d/%d  ", report->on_terminal ? "\r\033[K" : "", report->epoch,
+    printf("%sepoch %2d/%" PRIu64 "  ", report->on_terminal ? NEW_BAR : "", report->epoch,
            report->options->epochs);
-    for (int cell = 0; bar && cell < BAR_WIDTH; cell++)
-        putchar(cell < images_done * BAR_WIDTH / report->images ? '#' : '.');
+    if (bar)
+        print_bar(images_done, report->images);
     if (images_done < report->images)
-        printf("%s%3" PRId64 "%%  ", bar ? " " : "", 100 * images_done / report->images);
+        printf("%3" PRId64 "%%  ", 100 * images_done / report->images);
     printf("loss %.4f  %6.0f images/s", report->loss_sum / (double)report->loss_count,
            (double)images_done / seconds);
 }
@@ -52,7 +45,7 @@ static void print_line(const struct report *report, int64_t images_done, double 
 void report_progress(struct report *report, int64_t images_done, double loss) {
     report->loss_sum += loss;
     report->loss_count++;
-    double time = now();
+    double time = seconds_now();
     if (images_done == report->images ||
         time - report->last_drawn <
             (report->on_terminal ? seconds_between_bars : seconds_between_lines))
@@ -65,8 +58,8 @@ void report_progress(struct report *report, int64_t images_done, double loss) {
 }
 
 void report_end_training(struct report *report) {
-    report->seconds = now() - report->started;
-    if (report->epoch == 1 && report->options->epochs > 1)
+    report->seconds = seconds_now() - report->started;
+    if (report->epoch == report->first_epoch && report->epoch < (int)report->options->epochs)
         return;
     report->timed_seconds += report->seconds;
     report->timed_steps += report->steps;
@@ -76,7 +69,7 @@ void report_end_training(struct report *report) {
 
 void report_end_epoch(struct report *report, double accuracy) {
     report->accuracy = accuracy;
-    if (report->epoch == 1) {
+    if (report->epoch == report->first_epoch) {
         report->first_compiles = ag_device_statistic(report->device, AG_COMPILES);
         report->first_allocations = ag_device_statistic(report->device, AG_DRIVER_ALLOCATIONS);
     }
@@ -86,18 +79,15 @@ void report_end_epoch(struct report *report, double accuracy) {
 }
 
 static void write_json(const struct report *report, double step_ms, double kernels_per_step) {
-    FILE *file = fopen(report->options->json, "w");
-    if (file)
-        fprintf(file,
-                "{\n  \"route\": \"%s\",\n  \"accuracy\": %.2f,\n  \"step_ms\": %.4f,\n"
-                "  \"kernels_per_step\": %.2f,\n  \"compiles_after_first_epoch\": %" PRId64 ",\n"
-                "  \"driver_allocations_after_first_epoch\": %" PRId64 "\n}\n",
-                ag_device_route(report->device), report->accuracy, step_ms, kernels_per_step,
-                ag_device_statistic(report->device, AG_COMPILES) - report->first_compiles,
-                ag_device_statistic(report->device, AG_DRIVER_ALLOCATIONS) -
-                    report->first_allocations);
-    if (!file || fclose(file) != 0)
-        die("cannot write '%s': %s", report->options->json, strerror(errno));
+    FILE *file = create_file(report->options->json);
+    fprintf(file,
+            "{\n  \"route\": \"%s\",\n  \"accuracy\": %.2f,\n  \"step_ms\": %.4f,\n"
+            "  \"kernels_per_step\": %.2f,\n  \"compiles_after_first_epoch\": %" PRId64 ",\n"
+            "  \"driver_allocations_after_first_epoch\": %" PRId64 "\n}\n",
+            ag_device_route(report->device), report->accuracy, step_ms, kernels_per_step,
+            ag_device_statistic(report->device, AG_COMPILES) - report->first_compiles,
+            ag_device_statistic(report->device, AG_DRIVER_ALLOCATIONS) - report->first_allocations);
+    finish_file(file, report->options->json);
 }
 
 void report_end(const struct report *report) {

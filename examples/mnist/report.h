@@ -1,6 +1,6 @@
 /* What a training run prints: a progress bar on a terminal, plain lines elsewhere, and JSON. */
-#ifndef EXAMPLES_SUPPORT_REPORT_H
-#define EXAMPLES_SUPPORT_REPORT_H
+#ifndef EXAMPLES_MNIST_REPORT_H
+#define EXAMPLES_MNIST_REPORT_H
 
 #include "options.h"
 
@@ -12,7 +12,7 @@ struct report {
     int64_t images, steps; /* in an epoch */
     bool on_terminal;
 
-    int epoch;
+    int epoch, first_epoch;
     double started, last_drawn, seconds; /* of this epoch */
     double loss_sum;
     int64_t loss_count, kernels_before;
@@ -25,7 +25,7 @@ struct report {
 };
 
 struct report report_begin(ag_device *device, const struct options *options, int64_t images,
-                           int64_t batch);
+                           int64_t batch, int epochs_done);
 void report_begin_epoch(struct report *report);
 void report_progress(struct report *report, int64_t images_done, double loss);
 /* The device has finished the epoch's steps. */

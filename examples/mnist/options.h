@@ -1,13 +1,12 @@
-#ifndef EXAMPLES_SUPPORT_OPTIONS_H
-#define EXAMPLES_SUPPORT_OPTIONS_H
+#ifndef EXAMPLES_MNIST_OPTIONS_H
+#define EXAMPLES_MNIST_OPTIONS_H
 
 #include <stdint.h>
 
 struct options {
     const char *data;
-    const char *json; /* or NULL */
-    int epochs;
-    uint64_t seed;
+    const char *json, *curve, *save, *resume; /* or NULL */
+    uint64_t epochs, seed;
 };
 
 /* Exits after --help, or with a message on a bad flag. */

@@ -1,6 +1,6 @@
 /* IDX files of bytes, gzipped or not. */
-#ifndef EXAMPLES_SUPPORT_IDX_H
-#define EXAMPLES_SUPPORT_IDX_H
+#ifndef EXAMPLES_MNIST_IDX_H
+#define EXAMPLES_MNIST_IDX_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* MNIST, or any data set in its format, served in batches. */
-#ifndef EXAMPLES_SUPPORT_DATASET_H
-#define EXAMPLES_SUPPORT_DATASET_H
+#ifndef EXAMPLES_MNIST_DATASET_H
+#define EXAMPLES_MNIST_DATASET_H
 
 #include <anygpu/anygpu.h>
 
@@ -22,7 +22,8 @@ struct batch {
 };
 
 /* `part` is "train" or "t10k". Exits with a message if its files are missing or bad. */
-struct dataset dataset_load(const char *folder, const char *part, uint64_t seed);
+struct dataset dataset_load(const char *folder, const char *part);
+/* Shuffles the present order, by `random_state`. */
 void dataset_shuffle(struct dataset *dataset);
 /* Up to `count` samples from position `first` of the present order. */
 struct batch dataset_batch(struct dataset *dataset, int64_t first, int64_t count,

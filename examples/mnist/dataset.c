@@ -1,7 +1,7 @@
 #include "dataset.h"
 
-#include "die.h"
 #include "idx.h"
+#include "support/die.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -53,7 +53,7 @@ static void find_file(const char *folder, const char *part, enum idx_kind kind,
         names[0], folder);
 }
 
-struct dataset dataset_load(const char *folder, const char *part, uint64_t seed) {
+struct dataset dataset_load(const char *folder, const char *part) {
     char images_path[PATH_CAPACITY], labels_path[PATH_CAPACITY];
     find_file(folder, part, IDX_IMAGES, images_path);
     find_file(folder, part, IDX_LABELS, labels_path);
@@ -77,11 +77,8 @@ struct dataset dataset_load(const char *folder, const char *part, uint64_t seed)
                 labels.bytes[i], i);
         order[i] = i;
     }
-    return (struct dataset){.count = count,
-                            .pixels = images.bytes,
-                            .labels = labels.bytes,
-                            .order = order,
-                            .random_state = seed};
+    return (struct dataset){
+        .count = count, .pixels = images.bytes, .labels = labels.bytes, .order = order};
 }
 
 /* SplitMix64, because rand() differs between systems. */

@@ -1,0 +1,63 @@
+#include "generation.h"
+
+#include "support/checked.h"
+
+#include <float.h>
+#include <math.h>
+
+struct generation generation_begin(const struct gpt2 *gpt2, const int64_t *prompt,
+                                   int64_t prompt_length, int64_t most_tokens,
+                                   struct sampling sampling) {
+    ag_scope_begin();
+    struct generation generation = {gpt2, sampling,
+                                    cache_create(gpt2, prompt_length + most_tokens)};
+    generation.unseen =
+        ag_keep(ag_from_data(gpt2->device, AG_INT64, AG_DIMS(prompt_length), prompt));
+    generation.chosen = ag_keep(ag_zeros(gpt2->device, AG_INT64, AG_DIMS(most_tokens)));
+    check(ag_scope_end());
+    return generation;
+}
+
+static ag_tensor *choose(ag_tensor *scores, struct sampling sampling) {
+    if (sampling.temperature == 0)
+        return ag_argmax(scores, AG_ALL, true);
+    ag_tensor *allowed = NULL;
+    if (sampling.top_k) {
+        allowed = ag_slice(ag_argsort(scores, 0, true), 0, 0, sampling.top_k, 1);
+        scores = ag_gather(scores, 0, allowed);
+    }
+    /* With the best at 0, a low temperature cannot overflow. */
+    scores = ag_sub(ag_cast(scores, AG_FLOAT32), ag_amax(scores, AG_ALL, true));
+    ag_tensor *weights = ag_exp(ag_div(scores, ag_number(fmax(sampling.temperature, FLT_MIN))));
+    ag_tensor *drawn = ag_multinomial(weights, 1, false);
+    return allowed ? ag_gather(allowed, 0, drawn) : drawn;
+}
+
+void generation_advance(struct generation *generation, int64_t tokens) {
+    for (; tokens > 0; tokens--, generation->count++) {
+        ag_scope_begin();
+        ag_no_grad();
+        ag_tensor *scores =
+            gpt2_next_scores(generation->gpt2, generation->cache, generation->unseen);
+        ag_tensor *next = choose(scores, generation->sampling);
+        ag_tensor *place =
+            ag_full(generation->gpt2->device, AG_INT64, AG_DIMS(1), (double)generation->count);
+        ag_index_copy_(generation->chosen, 0, place, next);
+        ag_release(generation->unseen);
+        generation->unseen = ag_keep(next);
+        check(ag_scope_end());
+    }
+}
+
+void generation_read(const struct generation *generation, int64_t *tokens) {
+    ag_scope_begin();
+    ag_read(ag_slice(generation->chosen, 0, 0, generation->count, 1), tokens,
+            (size_t)generation->count * sizeof *tokens);
+    check(ag_scope_end());
+}
+
+void generation_end(struct generation *generation) {
+    cache_free(generation->gpt2, generation->cache);
+    ag_release(generation->unseen);
+    ag_release(generation->chosen);
+}

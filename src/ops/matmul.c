@@ -12,17 +12,16 @@ static int64_t size_from_end(const struct view *view, int back) {
     return view->layout.sizes[view->layout.rank - back];
 }
 
-static struct layout batch_shape(const struct view *matrices) {
-    struct layout shape;
-    layout_copy(&shape, &matrices->layout);
-    shape.rank -= 2;
-    return shape;
+static void take_batch_shape(struct layout *shape, const struct view *matrices) {
+    layout_copy(shape, &matrices->layout);
+    shape->rank -= 2;
 }
 
-static struct layout with_matrix(struct layout batch, int64_t rows, int64_t columns) {
-    layout_insert_dimension(&batch, batch.rank, rows, 0);
-    layout_insert_dimension(&batch, batch.rank, columns, 0);
-    return batch;
+static void take_with_matrix(struct layout *shape, const struct layout *batch, int64_t rows,
+                             int64_t columns) {
+    layout_copy(shape, batch);
+    layout_insert_dimension(shape, shape->rank, rows, 0);
+    layout_insert_dimension(shape, shape->rank, columns, 0);
 }
 
 /* Every leading dimension becomes part of the rows. */
@@ -38,12 +37,21 @@ static const struct view *as_matrix(struct frame *frame, const struct view *inpu
 
 /* The primitive takes two batch dimensions, which is enough for heads that were transposed. */
 static const struct view *as_batches(struct frame *frame, const struct view *matrices,
-                                     struct layout batch) {
+                                     const struct layout *batch) {
     int64_t rows = size_from_end(matrices, 2), columns = size_from_end(matrices, 1);
-    struct layout whole = with_matrix(batch, rows, columns);
-    int64_t inner = batch.rank > 0 ? batch.sizes[--batch.rank] : 1;
+    if (batch->rank == 0) { /* the usual case, which needs no search for strides */
+        struct view *single = frame_alias(frame, matrices);
+        while (single->layout.rank < 4)
+            layout_insert_dimension(&single->layout, 0, 1, rows * columns);
+        return single;
+    }
+    struct layout whole;
+    take_with_matrix(&whole, batch, rows, columns);
+    int64_t inner = batch->sizes[batch->rank - 1], outer = 1;
+    for (int d = 0; d < batch->rank - 1; d++)
+        outer *= batch->sizes[d];
     return op_reshape(frame, op_expand(frame, matrices, &whole),
-                      &(struct layout){4, 0, {layout_count(&batch), inner, rows, columns}, {0}});
+                      SIZES(outer, inner, rows, columns));
 }
 
 /* For integers and float64. Fusion makes one kernel of each block, with no memory for its products,
@@ -140,10 +148,12 @@ static const struct view *padded_product(struct frame *frame, const struct view 
 
 static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
                                             const struct view *right, struct ending *ending) {
-    struct layout batch = batch_shape(left), other = batch_shape(right);
+    struct layout batch, other, shape;
+    take_batch_shape(&batch, left);
+    take_batch_shape(&other, right);
     if (!broadcast_shape(frame, &batch, &other))
         return &failed_view;
-    struct layout shape = with_matrix(batch, size_from_end(left, 2), size_from_end(right, 1));
+    take_with_matrix(&shape, &batch, size_from_end(left, 2), size_from_end(right, 1));
     if (!check_countable(frame, &shape))
         return &failed_view;
     if (other.rank == 0 && batch.rank > 0 && layout_is_contiguous(&left->layout)) {
@@ -152,8 +162,8 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
     }
     if (frame_failed(frame))
         return &failed_view;
-    left = as_batches(frame, left, batch);
-    right = as_batches(frame, right, batch);
+    left = as_batches(frame, left, &batch);
+    right = as_batches(frame, right, &batch);
     if (frame_failed(frame))
         return &failed_view;
     if (dtypes[left->dtype].type != TYPE_F32)

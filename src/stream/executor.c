@@ -1,5 +1,6 @@
 #include "stream/executor.h"
 
+#include "base/arithmetic.h"
 #include "base/system.h"
 #include "base/trace.h"
 #include "stream/fallbacks.h"
@@ -34,8 +35,14 @@ static void throw_away(struct batch *batch, void *memory) {
 void batch_tidy(struct batch *batch) {
     batch->upload_bytes = 0;
     batch->outcome = NULL;
-    while (batch->garbage.count)
-        free(batch->garbage.items[--batch->garbage.count]);
+    enum { AHEAD = 8 }; /* the worker touched them last, so they are in another core's cache */
+    for (int i = 0; i < batch->garbage.count; i++) {
+        const char *later = batch->garbage.items[smaller(i + AHEAD, batch->garbage.count - 1)];
+        __builtin_prefetch(later, 1);
+        __builtin_prefetch(later + CACHE_LINE, 1);
+        free(batch->garbage.items[i]);
+    }
+    batch->garbage.count = 0;
 }
 
 static void destroy_storage(struct executor *executor, struct batch *batch,

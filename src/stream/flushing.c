@@ -54,7 +54,8 @@ static ag_status flush(struct stream *stream, bool everything) {
     struct queue *next = &worker_next_batch(&stream->worker)->queue;
     queue_reset(next, ++stream->serial);
     if (batch->plan->kept_count)
-        TRY(queue_carry_over(next, &batch->queue, batch->plan->kept));
+        TRY(queue_carry_over(next, &batch->queue, batch->plan->kept, batch->plan->first_kept));
+    queue_take_memory(next, &batch->queue);
     worker_hand_over(&stream->worker);
     return AG_OK;
 }

@@ -32,6 +32,7 @@ struct plan {
     struct slot_fate *fates;
     int kept_count;
     bool *kept; /* records that stay queued, because their groups may still grow */
+    struct queue_cursor first_kept;
 
     bool prepared; /* the executor's: every step has its launcher */
     struct plan *next_evicted;

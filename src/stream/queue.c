@@ -138,14 +138,16 @@ void queue_decode(const struct queue *queue, struct queue_cursor *cursor,
         }
     }
     cursor->word = (int)(word - queue->words.items);
+    cursor->record++;
 }
 
-ag_status queue_carry_over(struct queue *queue, const struct queue *source, const bool *chosen) {
-    if (!reserve(queue, source->words.count, source->slots.count, source->scalars.count,
-                 source->names.count))
+ag_status queue_carry_over(struct queue *queue, const struct queue *source, const bool *chosen,
+                           struct queue_cursor first) {
+    if (!reserve(queue, source->words.count - first.word, source->slots.count,
+                 source->scalars.count - first.scalar, source->names.count - first.record))
         return FAIL_HOST_MEMORY();
-    struct queue_cursor cursor = {0};
-    for (int number = 0; number < source->names.count; number++) {
+    struct queue_cursor cursor = first;
+    for (int number = first.record; number < source->names.count; number++) {
         struct queued_record record;
         queue_decode(source, &cursor, &record);
         if (!chosen[number])
@@ -165,6 +167,16 @@ ag_status queue_carry_over(struct queue *queue, const struct queue *source, cons
         }
     }
     return AG_OK;
+}
+
+void queue_take_memory(struct queue *queue, struct queue *planned) {
+    struct queue own = *queue;
+    if (own.words.count)
+        memcpy(planned->words.items, own.words.items, (size_t)own.words.count * sizeof(int64_t));
+    queue->words = planned->words;
+    queue->words.count = own.words.count;
+    planned->words = own.words;
+    planned->words.count = 0;
 }
 
 ag_status queue_seal(struct queue *queue, bool everything, size_t *key_bytes) {

@@ -43,7 +43,7 @@ struct queued_record {
 };
 
 struct queue_cursor {
-    int word, scalar;
+    int record, word, scalar;
 };
 
 struct queue_mark {
@@ -67,8 +67,13 @@ ag_status queue_append(struct queue *queue, const struct record *record);
 void queue_decode(const struct queue *queue, struct queue_cursor *cursor,
                   struct queued_record *record);
 
-/* Appends the chosen records of `source` to an empty queue. On failure nothing has changed. */
-ag_status queue_carry_over(struct queue *queue, const struct queue *source, const bool *chosen);
+/* Appends the chosen records of `source` to an empty queue. None is before `first`. On failure
+ * nothing has changed. */
+ag_status queue_carry_over(struct queue *queue, const struct queue *source, const bool *chosen,
+                           struct queue_cursor first);
+/* Moves a queue's words into the memory of those of `planned`, which has no more use for them, and
+ * no fewer. That memory is still in the processor's cache. */
+void queue_take_memory(struct queue *queue, struct queue *planned);
 
 /* Completes the key with which storages have been released, and whether everything must run.
  * The key lasts until the next append. */

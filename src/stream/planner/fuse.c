@@ -16,6 +16,16 @@ static bool widens_for_reduction(const struct cluster *map) {
            output->later->node->operation.primitive == PRIMITIVE_REDUCE;
 }
 
+/* Down columns, a thread moves one element at a time. For large 16-bit operands that costs more
+ * than fusion saves, unless the map's result need not be stored. */
+static bool slows_down_columns(const struct cluster *host, const struct cluster *map,
+                               const struct access *write, const struct access *read) {
+    enum { FEWEST_POINTS = 1 << 22, FEWEST_OPERANDS = 3 };
+    return host->down_columns && read->node->cluster == host && is_narrow_float(write->dtype) &&
+           (write->later != read || read->later) && map->operand_count >= FEWEST_OPERANDS &&
+           domain_count(&map->domain, AXIS_COLUMN) >= FEWEST_POINTS;
+}
+
 static bool kinds_allow(const struct cluster *host, const struct cluster *guest) {
     if (is_transfer(cluster_primitive(host)) || is_claimed(&host->leader->operation))
         return false;
@@ -180,7 +190,8 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     int operands = operands_after_fusion(graph, write, read);
     if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
         alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
-        (is_map(guest) ? !transposes_in_rows(&alignment, host, guest)
+        (is_map(guest) ? !transposes_in_rows(&alignment, host, guest) &&
+                             !slows_down_columns(host, guest, write, read)
                        : keeps_reduction_order(&alignment, host, guest)) &&
         is_free_of_hazards(&alignment, host, guest) &&
         !reaches_through_another(graph, writer, reader)) {

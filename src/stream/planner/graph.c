@@ -129,6 +129,7 @@ ag_status graph_build(struct graph *graph, const struct queue *queue) {
     struct queue_cursor cursor = {0};
     for (int number = 0; number < graph->node_count; number++) {
         struct queued_record record;
+        graph->nodes[number].start = cursor;
         queue_decode(queue, &cursor, &record);
         graph->nodes[number].number = number;
         if (!add_node(graph, &graph->nodes[number], &record, latest))

@@ -32,6 +32,7 @@ struct edge {
 /* A record. */
 struct node {
     int number;
+    struct queue_cursor start;
     struct operation operation;
     int access_count;
     struct access *accesses;

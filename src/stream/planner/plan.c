@@ -13,6 +13,8 @@ static void keep_queued(struct plan *plan, const struct cluster *cluster) {
     FOR_EACH_ACCESS (access, cluster)
         if (access->kind == VIEW_MEMORY)
             plan->fates[access->number].ends = false;
+    if (plan->kept_count == 0 || cluster->first_member->number < plan->first_kept.record)
+        plan->first_kept = cluster->first_member->start;
     plan->kept_count += cluster->member_count;
 }
 

@@ -2,7 +2,9 @@
 #
 #   make            build into build/
 #   make mnist      train the example   [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
-#   make bench      time it and ten models beside PyTorch, if PYTHON has that; the same but SEED
+#   make gpt2       continue a text     [PROMPT=TEXT] [TOKENS=N] [MODEL=DIR|distilgpt2] [OFFLINE=1]
+#   make install    the C library       [PREFIX=DIR] [DESTDIR=DIR]
+#   make bench      time anygpu beside PyTorch, if PYTHON has that   [DATA=DIR] [EPOCHS=N]
 #   make package    stage the Python package in build/python, for PYTHONPATH
 #   make test       the tests; they need no GPU, but on a Mac they use its Metal device
 #   make test-all   the slow ones too
@@ -21,12 +23,12 @@ ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/b
 
 # Settings reach the recipes through the environment, so that neither make nor the shell expands
 # what the user typed.
-SETTINGS := DATA EPOCHS SEED MNIST_URL OFFLINE
+SETTINGS := DATA EPOCHS SEED MNIST_URL OFFLINE MODEL PROMPT TOKENS HF_ENDPOINT PREFIX DESTDIR
 $(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name))))
 export $(SETTINGS)
 MAKEOVERRIDES :=
 
-.PHONY: all mnist bench package test test-all fuzz lint clean
+.PHONY: all mnist gpt2 install bench package test test-all fuzz lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -40,11 +42,21 @@ mnist:
 	data=$$(scripts/find_mnist.sh) && exec build/bin/mnist --data "$$data" \
 	    $${EPOCHS:+--epochs "$$EPOCHS"} $${SEED:+--seed "$$SEED"}
 
+gpt2:
+	scripts/install_packages.sh build drivers download
+	scripts/build.sh build
+	model=$$(scripts/find_gpt2.sh) && exec build/bin/gpt2 --model "$$model" \
+	    --prompt "$${PROMPT:-The best way to learn a language is}" $${TOKENS:+--tokens "$$TOKENS"}
+
+install: all
+	scripts/install.sh
+
 bench:
 	scripts/install_packages.sh build drivers download python
 	scripts/build.sh build
 	scripts/stage_package.sh build
 	PYTHONPATH="$$PWD/build/python" $(PYTHON) bench/chart.py build/reports --measure build/bin/anygpu
+	$(PYTHON) bench/gpt2.py --bin build/bin
 	data=$$(scripts/find_mnist.sh) && exec $(PYTHON) bench/compare.py --bin build/bin \
 	    --data "$$data" $${EPOCHS:+--epochs "$$EPOCHS"}
 

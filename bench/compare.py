@@ -5,65 +5,28 @@ there are only cpu rows, and without PyTorch only anygpu's figures.
 """
 
 import argparse
-import importlib.util
 import json
-import operator
 import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-HERE = Path(__file__).resolve().parent
-COMPARISONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
+from table import (
+    HERE,
+    Command,
+    Figures,
+    Row,
+    has_modules,
+    print_table,
+    pytorch_step_ms,
+    run,
+    run_for_json,
+    thread_limits,
+)
+
 SOFTWARE_GPUS = re.compile("llvmpipe|lavapipe|swiftshader", re.IGNORECASE)
-
-Command = list[str | Path]
-Figures = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    ours: float
-    theirs: float | None = None
-    target: tuple[str, float] | None = None
-    target_is_ratio: bool = False
-
-    def cells(self) -> list[str]:
-        ratio = self.ours / self.theirs if self.theirs else None
-        judged = ratio if self.target_is_ratio else self.ours
-        target = verdict = ""
-        if self.target and judged is not None:
-            sign, limit = self.target
-            target = f"{'ratio ' if self.target_is_ratio else ''}{sign} {limit:g}"
-            verdict = "met" if COMPARISONS[sign](judged, limit) else "MISSED"
-        numbers = ["" if x is None else f"{x:.4g}" for x in (self.ours, self.theirs, ratio)]
-        return [self.name, *numbers, target, verdict]
-
-
-def run(command: Command, **settings: str) -> tuple[str, float]:
-    """Return the command's output and its peak resident megabytes, or exit if it fails."""
-    print("running", *command, file=sys.stderr, flush=True)
-    environment = os.environ | settings
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{output}compare.py: that command failed")
-    return output, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-def run_for_json(command: Command, **settings: str) -> Figures:
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report.json")
-        _, megabytes = run([*command, "--json", report], **settings)
-        return {**json.loads(report.read_text()), "peak_megabytes": megabytes}
 
 
 def probe_device(mnist: Command, **settings: str) -> tuple[str, str]:
@@ -78,23 +41,14 @@ def probe_device(mnist: Command, **settings: str) -> tuple[str, str]:
     return announced[1], announced[2]
 
 
-def pytorch_step_ms(device: str, mode: str = "eager", **settings: str) -> float:
-    workload: Command = [sys.executable, HERE / "workloads.py", "mnist_cnn"]
-    report = run_for_json([*workload, "--device", device, "--mode", mode], **settings)
-    return float(report["workloads"]["mnist_cnn"]["timings"][0]["step_ms"])
-
-
 def measure_pytorch(threads: str, with_gpu: bool) -> Figures:
-    if not importlib.util.find_spec("torch"):
-        print(f"PyTorch is not installed for {sys.executable}, so anygpu's figures stand alone.")
+    if not has_modules("PyTorch", "torch"):
         return {}
-    # Unless told not to, MKL lowers the count to that of the physical cores.
-    limits = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "MKL_DYNAMIC": "FALSE"}
-    figures = {"cpu_ms": pytorch_step_ms("cpu", **limits)}
+    figures = {"cpu_ms": pytorch_step_ms("mnist_cnn", "cpu", **thread_limits(threads))}
     if with_gpu and (rates := json.loads(run([sys.executable, HERE / "pytorch_rates.py"])[0])):
         figures |= rates
-        figures["graph_ms"] = pytorch_step_ms("cuda", "graph")
-        figures["eager_ms"] = pytorch_step_ms("cuda")
+        figures["graph_ms"] = pytorch_step_ms("mnist_cnn", "cuda", "graph")
+        figures["eager_ms"] = pytorch_step_ms("mnist_cnn", "cuda")
     return figures
 
 
@@ -132,14 +86,6 @@ def host_rows(speed: Figures) -> Iterator[Row]:
     name = f"{speed['route']} host cost an operator"
     yield Row(f"{name}, cached plan, us", speed["operator_microseconds"])
     yield Row(f"{name}, new plan, us", speed["unplanned_operator_microseconds"])
-
-
-def print_table(rows: list[Row]) -> None:
-    table = [["", "anygpu", "PyTorch", "ratio", "target", ""], *(row.cells() for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for line in table:
-        cells = zip(line, "<>>><<", widths, strict=True)
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())
 
 
 def main() -> None:

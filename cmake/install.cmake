@@ -1,6 +1,7 @@
 # What `make install` puts under the prefix. The files find each other by relative paths, so the
 # prefix may be chosen at installation, and moved after it.
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries go, under the prefix")
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 

@@ -4,6 +4,7 @@
 #include "support/die.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -95,8 +96,12 @@ struct gpt2 *folder_read_model(const char *folder, const struct gpt2_config *con
     struct gpt2 *gpt2 = gpt2_create(config, ag_default_device(), dtype, 0);
     check(ag_scope_end());
     /* The names depend on whether the model was saved with its head. */
-    check(ag_model_load(gpt2->model, file,
-                        ag_safetensors_has(file, "wte.weight") ? "" : "transformer."));
+    const char *prefix = ag_safetensors_has(file, "wte.weight") ? "" : "transformer.";
+    char *surplus = formatted("%sh.%" PRId64 ".ln_1.weight", prefix, config->layers);
+    if (ag_safetensors_has(file, surplus))
+        die("the weights have more layers than n_layer in config.json: there is a %s", surplus);
+    free(surplus);
+    check(ag_model_load(gpt2->model, file, prefix));
     ag_safetensors_close(file);
     return gpt2;
 }

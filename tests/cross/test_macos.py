@@ -46,7 +46,9 @@ def test_the_library_needs_only_the_system(processor):
 
 @each_processor
 def test_the_library_exports_the_public_functions_and_the_shims_one_entry(processor):
-    headers = "".join(path.read_text() for path in (ROOT / "include/anygpu").iterdir())
+    needing_jansson = {"safetensors.h", "checkpoint.h"}  # which a cross build lacks
+    paths = (ROOT / "include/anygpu").iterdir()
+    headers = "".join(path.read_text() for path in paths if path.name not in needing_jansson)
     public = set(re.findall(r"^AG_API [^(]*\b(ag_\w+)\(", headers, re.M))
     assert read(processor, LIBRARY).exports() - LINKERS_OWN == public | {"ag_private_bridge"}
     assert "ag_matmul" in public

@@ -6,12 +6,15 @@ function(add_fuzzer name)
 endfunction()
 
 find_package(ZLIB REQUIRED)
-set(example ${PROJECT_SOURCE_DIR}/examples/support)
-set_source_files_properties(${example}/idx.c ${example}/options.c PROPERTIES COMPILE_DEFINITIONS
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+include_directories(${examples})
+set_source_files_properties(${examples}/mnist/idx.c ${examples}/support/flags.c
+  PROPERTIES COMPILE_DEFINITIONS
   "exit=leave;fopen=open_nothing;gzopen=open_and_hold;gzclose=keep_open")
 
 add_fuzzer(calls)
 add_fuzzer(settings)
 add_fuzzer(cache_entry)
-add_fuzzer(idx leaving.c ${example}/idx.c)
-add_fuzzer(options leaving.c ${example}/options.c)
+add_fuzzer(safetensors)
+add_fuzzer(idx leaving.c ${examples}/mnist/idx.c)
+add_fuzzer(options leaving.c ${examples}/mnist/options.c ${examples}/support/flags.c)

@@ -192,9 +192,60 @@ static ag_tensor *sum(void) {
     }
 }
 
+static ag_tensor *pick(void) {
+    ag_tensor *x = tensor();
+    switch (byte() % 7) {
+    case 0:
+        return ag_embedding(x, tensor());
+    case 1:
+        return (flag() ? ag_gather : ag_index_select)(x, small_integer(), tensor());
+    case 2:
+        ag_index_copy_(x, small_integer(), tensor(), tensor());
+        return x;
+    case 3:
+        return ag_cat((ag_tensors){byte() % 5 - 1, (ag_tensor *[]){x, tensor(), tensor()}},
+                      small_integer());
+    case 4:
+        return ag_argsort(x, small_integer(), flag());
+    case 5:
+        return ag_multinomial(x, integer(), flag());
+    default:
+        return ag_cumsum(x, small_integer());
+    }
+}
+
+static ag_tensor *transform(void) {
+    static ag_tensor *(*const activations[])(ag_tensor *, double) = {ag_leaky_relu, ag_elu,
+                                                                     ag_softplus};
+    ag_tensor *x = tensor();
+    switch (byte() % 8) {
+    case 0:
+        return ag_attention(x, tensor(), tensor(),
+                            &(ag_attention_options){flag(), tensor(), real(), real()});
+    case 1:
+        return ag_layer_norm(x, tensor(), tensor(), real());
+    case 2:
+        return ag_rms_norm(x, tensor(), real());
+    case 3:
+        return ag_group_norm(x, integer(), tensor(), tensor(), real());
+    case 4:
+        return ag_batch_norm(x, tensor(), tensor(),
+                             flag() ? &(ag_running_moments){tensor(), tensor(), real()} : NULL,
+                             flag(), real());
+    case 5:
+        return ag_huber_loss(x, tensor(), real(), (ag_reduction)(byte() % 4));
+    case 6:
+        return ag_gelu(x, flag());
+    default:
+        return ONE_OF(activations)(x, real());
+    }
+}
+
+static ag_tensor *pass_on(const ag_backward_call *call) { return call->gradient; }
+
 static ag_tensor *differentiate(void) {
     ag_tensor *x = tensor();
-    switch (byte() % 5) {
+    switch (byte() % 6) {
     case 0:
         return ag_require_grad(x);
     case 1:
@@ -206,13 +257,15 @@ static ag_tensor *differentiate(void) {
     case 3:
         ag_clear_grad(x);
         return x;
+    case 4:
+        return ag_custom_gradient(x, AG_TENSORS(tensor(), tensor()), flag() ? pass_on : NULL, NULL);
     default:
         return ag_grad(x);
     }
 }
 
 static ag_tensor *learn(void) {
-    switch (byte() % 8) {
+    switch (byte() % 11) {
     case 0:
         state.layer = ag_linear_layer(state.model, "dense", integer(), integer());
         break;
@@ -223,16 +276,27 @@ static ag_tensor *learn(void) {
     case 2:
         return ag_forward(state.layer, tensor());
     case 3:
-        return ag_model_add_parameter(state.model, "extra", tensor());
+        return (flag() ? ag_model_add_parameter
+                       : ag_model_add_buffer)(state.model, flag() ? "a" : "b", tensor());
     case 4:
         return ag_model_parameter(state.model, small_integer());
     case 5:
         ag_optimizer_free(state.optimizer);
-        state.optimizer = ag_sgd(state.model, real(), real());
+        state.optimizer = flag() ? ag_sgd(state.model, real(), real())
+                                 : ag_adamw(state.model, real(), real(),
+                                            &(ag_adamw_options){{real(), real()}, real()});
         break;
     case 6:
         (flag() ? ag_step : ag_zero_grad)(state.optimizer);
         break;
+    case 7:
+        state.layer = flag() ? ag_embedding_layer(state.model, "table", integer(), integer())
+                             : ag_layer_norm_layer(state.model, "norm", integer(), real());
+        break;
+    case 8:
+        return ag_clip_gradients(state.optimizer, real());
+    case 9:
+        return ag_scale_loss(state.optimizer, tensor());
     default:
         ag_set_learning_rate(state.optimizer, real());
     }
@@ -265,12 +329,14 @@ static ag_tensor *inspect(void) {
 }
 
 static void call_one(void) {
-    static ag_tensor *(*const families[])(void) = {make, make,          view,  pointwise,
-                                                   sum,  differentiate, learn, inspect};
+    static ag_tensor *(*const families[])(void) = {
+        make, make, view, pointwise, sum, pick, transform, differentiate, learn, inspect};
     int choice = byte();
     ag_scope_begin();
     if (choice >= 240)
         ag_no_grad();
+    else if (choice >= 210)
+        ag_autocast(dtype());
     ag_tensor *result = ag_keep(families[choice % LENGTH(families)]());
     REQUIRE(ag_scope_end() == AG_OK || *ag_error_message());
     if (result) {
@@ -303,7 +369,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     state.optimizer = NULL;
     state.layer = NULL;
     ag_status status = ag_wait(state.device);
-    REQUIRE(status == AG_OK || status == AG_BAD_INDEX);
+    REQUIRE(status == AG_OK || status == AG_BAD_INDEX || status == AG_BAD_VALUE);
     REQUIRE(ag_device_statistic(state.device, AG_ALLOCATED_BYTES) == 0);
     return 0;
 }

@@ -1,13 +1,14 @@
 /* Takes the place of the example's die.c, and of the functions that the build renames. */
 #include "leaving.h"
 
-#include "../../examples/support/die.h"
 #include "input.h"
+#include "support/die.h"
 
 #include <stdarg.h>
 #include <zlib.h>
 
 jmp_buf leaving;
+const char *program_name;
 static void *held_memory;
 static gzFile held_file;
 

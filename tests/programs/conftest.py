@@ -36,3 +36,10 @@ def ag():
 @pytest.fixture(params=["cpu", GPU])
 def device(request, ag):
     return ag.device_open(request.param.encode())
+
+
+@pytest.fixture
+def seeded():
+    import torch  # slow to load, and most tests here do without
+
+    torch.manual_seed(0)

@@ -66,6 +66,6 @@ class Machine:
 
     def run(self, *command, **settings):
         environment = {"PATH": str(self.tools), "HOME": str(self.home)}
-        if "MNIST_URL" not in settings:
+        if not settings.keys() & {"MNIST_URL", "HF_ENDPOINT"}:
             environment["OFFLINE"] = "1"
         return run(command, environment | settings, cwd=self.project)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-MNIST = ROOT / "build/bin/mnist"
+MNIST, GPT2 = ROOT / "build/bin/mnist", ROOT / "build/bin/gpt2"
 # The GPU route that every machine has: on Linux, through a software driver if need be.
 GPU = "metal" if sys.platform == "darwin" else "vulkan"
 

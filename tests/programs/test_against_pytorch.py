@@ -1,42 +1,17 @@
 """Both routes against PyTorch's CPU, from the same inputs."""
 
-import ctypes
 import itertools
 
 import pytest
 import torch
 from library import MEAN, ConvOptions, EngineError, PoolOptions
+from tensors import assert_same_both_ways, download, take, upload
 from torch import nn
 from torch.nn import functional
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("seeded")]
 
-DTYPES = [torch.bool, torch.uint8, torch.int32, torch.int64, torch.float32]  # ag_dtype's order
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
-def upload(ag, device, tensor):
-    tensor = tensor.detach().contiguous()
-    address = ctypes.c_void_p(tensor.data_ptr())
-    return ag.from_data(device, DTYPES.index(tensor.dtype), tuple(tensor.shape), address)
-
-
-def download(ag, tensor):
-    shape = ag.shape(tensor)
-    result = torch.empty(shape.values[: shape.count], dtype=DTYPES[ag.dtype_of(tensor)])
-    ag.read(tensor, ctypes.c_void_p(result.data_ptr()), ctypes.c_size_t(result.nbytes))
-    return result
-
-
-def take(ag, kept):
-    """Read after the tensor's scope has ended, which lets the work before it fuse."""
-    result = download(ag, kept)
-    ag.release(kept)
-    return result
+DTYPES = [torch.bool, torch.uint8, torch.int32, torch.int64, torch.float32]
 
 
 def test_three_training_steps(ag, device):
@@ -49,7 +24,10 @@ def test_three_training_steps(ag, device):
     initial = [parameter.detach().clone() for parameter in reference.parameters()]
     with ag.scope():
         model = ag.model_create(device)
-        weights = [ag.model_add_parameter(model, upload(ag, device, value)) for value in initial]
+        weights = [
+            ag.model_add_parameter(model, str(i), upload(ag, device, value))
+            for i, value in enumerate(initial)
+        ]
         optimizer = ag.sgd(model, 0.01, 0.5)
 
     def forward(x):
@@ -93,7 +71,7 @@ def test_type_promotion(ag, device, name):
     def operand(value):
         if torch.is_tensor(value):
             return upload(ag, device, value)
-        return ag.number(value) if isinstance(value, float) else ag.integer(ctypes.c_int64(value))
+        return ag.number(value) if isinstance(value, float) else ag.integer(value)
 
     for left, right in promotion_operands():
         try:
@@ -106,22 +84,6 @@ def test_type_promotion(ag, device, name):
         with ag.scope():
             actual = download(ag, getattr(ag, name)(operand(left), operand(right)))
         torch.testing.assert_close(actual, expected, msg=f"{left!r}, {right!r}: {actual!r}")
-
-
-def assert_same_both_ways(ag, device, ours, theirs, inputs):
-    """Compare the output and every input's gradient with PyTorch's in float64."""
-    exact = [tensor.double().requires_grad_() for tensor in inputs]
-    output = theirs(*exact)
-    weighting = torch.randn(output.shape)
-    expected = [output.detach(), *torch.autograd.grad(output, exact, weighting.double())]
-    with ag.scope():
-        leaves = [ag.require_grad(upload(ag, device, tensor)) for tensor in inputs]
-        result = ours(*leaves)
-        ag.backward(ag.sum(ag.mul(result, upload(ag, device, weighting)), (), False))
-        kept = [ag.keep(tensor) for tensor in (result, *map(ag.grad, leaves))]
-    for tensor, wanted in zip(kept, expected, strict=True):
-        allowed = 1e-5 * wanted.abs().max().item()
-        torch.testing.assert_close(take(ag, tensor).double(), wanted, rtol=0, atol=allowed)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_failed_install_names_the_packages(machine, manager):
 def test_homebrew_gets_its_own_names_and_nothing_of_vulkans(machine):
     machine.with_homebrew().run(SCRIPT, "build", "drivers", "download")
     (call,) = machine.take_calls()
-    assert call == ["brew", "install", "cmake", "ninja", "xxhash"]
+    assert call == ["brew", "install", "cmake", "ninja", "xxhash", "jansson", "pcre2"]
 
 
 def test_elsewhere_it_prints_the_list_and_goes_on(machine):

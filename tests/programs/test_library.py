@@ -1,22 +1,8 @@
 """The shared library, as a program that loads it sees it."""
 
-import re
-import subprocess
-import sys
-
 import pytest
-from library import FLOAT32, PATH, EngineError
-from programs import GPU, ROOT
-
-
-def test_it_exports_the_public_functions_and_the_shims_one_entry():
-    flags = ["-gU"] if sys.platform == "darwin" else ["--dynamic", "--defined-only"]
-    listing = subprocess.check_output(["nm", *flags, PATH], text=True)
-    exported = {line.split()[-1].removeprefix("_") for line in listing.splitlines()}
-    headers = "".join(path.read_text() for path in (ROOT / "include/anygpu").iterdir())
-    public = set(re.findall(r"^AG_API [^(]*\b(ag_\w+)\(", headers, re.M))
-    assert exported == public | {"ag_private_bridge"}
-    assert "ag_matmul" in exported
+from library import FLOAT32, EngineError
+from programs import GPU
 
 
 @pytest.mark.parametrize("operator", ["add", "matmul"])

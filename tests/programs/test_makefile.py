@@ -21,6 +21,7 @@ def make(machine):
     machine.fake(machine.project / "scripts/build.sh", "")
     machine.fake(machine.project / "scripts/stage_package.sh", "")
     machine.fake(machine.project / "build/bin/mnist", PRINT_ARGUMENTS)
+    machine.fake(machine.project / "build/bin/gpt2", PRINT_ARGUMENTS)
     machine.fake("python3", PRINT_ARGUMENTS)
 
     def run(*arguments, **settings):
@@ -36,6 +37,19 @@ def test_data_stays_text(make, folder):
     assert make("mnist", f"DATA={folder}") == ["--data", folder]
     assert make("mnist", DATA=folder) == ["--data", folder]
     assert make("bench", f"DATA={folder}")[-2:] == ["--data", folder]
+
+
+@pytest.mark.parametrize("text", FOLDERS)
+def test_the_model_and_the_prompt_stay_text(make, text):
+    arguments = make("gpt2", f"MODEL={text}", f"PROMPT={text}", "TOKENS=5")
+    assert arguments == ["--model", text, "--prompt", text, "--tokens", "5"]
+
+
+@pytest.mark.parametrize("folder", [*FOLDERS, "~/my $prefix"])
+def test_the_prefix_stays_text(make, machine, folder):
+    machine.fake("cmake", 'for last; do :; done; printf %s "$last" >prefix')
+    make("install", f"PREFIX={folder}")
+    assert (machine.project / "prefix").read_text() == folder.replace("~", str(machine.home))
 
 
 @pytest.mark.parametrize("rest", ["", "/my $data"])

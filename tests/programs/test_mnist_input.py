@@ -129,7 +129,8 @@ def test_a_failed_run_leaves_an_old_report_alone(tmp_path):
 def test_help_names_every_flag():
     result = mnist("--help")
     assert result.returncode == 0
-    assert set(re.findall(r"--\w+", result.stdout)) == {"--data", "--epochs", "--seed", "--json"}
+    flags = {"data", "epochs", "seed", "save", "resume", "curve", "json"}
+    assert set(re.findall(r"--(\w+)", result.stdout)) == flags
 
 
 @pytest.mark.parametrize(

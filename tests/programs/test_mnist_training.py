@@ -7,10 +7,11 @@ import pty
 import re
 import subprocess
 from dataclasses import dataclass
+from xml.etree import ElementTree
 
 import pytest
 from idx_files import make_files, write_files
-from programs import GPU, MNIST, mnist
+from programs import GPU, MNIST, assert_one_line_error, mnist
 
 EPOCH_LINE = r"epoch +\d+/\d+  loss (\d+\.\d{4}) +\d+ images/s  accuracy (\d+\.\d\d)%"
 
@@ -123,3 +124,38 @@ def test_a_terminal_gets_a_bar(tmp_path):
     assert process.returncode == 0
     assert re.search(rb"\r\x1b\[Kepoch  1/1  #+\.+ +\d+%  loss \d\.\d+ +\d+ images/s", shown)
     assert re.search(rb"\nTest accuracy: [\d.]+%\r\n$", shown)
+
+
+@pytest.mark.parametrize("route", ["cpu", GPU])
+def test_a_resumed_run_equals_an_unbroken_one(two_batches, tmp_path, route):
+    def run(name, epochs, *flags):
+        outputs = ["--save", tmp_path / name, "--curve", tmp_path / f"{name}.svg"]
+        result = mnist(
+            "--data", two_batches, "--epochs", epochs, *outputs, *flags, ANYGPU_DEVICE=route
+        )
+        assert (result.returncode, result.stderr) == (0, "")
+        return re.findall(EPOCH_LINE, result.stdout)
+
+    unbroken = run("unbroken", 3, "--seed", 7)
+    assert (
+        run("broken", 1, "--seed", 7) + run("broken", 3, "--resume", tmp_path / "broken")
+        == unbroken
+    )
+    for name in ["broken", "broken.svg"]:
+        assert (tmp_path / name).read_bytes() == (tmp_path / f"un{name}").read_bytes()
+    finished = mnist("--data", two_batches, "--epochs", 3, "--resume", tmp_path / "broken")
+    assert_one_line_error(finished, "epoch 3 already")
+
+
+def test_the_curve_is_a_picture_of_the_falling_loss(learnable, tmp_path):
+    assert (
+        mnist("--data", learnable, "--epochs", 3, "--curve", tmp_path / "loss.svg").returncode == 0
+    )
+    picture = ElementTree.parse(tmp_path / "loss.svg").getroot()
+    line = picture.find("{http://www.w3.org/2000/svg}polyline")
+    across, down = zip(
+        *(map(float, point.split(",")) for point in line.get("points").split()), strict=True
+    )
+    assert len(across) == 3 * 6  # every tenth of 51 steps
+    assert list(across) == sorted(set(across))
+    assert 0 < down[0] < down[-1] < float(picture.get("height"))

@@ -1,4 +1,4 @@
-"""scripts/find_mnist.sh, with tiny files of its own on a loopback mirror."""
+"""scripts/find_mnist.sh and find_gpt2.sh, with tiny files of their own on a loopback mirror."""
 
 import gzip
 import hashlib
@@ -33,7 +33,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def mirror(machine):
     checksums = [f"{hashlib.sha256(FILES[name]).hexdigest()}  {name}\n" for name in NAMES]
-    (machine.project / "scripts/mnist.sha256").write_text("".join(checksums))
+    (machine.project / "scripts/checksums/mnist.sha256").write_text("".join(checksums))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {f"/{name}.gz": gzip.compress(FILES[name]) for name in NAMES}
         server.requests, server.cut_off = [], None
@@ -62,7 +62,7 @@ def assert_falls_back(result, machine):
 
 
 def test_the_real_checksums_cover_the_four_files():
-    lines = (ROOT / "scripts/mnist.sha256").read_text().splitlines()
+    lines = (ROOT / "scripts/checksums/mnist.sha256").read_text().splitlines()
     assert sorted(line[66:] for line in lines) == sorted(NAMES)
 
 
@@ -169,3 +169,21 @@ def test_with_no_source_left_it_asks_for_data(machine, manager):
     result = getattr(machine, manager)().run(SCRIPT, OFFLINE="1", FAILING="install")
     assert (result.returncode, result.stdout) == (1, "")
     assert "Pass DATA=DIR" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [({}, "openai-community/gpt2"), ({"MODEL": "distilgpt2"}, "distilbert/distilgpt2")],
+)
+def test_a_model_is_downloaded_once(machine, mirror, cache, settings, name):
+    folder, content = cache.with_name(name.split("/")[1]), b"{}"
+    checksums = machine.project / f"scripts/checksums/{folder.name}.sha256"
+    checksums.write_text(f"{hashlib.sha256(content).hexdigest()}  config.json\n")
+    absent = machine.run("scripts/find_gpt2.sh", HF_ENDPOINT=mirror.url, **settings)
+    assert (absent.returncode, absent.stdout) == (1, "")
+    assert "Pass MODEL=DIR" in absent.stderr
+
+    mirror.files = {f"/{name}/resolve/main/config.json": content}
+    assert_answers(machine.run("scripts/find_gpt2.sh", HF_ENDPOINT=mirror.url, **settings), folder)
+    assert_answers(machine.run("scripts/find_gpt2.sh", OFFLINE="1", **settings), folder)
+    assert held_by(folder) == {"config.json": content}

@@ -54,6 +54,7 @@ static void define_tile(struct text *source, const struct tile *tile) {
     define(source, "TILE_DEPTH", tile->depth);
     define(source, "ROW_BLOCKS", tile->row_blocks);
     define(source, "COLUMN_BLOCKS", tile->column_blocks);
+    define(source, "DEPTHS_AT_ONCE", tile->depths_at_once);
 }
 
 static void define_fetch(struct text *source, const char *side, const struct fetch_form *fetch) {

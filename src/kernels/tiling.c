@@ -57,7 +57,14 @@ static const struct tile lone_tiles[] = {{128, 128, 64, 256},
                                          {32, 64, 64, 128},
                                          {0}};
 
-static const struct tile vector_tile = {1, 16, 256, 256};
+/* A single row's product is over in a few trips to memory, so it is cut to take the fewest. Only
+ * one with columns to spare can afford to read them in longer runs. */
+static struct tile vector_tile(const struct summation *summation) {
+    enum { MANY_COLUMNS = 8192, ONE_TRIP = 1024 };
+    if (summation->columns >= MANY_COLUMNS)
+        return (struct tile){1, 16, 256, 256, .depths_at_once = 3};
+    return (struct tile){1, 8, 512, 256, .depths_at_once = summation->depth > ONE_TRIP ? 6 : 2};
+}
 
 /* A rough count of a core's cycles. It only has to rank the choices. */
 enum {
@@ -89,10 +96,10 @@ static struct contraction contraction_of(const struct gpu_limits *limits, capabi
 }
 
 static bool is_of_vectors(const struct contraction *contraction) {
-    enum { MOST_ROWS = 4, FEWEST_TERMS = 128 };
+    enum { MOST_ROWS = 4, FEWEST_TERMS = 128, FEWEST_COLUMNS = 16 };
     const struct summation *summation = contraction->summation;
     return contraction->is_matmul && summation->rows <= MOST_ROWS &&
-           summation->depth >= FEWEST_TERMS && summation->columns >= vector_tile.columns;
+           summation->depth >= FEWEST_TERMS && summation->columns >= FEWEST_COLUMNS;
 }
 
 /* See templates/depthwise.kernel, which unrolls the window. */
@@ -202,7 +209,7 @@ struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
     double estimate = 0;
     if (is_depthwise(operation, summation))
         return depthwise_tile(operation);
-    return is_of_vectors(&contraction) ? vector_tile
+    return is_of_vectors(&contraction) ? vector_tile(summation)
                                        : fastest_tile(&contraction, operation->splits, &estimate);
 }
 

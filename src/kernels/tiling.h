@@ -34,6 +34,7 @@ struct tile {
     int16_t rows, columns, depth;
     int16_t threads;
     int16_t row_blocks, column_blocks;
+    int16_t depths_at_once; /* of templates/vector.kernel */
 };
 
 int splits_for(const struct gpu_limits *limits, capability_set allowed,

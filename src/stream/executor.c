@@ -35,7 +35,9 @@ static void throw_away(struct batch *batch, void *memory) {
 void batch_tidy(struct batch *batch) {
     batch->upload_bytes = 0;
     batch->outcome = NULL;
-    enum { AHEAD = 8 }; /* the worker touched them last, so they are in another core's cache */
+    enum {
+        AHEAD = 8
+    }; /* some were last touched by the worker, so they are in another core's cache */
     for (int i = 0; i < batch->garbage.count; i++) {
         const char *later = batch->garbage.items[smaller(i + AHEAD, batch->garbage.count - 1)];
         __builtin_prefetch(later, 1);
@@ -229,6 +231,19 @@ static void drop_finished_memory(struct executor *executor, const struct batch *
     }
 }
 
+/* Most never had memory. Not even reading those leaves them in the cache of the core that made
+ * them, which will reuse them. */
+static void destroy_ended_storages(struct executor *executor, struct batch *batch) {
+    for (int i = 0; i < batch->queue.slots.count; i++) {
+        const struct slot *slot = &batch->queue.slots.items[i];
+        const struct slot_fate *fate = &batch->plan->fates[i];
+        if (fate->ends && slot->is_new && !fate->is_bound)
+            throw_away(batch, slot->storage);
+        else if (fate->ends)
+            destroy_storage(executor, batch, slot->storage);
+    }
+}
+
 static void run_plan(struct executor *executor, struct batch *batch, bool follows) {
     struct backend *backend = executor->backend;
     struct plan *plan = batch->plan;
@@ -250,9 +265,7 @@ static void run_plan(struct executor *executor, struct batch *batch, bool follow
             executor->unsubmitted_steps = 0;
         }
     }
-    for (int slot = 0; slot < batch->queue.slots.count; slot++)
-        if (plan->fates[slot].ends)
-            destroy_storage(executor, batch, batch->queue.slots.items[slot].storage);
+    destroy_ended_storages(executor, batch);
 }
 
 void executor_run(struct executor *executor, struct batch *batch, bool follows) {

@@ -20,6 +20,7 @@ struct step {
 
 struct slot_fate {
     bool ends;      /* it has been released, and no record that stays queued names it */
+    bool is_bound;  /* by some step; otherwise it has been fused away */
     int last_level; /* after which its memory is no longer needed */
 };
 

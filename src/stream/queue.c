@@ -57,12 +57,13 @@ static void put_array(struct queue *queue, struct storage *storage, ag_dtype dty
     int64_t offset_bytes = layout->offset * dtypes[dtype].size;
     if (storage) {
         if (storage->queue_serial != queue->serial) {
-            if (!storage->ever_queued)
+            bool is_new = !storage->ever_queued;
+            if (is_new)
                 storage->ever_queued = true;
             storage->queue_serial = queue->serial;
             storage->slot = queue->slots.count++;
             queue->slots.items[storage->slot] =
-                (struct slot){storage, offset_bytes - offset_bytes % SLOT_ALIGNMENT};
+                (struct slot){storage, offset_bytes - offset_bytes % SLOT_ALIGNMENT, is_new};
         }
         head.slot = storage->slot;
         offset_bytes -= queue->slots.items[storage->slot].base;

@@ -19,6 +19,7 @@ struct record {
 struct slot {
     struct storage *storage;
     int64_t base; /* in bytes */
+    bool is_new;  /* no earlier queue named it */
 };
 
 struct queue {

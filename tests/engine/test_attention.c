@@ -210,6 +210,7 @@ static const struct problem few[] = {
     {2, 2, 2, 4, 250, 16, 16, UNMASKED, CONTIGUOUS, 0.25},
     {1, 2, 2, 4, 9, 256, 256, CAUSAL},
     {1, 1, 1, 1, 1, 4, 4, UNMASKED, OFFSET},
+    {1, 2, 2, 1, 2100, 64, 64, BIASED},
 };
 
 TEST(few_queries) { check_problems(few, LENGTH(few), AG_FLOAT32, 4e-6); }

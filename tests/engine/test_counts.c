@@ -272,6 +272,23 @@ TEST(repeated_work_takes_its_new_arguments) {
     }
 }
 
+static int64_t kernels_of_stored_map_and_column_sum(int64_t rows) {
+    ag_tensor *x = ag_ones(device, AG_BFLOAT16, AG_DIMS(rows, 1024)), *y = ag_clone(x);
+    int64_t before = statistic(AG_KERNELS);
+    ag_scope_begin();
+    ag_tensor *product = ag_keep(ag_mul(x, y));
+    ag_sum(product, AG_DIMS(0), false);
+    assert_ok(ag_scope_end());
+    int64_t kernels = statistic(AG_KERNELS) - before;
+    ag_release(product);
+    return kernels;
+}
+
+TEST(a_large_narrow_map_that_is_stored_stays_out_of_a_column_sum) {
+    assert_int_equal(kernels_of_stored_map_and_column_sum(4096),
+                     kernels_of_stored_map_and_column_sum(2048) + 1);
+}
+
 SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_write_no_temporary),
       CASE(a_product_is_not_stored_wider_for_its_sum), CASE(softmax_is_one_kernel),
       CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
@@ -280,4 +297,5 @@ SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_writ
       CASE(new_depths_compile_only_new_tiles),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
-      CASE(old_plans_are_evicted_and_made_again))
+      CASE(old_plans_are_evicted_and_made_again),
+      CASE(a_large_narrow_map_that_is_stored_stays_out_of_a_column_sum))

@@ -72,6 +72,7 @@ TEST(single_rows) {
         {{2, {1, 800}}, {2, {800, 40}}},
         {{2, {3, 132}}, {2, {132, 17}}, STRIDED, TRANSPOSED},
         {{3, {2, 1, 9001}}, {3, {2, 9001, 19}}, OFFSET, OFFSET},
+        {{2, {1, 130}}, {2, {130, 8200}}, CONTIGUOUS, TRANSPOSED},
     };
     check_products(products, LENGTH(products), AG_FLOAT32);
     check_products(products + 1, 1, AG_FLOAT16);

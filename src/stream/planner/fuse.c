@@ -16,13 +16,20 @@ static bool widens_for_reduction(const struct cluster *map) {
            output->later->node->operation.primitive == PRIMITIVE_REDUCE;
 }
 
+static bool is_whole_life(const struct graph *graph, const struct access *write,
+                          const struct access *read) {
+    return write->later == read && !read->later &&
+           graph->queue->slots.items[write->number].storage->released;
+}
+
 /* Down columns, a thread moves one element at a time. For large 16-bit operands that costs more
  * than fusion saves, unless the map's result need not be stored. */
-static bool slows_down_columns(const struct cluster *host, const struct cluster *map,
-                               const struct access *write, const struct access *read) {
+static bool slows_down_columns(const struct graph *graph, const struct cluster *host,
+                               const struct cluster *map, const struct access *write,
+                               const struct access *read) {
     enum { FEWEST_POINTS = 1 << 22, FEWEST_OPERANDS = 3 };
     return host->down_columns && read->node->cluster == host && is_narrow_float(write->dtype) &&
-           (write->later != read || read->later) && map->operand_count >= FEWEST_OPERANDS &&
+           !is_whole_life(graph, write, read) && map->operand_count >= FEWEST_OPERANDS &&
            domain_count(&map->domain, AXIS_COLUMN) >= FEWEST_POINTS;
 }
 
@@ -39,9 +46,8 @@ static bool kinds_allow(const struct cluster *host, const struct cluster *guest)
 /* The write and the read become one operand, or none if they were a temporary's whole life. */
 static int operands_after_fusion(const struct graph *graph, const struct access *write,
                                  const struct access *read) {
-    bool vanishes = write->later == read && !read->later &&
-                    graph->queue->slots.items[write->number].storage->released;
-    return write->node->cluster->operand_count + read->node->cluster->operand_count - 1 - vanishes;
+    return write->node->cluster->operand_count + read->node->cluster->operand_count - 1 -
+           is_whole_life(graph, write, read);
 }
 
 static bool limits_allow(const struct cluster *host, const struct cluster *guest) {
@@ -191,7 +197,7 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
         alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
         (is_map(guest) ? !transposes_in_rows(&alignment, host, guest) &&
-                             !slows_down_columns(host, guest, write, read)
+                             !slows_down_columns(graph, host, guest, write, read)
                        : keeps_reduction_order(&alignment, host, guest)) &&
         is_free_of_hazards(&alignment, host, guest) &&
         !reaches_through_another(graph, writer, reader)) {

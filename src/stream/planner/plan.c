@@ -22,9 +22,13 @@ static ag_status add_step(struct plan *plan, const struct graph *graph,
                           const struct cluster *cluster) {
     struct step *step = &plan->steps[plan->step_count++];
     TRY(graph_write_step(graph, cluster, &plan->arena, step));
-    for (int i = 0; i < step->group.operand_count; i++)
-        if (step->group.operands[i].slot != NO_SLOT)
-            plan->fates[step->group.operands[i].slot].last_level = step->level;
+    for (int i = 0; i < step->group.operand_count; i++) {
+        int slot = step->group.operands[i].slot;
+        if (slot != NO_SLOT) {
+            plan->fates[slot].is_bound = true;
+            plan->fates[slot].last_level = step->level;
+        }
+    }
     return AG_OK;
 }
 

@@ -42,7 +42,10 @@ def output_of(*arguments, **options):
 
 @functools.cache
 def downloaded(name, *files):
-    return snapshot_download(name, allow_patterns=["config.json", *TOKENIZER_FILES, *files])
+    try:
+        return snapshot_download(name, allow_patterns=["config.json", *TOKENIZER_FILES, *files])
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
 
 
 @pytest.fixture(scope="module")

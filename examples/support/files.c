@@ -12,10 +12,12 @@
 struct bytes read_bytes(const char *path) {
     FILE *file = fopen(path, "rb");
     struct bytes bytes = {0};
-    for (size_t capacity = 1 << 16; file && !feof(file) && !ferror(file); capacity *= 2) {
+    for (size_t capacity = 1 << 16; file; capacity *= 2) {
         bytes.items = resize(bytes.items, capacity + 1);
         bytes.count += fread(bytes.items + bytes.count, 1, capacity - bytes.count, file);
         bytes.items[bytes.count] = '\0';
+        if (bytes.count < capacity)
+            break;
     }
     if (!file || ferror(file))
         die("cannot read '%s': %s", path, strerror(errno));

@@ -32,8 +32,10 @@ bool call_begin(struct call *call, const char *name, struct call_inputs inputs) 
     call->node = NULL;
     frame_open(frame, name);
     frame->status = scope_status();
-    if (inputs.count < 0 || (inputs.count > 0 && !inputs.tensors))
+    if (inputs.count < 0 || (inputs.count > 0 && !inputs.tensors)) {
         frame_reject(frame, "the list of tensors is NULL, or of a negative length");
+        inputs.count = 0;
+    }
     for (int i = 0; i < inputs.count && !frame_failed(frame); i++) {
         ag_tensor *input = inputs.tensors[i];
         if (!input && i < inputs.count - inputs.optional)

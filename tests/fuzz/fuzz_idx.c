@@ -1,7 +1,7 @@
 /* The example's reader of IDX files, gzipped or not. */
+#include "../../examples/mnist/idx.h"
 #include "input.h"
 #include "leaving.h"
-#include "mnist/idx.h"
 
 #include <sanitizer/asan_interface.h>
 

@@ -1,7 +1,7 @@
 /* The example's command line. Zero bytes part the words. */
+#include "../../examples/mnist/options.h"
 #include "input.h"
 #include "leaving.h"
-#include "mnist/options.h"
 
 #include <getopt.h>
 

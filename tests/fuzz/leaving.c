@@ -1,8 +1,8 @@
 /* Takes the place of the example's die.c, and of the functions that the build renames. */
 #include "leaving.h"
 
+#include "../../examples/support/die.h"
 #include "input.h"
-#include "support/die.h"
 
 #include <stdarg.h>
 #include <zlib.h>

@@ -20,15 +20,17 @@ void gelu_backward(Call &call) {
     call.give(engine->op_gelu_gradient(call, gradient, input, is_approximate(call)));
 }
 
+constexpr bool MASKS = true, SCALES = false;
+
 // `slope` takes the arguments after the gradient, and then `otherwise` for one that is None.
-Handler chain(function slope, int arity, double otherwise = 0) {
+Handler chain(function slope, int arity, bool masks, double otherwise = 0) {
     return [=](Call &call) {
         const view *gradient = call.tensor(call[0]);
         Operands operands{};
         for (int i = 0; i < arity; i++)
             operands[i] = call[i + 1].isNone() ? call.number(otherwise) : call.operand(call[i + 1]);
         require_one_dtype({gradient, operands[0]});
-        call.give(engine->op_chain(call, gradient, slope, operands.data()));
+        call.give(engine->op_chain(call, gradient, slope, masks, operands.data()));
     };
 }
 
@@ -69,8 +71,8 @@ void prelu(Call &call) {
 }
 
 void prelu_backward(Call &call) {
-    chain(FUNCTION_leaky_relu_slope, 2)(call);
-    call.give(engine->op_chain(call, call.tensor("grad_output"), FUNCTION_minimum,
+    chain(FUNCTION_leaky_relu_slope, 2, SCALES)(call);
+    call.give(engine->op_chain(call, call.tensor("grad_output"), FUNCTION_minimum, MASKS,
                                Operands{call.tensor("self"), call.number(0)}.data()));
 }
 
@@ -117,14 +119,14 @@ void install_activations(torch::Library &library) {
         {"tanh_backward tanh_backward.grad_input", map(FUNCTION_tanh_gradient, 2, FLOATS)},
         {"silu_backward.grad_input", map(FUNCTION_silu_gradient, 2, FLOATS)},
         {"gelu_backward gelu_backward.grad_input", gelu_backward},
-        {"hardtanh_backward hardtanh_backward.grad_input", chain(FUNCTION_hardtanh_slope, 3)},
-        {"leaky_relu_backward.grad_input", chain(FUNCTION_leaky_relu_slope, 2)},
-        {"hardsigmoid_backward.grad_input", chain(FUNCTION_hardsigmoid_slope, 1)},
-        {"hardswish_backward", chain(FUNCTION_hardswish_slope, 1)},
-        {"hardshrink_backward.grad_input softshrink_backward.grad_input", chain(FUNCTION_shrink_slope, 2)},
-        {"softplus_backward.grad_input", chain(FUNCTION_softplus_slope, 3)},
-        {"logit_backward.grad_input", chain(FUNCTION_logit_slope, 2, NO_EPSILON)},
-        {"log_sigmoid_backward log_sigmoid_backward.grad_input", chain(FUNCTION_log_sigmoid_slope, 1)},
+        {"hardtanh_backward hardtanh_backward.grad_input", chain(FUNCTION_hardtanh_slope, 3, MASKS)},
+        {"leaky_relu_backward.grad_input", chain(FUNCTION_leaky_relu_slope, 2, SCALES)},
+        {"hardsigmoid_backward.grad_input", chain(FUNCTION_hardsigmoid_slope, 1, MASKS)},
+        {"hardswish_backward", chain(FUNCTION_hardswish_slope, 1, MASKS)},
+        {"hardshrink_backward.grad_input softshrink_backward.grad_input", chain(FUNCTION_shrink_slope, 2, MASKS)},
+        {"softplus_backward.grad_input", chain(FUNCTION_softplus_slope, 3, SCALES)},
+        {"logit_backward.grad_input", chain(FUNCTION_logit_slope, 2, MASKS, NO_EPSILON)},
+        {"log_sigmoid_backward log_sigmoid_backward.grad_input", chain(FUNCTION_log_sigmoid_slope, 1, SCALES)},
         {"_prelu_kernel_backward", prelu_backward},
     });
     // clang-format on

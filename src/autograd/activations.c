@@ -1,5 +1,6 @@
 #include "ops/activations.h"
 #include "autograd/call.h"
+#include "ops/arithmetic.h"
 #include "ops/creation.h"
 
 static const struct view *softmax_gradient(struct frame *frame, const struct node *node, int input,
@@ -71,9 +72,8 @@ ag_tensor *ag_elu(ag_tensor *input, double alpha) {
 
 static const struct view *leaky_relu_gradient(struct frame *frame, const struct node *node,
                                               int input, const struct view *gradient) {
-    return OP(frame, mul, gradient,
-              OP_AS(frame, wide_dtype(gradient->dtype), leaky_relu_slope, &node->saved[input],
-                    REAL(node->setting)));
+    const struct view *operands[] = {&node->saved[input], REAL(node->setting)};
+    return op_chain(frame, gradient, FUNCTION_leaky_relu_slope, false, operands);
 }
 
 ag_tensor *ag_leaky_relu(ag_tensor *input, double slope) {
@@ -90,9 +90,8 @@ ag_tensor *ag_leaky_relu(ag_tensor *input, double slope) {
 
 static const struct view *softplus_gradient(struct frame *frame, const struct node *node, int input,
                                             const struct view *gradient) {
-    return OP(frame, mul, gradient,
-              OP_AS(frame, wide_dtype(gradient->dtype), softplus_slope, &node->saved[input],
-                    REAL(node->setting), SOFTPLUS_THRESHOLD));
+    const struct view *operands[] = {&node->saved[input], REAL(node->setting), SOFTPLUS_THRESHOLD};
+    return op_chain(frame, gradient, FUNCTION_softplus_slope, false, operands);
 }
 
 ag_tensor *ag_softplus(ag_tensor *input, double beta) {

@@ -79,10 +79,12 @@ const struct view *op_round_to_places(struct frame *frame, const struct view *in
 }
 
 const struct view *op_chain(struct frame *frame, const struct view *gradient, enum function slope,
-                            const struct view *const *operands) {
+                            bool masks, const struct view *const *operands) {
     frame_require_float(frame, gradient, "gradient");
-    return OP_AS(frame, gradient->dtype, slope_gradient, gradient,
-                 op_pointwise_as(frame, wide_dtype(gradient->dtype), slope, operands));
+    const struct view *slopes =
+        op_pointwise_as(frame, wide_dtype(gradient->dtype), slope, operands);
+    return masks ? OP_AS(frame, gradient->dtype, slope_gradient, gradient, slopes)
+                 : OP_AS(frame, gradient->dtype, mul, gradient, slopes);
 }
 
 const struct view *op_cross(struct frame *frame, const struct view *first,

@@ -20,9 +20,10 @@ const struct view *op_replace_non_finite(struct frame *, const struct view *inpu
 
 const struct view *op_round_to_places(struct frame *, const struct view *input, int places);
 
-/* The chain rule, where `slope` is a row that gives the derivative at `operands`. */
+/* The chain rule, where `slope` is a row that gives the derivative at `operands`. If it `masks`, a
+ * slope of zero stops even an infinite gradient. */
 const struct view *op_chain(struct frame *, const struct view *gradient, enum function slope,
-                            const struct view *const *operands);
+                            bool masks, const struct view *const *operands);
 
 /* Of vectors of 3 along `dimension`. The two have one rank. */
 const struct view *op_cross(struct frame *, const struct view *first, const struct view *second,

@@ -355,6 +355,16 @@ def test_a_chain_is_one_kernel():
     assert kernels_of(lambda: torch.sigmoid(x * x + 1).t().relu().sum(0)) == 1
 
 
+def test_an_infinite_gradient_at_a_flat_spot():
+    def gradient(function, x):
+        return torch.autograd.grad(function(x.requires_grad_()), x, torch.full_like(x, math.inf))
+
+    functions = [F.relu, F.hardtanh, F.hardsigmoid, F.hardswish, F.softshrink, F.softplus]
+    functions += [F.logsigmoid, lambda x: F.leaky_relu(x, 0)]
+    points = torch.tensor([-200, -4, 0.25, 4, 200])
+    agrees(lambda x: [gradient(function, x.clone()) for function in functions], points)
+
+
 def test_roots_at_the_edges():
     agrees(lambda x: (x**0.5, x**-0.5), torch.tensor([-math.inf, -0.0, 4.0]))
 

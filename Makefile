@@ -71,7 +71,7 @@ define run_tests
 	$(CTEST) --test-dir build $(1)
 	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
 	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
-	$(CTEST) --test-dir build/sanitize -L sanitize $(1)
+	$(CTEST) --test-dir build/sanitize $(1)
 	$(PYTEST) tests/programs $(2)
 	scripts/stage_package.sh build
 	$(STAGED) $(PYTEST) tests/package $(2)

@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from running import HERE, pytorch_has_cuda
+
 ROUTES = ("cuda", "vulkan")  # those that reach the card that PyTorch is on
 CELLS_TO_PARITY, MOST_CELLS = 30, 40
 EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -34,11 +35,6 @@ def draw(reports: list[Path]) -> str:
             result = f"{ratio:5.2f} {bar(ratio)}" if ratio else report["summary"]
             lines.append(f"{'' if place else name:18}{route:7}{result}")
     return "\n".join(lines)
-
-
-def pytorch_has_cuda() -> bool:
-    probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
-    return subprocess.run(probe, capture_output=True, check=False).returncode == 0
 
 
 def measure(doctor: Path, folder: Path) -> list[Path]:

@@ -13,18 +13,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from table import (
+from running import (
     HERE,
     Command,
     Figures,
-    Row,
     has_modules,
-    print_table,
     pytorch_step_ms,
     run,
     run_for_json,
     thread_limits,
 )
+from table import Row, print_table
 
 SOFTWARE_GPUS = re.compile("llvmpipe|lavapipe|swiftshader", re.IGNORECASE)
 

@@ -10,7 +10,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from table import HERE, Row, has_modules, print_table, pytorch_step_ms, run, thread_limits
+from running import HERE, has_modules, pytorch_has_cuda, pytorch_step_ms, run, thread_limits
+from table import Row, print_table
 
 WEIGHT_MEGABYTES = 124_439_808 * 4 / 1e6
 GPU_CASES = [
@@ -48,12 +49,11 @@ def main() -> None:
     program = programs / "gpt2_speed"
     if not program.is_file():
         sys.exit(f"gpt2.py: gpt2_speed is not in '{programs}'; run make")
-    route = json.loads(run([programs / "anygpu", "doctor", "--json"])[0])["default"].split(":")[0]
+    route = json.loads(run([programs / "anygpu", "doctor", "--json"])[0])["default"]
     compares = has_modules("transformers", "torch", "transformers")
     rows = list(cpu_rows(program, compares))
     if route != "cpu":
-        has_cuda = compares and json.loads(run([sys.executable, HERE / "pytorch_rates.py"])[0])
-        rows += gpu_rows(program, route, bool(has_cuda))
+        rows += gpu_rows(program, route, compares and pytorch_has_cuda())
     print_table(rows)
 
 

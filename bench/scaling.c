@@ -1,5 +1,6 @@
 /* Times an operator on the default device as the queue, or the number of live tensors, grows
  * tenfold. The two sizes take turns, and each figure is the median of its blocks. */
+#include "support/die.h"
 #include "timing.h"
 
 #include <stdlib.h>
@@ -86,7 +87,7 @@ static void replace(ag_tensor **tensor, int length) {
 static double time_among(int count) {
     ag_tensor **tensors = calloc((size_t)count, sizeof(ag_tensor *));
     if (!tensors)
-        abort();
+        die("out of memory");
     for (int i = 0; i < count; i++)
         replace(&tensors[i], 64 << i % 4);
     check(ag_wait(ag_default_device()));

@@ -89,7 +89,6 @@ int main(void) {
     printf("{\n  \"route\": \"%s\",\n", ag_device_route(device));
     printf("  \"matmul_teraflops\": %.3f,\n", 2 * matmul_side * matmul_side * matmul_side / 1e12 /
                                                   measure(matmul, (int64_t)matmul_side).seconds);
-    printf("  \"matmul_1000_ms\": %.4f,\n", 1e3 * measure(matmul, 1000).seconds);
     printf("  \"copy_gigabytes_per_second\": %.1f,\n",
            streamed_gigabytes / measure(copy, (int64_t)chain_side).seconds);
     struct timing fused = measure(chain, (int64_t)chain_side);

@@ -92,7 +92,7 @@ Handler maximum(window_kind kind, int axes) {
         if (pool.is_of_images()) {
             image_settings settings = pool.for_images();
             pool.give_unbatched(
-                engine->op_max_pool(call, pool.batched(pool.input), &settings, &positions));
+                engine->op_max_pool2d(call, pool.batched(pool.input), &settings, &positions));
             Call::require(positions != nullptr);
             pool.give_unbatched(engine->op_cast(call, positions, AG_INT64));
             return;
@@ -110,7 +110,8 @@ Handler average(window_kind kind, int axes) {
         pool.require_planes();
         if (pool.is_of_images()) {
             image_settings settings = pool.for_images();
-            pool.give_unbatched(engine->op_average_pool(call, pool.batched(pool.input), &settings));
+            pool.give_unbatched(
+                engine->op_average_pool2d(call, pool.batched(pool.input), &settings));
         } else {
             call.give(engine->op_contiguous(
                 call, engine->op_pool_average(call, pool.input, &pool.settings)));
@@ -131,8 +132,8 @@ Handler pool_backward(window_kind kind, int axes) {
         if (pool.is_of_images()) {
             image_settings settings = pool.for_images();
             pool.give_unbatched(
-                engine->op_pool_gradient(call, pool.batched(gradient), pool.batched(positions),
-                                         &pool.batched(pool.input)->layout, &settings));
+                engine->op_pool2d_gradient(call, pool.batched(gradient), pool.batched(positions),
+                                           &pool.batched(pool.input)->layout, &settings));
         } else {
             call.give(
                 positions

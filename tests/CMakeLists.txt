@@ -1,6 +1,5 @@
 # Each suite is one program, which runs on the device that ANYGPU_DEVICE names. CTest runs it once
-# for each route and variant. Labels: `slow` runs are left out of `make test`, and `sanitize` runs
-# are those for a sanitizer build.
+# for each route and variant. Runs labelled `slow` are left out of `make test`.
 include(${PROJECT_SOURCE_DIR}/cmake/cmocka.cmake)
 
 file(GLOB support_sources CONFIGURE_DEPENDS engine/support/*.c)
@@ -44,7 +43,7 @@ function(add_runs route)
                   ANYGPU_CACHE=${scratch}/anygpu ${${route}_environment})
   foreach(suite ${run_SUITES})
     string(JOIN . name ${route} ${run_MACHINE} ${suite} ${run_VARIANT})
-    set(labels ${route} sanitize)
+    set(labels ${route})
     if(NOT suite IN_LIST run_QUICK)
       list(APPEND labels slow)
     endif()
@@ -111,7 +110,6 @@ if(APPLE)
   add_runs(metal SUITES ${all_suites} QUICK ${all_suites})
 endif()
 
-if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
-   AND NOT CMAKE_CROSSCOMPILING)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_subdirectory(metal)
 endif()

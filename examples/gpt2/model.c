@@ -108,7 +108,8 @@ static ag_tensor *attend(const struct pass *pass, int64_t layer, ag_tensor *x) {
         known = ag_slice(pass->cache->layers[layer], 1, 0, ag_size(pass->mask, 1), 1);
         ag_index_copy_(known, 1, pass->positions, ag_slice(parts, 2, 1, 3, 1));
     }
-    ag_attention_options options = {!pass->cache, pass->mask, pass->dropout.attention};
+    ag_attention_options options = {
+        .causal = !pass->cache, .mask = pass->mask, .dropout = pass->dropout.attention};
     x = ag_attention(heads_of(parts, 0), heads_of(known, -2), heads_of(known, -1), &options);
     return ag_reshape(ag_transpose(x, 1, 2), AG_DIMS(batch, length, -1));
 }

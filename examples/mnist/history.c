@@ -14,9 +14,8 @@ void history_add(struct history *history, double loss) {
 void history_save(const struct history *history, ag_model *model, ag_optimizer *optimizer,
                   const char *path) {
     enum { LONGEST_NUMBER = 24 };
-    char seed[LONGEST_NUMBER], epochs[LONGEST_NUMBER];
-    snprintf(seed, sizeof seed, "%" PRIu64, history->seed);
-    snprintf(epochs, sizeof epochs, "%" PRIu64, history->epochs);
+    char *seed = formatted("%" PRIu64, history->seed);
+    char *epochs = formatted("%" PRIu64, history->epochs);
     char *losses = resize(NULL, history->count * LONGEST_NUMBER + 1), *end = losses;
     *end = '\0';
     for (size_t i = 0; i < history->count; i++)
@@ -24,6 +23,8 @@ void history_save(const struct history *history, ag_model *model, ag_optimizer *
     check(ag_checkpoint_save(model, optimizer, path,
                              (ag_note[]){{"seed", seed}, {"epochs", epochs}, {"losses", losses}},
                              3));
+    free(seed);
+    free(epochs);
     free(losses);
 }
 

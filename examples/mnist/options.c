@@ -24,6 +24,6 @@ struct options options_parse(int argc, char **argv) {
     const char *outputs[] = {options.save, options.curve, options.json};
     for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
         if (outputs[i])
-            check_writable(outputs[i]);
+            require_writable(outputs[i]);
     return options;
 }

@@ -75,7 +75,7 @@ void flags_parse(int argc, char **argv, const char *program, const char *usage,
         die("unexpected argument '%s'; see --help", argv[optind]);
 }
 
-void check_writable(const char *path) {
+void require_writable(const char *path) {
     bool existed = access(path, F_OK) == 0;
     FILE *file = fopen(path, "a");
     if (!file)

@@ -22,6 +22,6 @@ void flags_parse(int argc, char **argv, const char *program, const char *usage,
 bool read_whole_number(const char *text, uint64_t *value);
 
 /* Dies unless the file can be written: now, and not after the work. It leaves the file as it is. */
-void check_writable(const char *path);
+void require_writable(const char *path);
 
 #endif

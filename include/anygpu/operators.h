@@ -104,11 +104,10 @@ AG_API ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias
 
 /* A zero asks for the default. */
 typedef struct ag_attention_options {
-    bool causal; /* query i sees keys 0 to i */
-    ag_tensor
-        *mask;      /* true where a query sees a key, or floats to add to the scores; no gradient */
-    double dropout; /* of the weights */
-    double scale;   /* of the scores; 1 / sqrt(width) */
+    bool causal;     /* query i sees keys 0 to i */
+    ag_tensor *mask; /* true where a query sees a key, or floats added to the scores; no gradient */
+    double dropout;  /* of the weights */
+    double scale;    /* of the scores; 1 / sqrt(width) */
 } ag_attention_options;
 
 /* PyTorch's scaled_dot_product_attention, in memory that grows only with the length. The operands

@@ -22,7 +22,7 @@ typedef enum ag_dtype {
     AG_INT16 = 6,
     AG_FLOAT16 = 7, /* these two compute in float32, and are rounded after each operator */
     AG_BFLOAT16 = 8,
-    AG_FLOAT64 = 9, /* arithmetic fails with AG_UNAVAILABLE on a GPU that lacks it */
+    AG_FLOAT64 = 9, /* arithmetic runs on the CPU where the GPU lacks it */
 } ag_dtype;
 
 /* A borrowed list of sizes or of dimensions, 16 at most. */

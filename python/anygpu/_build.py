@@ -54,7 +54,7 @@ def build(shim: Path, log: Path) -> None:
     compiler = _compiler()
     include_folders, library_folders = _torch_folders()
     print(
-        f"anygpu: building for PyTorch {torch.__version__}, once; this takes about a minute",
+        f"anygpu: building for PyTorch {torch.__version__}, once; this takes up to a minute",
         file=sys.stderr,
         flush=True,
     )

@@ -100,8 +100,8 @@ ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
 
 static const struct view *pool_gradient(struct frame *frame, const struct node *node, int input,
                                         const struct view *gradient) {
-    return op_pool_gradient(frame, gradient, node_saved(node, SAVED_RESULT),
-                            &node->inputs[input].shape, &node->image);
+    return op_pool2d_gradient(frame, gradient, node_saved(node, SAVED_RESULT),
+                              &node->inputs[input].shape, &node->image);
 }
 
 static struct image_settings pool_settings(struct frame *frame, ag_dims window,
@@ -131,9 +131,9 @@ static ag_tensor *pool(bool maximum, ag_tensor *input, ag_dims window,
     struct image_settings settings = pool_settings(&call.frame, window, options);
     const struct view *positions = NULL;
     const struct view *result = maximum
-                                    ? op_max_pool(&call.frame, &input->view, &settings,
-                                                  call_needs_gradient(&call) ? &positions : NULL)
-                                    : op_average_pool(&call.frame, &input->view, &settings);
+                                    ? op_max_pool2d(&call.frame, &input->view, &settings,
+                                                    call_needs_gradient(&call) ? &positions : NULL)
+                                    : op_average_pool2d(&call.frame, &input->view, &settings);
     struct node *node = call_record(&call, result, pool_gradient);
     if (node) {
         node->image = settings;

@@ -68,13 +68,13 @@ void trace_listen(void (*listener)(const struct span *));
 /* clang-format off */
 #define BRIDGE_FUNCTIONS(X)                                                                        \
     X(device_has_float64_units) X(device_memory_bytes) X(device_stream) X(dimensions_from_dims)    \
-    X(fallbacks_start) X(fallbacks_entry) X(fallbacks_note) X(frame_alias) X(frame_close)  \
-    X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due) \
+    X(fallbacks_start) X(fallbacks_entry) X(fallbacks_note) X(frame_alias) X(frame_close)          \
+    X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due)                   \
     X(stream_is_orphaned) X(is_main_thread) X(routes_count_chosen) X(routes_open_chosen)           \
     X(clock_seconds) X(trace_listen) X(op_align_regions) X(op_align_regions_gradient)              \
     X(op_suppress_overlaps)                                                                        \
     X(op_adagrad_step) X(op_adam_step) X(op_add_combined) X(op_add_product) X(op_attention)        \
-    X(op_attention_gradients) X(op_average_pool) X(op_bags) X(op_bags_gradient)                    \
+    X(op_attention_gradients) X(op_average_pool2d) X(op_bags) X(op_bags_gradient)                  \
     X(op_bags_weight_gradient) X(op_batch_norm) X(op_batch_norm_gradients) X(op_bernoulli)         \
     X(op_bernoulli_of) X(op_binary_entropy) X(op_binary_entropy_gradient) X(op_binomial)           \
     X(op_cast) X(op_cauchy) X(op_chain) X(op_clone) X(op_complex) X(op_complex_matmul)             \
@@ -92,12 +92,12 @@ void trace_listen(void (*listener)(const struct span *));
     X(op_identity) X(op_index) X(op_index_put) X(op_index_select) X(op_is_in) X(op_layer_norm)     \
     X(op_layer_norm_gradients) X(op_limit_norms) X(op_linear) X(op_linear_weight_gradient)         \
     X(op_log_normal) X(op_mask_indices) X(op_masked_scatter) X(op_masked_select) X(op_matmul)      \
-    X(op_max_pool) X(op_median_position) X(op_merge_dimensions) X(op_mirror_spectrum)              \
+    X(op_max_pool2d) X(op_median_position) X(op_merge_dimensions) X(op_mirror_spectrum)            \
     X(op_mode_position) X(op_multilabel_loss) X(op_multilabel_loss_gradient) X(op_multinomial)     \
     X(op_narrow) X(op_next_after) X(op_nonzero) X(op_norm) X(op_normal) X(op_normal_of) X(op_pad)  \
     X(op_pad_gradient) X(op_pair_distances) X(op_pair_distances_gradient) X(op_patches)            \
     X(op_patches_gradient) X(op_permutation) X(op_pointwise) X(op_pointwise_into) X(op_poisson)    \
-    X(op_polar) X(op_pool_average) X(op_pool_average_gradient) X(op_pool_gradient)                 \
+    X(op_polar) X(op_pool2d_gradient) X(op_pool_average) X(op_pool_average_gradient)               \
     X(op_pool_maximum) X(op_random_integers) X(op_random_slopes) X(op_rank_position) X(op_reduce)  \
     X(op_repeated_positions) X(op_replace_non_finite) X(op_reshape) X(op_resize)                   \
     X(op_resize_gradient) X(op_rms_norm) X(op_roll) X(op_round_to_places) X(op_running_moments)    \

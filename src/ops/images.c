@@ -222,8 +222,7 @@ const struct view *op_conv_weight_gradient(struct frame *frame, const struct vie
 }
 
 const struct view *op_conv_bias_gradient(struct frame *frame, const struct view *gradient) {
-    dimension_set others = ~(1u << IMAGE_CHANNEL);
-    return op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, gradient, others), others);
+    return op_reduce_away(frame, REDUCE_SUM, gradient, ~(1u << IMAGE_CHANNEL));
 }
 
 static bool pooled_shape(struct frame *frame, const struct layout *input,
@@ -237,9 +236,9 @@ static bool pooled_shape(struct frame *frame, const struct layout *input,
     return !frame_failed(frame);
 }
 
-const struct view *op_max_pool(struct frame *frame, const struct view *input,
-                               const struct image_settings *settings,
-                               const struct view **positions) {
+const struct view *op_max_pool2d(struct frame *frame, const struct view *input,
+                                 const struct image_settings *settings,
+                                 const struct view **positions) {
     struct layout shape;
     if (!frame_require_float(frame, input, "input") ||
         !pooled_shape(frame, &input->layout, settings, &shape))
@@ -252,8 +251,8 @@ const struct view *op_max_pool(struct frame *frame, const struct view *input,
                    input->dtype);
 }
 
-const struct view *op_average_pool(struct frame *frame, const struct view *input,
-                                   const struct image_settings *settings) {
+const struct view *op_average_pool2d(struct frame *frame, const struct view *input,
+                                     const struct image_settings *settings) {
     struct layout shape;
     if (settings->window.dilation[0] != 1 || settings->window.dilation[1] != 1)
         return frame_reject(frame, "an average has no dilation");
@@ -276,9 +275,9 @@ static const struct view *as_int32(struct frame *frame, const struct view *posit
     return halves;
 }
 
-const struct view *op_pool_gradient(struct frame *frame, const struct view *gradient,
-                                    const struct view *positions, const struct layout *input,
-                                    const struct image_settings *settings) {
+const struct view *op_pool2d_gradient(struct frame *frame, const struct view *gradient,
+                                      const struct view *positions, const struct layout *input,
+                                      const struct image_settings *settings) {
     struct layout output;
     if (pooled_shape(frame, input, settings, &output)) {
         check_returning(frame, gradient, &output);

@@ -25,13 +25,13 @@ const struct view *op_conv_weight_gradient(struct frame *, const struct view *gr
 const struct view *op_conv_bias_gradient(struct frame *, const struct view *gradient);
 
 /* Unless `positions` is NULL, it receives where in its plane each maximum was. */
-const struct view *op_max_pool(struct frame *, const struct view *input,
-                               const struct image_settings *, const struct view **positions);
-const struct view *op_average_pool(struct frame *, const struct view *input,
-                                   const struct image_settings *);
+const struct view *op_max_pool2d(struct frame *, const struct view *input,
+                                 const struct image_settings *, const struct view **positions);
+const struct view *op_average_pool2d(struct frame *, const struct view *input,
+                                     const struct image_settings *);
 /* `positions` is NULL for an average. */
-const struct view *op_pool_gradient(struct frame *, const struct view *gradient,
-                                    const struct view *positions, const struct layout *input,
-                                    const struct image_settings *);
+const struct view *op_pool2d_gradient(struct frame *, const struct view *gradient,
+                                      const struct view *positions, const struct layout *input,
+                                      const struct image_settings *);
 
 #endif

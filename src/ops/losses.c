@@ -16,8 +16,7 @@ const struct view *op_reduce_losses(struct frame *frame, const struct view *loss
     if (reduction != AG_MEAN && reduction != AG_SUM)
         return frame_reject(frame, "%d is not a reduction", (int)reduction);
     enum reducer reducer = reduction == AG_MEAN ? REDUCE_MEAN : REDUCE_SUM;
-    return op_drop_dimensions(frame, op_reduce(frame, reducer, losses, EVERY_DIMENSION),
-                              EVERY_DIMENSION);
+    return op_reduce_away(frame, reducer, losses, EVERY_DIMENSION);
 }
 
 bool check_class_target(struct frame *frame, const struct view *input, const struct view *target) {

@@ -26,8 +26,7 @@ static bool check_scores(struct frame *frame, const struct view *scores, const s
 
 static const struct view *reduced(struct frame *frame, const struct view *terms,
                                   const struct view *scores, ag_reduction reduction) {
-    const struct view *losses =
-        op_drop_dimensions(frame, op_reduce(frame, REDUCE_SUM, terms, ~1u), ~1u);
+    const struct view *losses = op_reduce_away(frame, REDUCE_SUM, terms, ~1u);
     return op_cast(frame,
                    op_reduce_losses(frame,
                                     OP(frame, div, losses, INTEGER(scores->layout.sizes[CLASSES])),

@@ -139,8 +139,7 @@ const struct view *op_is_in(struct frame *frame, const struct view *elements,
     if (rank == 0 || count <= MOST_PAIRS / larger(view_count(elements), 1)) {
         const struct view *matches =
             OP(frame, eq, rank ? op_unsqueeze(frame, elements, rank) : elements, candidates);
-        return op_drop_dimensions(frame, op_reduce(frame, REDUCE_ANY, matches, 1u << rank),
-                                  1u << rank);
+        return op_reduce_away(frame, REDUCE_ANY, matches, 1u << rank);
     }
     ag_dtype dtype = dtype_promote(elements->dtype, candidates->dtype);
     const struct view *sought = op_cast(frame, op_flatten(frame, elements), dtype);

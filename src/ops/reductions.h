@@ -34,6 +34,12 @@ const struct view *op_norm(struct frame *, const struct view *input, double orde
 const struct view *op_drop_dimensions(struct frame *, const struct view *,
                                       dimension_set dimensions);
 
+static inline const struct view *op_reduce_away(struct frame *frame, enum reducer reducer,
+                                                const struct view *input,
+                                                dimension_set dimensions) {
+    return op_drop_dimensions(frame, op_reduce(frame, reducer, input, dimensions), dimensions);
+}
+
 static inline bool reduce_gradient_needs_input(enum reducer reducer) {
     return reducer != REDUCE_SUM && reducer != REDUCE_MEAN;
 }

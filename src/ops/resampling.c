@@ -174,9 +174,7 @@ const struct view *op_resize_gradient(struct frame *frame, const struct view *gr
         dimension_set repeats = 0;
         for (int d = FIRST_RESAMPLED; d < input->rank; d++)
             repeats |= 2u << (2 * d - FIRST_RESAMPLED);
-        return op_drop_dimensions(
-            frame, op_reduce(frame, REDUCE_SUM, by_repeats(frame, gradient, input), repeats),
-            repeats);
+        return op_reduce_away(frame, REDUCE_SUM, by_repeats(frame, gradient, input), repeats);
     }
     const struct view *sums = gradient;
     for (int d = FIRST_RESAMPLED; d < input->rank; d++) {

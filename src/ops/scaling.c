@@ -7,8 +7,7 @@
 #include "stream/primitives.h"
 
 static const struct view *any_of(struct frame *frame, const struct view *flags) {
-    return op_drop_dimensions(frame, op_reduce(frame, REDUCE_ANY, flags, EVERY_DIMENSION),
-                              EVERY_DIMENSION);
+    return op_reduce_away(frame, REDUCE_ANY, flags, EVERY_DIMENSION);
 }
 
 void op_unscale(struct frame *frame, const struct view *const *gradients, int count,

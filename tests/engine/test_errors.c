@@ -23,6 +23,7 @@ TEST(shapes_that_do_not_fit) {
     assert_rejected(ag_add_(ag_expand(ZEROS(1), AG_DIMS(3)), ZEROS(3)), "share memory");
     assert_rejected(ag_mse_loss(ZEROS(3, 1), ZEROS(3), AG_MEAN), "target of shape [3]");
     assert_rejected(ag_nll_loss(ZEROS(4, 3), INTEGERS(3), AG_MEAN), "target of shape [3]");
+    assert_rejected(ag_index_select(ag_select(ZEROS(1), 0, 0), 0, INTEGERS(3)), "does not fit");
     assert_rejected(ag_item(ZEROS(2)), "[2]");
     assert_rejected(ag_read(ZEROS(2), (float[3]){0}, 12), "8 bytes, not 12");
 }
@@ -142,6 +143,15 @@ TEST(tensors_on_different_devices) {
     assert_rejected(ag_nll_loss(here, ag_cast(ag_select(there, 0, 0), AG_INT64), AG_SUM), both);
 }
 
+TEST(the_default_device_can_be_changed_but_not_to_null) {
+    ag_device *cpu = ag_device_open("cpu");
+    assert_ok(ag_set_default_device(cpu));
+    assert_rejected(ag_set_default_device(NULL), "the device");
+    assert_ptr_equal(ag_default_device(), cpu);
+    assert_ok(ag_set_default_device(device));
+    assert_ptr_equal(ag_default_device(), device);
+}
+
 TEST(the_first_failure_sticks_to_its_scope) {
     ag_tensor *x = TENSOR(1, 2);
     ag_scope_begin();
@@ -180,6 +190,6 @@ TEST(outside_a_scope_null_carries_the_earlier_message) {
 SUITE(CASE(shapes_that_do_not_fit), CASE(windows_that_do_not_fit),
       CASE(dimensions_and_positions_out_of_range), CASE(dtypes_and_values_that_do_not_fit),
       CASE(huge_and_malformed_shapes), CASE(null_arguments), CASE(devices_that_do_not_exist),
-      CASE(tensors_on_different_devices), CASE(the_first_failure_sticks_to_its_scope),
-      CASE(scopes_nested_too_deeply_fail_and_unwind),
+      CASE(tensors_on_different_devices), CASE(the_default_device_can_be_changed_but_not_to_null),
+      CASE(the_first_failure_sticks_to_its_scope), CASE(scopes_nested_too_deeply_fail_and_unwind),
       CASE(outside_a_scope_null_carries_the_earlier_message))

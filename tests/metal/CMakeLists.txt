@@ -38,7 +38,7 @@ foreach(suite double backend two_words)
   target_include_directories(test_metal_${suite} PRIVATE ..)
   add_test(NAME metal.${suite} COMMAND test_metal_${suite})
   set_tests_properties(metal.${suite} PROPERTIES
-    LABELS "metal;sanitize"
+    LABELS metal
     ENVIRONMENT "LD_LIBRARY_PATH=${folder};ANYGPU_CACHE=${scratch}/anygpu")
 endforeach()
 

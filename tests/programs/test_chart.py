@@ -36,6 +36,7 @@ other             cuda   diffusers is not installed
 def chart(machine):
     machine.fake("anygpu", f"echo '{json.dumps({'routes': FINDINGS})}'")
     (machine.project / "workloads.py").write_text(FAKE_WORKLOADS)
+    shutil.copy(ROOT / "bench/running.py", machine.project)
     script = shutil.copy(ROOT / "bench/chart.py", machine.project)
     # An empty torch.py hides any real one.
     (machine.project / "torch.py").touch()

@@ -38,7 +38,8 @@ with open(path, "w") as file:
 def compare(machine):
     machine.fake("mnist", FAKE_MNIST)
     machine.fake("speed", FAKE_SPEED)
-    shutil.copy(ROOT / "bench/table.py", machine.project)
+    for module in ("running.py", "table.py"):
+        shutil.copy(ROOT / "bench" / module, machine.project)
     script = shutil.copy(ROOT / "bench/compare.py", machine.project)
 
     def run(*flags, rates=None, **settings):

@@ -7,7 +7,7 @@ target_include_directories(example_support PUBLIC .)
 target_link_libraries(example_support PUBLIC anygpu Iconv::Iconv m)
 
 file(GLOB mnist_sources CONFIGURE_DEPENDS mnist/*.c)
-add_executable(mnist ${mnist_sources})
+add_executable(mnist mnist.c ${mnist_sources})
 target_link_libraries(mnist PRIVATE example_support ZLIB::ZLIB)
 
 file(GLOB gpt2_sources CONFIGURE_DEPENDS gpt2/*.c)

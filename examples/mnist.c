@@ -1,7 +1,7 @@
 /* Trains the two-convolution MNIST classifier of PyTorch's examples. */
-#include "curve.h"
-#include "dataset.h"
-#include "report.h"
+#include "mnist/curve.h"
+#include "mnist/dataset.h"
+#include "mnist/report.h"
 #include "support/checked.h"
 #include "support/die.h"
 

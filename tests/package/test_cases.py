@@ -1,12 +1,12 @@
 """Runs each file of cases/ in a process of its own, since nothing they switch on can be undone."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
+from routes import GPU
+
 CASES = Path(__file__).parent / "cases"
-GPU = "metal" if sys.platform == "darwin" else "vulkan"
 PYTEST = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 
 

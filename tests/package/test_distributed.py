@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-GPU = "metal" if sys.platform == "darwin" else "vulkan"
+from routes import GPU
+
 TWO_ON_LOOPBACK = {
     "ANYGPU_DEVICE": f"cpu,{GPU}",
     "ANYGPU_FALLBACK": "error",

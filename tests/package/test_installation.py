@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from routes import GPU
+
 ROOT = Path(__file__).parents[2]
 VERSION = re.search(r"project\(anygpu VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 
@@ -87,7 +89,7 @@ def test_a_release_needs_no_compiler(succeed, programs, tmp_path):
     (tmp_path / "train.py").write_text(TRAINS)
     bare = {"PATH": programs, "CXX": None, "ANYGPU_CACHE": tmp_path / "cache"}
     bare["PYTHONPATH"] = Path(importlib.util.find_spec("torch").origin).parents[1]
-    bare["ANYGPU_DEVICE"] = "metal" if sys.platform == "darwin" else "vulkan"
+    bare["ANYGPU_DEVICE"] = GPU
     assert succeed(programs / "anygpu", "run", "train.py", **bare) == "anygpu:0 True\n"
     assert not (tmp_path / "cache/pytorch").exists()
 

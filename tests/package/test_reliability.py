@@ -1,12 +1,12 @@
 """Little memory, forks, Ctrl-C and exits, as a script meets them."""
 
 import signal
-import sys
 import textwrap
 
 import pytest
 
-GPU = "metal" if sys.platform == "darwin" else "vulkan"
+from routes import GPU
+
 # Each call queues minutes of work, in few enough operators that it does not wait for room.
 PREAMBLE = """
 import os, signal, sys, threading, torch

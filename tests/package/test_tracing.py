@@ -3,9 +3,10 @@
 import json
 import re
 import subprocess
-import sys
 
 import pytest
+
+from routes import GPU
 
 WORKS = """
 import torch
@@ -18,8 +19,6 @@ import subprocess, sys
 {WORKS}
 subprocess.run([sys.executable, "-c", "import anygpu, torch; torch.anygpu.synchronize()"])
 """
-
-GPU = "metal" if sys.platform == "darwin" else "vulkan"
 
 
 @pytest.fixture

@@ -22,10 +22,10 @@ ON_A_MAC = $(filter Darwin,$(shell uname))
 ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build"
 
 # Settings reach the recipes through the environment, so that neither make nor the shell expands
-# what the user typed.
+# what the user typed. The others stay unset, since tools take an empty one at its word.
 SETTINGS := DATA EPOCHS SEED MNIST_URL OFFLINE MODEL PROMPT TOKENS HF_ENDPOINT PREFIX DESTDIR
-$(foreach name,$(SETTINGS),$(eval override $(name) := $$(value $(name))))
-export $(SETTINGS)
+GIVEN := $(foreach name,$(SETTINGS),$(if $(value $(name)),$(name)))
+$(foreach name,$(GIVEN),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 MAKEOVERRIDES :=
 
 .PHONY: all mnist gpt2 install bench package test test-all fuzz lint clean

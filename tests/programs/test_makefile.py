@@ -62,6 +62,11 @@ def test_epochs_and_seed_are_passed_on(make):
     assert arguments == ["--data", "x", "--epochs", "2 $3", "--seed", "0"]
 
 
+def test_a_setting_that_is_not_given_stays_unset(make, machine):
+    machine.fake(machine.project / "build/bin/mnist", 'echo "${HF_ENDPOINT-unset}" "$SEED"')
+    assert make("mnist", "DATA=x", "SEED=3") == ["unset 3"]
+
+
 @pytest.mark.usefixtures("make")
 def test_nothing_runs_without_data(machine):
     result = machine.run("make", "mnist", "OFFLINE=1")

@@ -41,9 +41,8 @@ def _create(original: Function, self: Any, *arguments: Any, **keywords: Any) -> 
     if name not in names:
         original(self, *arguments, **keywords)
         return
-    original(
-        self, *arguments, **keywords | {"use_cuda": False, "use_device": None, "use_cpu": True}
-    )
+    keywords.pop("use_cuda", None)
+    original(self, *arguments, **keywords | {"use_device": None, "use_cpu": True})
     self.use_device, self.anygpu_steps = name, []
 
 

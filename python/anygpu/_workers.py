@@ -48,9 +48,12 @@ def through_launcher(words: list[str], options: list[str]) -> list[str]:
 def launch_ranks_with(options: list[str]) -> None:
     """Have torchrun start its Python programs by `anygpu run`, with these options."""
 
-    def launch(original: Callable[..., Any], config: Any, program: Any, words: list[Any]) -> Any:
-        is_python = isinstance(program, str) and words[:1] == ["-u"]
-        return original(config, program, through_launcher(words, options) if is_python else words)
+    def launch(
+        original: Callable[..., Any], config: Any, program: Any, words: list[Any], **keywords: Any
+    ) -> Any:
+        if isinstance(program, str) and words[:1] == ["-u"]:
+            words = through_launcher(words, options)
+        return original(config, program, words, **keywords)
 
     when_imported("torch.distributed.launcher.api", lambda api: wrap(api, "launch_agent", launch))
 

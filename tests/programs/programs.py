@@ -11,9 +11,9 @@ MNIST, GPT2 = ROOT / "build/bin/mnist", ROOT / "build/bin/gpt2"
 GPU = "metal" if sys.platform == "darwin" else "vulkan"
 
 
-def run(command, environment, **options):
+def run(command, environment, timeout=300, **options):
     return subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=300, **options
+        command, env=environment, capture_output=True, text=True, timeout=timeout, **options
     )
 
 

@@ -31,7 +31,8 @@ TEXT = (
 
 
 def gpt2(*arguments, route="cpu"):
-    return run([GPT2, *map(str, arguments)], os.environ | {"ANYGPU_DEVICE": route})
+    timeout = 300 if route == "cpu" else 1800  # a software GPU takes seconds for each real token
+    return run([GPT2, *map(str, arguments)], os.environ | {"ANYGPU_DEVICE": route}, timeout)
 
 
 def output_of(*arguments, **options):
@@ -120,8 +121,8 @@ def test_a_text_in_a_legacy_encoding_is_refused(tiny, tmp_path):
 # ---- Generating
 
 
-def reference(folder, **options):
-    return transformers.GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32, **options)
+def reference(folder):
+    return transformers.GPT2LMHeadModel.from_pretrained(folder, dtype=torch.float32)
 
 
 def greedy_text(folder, tokenizer, prompt, count):
@@ -166,7 +167,8 @@ def test_ten_steps_give_pytorchs_losses(model, tokenizer, text, tmp_path):
     flags = ["--batch", batch, "--length", length, "--rate", rate, "--steps", 10, "--dropout", 0]
     output = output_of("--model", model, "--train", text, "--output", tmp_path / "tuned", *flags)
 
-    network = reference(model)
+    # Steps magnify rounding: in float32, PyTorch's tenth loss for gpt2 is itself 3e-3 off.
+    network = reference(model).double()
     groups = [
         {"params": [x for x in network.parameters() if x.dim() == rank], "weight_decay": decay}
         for rank, decay in [(2, 0.01), (1, 0)]

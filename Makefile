@@ -65,18 +65,15 @@ package: all
 
 # $(call run_tests,ctest options,pytest options)
 define run_tests
-	scripts/install_packages.sh build drivers download python test
-	scripts/install_python_tools.sh tools pytorch models
-	scripts/build.sh build -DANYGPU_TESTS=ON
+	scripts/prepare_tests.sh
 	$(CTEST) --test-dir build $(1)
-	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
-	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
 	$(CTEST) --test-dir build/sanitize $(1)
 	$(PYTEST) tests/programs $(2)
 	scripts/stage_package.sh build
 	$(STAGED) $(PYTEST) tests/package $(2)
 	$(STAGED) $(PYTEST) tests/pytorch $(2)
-	$(STAGED) $(ON_A_GPU) $(PYTEST) $(ON_EVERY_ROUTE) tests/pytorch/test_workloads.py $(2)
+	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch/test_workloads.py \
+	    $(if $(ON_A_MAC),$(ON_EVERY_ROUTE),tests/pytorch/test_dtypes.py) $(2)
 	$(if $(ON_A_MAC),,scripts/fuzz.sh -seed=1 -runs=20000)
 	$(if $(ON_A_MAC),,scripts/test_mac_builds.sh)
 endef

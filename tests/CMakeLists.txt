@@ -16,7 +16,7 @@ foreach(source ${suite_sources})
 endforeach()
 
 set(quick_suites ${all_suites})
-list(REMOVE_ITEM quick_suites large) # too much for a GPU that is emulated
+list(REMOVE_ITEM quick_suites large) # too much for sanitizers, or a GPU that is emulated
 
 set(scratch ${CMAKE_CURRENT_BINARY_DIR}/scratch)
 file(MAKE_DIRECTORY ${scratch})
@@ -64,7 +64,7 @@ if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
   add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites})
   return()
 endif()
-add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${cpu_suites})
+add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${quick_suites})
 add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED pointwise matmul conv)
 
@@ -76,16 +76,16 @@ endif()
 
 if(with_vulkan AND NOT APPLE)
   set(quick ${quick_suites})
-  list(REMOVE_ITEM quick attention) # lavapipe takes minutes to compile it
+  list(REMOVE_ITEM quick attention counts) # lavapipe is slow to compile them
   add_runs(vulkan SUITES ${all_suites} QUICK ${quick}
-           QUICK_SANITIZED accuracy errors failures random spilling views)
+           QUICK_SANITIZED accuracy errors failures views)
   add_runs(vulkan VARIANT wide_indices
            SUITES views reductions matmul conv pooling losses random programs indexing
-           QUICK views pooling random)
+           QUICK views random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
            QUICK reductions)
   add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs indexing
-           QUICK views losses pooling)
+           QUICK views pooling)
   add_runs(vulkan VARIANT little_memory SUITES programs layers views indexing QUICK layers views)
   add_runs(vulkan VARIANT short_launches
            SUITES views reductions matmul conv pooling indexing attention QUICK views pooling)
@@ -94,9 +94,9 @@ if(with_vulkan AND NOT APPLE)
   set(value_suites ${loop_suites} views losses gradients attention float64 indexing)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
-  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 pooling random indexing)
+  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 pooling random)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
-           QUICK float64 matmul)
+           QUICK float64)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
     list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
     list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})

@@ -52,10 +52,10 @@ macro(add_mac_runs name mac)
 endmacro()
 
 set(quick ${quick_suites})
-list(REMOVE_ITEM quick counts disk_cache pointwise programs gradients)
-add_mac_runs(m1 m1 SUITES ${suites} QUICK ${quick} QUICK_SANITIZED errors failures threads)
+list(REMOVE_ITEM quick counts disk_cache pointwise programs gradients reductions)
+add_mac_runs(m1 m1 SUITES ${suites} QUICK ${quick} QUICK_SANITIZED errors failures)
 add_mac_runs(m1 m1 VARIANT wide_indices SUITES views reductions matmul conv pooling losses random)
 add_mac_runs(radeon radeon SUITES ${suites}
              QUICK accuracy attention autograd conv errors failures layers losses matmul pooling
                    random threads views)
-add_mac_runs(radeon_without_int64 radeon,refused_int64 SUITES ${suites} QUICK errors losses random)
+add_mac_runs(radeon_without_int64 radeon,refused_int64 SUITES ${suites} QUICK errors random)

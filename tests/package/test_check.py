@@ -74,6 +74,7 @@ def test_the_last_line_counts_and_the_programs_random_numbers_are_unchanged(laun
     assert checked.stdout == plain.stdout != ""
 
 
+@pytest.mark.slow
 def test_workers_are_checked(launch, tmp_path):
     (tmp_path / "a.py").write_text(STARTS_A_WORKER)
     result = launch("--check", "a.py")

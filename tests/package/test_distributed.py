@@ -35,6 +35,7 @@ except RuntimeError:
 """
 
 
+@pytest.mark.slow
 def test_a_rank_that_leaves_work_behind_ends_and_each_has_its_profile(launch, tmp_path):
     (tmp_path / "a.py").write_text(ABANDONS)
     result = launch("--profile", *TORCHRUN, "a.py", timeout=120, **TWO_ON_LOOPBACK)

@@ -71,6 +71,7 @@ def test_printing_and_gradient_scaling_need_no_float64_and_no_warning(on_mac):
     assert "by the metal route" in first
 
 
+@pytest.mark.slow
 def test_much_float64_is_exact_and_told(on_mac):
     result = on_mac("m1", WORKS_IN_FLOAT64)
     assert result.stdout == "True\n", result.stderr

@@ -73,6 +73,7 @@ def test_a_program_sees_what_it_would_under_python(launch, python, tmp_path, pro
     assert launched.returncode == plain.returncode
 
 
+@pytest.mark.slow
 def test_a_syntax_error(launch, python, tmp_path):
     (tmp_path / "a.py").write_text("def (")
     launched, plain = launch("a.py"), python("a.py")
@@ -87,6 +88,7 @@ def test_ctrl_c_does_not_wait_for_a_summary(launch, python, tmp_path):
     assert launched.returncode == plain.returncode == -signal.SIGINT
 
 
+@pytest.mark.slow
 def test_workers_get_the_aliases_silently_and_other_programs_nothing(launch, tmp_path):
     (tmp_path / "a.py").write_text(STARTS_WORKERS)
     result = launch("a.py")

@@ -79,6 +79,7 @@ def test_ctrl_c_ends_each_kind_of_wait_and_then_the_program(script):
     assert (result.stdout, result.returncode) == ("caught\n" * 5, -signal.SIGINT), result.stderr
 
 
+@pytest.mark.slow
 def test_a_handler_that_does_not_raise_lets_the_wait_go_on(script):
     body = """
         handled = []

@@ -44,6 +44,7 @@ def test_without_a_compiler_one_sentence_says_what_to_install(launch, script, tm
     assert re.fullmatch(r"anygpu needs a C\+\+ compiler .* install one with .*\n", result.stderr)
 
 
+@pytest.mark.slow
 def test_a_failed_build_names_its_log_and_leaves_no_shim(launch, script, tmp_path):
     result = launch(script, CXX="sh -c 'echo too old >&2; exit 1'", ANYGPU_CACHE=tmp_path / "cache")
     (log,) = tmp_path.glob("cache/pytorch/*.log")
@@ -53,6 +54,7 @@ def test_a_failed_build_names_its_log_and_leaves_no_shim(launch, script, tmp_pat
     assert list(tmp_path.glob("cache/pytorch/*.so")) == []
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_made_costs_a_build(launch, script, copying, tmp_path):
     result = launch(script, **copying | {"ANYGPU_CACHE": tmp_path / script})
     assert result.stdout == "1.0\n"

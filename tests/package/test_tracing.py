@@ -51,6 +51,7 @@ def test_the_trace_has_every_kind_of_event(work, tmp_path, route):
     assert row["args"]["name"].startswith(route)
 
 
+@pytest.mark.slow
 def test_a_child_writes_a_trace_of_its_own(work, tmp_path):
     work(script=STARTS_A_CHILD, ANYGPU_TRACE="trace")
     (own,) = tmp_path.glob("trace.*")

@@ -1,16 +1,17 @@
 # The front door to CMake. Each target installs what it needs first.
 #
-#   make            build into build/
-#   make mnist      train the example   [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
-#   make gpt2       continue a text     [PROMPT=TEXT] [TOKENS=N] [MODEL=DIR|distilgpt2] [OFFLINE=1]
-#   make install    the C library       [PREFIX=DIR] [DESTDIR=DIR]
-#   make bench      time anygpu beside PyTorch, if PYTHON has that   [DATA=DIR] [EPOCHS=N]
-#   make package    stage the Python package in build/python, for PYTHONPATH
-#   make test       the tests; they need no GPU, but on a Mac they use its Metal device
-#   make test-all   the slow ones too
-#   make fuzz       ten minutes of libFuzzer on each parser and on the C functions; Linux only
-#   make lint       formatting, static analysis and warnings
-#   make clean      remove build/
+#   make              build into build/
+#   make mnist        train the example  [DATA=DIR] [EPOCHS=N] [SEED=N] [MNIST_URL=URL] [OFFLINE=1]
+#   make gpt2         continue a text    [PROMPT=TEXT] [TOKENS=N] [MODEL=DIR|distilgpt2] [OFFLINE=1]
+#   make install      the C library      [PREFIX=DIR] [DESTDIR=DIR]
+#   make bench        time anygpu beside PyTorch, if PYTHON has that   [DATA=DIR] [EPOCHS=N]
+#   make package      stage the Python package in build/python, for PYTHONPATH
+#   make test         the tests; they need no GPU, but on a Mac they use its Metal device
+#   make test-builds  the engine under sanitizers, a short fuzz, and linking for Macs
+#   make test-all     both, and the slow tests, which take hours
+#   make fuzz         ten minutes of libFuzzer on each parser and on the C functions; Linux only
+#   make lint         formatting, static analysis and warnings
+#   make clean        remove build/
 
 PYTHON ?= python3
 TOOLS := build/venv/bin
@@ -28,7 +29,7 @@ GIVEN := $(foreach name,$(SETTINGS),$(if $(value $(name)),$(name)))
 $(foreach name,$(GIVEN),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 MAKEOVERRIDES :=
 
-.PHONY: all mnist gpt2 install bench package test test-all fuzz lint clean
+.PHONY: all mnist gpt2 install bench package test test-builds test-all fuzz lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -65,15 +66,23 @@ package: all
 
 # $(call run_tests,ctest options,pytest options)
 define run_tests
-	scripts/prepare_tests.sh
+	scripts/install_packages.sh build drivers download python test
+	scripts/install_python_tools.sh tools pytorch models
+	scripts/build.sh build -DANYGPU_TESTS=ON
 	$(CTEST) --test-dir build $(1)
-	$(CTEST) --test-dir build/sanitize $(1)
 	$(PYTEST) tests/programs $(2)
 	scripts/stage_package.sh build
 	$(STAGED) $(PYTEST) tests/package $(2)
 	$(STAGED) $(PYTEST) tests/pytorch $(2)
 	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch/test_workloads.py \
 	    $(if $(ON_A_MAC),$(ON_EVERY_ROUTE),tests/pytorch/test_dtypes.py) $(2)
+endef
+
+# $(call test_other_builds,ctest options)
+define test_other_builds
+	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
+	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
+	$(CTEST) --test-dir build/sanitize $(1)
 	$(if $(ON_A_MAC),,scripts/fuzz.sh -seed=1 -runs=20000)
 	$(if $(ON_A_MAC),,scripts/test_mac_builds.sh)
 endef
@@ -81,8 +90,13 @@ endef
 test:
 	$(call run_tests,-LE slow,-m "not slow")
 
+test-builds:
+	scripts/install_packages.sh build drivers download python test
+	$(call test_other_builds,-LE slow)
+
 test-all:
 	$(call run_tests,,)
+	$(call test_other_builds,)
 	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch -m "not slow"
 	$(if $(ON_A_MAC),,scripts/test_threads.sh)
 	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh)

@@ -1,5 +1,5 @@
 # Each suite is one program, which runs on the device that ANYGPU_DEVICE names. CTest runs it once
-# for each route and variant. Runs labelled `slow` are left out of `make test`.
+# for each route and variant. Runs labelled `slow` are left to `make test-all`.
 include(${PROJECT_SOURCE_DIR}/cmake/cmocka.cmake)
 
 file(GLOB support_sources CONFIGURE_DEPENDS engine/support/*.c)

@@ -35,7 +35,7 @@ jobs:
       - name: Every engine suite on Metal
         run: ctest --test-dir build --label-regex '^metal$' --output-on-failure --no-tests=error
       - name: The other tests, with PyTorch's operators on Metal
-        run: make test
+        run: make test test-builds
 
   # Debian 12, because other versions of clang-format lay code out differently.
   linux:

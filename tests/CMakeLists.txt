@@ -76,7 +76,7 @@ endif()
 
 if(with_vulkan AND NOT APPLE)
   set(quick ${quick_suites})
-  list(REMOVE_ITEM quick attention counts) # lavapipe is slow to compile them
+  list(REMOVE_ITEM quick attention counts gradients) # lavapipe is slow to compile them
   add_runs(vulkan SUITES ${all_suites} QUICK ${quick}
            QUICK_SANITIZED accuracy errors failures views)
   add_runs(vulkan VARIANT wide_indices
@@ -94,7 +94,7 @@ if(with_vulkan AND NOT APPLE)
   set(value_suites ${loop_suites} views losses gradients attention float64 indexing)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
-  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 pooling random)
+  add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 random)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
            QUICK float64)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them

@@ -63,6 +63,7 @@ def test_a_miscompiled_kernel_is_caught_at_the_users_line(launch, tmp_path):
     assert result.stderr.endswith("; 1 disagreed (aten::exp 1)\n")
 
 
+@pytest.mark.slow
 def test_the_last_line_counts_and_the_programs_random_numbers_are_unchanged(launch, tmp_path):
     (tmp_path / "a.py").write_text(COUNTS)
     checked, plain = launch("--check", "a.py"), launch("a.py")

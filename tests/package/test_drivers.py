@@ -64,6 +64,7 @@ def test_the_right_value_is_printed_and_three_lines_say_why(on_mac, mac, refused
         assert "KERNEL" in Path(log).read_text()
 
 
+@pytest.mark.slow
 def test_printing_and_gradient_scaling_need_no_float64_and_no_warning(on_mac):
     result = on_mac("m1", SCALES_GRADIENTS, ANYGPU_FALLBACK="error")
     assert result.stdout == "tensor([ 1.2500, -2.2500], device='anygpu:0')\n", result.stderr

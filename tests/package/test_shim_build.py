@@ -30,6 +30,7 @@ def copying(python, shim, tmp_path):
     return {"CXX": f"'{sys.executable}' compiler.py", "ANYGPU_CACHE": tmp_path / "new cache"}
 
 
+@pytest.mark.slow
 def test_of_several_first_uses_one_builds(launch, script, copying, tmp_path):
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: launch(script, **copying), range(3)))

@@ -126,7 +126,7 @@ def test_a_terminal_gets_a_bar(tmp_path):
     assert re.search(rb"\nTest accuracy: [\d.]+%\r\n$", shown)
 
 
-@pytest.mark.parametrize("route", ["cpu", GPU])
+@pytest.mark.parametrize("route", ["cpu", pytest.param(GPU, marks=pytest.mark.slow)])
 def test_a_resumed_run_equals_an_unbroken_one(two_batches, tmp_path, route):
     def run(name, epochs, *flags):
         outputs = ["--save", tmp_path / name, "--curve", tmp_path / f"{name}.svg"]

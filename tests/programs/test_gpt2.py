@@ -162,6 +162,13 @@ def losses_in(output):
     return [float(loss) for loss in re.findall(r"^step \d+/\d+  loss (\S+)", output, re.M)]
 
 
+def loss_of(network, rows):
+    """Unlike transformers' own, it stays in the network's dtype."""
+    return torch.nn.functional.cross_entropy(
+        network(rows[:, :-1]).logits.flatten(0, 1), rows[:, 1:].flatten()
+    )
+
+
 def test_ten_steps_give_pytorchs_losses(model, tokenizer, text, tmp_path):
     batch, length, rate = 2, 24, 2e-4
     flags = ["--batch", batch, "--length", length, "--rate", rate, "--steps", 10, "--dropout", 0]
@@ -177,7 +184,7 @@ def test_ten_steps_give_pytorchs_losses(model, tokenizer, text, tmp_path):
     windows = torch.tensor(tokenizer.encode(text.read_text())).unfold(0, length + 1, length)
     expected = []
     for rows in windows[: 10 * batch].split(batch):
-        loss = network(rows, labels=rows).loss
+        loss = loss_of(network, rows)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
@@ -188,7 +195,7 @@ def test_ten_steps_give_pytorchs_losses(model, tokenizer, text, tmp_path):
     # What it saved is a model for transformers, and has learnt what PyTorch's did.
     rows = windows[:batch]
     before, ours, theirs = (
-        net(rows, labels=rows).loss.item()
+        loss_of(net, rows).item()
         for net in (reference(model), reference(tmp_path / "tuned"), network)
     )
     assert ours == pytest.approx(theirs, abs=1e-3)

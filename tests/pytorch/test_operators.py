@@ -93,12 +93,18 @@ def test_variances(dim, correction):
 @pytest.mark.parametrize("length", [0, 1, 37, 1000])
 def test_cumulative_sums(length):
     def sums(x):
-        return x.cumsum(0), x.cumsum(-1), x.t().cumsum(0), x.cumsum(1, dtype=torch.float64)
+        return x.cumsum(0), x.cumsum(-1), x.t().cumsum(0)
 
     agrees(sums, values(3, length), **SUMS)
     agrees(sums, values(3, length, dtype=torch.bool))
     agrees(lambda x: x.cumsum_(1), values(3, length, dtype=torch.int64) * (2**53 + 1))
     agrees(lambda x: x.cumsum(1), torch.ones(2, length, dtype=torch.bfloat16), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("length", [0, 1, 37, 1000])
+def test_cumulative_sums_in_float64(length, fallbacks):
+    agrees(lambda x: x.cumsum(1, dtype=torch.float64), values(3, length), **SUMS)
+    assert not fallbacks() or torch.anygpu.stats()["route"] == "metal"  # which has no float64
 
 
 def test_cumulative_sums_stay_accurate_and_look_only_backwards():

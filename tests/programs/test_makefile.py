@@ -89,6 +89,6 @@ def test_a_failed_build_shows_its_errors_and_stops(machine):
 )
 def test_each_system_tests_its_own_gpu_route(make, machine, system, gpu, crosses):
     machine.fake("uname", f"echo {system}")
-    commands = "\n".join(make("--dry-run", "test"))
+    commands = "\n".join(make("--dry-run", "test", "test-builds"))
     assert f"ANYGPU_DEVICE={gpu} " in commands
     assert ("test_mac_builds.sh" in commands) == crosses

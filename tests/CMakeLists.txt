@@ -61,6 +61,7 @@ set(loop_suites pointwise accuracy reductions matmul conv pooling random program
 set(cpu_suites ${all_suites})
 list(REMOVE_ITEM cpu_suites disk_cache refusals pacing) # the CPU compiles and submits nothing
 if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
+  target_compile_definitions(test_processes PRIVATE UNDER_QEMU)
   add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites})
   return()
 endif()

@@ -69,6 +69,9 @@ static void use_cpu(ag_tensor *inherited) {
 }
 
 TEST(a_child_inherits_the_cpu_with_its_queued_work) {
+#ifdef UNDER_QEMU
+    skip(); /* qemu 7.2 itself aborts when the child of a threaded program starts a thread */
+#endif
     ag_tensor *tensor = ag_zeros(ag_device_open("cpu"), AG_INT32, AG_DIMS(1 << 17));
     for (int step = 0; step < 200; step++) {
         ag_scope_begin();

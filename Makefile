@@ -18,7 +18,8 @@ TOOLS := build/venv/bin
 CTEST := ctest -j2 --output-on-failure --no-tests=error
 PYTEST := $(TOOLS)/python -m pytest -n 2 --dist worksteal
 STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
-ON_EVERY_ROUTE := tests/pytorch/test_dtypes.py tests/pytorch/test_operators.py
+DTYPE_TESTS := tests/pytorch/test_dtypes.py
+OPERATOR_TESTS := tests/pytorch/test_operators.py
 ON_A_MAC = $(filter Darwin,$(shell uname))
 ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build"
 
@@ -74,8 +75,8 @@ define run_tests
 	scripts/stage_package.sh build
 	$(STAGED) $(PYTEST) tests/package $(2)
 	$(STAGED) $(PYTEST) tests/pytorch $(2)
-	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch/test_workloads.py \
-	    $(if $(ON_A_MAC),$(ON_EVERY_ROUTE),tests/pytorch/test_dtypes.py) $(2)
+	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch/test_workloads.py $(DTYPE_TESTS) \
+	    $(if $(ON_A_MAC),$(OPERATOR_TESTS)) $(2)
 endef
 
 # $(call test_other_builds,ctest options)
@@ -102,7 +103,7 @@ test-all:
 	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh)
 	$(if $(ON_A_MAC),,scripts/test_arm.sh)
 	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
-	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(PYTEST) $(ON_EVERY_ROUTE) \
+	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(PYTEST) $(DTYPE_TESTS) $(OPERATOR_TESTS) \
 	    tests/pytorch/test_special.py tests/pytorch/test_device.py::test_conformance
 
 fuzz:

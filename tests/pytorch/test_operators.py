@@ -101,10 +101,17 @@ def test_cumulative_sums(length):
     agrees(lambda x: x.cumsum(1), torch.ones(2, length, dtype=torch.bfloat16), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("length", [0, 1, 37, 1000])
-def test_cumulative_sums_in_float64(length, fallbacks):
+@pytest.mark.parametrize("length", [0, 1, 37])
+def test_cumulative_sums_in_float64(length):
     agrees(lambda x: x.cumsum(1, dtype=torch.float64), values(3, length), **SUMS)
-    assert not fallbacks() or torch.anygpu.stats()["route"] == "metal"  # which has no float64
+
+
+def test_long_cumulative_sums_stay_on_a_device_that_has_float64(fallbacks):
+    agrees(lambda x: x.cumsum(1, dtype=torch.float64), values(3, 1000), **SUMS)
+    by_the_scan = fallbacks()
+    values(2**17, dtype=torch.float64).to(DEVICE).square().cpu()
+    lacks_float64 = fallbacks() != by_the_scan
+    assert lacks_float64 or not by_the_scan
 
 
 def test_cumulative_sums_stay_accurate_and_look_only_backwards():

@@ -101,6 +101,8 @@ if(with_vulkan AND NOT APPLE)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
     list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
     list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})
+    # Wide heads unroll into kernels that LLVM is very slow to optimize.
+    list(APPEND vulkan_environment GALLIVM_PERF=nopt)
     add_runs(vulkan VARIANT matrix_units SUITES attention conv matmul)
   endif()
 endif()

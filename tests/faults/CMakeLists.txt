@@ -10,6 +10,9 @@ endforeach()
 
 add_runs(cpu SUITES injection endurance QUICK injection endurance QUICK_SANITIZED injection)
 if(with_vulkan)
+  if(ANYGPU_SANITIZE) # Debian 12's synchronization validation leaks whenever a device is closed
+    list(FILTER vulkan_environment EXCLUDE REGEX ^VK_LAYER_ENABLES)
+  endif()
   add_runs(vulkan SUITES injection)
 endif()
 

@@ -39,14 +39,18 @@ struct windows {
     int64_t taps, dilation;
 };
 
+static const struct windows failed_windows = {&failed_view, &failed_view, 1, 1};
+
 static struct windows sliding(struct frame *frame, const struct view *beside, int64_t size,
                               const struct pooled_axis *axis, bool ceil_mode) {
     int64_t count = op_count_windows(frame, size, axis, ceil_mode);
     if (axis->padding > axis->size / 2 || (axis->padding > 0 && axis->dilation > size))
         frame_reject(frame, "a window may lie wholly in the padding");
+    if (frame_failed(frame))
+        return failed_windows;
     const struct view *first = op_sequence(frame, view_stream(beside), AG_INT64, count,
                                            INTEGER(-axis->padding), INTEGER(axis->stride));
-    int64_t reach = frame_failed(frame) ? 0 : (axis->size - 1) * axis->dilation;
+    int64_t reach = (axis->size - 1) * axis->dilation;
     return (struct windows){first, OP(frame, add, first, INTEGER(reach)), axis->size,
                             axis->dilation};
 }
@@ -63,10 +67,12 @@ static struct windows adapted(struct frame *frame, const struct view *beside, in
 
 static struct windows fractional(struct frame *frame, int64_t size, const struct pooled_axis *axis,
                                  int earlier_axes) {
-    int64_t room = size - axis->size;
-    if (axis->size < 1 || room < axis->outputs - 1)
+    int64_t room = axis->size < 1 ? -1 : size - axis->size;
+    if (room < axis->outputs - 1) {
         frame_reject(frame, "%" PRId64 " windows do not fit %" PRId64 " elements", axis->outputs,
                      size);
+        return failed_windows;
+    }
     const struct view *step = REAL((double)room / (double)larger(axis->outputs - 1, 1));
     const struct view *samples = op_with_trailing(frame, axis->samples, earlier_axes + 1),
                       *numbers = op_ramp(frame, SIZES(axis->outputs), 1);
@@ -90,7 +96,7 @@ static struct windows windows_of(struct frame *frame, const struct view *beside,
          (settings->outputs < 1 || settings->outputs > INT32_MAX)))
         frame_reject(frame, "a tensor of shape %s cannot be pooled so", shape_text(input).text);
     if (frame_failed(frame))
-        return (struct windows){&failed_view, &failed_view, 1, 1};
+        return failed_windows;
     return pooling->kind == WINDOWS_SLIDE
                ? sliding(frame, beside, size, settings, pooling->ceil_mode)
            : pooling->kind == WINDOWS_ADAPT ? adapted(frame, beside, size, settings->outputs)

@@ -16,9 +16,13 @@ static bool is_countable(const struct layout *shape) {
     return true;
 }
 
+static const struct view *reject_uncountable(struct frame *frame, const struct layout *shape) {
+    return frame_reject(frame, "the shape %s has too many elements", shape_text(shape).text);
+}
+
 bool check_countable(struct frame *frame, const struct layout *shape) {
     if (!is_countable(shape))
-        frame_reject(frame, "the shape %s has too many elements", shape_text(shape).text);
+        reject_uncountable(frame, shape);
     return !frame_failed(frame);
 }
 
@@ -251,6 +255,8 @@ const struct view *op_slice_gradient(struct frame *frame, const struct view *gra
 }
 
 const struct view *op_ramp(struct frame *frame, const struct layout *shape, dimension_set counted) {
+    if (!is_countable(shape))
+        return reject_uncountable(frame, shape);
     struct view *ramp = frame_alias(frame, &failed_view);
     ramp->kind = VIEW_RAMP;
     ramp->dtype = AG_INT64;

@@ -1,6 +1,9 @@
 /* A bad call gives one line that names its cause, and scopes carry the failure. */
 #include "support/arrays.h"
 
+#include "autograd/tensor.h"
+#include "ops/pooling.h"
+
 #include <string.h>
 
 #define ZEROS(...) ag_zeros(device, AG_FLOAT32, AG_DIMS(__VA_ARGS__))
@@ -101,6 +104,23 @@ TEST(huge_and_malformed_shapes) {
     assert_fails(ZEROS(huge, 1024), AG_OUT_OF_MEMORY, "[1099511627776, 1024]");
     assert_rejected(ag_add(column, row), "1099511627776, 1099511627776] has too many elements");
     assert_rejected(ag_matmul(column, row), "1099511627776, 1099511627776] has too many elements");
+    assert_rejected(ag_multinomial(ZEROS(2, 3), INT64_MAX, true), "too many elements");
+}
+
+/* Only PyTorch can ask for these: the C API's settings are ints. */
+TEST(windows_whose_arithmetic_would_overflow) {
+    const struct view *input = &ZEROS(1, 9)->view, *samples = &ZEROS(1)->view, *positions;
+    const struct pooling poolings[] = {
+        {WINDOWS_SLIDE, 1, {{.size = 3, .stride = 1, .padding = INT64_MIN, .dilation = 1}}},
+        {WINDOWS_FRACTIONAL, 1, {{.size = INT64_MIN, .outputs = 2, .samples = samples}}},
+    };
+    for (int i = 0; i < LENGTH(poolings); i++) {
+        struct frame frame;
+        frame_open(&frame, "pool");
+        op_pool_maximum(&frame, input, &poolings[i], &positions);
+        assert_int_equal(frame_close(&frame), AG_INVALID_ARGUMENT);
+        assert_non_null(strstr(ag_error_message(), "not fit 9 elements"));
+    }
 }
 
 TEST(null_arguments) {
@@ -189,7 +209,8 @@ TEST(outside_a_scope_null_carries_the_earlier_message) {
 
 SUITE(CASE(shapes_that_do_not_fit), CASE(windows_that_do_not_fit),
       CASE(dimensions_and_positions_out_of_range), CASE(dtypes_and_values_that_do_not_fit),
-      CASE(huge_and_malformed_shapes), CASE(null_arguments), CASE(devices_that_do_not_exist),
-      CASE(tensors_on_different_devices), CASE(the_default_device_can_be_changed_but_not_to_null),
+      CASE(huge_and_malformed_shapes), CASE(windows_whose_arithmetic_would_overflow),
+      CASE(null_arguments), CASE(devices_that_do_not_exist), CASE(tensors_on_different_devices),
+      CASE(the_default_device_can_be_changed_but_not_to_null),
       CASE(the_first_failure_sticks_to_its_scope), CASE(scopes_nested_too_deeply_fail_and_unwind),
       CASE(outside_a_scope_null_carries_the_earlier_message))

@@ -104,7 +104,8 @@ TEST(huge_and_malformed_shapes) {
     assert_fails(ZEROS(huge, 1024), AG_OUT_OF_MEMORY, "[1099511627776, 1024]");
     assert_rejected(ag_add(column, row), "1099511627776, 1099511627776] has too many elements");
     assert_rejected(ag_matmul(column, row), "1099511627776, 1099511627776] has too many elements");
-    assert_rejected(ag_multinomial(ZEROS(2, 3), INT64_MAX, true), "too many elements");
+    ag_tensor *weights = ag_full(device, AG_FLOAT32, AG_DIMS(2, 3), 1);
+    assert_rejected(ag_multinomial(weights, INT64_MAX, true), "too many elements");
 }
 
 /* Only PyTorch can ask for these: the C API's settings are ints. */

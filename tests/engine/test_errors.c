@@ -119,8 +119,8 @@ TEST(windows_whose_arithmetic_would_overflow) {
         struct frame frame;
         frame_open(&frame, "pool");
         op_pool_maximum(&frame, input, &poolings[i], &positions);
-        assert_int_equal(frame_close(&frame), AG_INVALID_ARGUMENT);
-        assert_non_null(strstr(ag_error_message(), "not fit 9 elements"));
+        check_failure(frame_close(&frame), AG_INVALID_ARGUMENT, "not fit 9 elements", __FILE__,
+                      __LINE__);
     }
 }
 

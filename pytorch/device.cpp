@@ -87,8 +87,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     // An event that is to be timed waits for the device, and reads the host's clock.
     void record(void **event, const c10::Stream &stream, const c10::DeviceIndex,
                 const c10::EventFlag flag) const override {
-        if (flag == c10::EventFlag::BACKEND_DEFAULT)
-            synchronizeStream(stream);
+        constexpr int TIMING = 1; // a value of its own in older releases, and a bit in newer ones
+        if (static_cast<int>(flag) & TIMING) {
+            OnDevice guard(stream.device_index());
+            finish_queue();
+        }
         if (!*event)
             *event = new Event;
         *static_cast<Event *>(*event) = {stream.device_index(), Clock::now()};

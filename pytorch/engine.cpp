@@ -1,6 +1,6 @@
 #include "engine.h"
 
-#include "interrupts.h"
+#include "interpreter.h"
 
 #include <cfloat>
 
@@ -58,12 +58,18 @@ ag_device *open_device() {
 stream *open_stream() { return engine->device_stream(open_device()); }
 
 void check(ag_status status) {
+    if (status == AG_OK)
+        return;
     if (status == AG_INTERRUPTED)
         rethrow_interrupt();
-    TORCH_CHECK_WITH(OutOfMemoryError, status != AG_OUT_OF_MEMORY, "anygpu: ", ag_error_message());
-    TORCH_CHECK_INDEX(status != AG_BAD_INDEX, "anygpu: ", ag_error_message());
-    TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
+    std::string message = c10::str("anygpu: ", ag_error_message());
+    TORCH_CHECK_WITH(OutOfMemoryError, status != AG_OUT_OF_MEMORY, message);
+    // A bad index is told late, so it must not pass for the end of somebody's data.
+    TORCH_CHECK_INDEX(status != AG_BAD_INDEX || is_inside_getitem(), message);
+    TORCH_CHECK(false, message);
 }
+
+void finish_queue() { check(engine->stream_finish(open_stream())); }
 
 bool OnDevice::follow(const at::TensorBase &tensor) {
     if (!tensor.defined() || tensor.device().type() != device_type)

@@ -36,25 +36,39 @@ c10::DeviceIndex checked_index(c10::DeviceIndex index);
 // These open the current device on first use.
 ag_device *open_device();
 stream *open_stream();
-// nullptr until then.
+// Waits, and leaves faults to the reads and waits that the program makes itself.
+void finish_queue();
+// nullptr until it is opened.
 ag_device *device_if_open(int index);
 bool has_lost_gpu_to_fork();
 
 class OnDevice {
   public:
-    explicit OnDevice(c10::DeviceIndex index) { current_index = checked_index(index); }
+    explicit OnDevice(c10::DeviceIndex index) : OnDevice() { current_index = checked_index(index); }
     // A tensor elsewhere changes nothing.
-    explicit OnDevice(const at::TensorBase &tensor) { follow(tensor); }
+    explicit OnDevice(const at::TensorBase &tensor) : OnDevice() { follow(tensor); }
     // The first of ours among an operator's arguments.
-    explicit OnDevice(c10::ArrayRef<c10::IValue> arguments) { follow(arguments); }
+    explicit OnDevice(c10::ArrayRef<c10::IValue> arguments) : OnDevice() { follow(arguments); }
     OnDevice(const OnDevice &) = delete;
     OnDevice &operator=(const OnDevice &) = delete;
-    ~OnDevice() { current_index = previous; }
+    ~OnDevice() {
+        current_index = previous;
+        outermost = outermost == this ? nullptr : outermost;
+    }
+
+    // The device that the program itself has made current.
+    static c10::DeviceIndex index_outside() {
+        return outermost ? outermost->previous : current_index;
+    }
 
   private:
+    // Once it has run, the destructor does, even if the other constructor throws.
+    OnDevice() { outermost = outermost ? outermost : this; }
+
     static bool follow(const at::TensorBase &tensor);
     static bool follow(c10::ArrayRef<c10::IValue> arguments);
 
+    static inline thread_local const OnDevice *outermost;
     c10::DeviceIndex previous = current_index;
 };
 

@@ -1,7 +1,8 @@
-// What Python calls, through ctypes. A function that can fail returns its message, or NULL.
+// What Python calls, through ctypes. A function that can fail says whether it has succeeded.
 #include "check.h"
 #include "device.h"
 #include "fallback.h"
+#include "faults.h"
 #include "generator.h"
 #include "install.h"
 #include "memory.h"
@@ -12,33 +13,39 @@
 
 namespace {
 
-template <typename Work> const char *message_of_failure(Work work) {
-    thread_local std::string message;
+thread_local std::exception_ptr failure;
+
+template <typename Work> bool succeeds(Work work) {
     try {
         work();
-        return nullptr;
-    } catch (const c10::Error &error) {
-        message = error.what_without_backtrace();
-    } catch (const std::exception &error) {
-        message = error.what();
+        return true;
+    } catch (const std::exception &) {
+        failure = std::current_exception();
+        return false;
     }
-    return message.c_str();
+}
+
+void raise_failure() {
+    if (failure)
+        std::rethrow_exception(std::exchange(failure, nullptr));
 }
 
 void push_default_generator(const c10::OperatorHandle &, torch::jit::Stack *stack) {
     stack->back() = anygpu::default_generator(static_cast<c10::DeviceIndex>(stack->back().toInt()));
 }
 
-// ctypes cannot make a Python object of a generator, but an operator's result becomes one.
-void export_default_generator() {
+// ctypes cannot make Python's objects, but an operator's result or exception becomes one.
+void export_operators() {
     static auto *const library =
         new torch::Library(torch::Library::FRAGMENT, "anygpu", std::nullopt, __FILE__, __LINE__);
+    library->def("raise_failure() -> ()", TORCH_FN(raise_failure));
     library->def("default_generator(int index) -> Generator",
                  torch::CppFunction::makeFromBoxedFunction<&push_default_generator>());
 }
 
 void install_device(const char *version) {
     using namespace anygpu;
+    export_operators();
     engine = ag_private_bridge(version);
     TORCH_CHECK(engine, "anygpu: the engine is not version ", version, "; reinstall the package");
     install_fallback();
@@ -49,7 +56,6 @@ void install_device(const char *version) {
     install_sparse();
     install_collectives();
     install_torchvision();
-    export_default_generator();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
     for (auto install :
          {install_factories,   install_tensors,    install_pointwise,  install_special,
@@ -57,32 +63,55 @@ void install_device(const char *version) {
           install_sequences,   install_reordering, install_distances,  install_products,
           install_embeddings,  install_pooling,    install_resampling, install_norms,
           install_losses,      install_random,     install_attention,  install_optimizers,
-          install_complex,     install_foreach,    install_composites})
+          install_complex,     install_foreach,    install_composites, install_faults})
         install(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
 }
 
 } // namespace
 
-EXPORTED const char *anygpu_install_device(const char *version) {
-    return message_of_failure([&] { install_device(version); });
+EXPORTED bool anygpu_install_device(const char *version) {
+    return succeeds([&] { install_device(version); });
 }
 
-EXPORTED const char *anygpu_install_aliases() {
-    return message_of_failure(anygpu::install_aliases);
-}
+EXPORTED bool anygpu_install_aliases() { return succeeds(anygpu::install_aliases); }
 
 EXPORTED int anygpu_most_devices() { return MAX_CHOSEN_DEVICES; }
 
-EXPORTED const char *anygpu_count_devices(int *count) {
-    return message_of_failure([&] { *count = anygpu::device_count(); });
+EXPORTED bool anygpu_count_devices(int *count) {
+    return succeeds([&] { *count = anygpu::device_count(); });
 }
 
-EXPORTED const char *anygpu_open_device(c10::DeviceIndex index, ag_device **device) {
-    return message_of_failure([&] {
+EXPORTED bool anygpu_open_device(c10::DeviceIndex index, ag_device **device) {
+    return succeeds([&] {
         anygpu::OnDevice guard(index);
         *device = anygpu::open_device();
     });
+}
+
+EXPORTED bool anygpu_finish(c10::DeviceIndex index) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        anygpu::finish_queue();
+    });
+}
+
+EXPORTED bool anygpu_is_tainted(const c10::TensorImpl *tensor) {
+    return anygpu::is_tainted(*tensor);
+}
+
+EXPORTED bool anygpu_begin_update(c10::TensorImpl *const *parameters, size_t count) {
+    return succeeds([&] { anygpu::begin_update({parameters, count}); });
+}
+
+EXPORTED bool anygpu_update_is_spoiled(bool *spoiled) {
+    return succeeds([&] { anygpu::check(anygpu::engine->update_is_spoiled(spoiled)); });
+}
+
+EXPORTED void anygpu_end_update() { anygpu::engine->update_end(); }
+
+EXPORTED bool anygpu_has_had_fault(bool *had) {
+    return succeeds([&] { *had = anygpu::has_had_fault(); });
 }
 
 EXPORTED bool anygpu_is_open(int index) { return anygpu::device_if_open(index); }

@@ -45,6 +45,7 @@ void install_foreach(torch::Library &library); // after the operators that it lo
 void install_linear(torch::Library &library);
 void install_cross_entropy(torch::Library &library);
 void install_composites(torch::Library &library);
+void install_faults(torch::Library &library);
 void install_fallback();
 void install_autocast();
 void install_collectives();

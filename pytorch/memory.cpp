@@ -1,5 +1,7 @@
 #include "memory.h"
 
+#include "faults.h"
+
 #include <ATen/EmptyTensor.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <c10/core/CachingDeviceAllocator.h>
@@ -176,7 +178,7 @@ class DeviceMemory final : public c10::DeviceAllocator {
   private:
     // Memory is taken from the driver when work runs, not when it is queued.
     static int64_t reserved_bytes() {
-        check(ag_wait(open_device()));
+        finish_queue();
         return ag_device_statistic(open_device(), AG_RESERVED_BYTES);
     }
 };
@@ -235,6 +237,10 @@ c10::Device device_at(const void *address) {
     return {device_type, is_ours(address) ? addresses.at(address).index : current_index};
 }
 
+storage *storage_at(const void *address) {
+    return is_ours(address) ? addresses.at(address).owned : nullptr;
+}
+
 void check_is_here(const at::TensorBase &tensor) {
     TORCH_CHECK(tensor.device() == the_device(),
                 "Expected all tensors to be on the same device, but found at least two devices, ",
@@ -283,6 +289,7 @@ view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype) {
         tensor.numel() == 0 ||
             (storage.data() && end * element_bytes <= static_cast<int64_t>(storage.nbytes())),
         "anygpu: this tensor reaches past the end of its storage");
+    guard_if_weights(tensor, result);
     return result;
 }
 

@@ -10,6 +10,8 @@ void install_allocator();
 c10::Allocator *pinned_allocator();
 bool is_pinned(const void *data);
 c10::Device device_at(const void *address);
+// nullptr for an address that is not ours.
+storage *storage_at(const void *address);
 // Throws unless the tensor is on the current device.
 void check_is_here(const at::TensorBase &tensor);
 

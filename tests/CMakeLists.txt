@@ -69,8 +69,8 @@ add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${quick_su
 add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED pointwise matmul conv)
 
-add_runs(cpu VARIANT little_memory SUITES programs autograd gradients layers indexing
-         QUICK programs autograd gradients layers indexing QUICK_SANITIZED layers)
+add_runs(cpu VARIANT little_memory SUITES programs autograd gradients layers indexing taint
+         QUICK programs autograd gradients layers indexing taint QUICK_SANITIZED layers)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux) # they need the linker's --wrap
   add_subdirectory(faults)
 endif()

@@ -7,7 +7,16 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from anygpu import _check, _distributed, _libraries, _native, _profiler, module
+from anygpu import (
+    _check,
+    _distributed,
+    _faults,
+    _libraries,
+    _native,
+    _profiler,
+    _transformer_layers,
+    module,
+)
 from anygpu._patching import wrap
 
 OWN_GPUS = ("cuda", "mps", "xpu")
@@ -64,11 +73,11 @@ def register() -> None:
     # torch.accelerator.synchronize does nothing until PyTorch has seen the device named, which it
     # never does in a script that says "cuda". This counts as naming it, and opens nothing.
     torch.accelerator.current_device_index()
-    # The transformer layers' fast path takes this device for CUDA, and needs nested tensors.
-    torch.backends.mha.set_fastpath_enabled(False)
     wrap(torch.Tensor, "__dlpack_device__", _dlpack_device)
     wrap(torch._TorchCompileInductorWrapper, "__call__", _compile_unless_ours)
     _distributed.register()
+    _faults.register()
     _libraries.register()
     _profiler.register()
+    _transformer_layers.register()
     wrap(torch.autograd, "_engine_run_backward", _explain_failure_on_own_gpu)

@@ -1,9 +1,12 @@
 """The engine and the shim, through ctypes."""
 
+import array
 import ctypes
 import enum
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 from anygpu import _shim_cache
 from anygpu._paths import LIBRARY, VERSION
@@ -32,8 +35,16 @@ def _text(function: Any, *arguments: object) -> str | None:
 
 
 def _call(function: Any, *arguments: object) -> None:
-    if message := _text(function, *arguments):
-        raise RuntimeError(message)
+    function.restype = ctypes.c_bool
+    if not function(*arguments):
+        with torch._C._DisableTorchDispatch():
+            torch.ops.anygpu.raise_failure()
+
+
+def _ask(function: Any) -> bool:
+    answer = ctypes.c_bool()
+    _call(function, ctypes.byref(answer))
+    return answer.value
 
 
 def install_device() -> None:
@@ -75,6 +86,34 @@ def open_device_quietly() -> list[str]:
     finally:
         _engine.ag_set_notice_handler(None)
     return [notice.decode(errors="replace") for notice in notices]
+
+
+def finish(index: int) -> None:
+    """Wait for a device, but leave its faults to the program's own reads and waits."""
+    _call(_shim.anygpu_finish, ctypes.c_int8(index))
+
+
+def is_tainted(tensor: torch.Tensor) -> bool:
+    _shim.anygpu_is_tainted.restype = ctypes.c_bool
+    return bool(_shim.anygpu_is_tainted(ctypes.c_void_p(tensor._cdata)))
+
+
+def begin_update(parameters: list[torch.Tensor]) -> None:
+    addresses = array.array("Q", [parameter._cdata for parameter in parameters])
+    start, count = addresses.buffer_info()
+    _call(_shim.anygpu_begin_update, ctypes.c_void_p(start), ctypes.c_size_t(count))
+
+
+def update_is_spoiled() -> bool:
+    return _ask(_shim.anygpu_update_is_spoiled)
+
+
+def end_update() -> None:
+    _shim.anygpu_end_update()
+
+
+def has_had_fault() -> bool:
+    return _ask(_shim.anygpu_has_had_fault)
 
 
 def latest_failure() -> str:

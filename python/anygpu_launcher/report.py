@@ -72,7 +72,7 @@ def _end(process: int, trace: Path | None, checks: bool) -> None:
         return
     try:
         _say(f"anygpu: {_summary()}")
-    except (IndexError, RuntimeError) as error:
+    except RuntimeError as error:
         _say(f"{error} (in work that the program queued and never read)")
     if checks:
         _say(f"anygpu: {_verdict()}")

@@ -1,6 +1,7 @@
 /* The functions of anygpu/autograd.h. */
 #include "autograd/call.h"
 #include "ops/creation.h"
+#include "stream/guards.h"
 
 ag_tensor *ag_require_grad(ag_tensor *tensor) {
     struct call call;
@@ -10,6 +11,7 @@ ag_tensor *ag_require_grad(ag_tensor *tensor) {
         frame_reject(&call.frame, "this tensor is the result of an operator; detach it first");
     if (frame_require_float(&call.frame, &tensor->view, "tensor") && !tensor->node) {
         tensor->node = node_create(call.frame.name, (struct derivative){0}, 0);
+        storage_guard(tensor->view.storage);
         tensor->rewrites = tensor->view.storage->rewrites;
         if (!tensor->node)
             frame_check(&call.frame, FAIL_HOST_MEMORY(), NULL);
@@ -43,6 +45,9 @@ ag_status ag_backward(ag_tensor *loss) {
                      "the loss is a view that is older than an in-place write to its tensor");
     const struct view *seed =
         op_full(frame, view_stream(view), view->dtype, &view->layout, INTEGER(1));
+    /* A loss's gradient may not read the loss, yet it rests on the same labels. */
+    if (!frame_failed(frame))
+        frame_check(frame, storage_inherit_taint(seed->storage, view->storage), NULL);
     if (!frame_failed(frame))
         frame->status = tape_backward(loss->node, seed);
     return call_end_without_result(&call);

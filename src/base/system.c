@@ -109,6 +109,22 @@ void at_exit_first(void (*handler)(void)) {
     atexit(handler);
 }
 
+#ifdef __GLIBC__
+static void call_with_status(int status, void *handler) { ((void (*)(int))handler)(status); }
+
+void at_exit_with_status(void (*handler)(int status)) {
+    on_exit(call_with_status, (void *)handler);
+}
+#else
+static void (*status_handler)(int);
+static void call_without_status(void) { status_handler(0); }
+
+void at_exit_with_status(void (*handler)(int status)) {
+    status_handler = handler;
+    atexit(call_without_status);
+}
+#endif
+
 bool spin_again(struct spin *spin) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();

@@ -42,6 +42,7 @@
 #include "ops/views.h"
 #include "routes/chosen.h"
 #include "stream/fallbacks.h"
+#include "stream/guards.h"
 
 struct stream *device_stream(ag_device *device);
 int64_t device_memory_bytes(ag_device *device);
@@ -58,7 +59,11 @@ void op_upload_into(struct frame *frame, const struct view *target, const void *
 /* Declared again, since their own headers are C's alone. */
 /* NOLINTBEGIN(readability-redundant-declaration) */
 void storage_release(struct storage *storage);
+bool storage_is_tainted(const struct storage *storage);
+ag_status storage_inherit_taint(struct storage *heir, const struct storage *source);
 ag_status stream_flush_if_due(struct stream *stream);
+ag_status stream_finish(struct stream *stream);
+ag_status stream_has_had_fault(struct stream *stream, bool *had);
 bool stream_is_orphaned(const struct stream *stream);
 bool is_main_thread(void);
 double clock_seconds(void);
@@ -72,7 +77,9 @@ void trace_listen(void (*listener)(const struct span *));
     X(storage_create) X(storage_release) X(storage_share) X(stream_flush_if_due)                   \
     X(stream_is_orphaned) X(is_main_thread) X(routes_count_chosen) X(routes_open_chosen)           \
     X(clock_seconds) X(trace_listen) X(op_align_regions) X(op_align_regions_gradient)              \
-    X(op_suppress_overlaps)                                                                        \
+    X(op_suppress_overlaps) X(storage_guard) X(storage_inherit_taint) X(stream_finish)             \
+    X(stream_has_had_fault) X(update_add_gradient) X(update_begin) X(update_end)                   \
+    X(update_is_spoiled) X(storage_is_tainted)                                                     \
     X(op_adagrad_step) X(op_adam_step) X(op_add_combined) X(op_add_product) X(op_attention)        \
     X(op_attention_gradients) X(op_average_pool2d) X(op_bags) X(op_bags_gradient)                  \
     X(op_bags_weight_gradient) X(op_batch_norm) X(op_batch_norm_gradients) X(op_bernoulli)         \

@@ -41,7 +41,7 @@ ag_status safetensors_read_into(const struct stored_tensor *stored, const struct
         TRY(frame_close(&frame));
         unmap_pages(stored->bytes + done, bytes);
         if (bytes > PIECE_BYTES / 8)
-            TRY(stream_wait(view_stream(target)));
+            TRY(stream_finish(view_stream(target)));
     }
     return AG_OK;
 }

@@ -81,6 +81,8 @@ struct backend_functions {
     /* How much of the device's memory the driver would let it have, the `held` bytes included. */
     int64_t (*budget)(struct backend *, int64_t held);
     ag_status (*allocate)(struct backend *, enum place, int64_t bytes, struct memory **);
+    /* A little memory that the host can also address. After a wait it sees what kernels wrote. */
+    ag_status (*allocate_mapped)(struct backend *, int64_t bytes, char **mapped, struct memory **);
     /* The device is idle when this is called. */
     void (*free)(struct backend *, struct memory *);
 
@@ -103,8 +105,6 @@ struct backend_functions {
      * `timing`, unless that is NULL, when the next wait returns. */
     ag_status (*submit)(struct backend *, struct interval *timing);
     ag_status (*wait)(struct backend *);
-    /* After a wait: the code of a gather that met a bad index since the last call, or 0. */
-    uint32_t (*take_fault)(struct backend *);
 
     void (*close)(struct backend *);
 };

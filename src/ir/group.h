@@ -52,7 +52,7 @@ enum opcode {
     OPCODE_RAMP,   /* the position of that element, for an operand without memory */
     OPCODE_SCALAR, /* launch scalar `source` */
     OPCODE_ANCHOR, /* result `source` of the anchor */
-    OPCODE_GATHER, /* operand `source` at index arguments[0]; arguments[1] is the fault code */
+    OPCODE_GATHER, /* operand `source` at index arguments[0] */
     OPCODE_APPLY,  /* `function` of the arguments */
     OPCODE_REDUCE, /* arguments[0] combined over the row's columns by `function` */
     OPCODE_SPREAD, /* arguments[0], a value of the row, at each of its columns */
@@ -76,7 +76,9 @@ struct instruction {
     uint8_t type;
     uint8_t level, stage, passes;
     uint16_t source;
-    uint16_t argument_count, arguments[MAX_INPUTS];
+    uint8_t flag; /* the operand that a gather sets at a bad index, or 0 */
+    uint8_t argument_count;
+    uint16_t arguments[MAX_INPUTS];
 };
 
 struct group {

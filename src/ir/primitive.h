@@ -11,8 +11,10 @@ enum primitive {
     PRIMITIVE_UPLOAD,   /* host address -> contiguous output */
     PRIMITIVE_DOWNLOAD, /* contiguous input, host address -> */
 
-    PRIMITIVE_MAP,     /* `function` of up to three inputs, which broadcast to the output */
-    PRIMITIVE_GATHER,  /* source, index, fault code -> source at index along `dimensions` */
+    PRIMITIVE_MAP, /* `function` of up to three inputs, which broadcast to the output */
+    /* source, index -> source at index along `dimensions`, or 0 where that is out of range. Then
+     * an optional second output, of one int32, is set to 1. */
+    PRIMITIVE_GATHER,
     PRIMITIVE_SCATTER, /* values, index -> output at index along `dimensions`, if in range */
     PRIMITIVE_REDUCE,  /* input -> `function` over `dimensions`, which the output lacks */
 

@@ -13,7 +13,7 @@ struct cursor {
 };
 
 static size_t head_bytes(const struct form *form) {
-    return (size_t)(2 + form->operand_count + form->scalar_count + 1) * sizeof(uint64_t);
+    return (size_t)(1 + form->operand_count + form->scalar_count + 1) * sizeof(uint64_t);
 }
 
 size_t parameters_bytes(const struct form *form) {
@@ -85,11 +85,9 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
         put_shape(&cursor, &group->anchor_inputs[i]);
 }
 
-void parameters_write_head(void *block, const struct group *group, struct binding fault,
-                           uint32_t first_workgroup, const struct binding *operands,
-                           const union scalar *scalars) {
+void parameters_write_head(void *block, const struct group *group, uint32_t first_workgroup,
+                           const struct binding *operands, const union scalar *scalars) {
     uint64_t *word = block;
-    *word++ = binding_address(fault);
     *word++ = first_workgroup;
     for (int i = 0; i < group->operand_count; i++)
         *word++ = binding_address(operands[i]);

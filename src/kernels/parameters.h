@@ -15,8 +15,7 @@ int parameters_per_launch(const struct form *form);
 void parameters_write_sizes(void *block, const struct group *group, const struct form *form,
                             const struct grid *grid);
 
-void parameters_write_head(void *block, const struct group *group, struct binding fault,
-                           uint32_t first_workgroup, const struct binding *operands,
-                           const union scalar *scalars);
+void parameters_write_head(void *block, const struct group *group, uint32_t first_workgroup,
+                           const struct binding *operands, const union scalar *scalars);
 
 #endif

@@ -112,9 +112,9 @@ static void write_store(struct text *text, const struct form *form,
                         const struct instruction *store) {
     bool scatters = store->argument_count > 1;
     if (scatters) {
-        text_append(text, "if (u64(");
+        text_append(text, "if (is_in_range(");
         write_name(text, form, store->arguments[1]);
-        text_append(text, ") < u64(p.stride[%d][RANK])) ", store->source);
+        text_append(text, ", p.stride[%d][RANK])) ", store->source);
     }
     if (form->operands[store->source].vector) {
         text_append(text, "stored%d[turn][item] = (", store->source);
@@ -130,10 +130,13 @@ static void write_store(struct text *text, const struct form *form,
 
 static void write_gather(struct text *text, const struct form *form,
                          const struct instruction *gather) {
-    text_append(text, "check_index(");
+    text_append(text, gather->flag ? "check_index(" : "is_in_range(");
     write_name(text, form, gather->arguments[0]);
-    text_append(text, ", p.stride[%d][RANK], v%d, %s) ? ", gather->source, gather->arguments[1],
-                gather->level == LEVEL_ROW ? "in_range" : "EXISTS(turn)");
+    text_append(text, ", p.stride[%d][RANK]", gather->source);
+    if (gather->flag)
+        text_append(text, ", %d, %s", gather->flag,
+                    gather->level == LEVEL_ROW ? "in_range" : "EXISTS(turn)");
+    text_append(text, ") ? ");
     open_access(text, form, "load", gather->source);
     write_index(text, form, gather->source, gather->arguments[0]);
     text_append(text, ") : %s(0)", type_names[gather->type]);

@@ -33,7 +33,7 @@ static ag_status list_end(struct named_tensors *all) {
 
 static ag_status load_all(const struct named_tensors *all, const ag_safetensors *file,
                           ag_device *device) {
-    TRY(ag_wait(device)); /* an older failure would stop it half way */
+    TRY(stream_finish(device->stream)); /* an older failure would stop it half way */
     for (int reading = 0; reading < 2; reading++) {
         for (int i = 0; i < all->list.count; i++) {
             const struct view *target = &all->list.items[i].tensor->view;
@@ -43,7 +43,7 @@ static ag_status load_all(const struct named_tensors *all, const ag_safetensors 
                 TRY(safetensors_read_into(stored, target));
         }
     }
-    return ag_wait(device);
+    return stream_finish(device->stream);
 }
 
 ag_status ag_model_save(ag_model *model, const char *path) {

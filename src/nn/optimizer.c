@@ -1,5 +1,7 @@
 #include "nn/optimizer.h"
 
+#include "stream/guards.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -153,6 +155,11 @@ ag_status ag_step(ag_optimizer *optimizer) {
     TRY(check_handle(optimizer, "step", "the optimizer"));
     struct frame frame;
     frame_open(&frame, "step");
+    update_begin();
+    for (int i = 0; i < optimizer->count && !frame_failed(&frame); i++)
+        if (gradient_of(&optimizer->trained[i]))
+            frame_check(&frame, update_add_gradient(gradient_of(&optimizer->trained[i])->storage),
+                        NULL);
     loss_scale_undo(&frame, optimizer);
     struct descent descent = {REAL(optimizer->learning_rate)};
     descent.overflowed = optimizer->scale.is_applied ? &optimizer->scale.overflowed->view : NULL;
@@ -166,5 +173,6 @@ ag_status ag_step(ag_optimizer *optimizer) {
         frame_close_within(&frame, &own);
     }
     loss_scale_update(&frame, &optimizer->scale);
+    update_end();
     return scope_report(frame_close(&frame));
 }

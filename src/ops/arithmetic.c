@@ -23,15 +23,15 @@ const struct view *op_divide(struct frame *frame, enum division division,
             op_pointwise(frame, rows[division], (const struct view *[]){dividend, divisor});
         return division == TRUNCATED_QUOTIENT ? OP(frame, trunc, result) : result;
     }
-    if (divisor->kind != VIEW_NUMBER)
-        op_require(frame, divisor, "ZeroDivisionError: an integer was divided by zero");
-    else if (divisor->number.integer == 0)
+    if (divisor->kind == VIEW_NUMBER && divisor->number.integer == 0)
         return frame_reject(frame, "an integer cannot be divided by zero");
     const struct view *quotient =
         OP(frame, integer_quotient, dividend, divisor,
            BOOLEAN(division == FLOORED_QUOTIENT || division == FLOORED_REMAINDER));
     if (quotient->dtype == AG_BOOL)
         return frame_reject(frame, "bool tensors cannot be divided");
+    if (divisor->kind != VIEW_NUMBER)
+        op_require(frame, quotient, divisor, "ZeroDivisionError: an integer was divided by zero");
     return division <= FLOORED_QUOTIENT ? quotient
                                         : OP_AS(frame, quotient->dtype, add_scaled, dividend,
                                                 OP(frame, neg, quotient), divisor);

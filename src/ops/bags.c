@@ -58,13 +58,13 @@ const struct view *op_bags(struct frame *frame, const struct view *table,
     const struct view *highest =
         OP(frame, mul, OP(frame, sign, op_count_to(frame, table, AG_INT64, view_count(offsets))),
            INTEGER(total));
-    op_require(frame,
-               OP(frame, logical_and, in_order,
-                  OP(frame, eq, offsets, OP(frame, clamp, offsets, INTEGER(0), highest))),
-               "the offsets must start at 0, and rise to the count of indices at most");
     const struct view *places =
         op_search_sorted(frame, offsets, op_count_to(frame, table, AG_INT64, total), true);
     bags->owners = OP_AS(frame, indices->dtype, sub, places, INTEGER(1));
+    op_require(frame, bags->owners,
+               OP(frame, logical_and, in_order,
+                  OP(frame, eq, offsets, OP(frame, clamp, offsets, INTEGER(0), highest))),
+               "the offsets must start at 0, and rise to the count of indices at most");
 
     const struct view *owners = counted_owners(frame, bags, count),
                       *rows = op_widen(frame, op_index_select(frame, table, 0, indices));
@@ -90,7 +90,7 @@ static const struct view *rows_of_owners(struct frame *frame, const struct view 
     if (gradient->layout.rank != 2 || view_count(gradient) == 0)
         return frame_reject(frame, "the gradient must be a matrix with elements");
     struct taps taps = {
-        op_unsqueeze(frame, counted_owners(frame, bags, gradient->layout.sizes[0]), 1), NULL, true};
+        op_unsqueeze(frame, counted_owners(frame, bags, gradient->layout.sizes[0]), 1)};
     return op_filter(frame, gradient, 0, &taps);
 }
 

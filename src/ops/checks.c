@@ -14,7 +14,10 @@ static const struct view *zeros_at(struct frame *frame, const struct view *index
     const struct view *flat = op_flatten(frame, index);
     const struct view *zeros = op_empty(frame, view_stream(index), AG_INT64, &flat->layout);
     if (!frame_failed(frame))
-        frame_check(frame, primitive_gather(frame->name, zeros, table, 0, flat, complaint), NULL);
+        frame_check(frame,
+                    primitive_gather(frame->name, zeros, table, 0, flat,
+                                     &(struct fault){frame->name, complaint, extent}),
+                    NULL);
     return op_view(frame, zeros, &index->layout);
 }
 
@@ -25,8 +28,13 @@ const struct view *op_checked_index(struct frame *frame, const struct view *inde
     return OP(frame, index_within, index, INTEGER(extent));
 }
 
-void op_require(struct frame *frame, const struct view *condition, const char *complaint) {
-    zeros_at(frame,
-             OP(frame, logical_not, op_reduce(frame, REDUCE_ALL, condition, EVERY_DIMENSION)), 1,
-             complaint);
+const struct view *op_require(struct frame *frame, const struct view *result,
+                              const struct view *condition, const char *complaint) {
+    const struct view *checked = zeros_at(
+        frame, OP(frame, logical_not, op_reduce(frame, REDUCE_ALL, condition, EVERY_DIMENSION)), 1,
+        complaint);
+    return frame_failed(frame)
+               ? &failed_view
+               : frame_check(frame, storage_inherit_taint(result->storage, checked->storage),
+                             result);
 }

@@ -141,8 +141,9 @@ static const struct view *reversed(struct frame *frame, const struct view *value
                                    const struct view *last) {
     const struct view *places = op_ramp(frame, &values->layout, 1u << dimension),
                       *mirrored = OP(frame, sub, last, places);
-    return op_gather(frame, values, dimension,
-                     OP(frame, where, OP(frame, lt, mirrored, INTEGER(0)), places, mirrored));
+    return op_gather_unchecked(
+        frame, values, dimension,
+        OP(frame, where, OP(frame, lt, mirrored, INTEGER(0)), places, mirrored));
 }
 
 static const struct view *backwards(struct frame *frame, const struct view *values,

@@ -68,12 +68,12 @@ const struct view *op_bernoulli_of(struct frame *frame, const struct generator *
                                    const struct view *model, const struct view *probabilities) {
     frame_require_float(frame, probabilities, "probabilities");
     const struct view *spread = op_expand(frame, probabilities, &model->layout);
-    op_require(frame,
-               OP(frame, eq, probabilities, OP(frame, clamp, probabilities, REAL(0), REAL(1))),
-               "the probabilities must be from 0 to 1");
     const struct view *unit =
         op_uniform(frame, generator, computed_dtype(spread->dtype), &model->layout, 0, 1);
-    return op_cast(frame, OP(frame, lt, unit, spread), model->dtype);
+    return op_require(
+        frame, op_cast(frame, OP(frame, lt, unit, spread), model->dtype),
+        OP(frame, eq, probabilities, OP(frame, clamp, probabilities, REAL(0), REAL(1))),
+        "the probabilities must be from 0 to 1");
 }
 
 const struct view *op_normal_of(struct frame *frame, const struct generator *generator,
@@ -83,14 +83,15 @@ const struct view *op_normal_of(struct frame *frame, const struct generator *gen
     if (!frame_require_float(frame, model, "parameters") ||
         !broadcast_shape(frame, &shape, &deviations->layout))
         return &failed_view;
-    if (deviations->kind != VIEW_NUMBER)
-        op_require(frame, OP(frame, ge, deviations, REAL(0)),
-                   "the standard deviations must be 0 or more");
-    else if (!(deviations->number.real >= 0))
+    if (deviations->kind == VIEW_NUMBER && !(deviations->number.real >= 0))
         return frame_reject(frame, "the standard deviation must be 0 or more");
-    return OP_AS(frame, model->dtype, add_scaled, means,
-                 op_normal(frame, generator, computed_dtype(model->dtype), &shape, 0, 1),
-                 deviations);
+    const struct view *samples =
+        OP_AS(frame, model->dtype, add_scaled, means,
+              op_normal(frame, generator, computed_dtype(model->dtype), &shape, 0, 1), deviations);
+    return deviations->kind == VIEW_NUMBER
+               ? samples
+               : op_require(frame, samples, OP(frame, ge, deviations, REAL(0)),
+                            "the standard deviations must be 0 or more");
 }
 
 /* A part of each element's key in templates/sampling.h: a whole number that a float32 holds. */
@@ -111,8 +112,9 @@ static const struct view *sampled(struct frame *frame, const struct generator *g
 
 const struct view *op_poisson(struct frame *frame, const struct generator *generator,
                               const struct view *rates) {
-    op_require(frame, OP(frame, ge, rates, REAL(0)), "the rates must be 0 or more");
-    return op_cast(frame, sampled(frame, generator, FUNCTION_random_poisson, rates), rates->dtype);
+    const struct view *samples = sampled(frame, generator, FUNCTION_random_poisson, rates);
+    return op_require(frame, op_cast(frame, samples, rates->dtype), OP(frame, ge, rates, REAL(0)),
+                      "the rates must be 0 or more");
 }
 
 const struct view *op_binomial(struct frame *frame, const struct generator *generator,
@@ -178,11 +180,10 @@ const struct view *op_multinomial(struct frame *frame, const struct generator *g
     const struct view *largest =
         op_reduce_wide(frame, REDUCE_MAXIMUM,
                        OP(frame, where, OP(frame, lt, weights, REAL(0)), REAL(NAN), weights), row);
-    op_require(
-        frame,
+    weights = op_require(
+        frame, OP(frame, div, weights, largest),
         OP(frame, hardtanh_slope, OP(frame, fmax, largest, REAL(0)), REAL(0), REAL(INFINITY)),
         "a row of weights holds inf, nan or a negative number, or only zeros");
-    weights = OP(frame, div, weights, largest);
     if (replaces && count > 1)
         return with_replacement(frame, generator, weights, count);
     /* The first to arrive, of clocks that ring at these rates. */

@@ -21,6 +21,22 @@ ag_status frame_close(struct frame *frame) {
     return frame->status;
 }
 
+const struct view *frame_keep_only(struct frame *frame, struct frame_mark mark,
+                                   const struct view *kept) {
+    for (struct frame_chunk *chunk = frame->newest;; chunk = chunk->older) {
+        int first = chunk == mark.chunk ? mark.used : 0;
+        for (uint32_t owners = chunk->owners >> first << first; owners; owners &= owners - 1) {
+            struct storage *storage = chunk->views[__builtin_ctz(owners)].storage;
+            if (storage != kept->storage) {
+                storage_release(storage);
+                chunk->owners ^= owners & -owners;
+            }
+        }
+        if (chunk == mark.chunk)
+            return frame_failed(frame) ? &failed_view : kept;
+    }
+}
+
 const struct view *frame_reject(struct frame *frame, const char *format, ...) {
     if (!frame_failed(frame)) {
         va_list arguments;

@@ -63,6 +63,21 @@ static inline bool frame_close_within(struct frame *outer, struct frame *step) {
     return !frame_failed(outer);
 }
 
+/* A point in an operator, for `frame_keep_only`. */
+struct frame_mark {
+    const struct frame_chunk *chunk;
+    int used;
+};
+
+static inline struct frame_mark frame_mark(const struct frame *frame) {
+    return (struct frame_mark){frame->newest, frame->newest->used};
+}
+
+/* Releases the storages made since the mark, but for that of `kept`, which it returns. An operator
+ * of many passes needs this: if its queue runs before it ends, all that it holds gets memory. */
+const struct view *frame_keep_only(struct frame *frame, struct frame_mark mark,
+                                   const struct view *kept);
+
 /* Fails the frame with AG_INVALID_ARGUMENT, unless it has failed already. Returns failed_view. */
 const struct view *frame_reject(struct frame *frame, const char *format, ...) PRINTF_LIKE(2);
 

@@ -102,7 +102,7 @@ static const struct view *joint_weights(struct frame *frame, const struct grid_t
 
 static struct grid_taps taps_of(struct frame *frame, const struct grid_sampling *sampling) {
     const struct layout *input = &sampling->input->layout, *grid = &sampling->grid->layout;
-    struct grid_taps taps = {input->rank - 2, .joint = {INTEGER(0), NULL, true}};
+    struct grid_taps taps = {input->rank - 2, .joint = {INTEGER(0)}};
     if (!frame_require_float(frame, sampling->input, "input") || taps.axes < 2 ||
         taps.axes > MOST_AXES || grid->rank != input->rank || grid->sizes[0] != input->sizes[0] ||
         grid->sizes[grid->rank - 1] != taps.axes || term_count(input, ~3u) == 0)

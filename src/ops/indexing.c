@@ -36,8 +36,8 @@ const struct view *op_spread_index(struct frame *frame, const struct view *index
     return spread;
 }
 
-const struct view *op_gather(struct frame *frame, const struct view *source, int dimension,
-                             const struct view *index) {
+static const struct view *gathered(struct frame *frame, const struct view *source, int dimension,
+                                   const struct view *index, bool checked) {
     struct stream *stream = frame_common_stream(frame, (const struct view *[]){source, index}, 2);
     if (!frame_wrap_dimension(frame, &dimension, source->layout.rank))
         return &failed_view;
@@ -55,8 +55,26 @@ const struct view *op_gather(struct frame *frame, const struct view *source, int
     }
     if (!op_index_fits(frame, &source->layout, dimension, &index->layout))
         return &failed_view;
-    return frame_check(frame, primitive_gather(frame->name, filled, source, dimension, index, NULL),
-                       result);
+    struct fault check = {frame->name, .extent = source->layout.sizes[dimension]};
+    return frame_check(
+        frame,
+        primitive_gather(frame->name, filled, source, dimension, index, checked ? &check : NULL),
+        result);
+}
+
+const struct view *op_gather(struct frame *frame, const struct view *source, int dimension,
+                             const struct view *index) {
+    return gathered(frame, source, dimension, index, true);
+}
+
+const struct view *op_gather_unchecked(struct frame *frame, const struct view *source,
+                                       int dimension, const struct view *index) {
+    return gathered(frame, source, dimension, index, false);
+}
+
+const struct view *op_rows_unchecked(struct frame *frame, const struct view *source,
+                                     const struct view *index) {
+    return gathered(frame, source, 0, op_spread_index(frame, index, &source->layout, 0), false);
 }
 
 const struct view *op_index_select(struct frame *frame, const struct view *source, int dimension,

@@ -1,5 +1,5 @@
-/* Operators that pick elements by position. An index that is out of range is reported by the next
- * wait. Only op_index and op_index_put take negative ones. */
+/* Operators that pick elements by position. An index that is out of range spoils the result.
+ * Only op_index and op_index_put take negative ones. */
 #ifndef ANYGPU_OPS_INDEXING_H
 #define ANYGPU_OPS_INDEXING_H
 
@@ -15,6 +15,12 @@ const struct view *op_spread_index(struct frame *, const struct view *index,
 /* `index` has the source's rank, and the result has its shape. */
 const struct view *op_gather(struct frame *, const struct view *source, int dimension,
                              const struct view *index);
+/* For an index that an operator made itself. One that is out of range gives zero, and no fault. */
+const struct view *op_gather_unchecked(struct frame *, const struct view *source, int dimension,
+                                       const struct view *index);
+/* The same, of whole slices along the first dimension. */
+const struct view *op_rows_unchecked(struct frame *, const struct view *source,
+                                     const struct view *index);
 /* `index` has one dimension, or none. */
 const struct view *op_index_select(struct frame *, const struct view *source, int dimension,
                                    const struct view *index);

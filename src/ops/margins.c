@@ -94,13 +94,13 @@ static const struct view *multilabel_shortfalls(struct frame *frame, const struc
     *listed = *is_right = &failed_view;
     if (!check_scores(frame, scores, labels, 2))
         return &failed_view;
-    op_require(frame,
-               OP(frame, eq, labels,
-                  OP(frame, index_within, labels, INTEGER(scores->layout.sizes[CLASSES]))),
-               "a label is out of range");
     const struct view *counts =
         op_scan(frame, FUNCTION_minimum, OP(frame, ge, labels, INTEGER(0)), CLASSES);
     *listed = OP(frame, where, counts, labels, INTEGER(-1));
+    op_require(frame, *listed,
+               OP(frame, eq, labels,
+                  OP(frame, index_within, labels, INTEGER(scores->layout.sizes[CLASSES]))),
+               "a label is out of range");
     *is_right = op_zeros(frame, scores, scores->dtype, &scores->layout);
     op_place(frame, *is_right, CLASSES, *listed, INTEGER(1));
 

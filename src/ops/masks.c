@@ -24,7 +24,8 @@ static const struct view *ranks_of(struct frame *frame, const struct view *mask)
 
 const struct view *op_true_positions(struct frame *frame, const struct view *mask, int64_t count,
                                      int64_t filler) {
-    const struct view *ranks = ranks_of(frame, mask);
+    struct frame_mark start = frame_mark(frame);
+    const struct view *ranks = frame_keep_only(frame, start, ranks_of(frame, mask));
     if (count == ALL_THAT_ARE_TRUE)
         op_to_host(frame, &count, op_reduce(frame, REDUCE_SUM, mask, EVERY_DIMENSION));
     const struct view *positions =
@@ -53,7 +54,8 @@ const struct view *op_masked_select(struct frame *frame, const struct view *inpu
         return &failed_view;
     const struct view *positions =
         op_true_positions(frame, op_expand(frame, mask, &shape), ALL_THAT_ARE_TRUE, 0);
-    return op_gather(frame, op_flatten(frame, op_expand(frame, input, &shape)), 0, positions);
+    return op_gather_unchecked(frame, op_flatten(frame, op_expand(frame, input, &shape)), 0,
+                               positions);
 }
 
 const struct view *op_nonzero(struct frame *frame, const struct view *input, int64_t count,
@@ -75,14 +77,13 @@ const struct view *op_masked_scatter(struct frame *frame, const struct view *inp
     mask = op_expand(frame, mask, &input->layout);
     const struct view *ranks = ranks_of(frame, mask);
     int64_t available = view_count(source);
-    op_require(frame, OP(frame, lt, ranks, INTEGER(available)),
-               "the source has fewer elements than the mask selects");
-    if (available == 0)
-        return input;
     const struct view *taken =
-        op_gather(frame, op_flatten(frame, source), 0,
-                  OP(frame, clamp, ranks, INTEGER(0), INTEGER(available - 1)));
-    return OP(frame, where, mask, op_view(frame, taken, &input->layout), input);
+        available ? op_view(frame, op_gather_unchecked(frame, op_flatten(frame, source), 0, ranks),
+                            &input->layout)
+                  : input;
+    return op_require(frame, OP(frame, where, mask, taken, input),
+                      OP(frame, lt, ranks, INTEGER(available)),
+                      "the source has fewer elements than the mask selects");
 }
 
 const struct view *op_triangle(struct frame *frame, const struct view *input, int64_t diagonal,

@@ -7,6 +7,7 @@
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/guards.h"
 
 enum { OF_INPUT, OF_WEIGHT, OF_BIAS };
 
@@ -251,18 +252,23 @@ static struct norm_operands by_channel(struct frame *frame, const struct norm_op
                                   padded(frame, operands->bias, trailing)};
 }
 
+static void blend_into(struct frame *frame, const struct view *running, const struct view *latest,
+                       double momentum) {
+    storage_guard(running->storage);
+    OP_INTO(frame, running, lerp, running, latest, REAL(momentum));
+}
+
 static struct moments batch_moments(struct frame *frame, const struct view *input,
                                     const struct batch_statistics *statistics) {
     int64_t count = term_count(&input->layout, across_batch);
     struct comoments own = op_comoments(frame, input, input, across_batch);
     const struct view *mean = op_drop_dimensions(frame, own.means[0], across_batch);
     const struct view *squares = op_drop_dimensions(frame, own.products, across_batch);
-    const struct view *rate = REAL(statistics->momentum);
     if (statistics->running_mean)
-        OP_INTO(frame, statistics->running_mean, lerp, statistics->running_mean, mean, rate);
+        blend_into(frame, statistics->running_mean, mean, statistics->momentum);
     if (statistics->running_variance)
-        OP_INTO(frame, statistics->running_variance, lerp, statistics->running_variance,
-                OP(frame, div, squares, INTEGER(count - 1)), rate);
+        blend_into(frame, statistics->running_variance, OP(frame, div, squares, INTEGER(count - 1)),
+                   statistics->momentum);
     return (struct moments){mean, inverse_deviation(frame, squares, count, statistics->epsilon)};
 }
 

@@ -85,10 +85,6 @@ const struct view *op_binary_entropy(struct frame *frame, const struct view *inp
     if (!frame_require_float(frame, input, "input") ||
         !layout_same_shape(&input->layout, &target->layout))
         return frame_reject(frame, "the input and the target must have one shape");
-    op_require(frame,
-               OP(frame, logical_and, OP(frame, ge, OP(frame, minimum, input, target), REAL(0)),
-                  OP(frame, le, OP(frame, maximum, input, target), REAL(1))),
-               "all elements of the input and the target should be between 0 and 1");
     const struct view *wide = op_widen(frame, input);
     const struct view *if_true = OP(frame, maximum, OP(frame, log, wide), REAL(LOWEST_LOGARITHM));
     const struct view *if_false =
@@ -97,6 +93,10 @@ const struct view *op_binary_entropy(struct frame *frame, const struct view *inp
         frame, sub_scaled,
         OP(frame, mul, OP_AS(frame, wide->dtype, sub, target, REAL(1)), if_false), if_true, target);
     losses = weights ? OP(frame, mul, losses, op_expand(frame, weights, &input->layout)) : losses;
+    op_require(frame, losses,
+               OP(frame, logical_and, OP(frame, ge, OP(frame, minimum, input, target), REAL(0)),
+                  OP(frame, le, OP(frame, maximum, input, target), REAL(1))),
+               "all elements of the input and the target should be between 0 and 1");
     return op_cast(frame, op_reduce_losses(frame, losses, reduction), input->dtype);
 }
 

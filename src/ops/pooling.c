@@ -142,9 +142,10 @@ const struct view *op_pool_maximum(struct frame *frame, const struct view *input
                OP(frame, where, OP(frame, eq, terms, best), sources, INTEGER(INT32_MAX)));
         const struct view *chosen = op_squeeze(
             frame, OP(frame, abs, op_reduce(frame, REDUCE_MINIMUM, claims, 2u << d)), d + 1);
-        *positions = *positions ? OP(frame, add_scaled, op_gather(frame, *positions, d, chosen),
-                                     chosen, INTEGER(stride))
-                                : chosen;
+        *positions = *positions
+                         ? OP(frame, add_scaled, op_gather_unchecked(frame, *positions, d, chosen),
+                              chosen, INTEGER(stride))
+                         : chosen;
         values = op_squeeze(frame, best, d + 1);
         stride *= input->layout.sizes[d];
     }

@@ -48,7 +48,8 @@ const struct view *op_median_position(struct frame *frame, const struct view *in
                                  INTEGER(2), INTEGER(false));
     if (!skips_nan)
         rank = OP(frame, where, OP(frame, lt, numbers, INTEGER(length)), numbers, rank);
-    return op_gather(frame, op_sort_order(frame, input, dimension, false), dimension, rank);
+    return op_gather_unchecked(frame, op_sort_order(frame, input, dimension, false), dimension,
+                               rank);
 }
 
 /* Whether each element along `dimension` differs from the one before it. */
@@ -67,25 +68,28 @@ const struct view *op_mode_position(struct frame *frame, const struct view *inpu
     int64_t length = length_along(frame, input, &dimension);
     const struct view *order = op_sort_order(frame, input, dimension, false);
     const struct view *starts =
-        changes(frame, op_gather(frame, input, dimension, order), dimension, length);
+        changes(frame, op_gather_unchecked(frame, input, dimension, order), dimension, length);
     if (frame_failed(frame))
         return &failed_view;
     const struct view *places = op_ramp(frame, &input->layout, 1u << dimension);
     const struct view *repeats =
         OP(frame, sub, places,
            op_scan(frame, FUNCTION_maximum, OP(frame, mul, starts, places), dimension));
-    return op_gather(frame, order, dimension,
-                     op_reduce(frame, REDUCE_ARGMAX, repeats, 1u << dimension));
+    return op_gather_unchecked(frame, order, dimension,
+                               op_reduce(frame, REDUCE_ARGMAX, repeats, 1u << dimension));
 }
 
 /* A stable sort for each column, from the last to the first. */
 static const struct view *lexical_order(struct frame *frame, const struct view *rows,
                                         int64_t columns) {
+    struct frame_mark start = frame_mark(frame);
     const struct view *order =
         op_sort_order(frame, op_select(frame, rows, 1, columns - 1), 0, false);
     for (int64_t column = columns - 2; column >= 0 && !frame_failed(frame); column--) {
-        const struct view *keys = op_gather(frame, op_select(frame, rows, 1, column), 0, order);
-        order = op_gather(frame, order, 0, op_sort_order(frame, keys, 0, false));
+        const struct view *keys =
+            op_gather_unchecked(frame, op_select(frame, rows, 1, column), 0, order);
+        order = op_gather_unchecked(frame, order, 0, op_sort_order(frame, keys, 0, false));
+        order = frame_keep_only(frame, start, order);
     }
     return order;
 }
@@ -109,9 +113,10 @@ struct distinct op_distinct(struct frame *frame, const struct view *input, int d
     const struct view *starts = op_flatten(
         frame,
         op_reduce(frame, REDUCE_ANY,
-                  changes(frame, op_index_select(frame, rows, 0, order), 0, length), 1u << 1));
+                  changes(frame, op_rows_unchecked(frame, rows, order), 0, length), 1u << 1));
     const struct view *firsts = op_true_positions(frame, starts, ALL_THAT_ARE_TRUE, 0);
-    distinct.values = op_index_select(frame, input, dimension, op_gather(frame, order, 0, firsts));
+    distinct.values =
+        op_index_select(frame, input, dimension, op_gather_unchecked(frame, order, 0, firsts));
 
     distinct.inverse = op_empty(frame, view_stream(input), AG_INT64, SIZES(wanted[0] ? length : 0));
     if (wanted[0]) {
@@ -145,11 +150,11 @@ const struct view *op_is_in(struct frame *frame, const struct view *elements,
     const struct view *sought = op_cast(frame, op_flatten(frame, elements), dtype);
     candidates = op_cast(frame, candidates, dtype);
     const struct view *sorted =
-        op_gather(frame, candidates, 0, op_sort_order(frame, candidates, 0, false));
+        op_gather_unchecked(frame, candidates, 0, op_sort_order(frame, candidates, 0, false));
     sorted = op_scan(frame, FUNCTION_fmax, sorted, 0); /* so that no NaN misleads the search */
     const struct view *places =
         OP(frame, minimum, op_search_sorted(frame, sorted, sought, false), INTEGER(count - 1));
-    return op_view(frame, OP(frame, eq, op_gather(frame, sorted, 0, places), sought),
+    return op_view(frame, OP(frame, eq, op_gather_unchecked(frame, sorted, 0, places), sought),
                    &elements->layout);
 }
 
@@ -201,7 +206,7 @@ const struct view *op_histogram(struct frame *frame, const struct view *values, 
         const struct view *is_point = OP(frame, eq, first, last);
         first = OP(frame, sub_scaled, first, is_point, REAL(1));
         last = OP(frame, add, last, is_point);
-        op_require(frame, OP(frame, lt, OP(frame, sub, last, first), REAL(INFINITY)),
+        op_require(frame, last, OP(frame, lt, OP(frame, sub, last, first), REAL(INFINITY)),
                    "the range of the values is not finite");
     }
     const struct view *place =

@@ -70,12 +70,13 @@ const struct view *op_repeated_positions(struct frame *frame, const struct view 
                                          int64_t total) {
     if (repeats->layout.rank != 1 || dtypes[repeats->dtype].category != CATEGORY_INTEGER)
         return frame_reject(frame, "the repeats must be a vector of integers");
-    op_require(frame, OP(frame, ge, repeats, INTEGER(0)), "repeats cannot be negative");
+    repeats = op_require(frame, op_clone(frame, repeats, repeats->dtype),
+                         OP(frame, ge, repeats, INTEGER(0)), "repeats cannot be negative");
     const struct view *sum = op_reduce(frame, REDUCE_SUM, repeats, 1);
     if (total < 0)
         op_to_host(frame, &total, sum);
     else
-        op_require(frame, OP(frame, eq, sum, INTEGER(total)),
+        op_require(frame, repeats, OP(frame, eq, sum, INTEGER(total)),
                    "the repeats do not add up to the given size");
     const struct view *ends = op_scan(frame, FUNCTION_add, op_cast(frame, repeats, AG_INT64), 0);
     const struct view *places = op_count_to(frame, repeats, AG_INT64, larger(total, 0));

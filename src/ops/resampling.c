@@ -115,7 +115,7 @@ static struct taps antialiased_taps(struct frame *frame, const struct axis_resiz
                  : OP(frame, linear_weight, distances));
     const struct view *total = op_reduce(frame, REDUCE_SUM, weights, 1u << 1);
     return (struct taps){op_cast(frame, OP(frame, where, inside, places, REAL(-1)), AG_INT64),
-                         OP(frame, where, inside, OP(frame, div, weights, total), REAL(0)), true};
+                         OP(frame, where, inside, OP(frame, div, weights, total), REAL(0))};
 }
 
 static struct taps taps_for(struct frame *frame, const struct axis_resizing *axis,

@@ -4,6 +4,7 @@
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "stream/guards.h"
 #include "stream/primitives.h"
 
 static const struct view *any_of(struct frame *frame, const struct view *flags) {
@@ -27,6 +28,8 @@ void op_unscale(struct frame *frame, const struct view *const *gradients, int co
 
 void op_update_scale(struct frame *frame, const struct view *scale, const struct view *streak,
                      const struct view *overflowed, const struct scale_schedule *schedule) {
+    storage_guard(scale->storage);
+    storage_guard(streak->storage);
     const struct view *failed = OP(frame, nonzero, overflowed);
     const struct view *longer = OP(frame, add, streak, INTEGER(1));
     const struct view *due = OP(frame, eq, longer, INTEGER(schedule->interval));

@@ -50,6 +50,7 @@ static const struct view *scanned(struct frame *frame, enum function function,
         view_count(input) <= MOST_PAIRS / length)
         return by_triangle(frame, function, input, dimension);
 
+    struct frame_mark start = frame_mark(frame);
     ag_dtype wide = wide_dtype(input->dtype);
     const struct view *halves[] = {alternate(frame, input, dimension, 0, pairs),
                                    alternate(frame, input, dimension, 1, pairs)};
@@ -62,7 +63,7 @@ static const struct view *scanned(struct frame *frame, enum function function,
                  op_narrow(frame, input, dimension, 0, 1));
     op_copy_into(frame, alternate(frame, totals, dimension, 1, pairs), odd);
     op_pointwise_into(frame, alternate(frame, totals, dimension, 2, rest), function, even);
-    return totals;
+    return frame_keep_only(frame, start, totals);
 }
 
 const struct view *op_scan(struct frame *frame, enum function function, const struct view *input,
@@ -103,16 +104,18 @@ const struct view *op_segmented_scan(struct frame *frame, enum function function
                                      const struct view *input, const struct view *segments) {
     int64_t count = view_count(segments);
     int trailing = input->layout.rank - 1;
+    struct frame_mark start = frame_mark(frame);
     for (int64_t reach = 1; reach < count && !frame_failed(frame); reach *= 2) {
         const struct view *back =
             op_sequence(frame, view_stream(input), AG_INT64, count, INTEGER(-reach), INTEGER(1));
         const struct view *earlier = OP(frame, maximum, back, INTEGER(0));
         const struct view *joins =
             OP(frame, logical_and, OP(frame, eq, back, earlier),
-               OP(frame, eq, op_gather(frame, segments, 0, earlier), segments));
-        const struct view *pair[] = {op_index_select(frame, input, 0, earlier), input};
+               OP(frame, eq, op_gather_unchecked(frame, segments, 0, earlier), segments));
+        const struct view *pair[] = {op_rows_unchecked(frame, input, earlier), input};
         input = OP(frame, where, op_with_trailing(frame, joins, trailing),
                    op_pointwise(frame, function, pair), input);
+        input = frame_keep_only(frame, start, input);
     }
     return input;
 }

@@ -117,11 +117,11 @@ static void combine_runs(struct frame *frame, enum function combine, const struc
 
     const struct view *order =
         op_sort_order(frame, extent < INT32_MAX ? op_cast(frame, rows, AG_INT32) : rows, 0, false);
-    rows = op_gather(frame, rows, 0, order);
-    const struct view *totals = op_index_select(frame, slices->terms, 0, order);
+    rows = op_gather_unchecked(frame, rows, 0, order);
+    const struct view *totals = op_rows_unchecked(frame, slices->terms, order);
     if (combine != FUNCTION_copy) {
         const struct view *pair[] = {
-            op_index_select(frame, table, 0, OP(frame, maximum, rows, INTEGER(0))),
+            op_rows_unchecked(frame, table, rows),
             op_segmented_scan(frame, combine, op_widen(frame, totals), rows)};
         totals = op_pointwise(frame, combine, pair);
     }

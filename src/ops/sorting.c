@@ -18,6 +18,7 @@ const struct view *op_sorted_keys(struct frame *frame, const struct view *values
     int64_t length = values->layout.sizes[last];
     if (length > key_step)
         return frame_reject(frame, "it sorts 2^%d elements at most", KEY_SHIFT);
+    struct frame_mark start = frame_mark(frame);
     const struct view *keys = OP(frame, add_scaled, op_ramp(frame, &values->layout, 1u << last),
                                  values, INTEGER(key_step));
     keys = op_view(frame, op_contiguous(frame, keys),
@@ -28,7 +29,9 @@ const struct view *op_sorted_keys(struct frame *frame, const struct view *values
             frame->name,
             {.primitive = PRIMITIVE_MERGE, .input_count = 1, .output_count = 1, .run = run},
             {keys, merged}};
-        keys = frame_failed(frame) ? merged : frame_check(frame, primitive_anchor(&record), merged);
+        if (!frame_failed(frame))
+            frame_check(frame, primitive_anchor(&record), NULL);
+        keys = frame_keep_only(frame, start, merged);
     }
     return op_view(frame, keys, &values->layout);
 }
@@ -52,6 +55,7 @@ const struct view *op_sort_order(struct frame *frame, const struct view *input, 
                                  bool descending) {
     if (!frame_wrap_dimension(frame, &dimension, input->layout.rank) || view_count(input) <= 1)
         return op_zeros(frame, input, AG_INT64, &input->layout);
+    struct frame_mark start = frame_mark(frame);
     const struct view *ranks =
                           as_ordered_integers(frame, op_transpose(frame, input, dimension, -1)),
                       *order;
@@ -59,13 +63,13 @@ const struct view *op_sort_order(struct frame *frame, const struct view *input, 
     if (ranks->dtype == AG_INT64) { /* by the low word, and then by the high one */
         const struct view *low = OP(frame, bitwise_and, ranks, INTEGER(key_step - 1));
         order = order_of_words(frame, OP(frame, sub, low, INTEGER(key_step / 2)));
-        const struct view *high =
-            OP(frame, shift_right, op_gather(frame, ranks, -1, order), INTEGER(KEY_SHIFT));
-        order = op_gather(frame, order, -1, order_of_words(frame, high));
+        const struct view *high = OP(
+            frame, shift_right, op_gather_unchecked(frame, ranks, -1, order), INTEGER(KEY_SHIFT));
+        order = op_gather_unchecked(frame, order, -1, order_of_words(frame, high));
     } else {
         order = order_of_words(frame, ranks);
     }
-    return op_transpose(frame, order, dimension, -1);
+    return op_transpose(frame, frame_keep_only(frame, start, order), dimension, -1);
 }
 
 static bool rows_match(const struct layout *sorted, const struct layout *values) {
@@ -83,17 +87,18 @@ const struct view *op_search_sorted(struct frame *frame, const struct view *sort
                             shape_text(&values->layout).text, shape_text(&sorted->layout).text);
     const struct view *sought = sorted->layout.rank == 1 ? op_flatten(frame, values) : values;
     int64_t length = sorted->layout.sizes[sorted->layout.rank - 1];
+    struct frame_mark start = frame_mark(frame);
     const struct view *low = op_zeros(frame, sorted, AG_INT64, &sought->layout),
                       *high = INTEGER(length);
     for (int64_t left = length; left > 0 && !frame_failed(frame); left /= 2) {
         const struct view *middle = OP(frame, shift_right, OP(frame, add, low, high), INTEGER(1));
         const struct view *probe =
-            op_gather(frame, sorted, -1, OP(frame, minimum, middle, INTEGER(length - 1)));
+            op_gather_unchecked(frame, sorted, -1, OP(frame, minimum, middle, INTEGER(length - 1)));
         const struct view *is_past =
             after ? OP(frame, gt, probe, sought) : OP(frame, ge, probe, sought);
         high = OP(frame, where, is_past, middle, high);
         low = OP(frame, minimum, OP(frame, where, is_past, low, OP(frame, add, middle, INTEGER(1))),
                  high);
     }
-    return op_reshape(frame, low, &values->layout);
+    return op_reshape(frame, frame_keep_only(frame, start, low), &values->layout);
 }

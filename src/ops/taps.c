@@ -33,11 +33,7 @@ const struct view *op_tapped(struct frame *frame, const struct view *input, int 
     shape.sizes[dimension] = taps->sources->layout.sizes[taps->sources->layout.rank - 2];
     const struct view *sources =
         op_expand(frame, beside_terms(frame, taps->sources, table, dimension), &shape);
-    if (!taps->has_gaps)
-        return op_gather(frame, table, dimension, sources);
-    return OP(frame, where, OP(frame, ge, sources, INTEGER(0)),
-              op_gather(frame, table, dimension, OP(frame, maximum, sources, INTEGER(0))),
-              BOOLEAN(false));
+    return op_gather_unchecked(frame, table, dimension, sources);
 }
 
 const struct view *op_tapped_gradient(struct frame *frame, const struct view *gradient,
@@ -77,5 +73,5 @@ const struct view *op_window_positions(struct frame *frame, const struct view *f
 }
 
 struct taps op_taps_within(struct frame *frame, const struct view *positions, int64_t count) {
-    return (struct taps){OP(frame, index_within, positions, INTEGER(count)), NULL, true};
+    return (struct taps){OP(frame, index_within, positions, INTEGER(count))};
 }

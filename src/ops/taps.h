@@ -7,9 +7,8 @@
 
 /* Both are [results, taps]. Any dimensions before those broadcast to the input's. */
 struct taps {
-    const struct view *sources; /* int64 */
+    const struct view *sources; /* int64; -1 reads as zero */
     const struct view *weights; /* NULL for ones */
-    bool has_gaps;              /* a source of -1 reads as zero */
 };
 
 /* What the taps read, unweighted: `dimension` becomes two, of results and taps. */

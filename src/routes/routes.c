@@ -33,8 +33,26 @@ static void stop_workers(void) {
         stream_stop(device->stream);
 }
 
+/* Only ending the process can change its status, so this comes after the program's own handlers. */
+static void tell_unread_faults(int status) {
+    bool found = false;
+    for (ag_device *device = newest; device; device = device->older) {
+        if (!stream_is_orphaned(device->stream) && stream_tell_faults(device->stream) != AG_OK) {
+            notice("%s (the program never read that result)", ag_error_message());
+            found = true;
+        }
+    }
+    if (found && status == EXIT_SUCCESS) {
+        fflush(NULL);
+        _Exit(EXIT_FAILURE);
+    }
+}
+
 /* Loading is the one moment that is nearly always the main thread's. */
-__attribute__((constructor)) static void watch_for_exit(void) { at_exit_first(stop_workers); }
+__attribute__((constructor)) static void watch_for_exit(void) {
+    at_exit_with_status(tell_unread_faults);
+    at_exit_first(stop_workers);
+}
 
 /* A driver may fork while it is being opened, so `lock` cannot be held over a fork. */
 static _Thread_local ag_device *held_over_fork;

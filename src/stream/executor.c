@@ -275,10 +275,8 @@ void executor_run(struct executor *executor, struct batch *batch, bool follows) 
     if (!batch->outcome)
         return;
     wait_for_device(executor);
-    struct failure *failure = &batch->outcome->failure;
-    failure->status = AG_OK;
+    batch->outcome->status = AG_OK;
     if (executor->unreported.status != AG_OK)
-        *failure = executor->unreported;
+        *batch->outcome = executor->unreported;
     executor->unreported.status = AG_OK;
-    batch->outcome->fault = executor->backend->functions->take_fault(executor->backend);
 }

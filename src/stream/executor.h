@@ -9,12 +9,6 @@
 
 #include <stdalign.h>
 
-/* What a wait learns. */
-struct outcome {
-    struct failure failure; /* the first since the last wait */
-    uint32_t fault;         /* see take_fault */
-};
-
 /* A flushed queue. Storages and plans travel with it to be freed, so that they go in program order
  * and after their last use. */
 struct batch {
@@ -22,7 +16,9 @@ struct batch {
     struct plan *plan;       /* NULL if the queue is empty */
     struct storage *retired; /* released, and not named by the queue */
     struct plan *evicted;
-    struct outcome *outcome; /* if set, the executor ends by waiting for the device, and fills it */
+    /* If set, the executor ends by waiting for the device, and puts here the first failure since
+     * the last wait. */
+    struct failure *outcome;
     int64_t upload_bytes;
     /* Host memory that the executor is done with. Freeing it on the thread that allocated it keeps
      * the two from contending for the heap, which tripled the cost of an operator. */

@@ -1,4 +1,4 @@
-/* Appending records, and deciding when they are planned and handed to the worker. */
+/* When queued records are planned and handed to the worker. */
 #include "stream/state.h"
 
 /* Flushes depend on these counts and never on a clock, so a loop is cut the same way every time. */
@@ -60,30 +60,26 @@ static ag_status flush(struct stream *stream, bool everything) {
     return AG_OK;
 }
 
-ag_status stream_append(struct stream *stream, const struct record *record, int64_t work) {
+ag_status flush_if_full(struct stream *stream) {
+    const struct batch *batch = worker_open_batch(&stream->worker);
+    return batch->queue.names.count >= MAX_RECORDS || batch->upload_bytes > MAX_UPLOAD_BYTES
+               ? flush(stream, true)
+               : AG_OK;
+}
+
+ag_status append_to_queue(struct stream *stream, const struct record *record, int64_t work) {
     const struct operation *operation = &record->operation;
-    TRY(backend_check(stream->backend));
-    pthread_mutex_lock(&stream->lock);
     struct batch *batch = worker_open_batch(&stream->worker);
-    ag_status status = AG_OK;
-    if (batch->queue.names.count >= MAX_RECORDS || batch->upload_bytes > MAX_UPLOAD_BYTES) {
-        status = flush(stream, true);
-        batch = worker_open_batch(&stream->worker);
-    }
-    if (status == AG_OK)
-        status = queue_append(&batch->queue, record);
-    if (status == AG_OK) {
-        for (int i = 0; i < operation->output_count; i++)
-            record->operands[operation->input_count + i]->storage->version++;
-        if (operation->primitive == PRIMITIVE_UPLOAD)
-            batch->upload_bytes += work * dtypes[record->operands[1]->dtype].size;
-        stream->work += (uint64_t)clamped(work, LEAST_WORK, BRIEF_WORK);
-        stream->new_work += smaller(work, DUE_WORK);
-        if (++stream->new_records >= DUE_RECORDS || stream->new_work >= DUE_WORK)
-            atomic_store_explicit(&stream->due, true, memory_order_relaxed);
-    }
-    pthread_mutex_unlock(&stream->lock);
-    return status;
+    TRY(queue_append(&batch->queue, record));
+    for (int i = 0; i < operation->output_count; i++)
+        record->operands[operation->input_count + i]->storage->version++;
+    if (operation->primitive == PRIMITIVE_UPLOAD)
+        batch->upload_bytes += work * dtypes[record->operands[1]->dtype].size;
+    stream->work += (uint64_t)clamped(work, LEAST_WORK, BRIEF_WORK);
+    stream->new_work += smaller(work, DUE_WORK);
+    if (++stream->new_records >= DUE_RECORDS || stream->new_work >= DUE_WORK)
+        atomic_store_explicit(&stream->due, true, memory_order_relaxed);
+    return AG_OK;
 }
 
 ag_status stream_flush_if_due(struct stream *stream) {

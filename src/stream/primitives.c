@@ -37,8 +37,6 @@ ag_status primitive_upload(const char *name, const struct view *output, const vo
 }
 
 ag_status primitive_download(const char *name, void *destination, const struct view *input) {
-    if (view_count(input) == 0)
-        return stream_wait(view_stream(input));
     struct view host = {.kind = VIEW_NUMBER, .number.host = destination};
     struct record record = {name, plain_operation(PRIMITIVE_DOWNLOAD, 2, 0), {input, &host}};
     return stream_read(view_stream(input), &record,
@@ -131,20 +129,15 @@ static ag_status fill(const char *name, const struct view *output, int64_t value
 }
 
 ag_status primitive_gather(const char *name, const struct view *output, const struct view *source,
-                           int dimension, const struct view *index, const char *complaint) {
+                           int dimension, const struct view *index, const struct fault *check) {
     if (view_count(output) == 0)
         return AG_OK;
-    struct stream *stream = view_stream(output);
-    int64_t extent = source->layout.sizes[dimension];
-    if (extent == 0)
+    if (source->layout.sizes[dimension] == 0)
         return FAIL(AG_BAD_INDEX, "cannot index a dimension of size 0");
-    struct view code =
-        integer_view(stream_fault_code(stream, (struct fault){name, extent, complaint}));
-    struct record record = {
-        name, plain_operation(PRIMITIVE_GATHER, 3, 1), {source, index, &code, output}};
+    struct record record = {name, plain_operation(PRIMITIVE_GATHER, 2, 1), {source, index, output}};
     record.operation.dtype = AG_INT64;
     record.operation.dimensions = (uint16_t)(1 << dimension);
-    return stream_append(stream, &record, view_count(output));
+    return stream_append_checked(view_stream(output), &record, view_count(output), check);
 }
 
 ag_status primitive_scatter(const char *name, const struct view *output, int dimension,

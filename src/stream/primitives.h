@@ -17,9 +17,9 @@ ag_status primitive_map(const char *name, enum function function, ag_dtype dtype
 
 /* The outputs of the remaining primitives share no storage with their inputs. */
 
-/* `complaint` is NULL, or what a bad index is to be reported as. */
+/* An index that is out of range gives zero. It is also the fault `check`, unless that is NULL. */
 ag_status primitive_gather(const char *name, const struct view *output, const struct view *source,
-                           int dimension, const struct view *index, const char *complaint);
+                           int dimension, const struct view *index, const struct fault *check);
 
 /* The index has the output's rank, and the values broadcast to it. One that is out of range is
  * passed over. Values that meet in one element must be equal. */

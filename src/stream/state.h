@@ -2,6 +2,7 @@
 #ifndef ANYGPU_STREAM_STATE_H
 #define ANYGPU_STREAM_STATE_H
 
+#include "stream/checks.h"
 #include "stream/stream.h"
 #include "stream/worker.h"
 
@@ -9,7 +10,13 @@ enum {
     /* In the units of stream_append. Even a slow device does this much in a fraction of a second.
      */
     BRIEF_WORK = 1 << 24,
-    FAULT_CODES = 256,
+};
+
+/* See guards.c. */
+struct guard {
+    struct check_set checks;
+    struct view verdict; /* whether any of them has failed; without a storage until it is needed */
+    uint64_t last_fault, next_check_then; /* that kept a write out, and when it first did */
 };
 
 struct stream {
@@ -31,22 +38,39 @@ struct stream {
     struct receipt *abandoned;     /* by waits that were interrupted */
     uint64_t seed, random_counter;
     struct table plans;
-    uint64_t fault_count;
-    struct fault faults[FAULT_CODES];
+    struct guard guard;
+    struct checks checks;
     struct worker worker;
 };
 
-/* These are called under the lock. */
+/* guards.c: the number of this thread's step of an optimizer, or 0. */
+uint64_t current_update(void);
 
-/* flushing.c */
+/* The rest are called under the lock. */
+
+/* storage.c */
+void storage_release_locked(struct storage *storage);
+
+/* guards.c */
+bool is_guarded(const struct record *record);
+/* As taint_join, with the gradients of this thread's step. */
+bool guard_join_gradients(const struct stream *stream, struct taint *taint);
+ag_status append_guarded(struct stream *stream, const struct record *record, int64_t work,
+                         const struct taint *taint);
+void guard_forget_verdict(struct stream *stream);
+
+/* flushing.c. This one may let go of the lock. */
+ag_status flush_if_full(struct stream *stream);
+ag_status append_to_queue(struct stream *stream, const struct record *record, int64_t work);
 ag_status plan_open_batch(struct stream *stream, bool everything);
 void evict_oldest_plan(struct stream *stream);
 
 /* waiting.c. Once the stream has stopped, this fails for all threads but the one that stopped it.
  * The others would be in the driver while that one tears it down. */
 ag_status check_turn(const struct stream *stream);
-/* This one lets go of the lock while it waits, and can be interrupted. */
+/* These two let go of the lock while they wait, and can be interrupted. */
 ag_status await_room(struct stream *stream);
+ag_status settle_checks(struct stream *stream);
 /* Runs everything and waits, without letting go. The caller may then play the executor. */
 ag_status finish_here(struct stream *stream);
 

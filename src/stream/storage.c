@@ -36,29 +36,55 @@ ag_status view_allocate(struct view *view, struct stream *stream, bool widened) 
     view->storage = malloc(sizeof *view->storage);
     if (!view->storage)
         return FAIL_HOST_MEMORY();
-    *view->storage = (struct storage){.stream = stream, .bytes = bytes, .references = 1};
+    *view->storage = (struct storage){
+        .stream = stream, .bytes = bytes, .references = 1, .update = current_update()};
     view->kind = VIEW_MEMORY;
-    stream->allocated_bytes += bytes;
     return AG_OK;
 }
 
-void storage_release(struct storage *storage) {
-    if (!storage || --storage->references > 0)
+void storage_retain(struct storage *storage) {
+    if (!storage)
         return;
-    struct stream *stream = storage->stream;
-    stream->allocated_bytes -= storage->bytes;
-    if (!storage->ever_queued) {
-        free(storage);
-        return;
+    atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
+    if (!storage->counted) { /* so only the thread that made it has it */
+        storage->counted = true;
+        storage->stream->allocated_bytes += storage->bytes;
     }
-    if (stream->orphaned) /* its queue may have been in the middle of a change */
-        return;
-    pthread_mutex_lock(&stream->lock);
+}
+
+/* Whether that was the last reference to a storage that the stream knows. */
+static bool drop_reference(struct storage *storage) {
+    if (!storage || --storage->references > 0)
+        return false;
+    if (storage->counted)
+        storage->stream->allocated_bytes -= storage->bytes;
+    if (storage->ever_queued)
+        return !storage->stream->orphaned; /* whose queue may be in the middle of a change */
+    free(storage);
+    return false;
+}
+
+static void retire(struct stream *stream, struct storage *storage) {
     struct batch *batch = worker_open_batch(&stream->worker);
+    if (storage->taint.pending.members)
+        checks_set_taint(&stream->checks, storage, &(struct taint){0});
     storage->released = true;
     if (storage->queue_serial != batch->queue.serial) {
         storage->next_retired = batch->retired;
         batch->retired = storage;
     }
+}
+
+void storage_release_locked(struct storage *storage) {
+    if (drop_reference(storage))
+        retire(storage->stream, storage);
+}
+
+void storage_release(struct storage *storage) {
+    if (!drop_reference(storage))
+        return;
+    struct stream *stream = storage->stream;
+    pthread_mutex_lock(&stream->lock);
+    retire(stream, storage);
     pthread_mutex_unlock(&stream->lock);
 }

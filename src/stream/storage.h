@@ -1,6 +1,7 @@
 #ifndef ANYGPU_STREAM_STORAGE_H
 #define ANYGPU_STREAM_STORAGE_H
 
+#include "stream/taint.h"
 #include "stream/view.h"
 
 #include <stdatomic.h>
@@ -12,6 +13,9 @@ struct storage {
     atomic_int references;
     _Atomic uint64_t version;  /* counts writes, so that autograd can tell that a value is gone */
     _Atomic uint64_t rewrites; /* counts the writes that autograd has differentiated */
+    _Atomic uint64_t update;   /* the optimizer's step that made it or descends along it, or 0 */
+    atomic_bool guarded;       /* see guards.h */
+    bool counted;              /* among the stream's allocated bytes */
 
     /* Guarded by the stream's lock. */
     uint64_t queue_serial; /* of the last queue that named it, or 0 */
@@ -19,6 +23,8 @@ struct storage {
     bool ever_queued;      /* set once, so the last owner may read it without the lock */
     bool released;
     struct storage *next_retired;
+    struct taint taint;
+    int waiting_place; /* in the list of checks.h, while it has pending checks */
 
     /* The executor's alone. */
     struct block *block;      /* on the device */
@@ -33,14 +39,18 @@ static inline struct stream *view_stream(const struct view *view) {
 }
 
 /* Gives the view, whose dtype and dense layout are set, a new storage with one reference. One that
- * is `widened` from 16 bits is likely to be fused away, so it may be twice the memory limit. */
+ * is `widened` from 16 bits is likely to be fused away, so it may be twice the memory limit.
+ *
+ * It counts as allocated once it is retained. Until then it is an operator's temporary, which has
+ * memory only from its first use to its last, if at all. */
 ag_status view_allocate(struct view *view, struct stream *stream, bool widened);
 
 /* These two ignore NULL. */
-static inline void storage_retain(struct storage *storage) {
-    if (storage)
-        atomic_fetch_add_explicit(&storage->references, 1, memory_order_relaxed);
-}
+void storage_retain(struct storage *storage);
 void storage_release(struct storage *storage);
+
+bool storage_is_tainted(const struct storage *storage);
+/* From now on `heir` is taken to have been computed from `source`, which has the same stream. */
+ag_status storage_inherit_taint(struct storage *heir, const struct storage *source);
 
 #endif

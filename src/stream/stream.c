@@ -34,8 +34,12 @@ ag_status stream_create(struct backend *backend, const char *name, void *owner,
         status = trace_open();
     backend->timed = tracing();
     if (status == AG_OK)
+        status = checks_open(&stream->checks, stream, backend);
+    if (status == AG_OK)
         status = worker_start(&stream->worker, backend);
     if (status != AG_OK) {
+        if (stream)
+            checks_close(&stream->checks, backend);
         backend->functions->close(backend);
         free(stream);
         return status;
@@ -46,6 +50,7 @@ ag_status stream_create(struct backend *backend, const char *name, void *owner,
     stream->fuse = fuse;
     apply_limit(stream, INT64_MAX);
     pthread_mutex_init(&stream->lock, NULL);
+    stream->serial = stream->checks.flags.first_written;
     queue_reset(&worker_open_batch(&stream->worker)->queue, ++stream->serial);
     *created = stream;
     return AG_OK;
@@ -75,7 +80,7 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic) {
 }
 
 ag_status stream_empty_cache(struct stream *stream) {
-    TRY(stream_wait(stream));
+    TRY(stream_finish(stream));
     pthread_mutex_lock(&stream->lock);
     ag_status status = check_turn(stream);
     if (status == AG_OK) {
@@ -118,21 +123,6 @@ ag_status stream_set_capabilities(struct stream *stream, capability_set capabili
     return status;
 }
 
-uint32_t stream_fault_code(struct stream *stream, struct fault fault) {
-    pthread_mutex_lock(&stream->lock);
-    uint32_t known = (uint32_t)smaller((int64_t)stream->fault_count, FAULT_CODES), place = 0;
-    while (place < known && (stream->faults[place].name != fault.name ||
-                             stream->faults[place].extent != fault.extent ||
-                             stream->faults[place].complaint != fault.complaint))
-        place++;
-    if (place == known) {
-        place = stream->fault_count++ % FAULT_CODES;
-        stream->faults[place] = fault;
-    }
-    pthread_mutex_unlock(&stream->lock);
-    return place + 1;
-}
-
 void stream_reserve_random(struct stream *stream, int64_t count, uint64_t *seed, uint64_t *first) {
     pthread_mutex_lock(&stream->lock);
     *seed = stream->seed;
@@ -154,8 +144,10 @@ void stream_before_fork(struct stream *stream) {
 }
 
 void stream_after_fork(struct stream *stream, bool in_child) {
-    if (in_child)
+    if (in_child) {
         worker_forget_thread(&stream->worker);
+        checks_disown(&stream->checks);
+    }
     pthread_mutex_unlock(&stream->lock);
 }
 
@@ -180,6 +172,8 @@ void stream_stop(struct stream *stream) {
     stream->stopped = true;
     stream->stopper = pthread_self();
     worker_stop(&stream->worker);
+    if (stream->checks.settled < stream->checks.next)
+        (void)!settle_checks(stream);
     stream->backend->functions->wait(stream->backend);
     timeline_write(&stream->worker.executor.timeline);
     pthread_mutex_unlock(&stream->lock);
@@ -188,7 +182,8 @@ void stream_stop(struct stream *stream) {
 void stream_destroy(struct stream *stream) {
     stream_set_fusion(stream, false); /* evicts the plans */
     stream_stop(stream);
-    stream_wait(stream); /* frees them */
+    stream_finish(stream); /* frees them */
+    checks_close(&stream->checks, stream->backend);
     residence_close(residence_of(stream));
     for (int i = 0; i < BATCH_COUNT; i++) {
         queue_free(&stream->worker.batches[i].queue);

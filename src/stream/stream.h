@@ -9,7 +9,7 @@
 ag_status stream_create(struct backend *backend, const char *name, void *owner,
                         struct stream **created);
 /* For the end of the process: stops the worker, and lets what the device has begun finish. The rest
- * stays queued, and the stream still works for this thread. */
+ * stays queued, unless it has checks to settle. The stream still works for this thread. */
 void stream_stop(struct stream *stream);
 /* Every storage must have been released. */
 void stream_destroy(struct stream *stream);
@@ -36,29 +36,37 @@ ag_status stream_set_fusion(struct stream *stream, bool fuse);
 ag_status stream_set_capabilities(struct stream *stream, capability_set capabilities,
                                   bool on_trial);
 
-/* `work` is roughly the elements moved, or the multiplications over 64. */
-ag_status stream_append(struct stream *stream, const struct record *record, int64_t work);
-/* Appends a download of so many bytes, and waits. Its destination is not touched after the call. */
+/* `work` is roughly the elements moved, or the multiplications over 64. Unless `check` is NULL, the
+ * record is a gather, and a bad index in it is that fault. */
+ag_status stream_append_checked(struct stream *stream, const struct record *record, int64_t work,
+                                const struct fault *check);
+
+static inline ag_status stream_append(struct stream *stream, const struct record *record,
+                                      int64_t work) {
+    return stream_append_checked(stream, record, work, NULL);
+}
+
+/* Appends a download of so many bytes, and waits. Its destination is not touched after the call.
+ * It fails if a fault has spoiled the source. */
 ag_status stream_read(struct stream *stream, const struct record *download, size_t bytes);
 
 /* If enough is queued, starts the groups that are finished. Call it when temporaries have been
  * released: one that is still alive has to be written to memory. */
 ag_status stream_flush_if_due(struct stream *stream);
 
+/* Waits. Faults stay with their results, and are not reported. */
+ag_status stream_finish(struct stream *stream);
+/* The same, but it does report the faults that no read or wait has. */
 ag_status stream_wait(struct stream *stream);
+/* Whether any check has ever failed. It waits only if some are pending. */
+ag_status stream_has_had_fault(struct stream *stream, bool *had);
+/* Reports as stream_wait does, of the checks that have been settled. */
+ag_status stream_tell_faults(struct stream *stream);
 ag_status stream_empty_cache(struct stream *stream);
 /* The same, and the peak starts again. For before the stream is shared. */
 ag_status stream_set_memory_limit(struct stream *stream, int64_t bytes);
 /* For every stream; see ag_set_interrupt_check. */
 void stream_set_interrupt_check(bool (*should_stop)(void));
-
-/* What to report if a gather meets a bad index. The strings live for ever. */
-struct fault {
-    const char *name;
-    int64_t extent;
-    const char *complaint; /* unless it is NULL, the index stands for a bad value */
-};
-uint32_t stream_fault_code(struct stream *stream, struct fault fault);
 
 /* Reserves `count` positions in the device's sequence of random numbers. */
 void stream_reserve_random(struct stream *stream, int64_t count, uint64_t *seed, uint64_t *first);

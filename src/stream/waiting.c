@@ -2,7 +2,6 @@
  * worker does, while the caller waits without the lock: other threads go on, and it can leave. */
 #include "stream/state.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +11,7 @@ enum { LARGEST_RECEIPT = 1 << 20 };
 struct receipt {
     struct receipt *next; /* among the abandoned */
     uint64_t batches;     /* it is filled once so many have finished */
-    struct outcome outcome;
+    struct failure outcome;
     char bytes[];
 };
 
@@ -46,29 +45,21 @@ ag_status await_room(struct stream *stream) {
     return AG_OK;
 }
 
-static ag_status status_of(const struct stream *stream, const struct outcome *outcome) {
-    if (outcome->failure.status != AG_OK)
-        return failure_raise(&outcome->failure);
-    if (outcome->fault == 0)
-        return AG_OK;
-    const struct fault *fault = &stream->faults[(outcome->fault - 1) % FAULT_CODES];
-    if (fault->complaint)
-        return FAIL(AG_BAD_VALUE, "%s: %s", fault->name, fault->complaint);
-    return FAIL(AG_BAD_INDEX, "%s: an index is outside the range 0 to %" PRId64, fault->name,
-                fault->extent - 1);
+static ag_status status_of(const struct failure *outcome) {
+    return outcome->status == AG_OK ? AG_OK : failure_raise(outcome);
 }
 
 /* What interrupted waits did not stay to hear is reported too. It came earlier, so it goes first.
  */
-static ag_status report(struct stream *stream, const struct outcome *outcome) {
-    ag_status status = status_of(stream, outcome);
+static ag_status report(struct stream *stream, const struct failure *outcome) {
+    ag_status status = status_of(outcome);
     for (struct receipt **link = &stream->abandoned; *link;) {
         struct receipt *receipt = *link;
         if (receipt->batches > stream->worker.finished) {
             link = &receipt->next;
             continue;
         }
-        ag_status earlier = status_of(stream, &receipt->outcome);
+        ag_status earlier = status_of(&receipt->outcome);
         status = earlier == AG_OK ? status : earlier;
         *link = receipt->next;
         free(receipt);
@@ -76,13 +67,23 @@ static ag_status report(struct stream *stream, const struct outcome *outcome) {
     return status;
 }
 
+/* The device has done so much work, with the checks before number `end`. */
+static void note_progress(struct stream *stream, uint64_t work, uint64_t end) {
+    stream->awaited_work = work > stream->awaited_work ? work : stream->awaited_work;
+    checks_settle(&stream->checks, end);
+    if (work == stream->work) {
+        guard_forget_verdict(stream);
+        checks_rewind(&stream->checks);
+    }
+}
+
 static ag_status run_here(struct stream *stream) {
     struct batch *batch = worker_open_batch(&stream->worker);
-    struct outcome outcome;
+    struct failure outcome;
     batch->outcome = &outcome;
     worker_run_here(&stream->worker);
     queue_reset(&batch->queue, ++stream->serial);
-    stream->awaited_work = stream->work;
+    note_progress(stream, stream->work, stream->checks.next);
     return report(stream, &outcome);
 }
 
@@ -101,7 +102,7 @@ static ag_status run_on_worker(struct stream *stream, struct receipt *receipt, s
         destination = address->host;
         address->host = receipt->bytes;
     }
-    uint64_t work = stream->work;
+    uint64_t work = stream->work, next_check = stream->checks.next;
     batch->outcome = &receipt->outcome;
     queue_reset(&worker_next_batch(&stream->worker)->queue, ++stream->serial);
     worker_hand_over(&stream->worker);
@@ -113,7 +114,7 @@ static ag_status run_on_worker(struct stream *stream, struct receipt *receipt, s
         stream->abandoned = receipt;
         return status;
     }
-    stream->awaited_work = work > stream->awaited_work ? work : stream->awaited_work;
+    note_progress(stream, work, next_check);
     status = report(stream, &receipt->outcome);
     if (status == AG_OK && bytes)
         memcpy(destination, receipt->bytes, bytes);
@@ -140,20 +141,50 @@ static ag_status finish(struct stream *stream, const struct record *download, si
     return receipt ? run_on_worker(stream, receipt, bytes) : run_here(stream);
 }
 
+/* Other threads may go on using flags during a wait, but not while this one plays the executor. */
+ag_status settle_checks(struct stream *stream) {
+    TRY(finish(stream, NULL, 0));
+    return checks_have_room(&stream->checks) ? AG_OK : finish_here(stream);
+}
+
 static ag_status lock_and_finish(struct stream *stream, const struct record *download,
                                  size_t bytes) {
     if (stream->orphaned)
         return backend_check(stream->backend);
     pthread_mutex_lock(&stream->lock);
-    ag_status status = finish(stream, download, bytes);
+    ag_status status = finish(stream, bytes ? download : NULL, bytes);
+    const struct taint *source = download ? &download->operands[0]->storage->taint : NULL;
+    if (status == AG_OK && source && is_spoiled(source))
+        status = checks_tell(&stream->checks, &source->fault);
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
 
-ag_status stream_wait(struct stream *stream) { return lock_and_finish(stream, NULL, 0); }
+ag_status stream_finish(struct stream *stream) { return lock_and_finish(stream, NULL, 0); }
 
 ag_status stream_read(struct stream *stream, const struct record *download, size_t bytes) {
     if (bytes > LARGEST_RECEIPT)
-        TRY(stream_wait(stream));
+        TRY(lock_and_finish(stream, download, 0));
     return lock_and_finish(stream, download, bytes);
+}
+
+ag_status stream_tell_faults(struct stream *stream) {
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = checks_tell_untold(&stream->checks);
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
+ag_status stream_wait(struct stream *stream) {
+    TRY(stream_finish(stream));
+    return stream_tell_faults(stream);
+}
+
+ag_status stream_has_had_fault(struct stream *stream, bool *had) {
+    TRY(backend_check(stream->backend));
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = stream->checks.settled < stream->checks.next ? settle_checks(stream) : AG_OK;
+    *had = stream->checks.any_failed;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
 }

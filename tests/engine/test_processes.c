@@ -96,6 +96,30 @@ static void exit_with_a_later_handler(ag_tensor *unused) {
 
 TEST(our_exit_handler_precedes_later_ones) { in_child(exit_with_a_later_handler, NULL); }
 
+static void say_saved(void) { printf("saved"); }
+
+static void exit_after_a_bad_index(ag_tensor *unused) {
+    (void)unused;
+    int ends[2], status;
+    EXPECT(pipe(ends) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        dup2(ends[1], STDERR_FILENO);
+        atexit(say_saved);
+        ag_device *cpu = ag_device_open("cpu");
+        ag_gather(ag_ones(cpu, AG_FLOAT32, AG_DIMS(1)), 0, ag_ones(cpu, AG_INT64, AG_DIMS(1)));
+        exit(0);
+    }
+    char said[256] = "";
+    EXPECT(waitpid(child, &status, 0) == child && read(ends[0], said, sizeof said - 1) > 0);
+    EXPECT(WEXITSTATUS(status) == 1 && strstr(said, "gather: an index") && strstr(said, "saved"));
+}
+
+TEST(an_unread_fault_fails_the_program_after_its_own_handlers) {
+    in_child(exit_after_a_bad_index, NULL);
+}
+
 /* ---- A device that is stuck until the test lets it go on */
 
 static const struct backend_functions *sound;
@@ -200,6 +224,7 @@ TEST(stopping_leaves_the_queue_for_the_thread_that_exits) {
 SUITE(CASE(a_child_is_refused_the_gpu_and_harms_nothing),
       CASE(a_child_inherits_the_cpu_with_its_queued_work),
       CASE(our_exit_handler_precedes_later_ones),
+      CASE(an_unread_fault_fails_the_program_after_its_own_handlers),
       CASE(an_interrupted_read_loses_nothing_and_writes_nothing),
       CASE(a_pool_with_a_wide_window_counts_as_long_work),
       CASE(a_wait_for_room_in_the_queue_can_be_interrupted),

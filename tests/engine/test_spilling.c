@@ -135,8 +135,10 @@ TEST(spilling_ends_before_the_host_is_full) {
     struct view view = {.dtype = AG_UINT8, .layout = {1, 0, {1 << 28}, {1}}};
     struct storage **taken = scratch(1 << 16, sizeof(struct storage *));
     int count = 0;
-    for (; count < 1 << 16 && view_allocate(&view, device->stream, false) == AG_OK; count++)
-        taken[count] = view.storage;
+    for (; count < 1 << 16 && view_allocate(&view, device->stream, false) == AG_OK; count++) {
+        storage_retain(taken[count] = view.storage);
+        storage_release(view.storage);
+    }
     assert_non_null(strstr(ag_error_message(), "256.0 MiB more does not fit"));
     while (count)
         storage_release(taken[--count]);

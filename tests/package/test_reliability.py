@@ -120,3 +120,37 @@ def test_exit_is_clean_with_work_still_queued(python, route):
     body = "import anygpu; anygpu.activate(); queue_long_work(256, 60)"
     result = python("-c", PREAMBLE + body, ANYGPU_DEVICE=route)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_handler_runs_outside_the_operator_that_waits(script):
+    body = """
+        seen = []
+        def handler(*_):
+            leaf = torch.ones(1, requires_grad=True)
+            seen.append(((leaf * 2).requires_grad, leaf.detach().add_(1)._version))
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, handler)
+        x = queue_long_work()
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        try:
+            x[0, 0, 0].item()
+        finally:
+            print(seen)
+    """
+    assert script(body, timeout=60).stdout == "[(True, 1)]\n"
+
+
+@pytest.mark.usefixtures("shim")
+@pytest.mark.parametrize(
+    ("start", "route", "ending", "status"),
+    [([], GPU, "", 1), (["-m", "anygpu", "run"], "cpu", "", 1), ([], "cpu", "sys.exit(3)", 3)],
+)
+def test_a_fault_that_nobody_read_is_told_at_exit(python, tmp_path, start, route, ending, status):
+    (tmp_path / "a.py").write_text(
+        "import anygpu, atexit, sys, torch\n"
+        "atexit.register(print, 'saved')\n"
+        f"torch.ones(3, device='anygpu')[torch.tensor([7], device='anygpu')]\n{ending}"
+    )
+    result = python(*start, "a.py", ANYGPU_DEVICE=route)
+    assert (result.returncode, result.stdout) == (status, "saved\n")
+    assert result.stderr.count("index: an index is outside the range 0 to 2") == 1

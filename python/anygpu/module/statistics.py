@@ -4,7 +4,6 @@ from typing import TypedDict
 
 from anygpu import _native
 from anygpu._native import Statistic
-from anygpu.module.devices import synchronize_those_in_use
 
 __all__ = ["CheckStats", "Stats", "check_stats", "stats"]
 
@@ -23,7 +22,8 @@ def stats() -> Stats:
     The route is the current device's, and the peak is the highest of any.
     """
     route = _native.route()
-    synchronize_those_in_use()
+    for index in _native.open_indices():
+        _native.finish(index)
 
     def of_each(which: Statistic) -> list[int]:
         return [_native.statistic(which, index) for index in _native.open_indices()]

@@ -54,6 +54,13 @@ static ag_status allocate(struct backend *backend, enum place place, int64_t byt
     return AG_OK;
 }
 
+static ag_status allocate_mapped(struct backend *backend, int64_t bytes, char **mapped,
+                                 struct memory **memory) {
+    TRY(allocate(backend, ON_DEVICE, bytes, memory));
+    *mapped = cpu_memory_bytes(*memory);
+    return AG_OK;
+}
+
 static void free_memory(struct backend *backend, struct memory *memory) {
     (void)backend;
     free(((struct host_memory *)memory)->bytes);
@@ -155,10 +162,6 @@ static ag_status submit(struct backend *backend, struct interval *timing) {
     return already_done(backend);
 }
 
-static uint32_t take_fault(struct backend *backend) {
-    return atomic_exchange(&((struct cpu *)backend)->fault, 0);
-}
-
 static void close_backend(struct backend *backend) {
     struct cpu *cpu = (struct cpu *)backend;
     pool_destroy(cpu->pool);
@@ -173,6 +176,7 @@ static const struct backend_functions backend_functions = {
     .claims = claims,
     .budget = budget,
     .allocate = allocate,
+    .allocate_mapped = allocate_mapped,
     .free = free_memory,
     .prepare = prepare,
     .discard = discard,
@@ -183,7 +187,6 @@ static const struct backend_functions backend_functions = {
     .barrier = barrier,
     .submit = submit,
     .wait = already_done,
-    .take_fault = take_fault,
     .close = close_backend,
 };
 

@@ -23,7 +23,6 @@ struct cpu {
     int threads;
     struct pool *pool;
     struct workspace workspaces[POOL_MAX_THREADS], widened;
-    _Atomic uint32_t fault;
 };
 
 /* One operand's own dimensions along one axis, merged as far as it allows. There is at least one.

@@ -126,10 +126,10 @@ static bool index_tile(const struct machine *machine, int number, const struct t
 static void gather_tile(struct machine *machine, const struct instruction *gather,
                         const struct tile *tile, void *values) {
     const struct job *job = machine->job;
-    const int64_t *code = machine->values[gather->arguments[1]];
     if (!index_tile(machine, gather->source, tile, machine->values[gather->arguments[0]],
-                    machine->temporary))
-        job->cpu->fault = (uint32_t)*code;
+                    machine->temporary) &&
+        gather->flag)
+        atomic_store((atomic_int *)job->addresses[gather->flag], 1);
     job->cpu->loops->pointwise->gather[job->group->operands[gather->source].dtype](
         values, job->addresses[gather->source], machine->temporary, tile->rows * tile->columns);
 }

@@ -39,6 +39,14 @@ static ag_status allocate(struct backend *backend, enum place place, int64_t byt
     return AG_OK;
 }
 
+static ag_status allocate_mapped(struct backend *backend, int64_t bytes, char **mapped,
+                                 struct memory **memory) {
+    struct gpu *gpu = (struct gpu *)backend;
+    TRY(gpu->functions->allocate(gpu, bytes, mapped, memory));
+    (*memory)->place = ON_DEVICE; /* kernels touch too little of it to be slowed */
+    return AG_OK;
+}
+
 static void free_memory(struct backend *backend, struct memory *memory) {
     struct gpu *gpu = (struct gpu *)backend;
     gpu->functions->free(gpu, memory);
@@ -58,6 +66,7 @@ static const struct backend_functions backend_functions = {
     .claims = claims,
     .budget = budget,
     .allocate = allocate,
+    .allocate_mapped = allocate_mapped,
     .free = free_memory,
     .prepare = gpu_prepare,
     .discard = gpu_discard,
@@ -68,7 +77,6 @@ static const struct backend_functions backend_functions = {
     .barrier = gpu_barrier,
     .submit = gpu_submit,
     .wait = gpu_wait,
-    .take_fault = gpu_take_fault,
     .close = close_backend,
 };
 

@@ -5,13 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The fault word has memory of its own, or Metal would order every kernel after every copy. */
 ag_status commands_create(struct gpu *gpu) {
-    TRY(gpu->functions->allocate(gpu, SUBMISSION_COUNT * STAGING_SHARE, &gpu->staged,
-                                 &gpu->staging));
-    TRY(gpu->functions->allocate(gpu, MEMORY_ALIGNMENT, &gpu->fault_word, &gpu->fault.memory));
-    memset(gpu->fault_word, 0, sizeof(uint32_t));
-    return AG_OK;
+    return gpu->functions->allocate(gpu, SUBMISSION_COUNT * STAGING_SHARE, &gpu->staged,
+                                    &gpu->staging);
 }
 
 void commands_destroy(struct gpu *gpu) {
@@ -19,8 +15,6 @@ void commands_destroy(struct gpu *gpu) {
         free(gpu->submissions[i].downloads.items);
     if (gpu->staging)
         gpu->functions->free(gpu, gpu->staging);
-    if (gpu->fault.memory)
-        gpu->functions->free(gpu, gpu->fault.memory);
 }
 
 ag_status break_on_failure(struct gpu *gpu, ag_status status) {
@@ -78,14 +72,6 @@ ag_status gpu_wait(struct backend *backend) {
     for (int age = 0; age < SUBMISSION_COUNT; age++)
         (void)!retire(gpu, (gpu->current + age) % SUBMISSION_COUNT);
     return backend_check(backend);
-}
-
-uint32_t gpu_take_fault(struct backend *backend) {
-    struct gpu *gpu = (struct gpu *)backend;
-    uint32_t code, on_host = gpu->host ? gpu->host->functions->take_fault(gpu->host) : 0;
-    memcpy(&code, gpu->fault_word, sizeof code);
-    memset(gpu->fault_word, 0, sizeof code);
-    return code ? code : on_host;
 }
 
 /* It is recorded before the next command, so that barriers in a row are one. */

@@ -70,13 +70,12 @@ struct gpu {
     const char *prelude;
     struct gpu_limits limits;
 
-    /* It may read these. */
-    int current;          /* the submission that commands go to */
-    struct binding fault; /* a 32-bit word that kernels write and the host reads */
+    /* It may read this. */
+    int current; /* the submission that commands go to */
 
     struct submission submissions[SUBMISSION_COUNT];
     struct memory *staging;
-    char *staged, *fault_word; /* as the host sees them */
+    char *staged; /* as the host sees it */
     bool barrier_due;
     struct bundle bundle;
     double longest_seconds;     /* that a submission is meant to take */

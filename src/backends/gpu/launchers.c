@@ -189,8 +189,8 @@ static ag_status launch_workgroups(struct gpu *gpu, void *context, int64_t first
                                 .parameter_bytes = launcher->parameter_bytes,
                                 .operands = launch->operands,
                                 .operand_count = launcher->group->operand_count};
-    parameters_write_head(launcher->parameters, launcher->group, gpu->fault, (uint32_t)first,
-                          launch->operands, launch->scalars);
+    parameters_write_head(launcher->parameters, launcher->group, (uint32_t)first, launch->operands,
+                          launch->scalars);
     if (launcher->used & CAN(BUNDLES))
         return bundle_add(gpu, &dispatch);
     TRY(commands_start_kernel(gpu, dispatch.parameter_bytes, &dispatch.parameter_place));

@@ -18,7 +18,6 @@ ag_status gpu_copy(struct backend *, struct binding target, struct binding sourc
 void gpu_barrier(struct backend *backend);
 ag_status gpu_submit(struct backend *backend, struct interval *timing);
 ag_status gpu_wait(struct backend *backend);
-uint32_t gpu_take_fault(struct backend *backend);
 
 /* pacing.c: keeps submissions short. */
 struct paced_launch {

@@ -96,10 +96,12 @@ ag_status metal_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     id encoder = metal->encoder;
     SEND(encoder, set_pipeline, dispatch->program);
     SEND(encoder, set_bytes, dispatch->parameters, dispatch->parameter_bytes, PARAMETER_SLOT);
-    bind_slot(encoder, gpu->fault, FAULT_SLOT);
     /* A ramp has no memory, yet its slot must hold something. */
+    const struct binding *stand_in = dispatch->operands;
+    while (!stand_in->memory)
+        stand_in++;
     for (int i = 0; i < dispatch->operand_count; i++)
-        bind_slot(encoder, dispatch->operands[i].memory ? dispatch->operands[i] : gpu->fault,
+        bind_slot(encoder, dispatch->operands[i].memory ? dispatch->operands[i] : *stand_in,
                   FIRST_OPERAND_SLOT + i);
     SEND(encoder, dispatch, (MTLSize){dispatch->grid[0], dispatch->grid[1], 1},
          (MTLSize){dispatch->threads, 1, 1});

@@ -7,7 +7,7 @@
 #include "backends/metal/objc.h"
 
 /* A kernel's buffer arguments, as prelude.kernel numbers them. */
-enum { PARAMETER_SLOT, FAULT_SLOT, FIRST_OPERAND_SLOT, SLOT_COUNT = 31 };
+enum { PARAMETER_SLOT, FIRST_OPERAND_SLOT, SLOT_COUNT = 31 };
 
 enum { APPLE_SIMD_WIDTH = 32 };
 

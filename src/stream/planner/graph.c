@@ -8,6 +8,7 @@ static bool is_opaque(const struct queued_record *record, int position) {
         return true;
     if (position >= operation->input_count)
         return operation->primitive == PRIMITIVE_SCATTER ||
+               (operation->primitive == PRIMITIVE_GATHER && position > operation->input_count) ||
                (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
                layout_may_overlap_itself(&record->operands[position].layout);
     return position < anchor_input_count(operation) ||

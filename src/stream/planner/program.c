@@ -109,7 +109,7 @@ static int apply(struct writer *writer, enum function function, ag_dtype dtype,
                                       .type = dtypes[function_result_dtype(function, dtype)].type,
                                       .level = writer->cluster->reduction_count ? LEVEL_ROW
                                                                                 : LEVEL_ELEMENT,
-                                      .argument_count = (uint16_t)functions[function].arity};
+                                      .argument_count = (uint8_t)functions[function].arity};
     for (int i = 0; i < instruction.argument_count && i < MAX_INPUTS; i++)
         instruction.arguments[i] = (uint16_t)arguments[i];
     return emit(writer, instruction);
@@ -165,15 +165,13 @@ static int fetch(struct writer *writer, const struct access *access, ag_dtype dt
 static bool must_be_stored(const struct writer *writer, const struct access *write) {
     bool used = false;
     for (const struct access *later = write->later; later; later = later->later) {
-        if (!accesses_overlap(write, later)) {
-            if (later->fence)
-                return true;
-            continue;
-        }
+        bool overlaps = accesses_overlap(write, later);
         bool inside = later->node->cluster == writer->cluster;
-        if (inside == later->writes)
+        if (overlaps && inside == later->writes)
             return !inside; /* overwritten here, or read elsewhere */
-        used |= inside;
+        if (later->fence && !inside)
+            return true;
+        used |= overlaps && inside;
     }
     return !used || !writer->graph->queue->slots.items[write->number].storage->released;
 }
@@ -208,15 +206,16 @@ static void write_map(struct writer *writer, const struct node *node) {
 static void write_gather(struct writer *writer, const struct node *node) {
     const struct access *source = &node->accesses[0];
     int index = fetch(writer, &node->accesses[1], AG_INT64);
-    int fault = fetch(writer, &node->accesses[2], AG_INT64);
     struct instruction gather = {
         .opcode = OPCODE_GATHER,
         .type = stored_type(source),
         .level = level_of(writer, source),
         .source = (uint16_t)operand_of(writer, location_of(writer, source), false),
-        .argument_count = 2,
-        .arguments = {(uint16_t)index, (uint16_t)fault}};
-    assign(writer, &node->accesses[3], decode(writer, source, emit(writer, gather)), source->dtype);
+        .argument_count = 1,
+        .arguments = {(uint16_t)index}};
+    if (node->operation.output_count > 1)
+        gather.flag = (uint8_t)operand_of(writer, location_of(writer, &node->accesses[3]), true);
+    assign(writer, &node->accesses[2], decode(writer, source, emit(writer, gather)), source->dtype);
 }
 
 static void write_scatter(struct writer *writer, const struct node *node) {

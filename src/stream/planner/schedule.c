@@ -24,7 +24,8 @@ static bool is_small(const struct cluster *cluster) {
 
 static void place(struct graph *graph, struct cluster *cluster, struct progress *progress) {
     const struct node *last = cluster->last_member;
-    const struct access *output = &last->accesses[last->access_count - 1];
+    const struct access *output =
+        &last->accesses[smaller(last->operation.input_count, last->access_count - 1)];
     if (!is_small(cluster)) {
         if (progress->bytes > BYTES_PER_OVERLAP) {
             progress->floor = progress->top + 1;

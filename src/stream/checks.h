@@ -1,0 +1,70 @@
+/* A stream's account of its checks: which are pending, which storages rest on them, and which
+ * faults nobody has been told of.
+ *
+ * A check that fails sets its flag, in memory that the host can read, and each wait settles the
+ * checks before it. So one that passes costs the device nothing, and no clock has a say in what is
+ * known when. These functions are called under the stream's lock. */
+#ifndef ANYGPU_STREAM_CHECKS_H
+#define ANYGPU_STREAM_CHECKS_H
+
+#include "stream/allocator.h"
+#include "stream/storage.h"
+
+enum {
+    MAX_PENDING_CHECKS = 4096,
+    MAX_UNTOLD_FAULTS = 1024,
+};
+
+struct check {
+    struct fault fault;
+    /* A bad label fails the backward pass's checks too. Such an echo is known by its result having
+     * met that of an earlier fault, and is not told a second time. */
+    struct check_set has_met;
+    bool is_echo;
+};
+
+struct checks {
+    struct storage flags; /* it stays in `block`, which no allocator owns */
+    struct block block;
+    int32_t *flag_words;
+
+    /* Check numbers: that of the first flag, the first that is pending, and the next. */
+    uint64_t base, settled, next;
+    struct check pending[MAX_PENDING_CHECKS]; /* from `base` on */
+    ARRAY(struct storage *) waiting;          /* those that have pending checks */
+    bool any_failed;                          /* ever */
+    bool flags_are_set;
+
+    int untold_count;
+    struct fault untold[MAX_UNTOLD_FAULTS];
+};
+
+ag_status checks_open(struct checks *checks, struct stream *stream, struct backend *backend);
+/* The device is idle. */
+void checks_close(struct checks *checks, struct backend *backend);
+
+static inline bool checks_have_room(const struct checks *checks) {
+    return checks->next - checks->base < MAX_PENDING_CHECKS;
+}
+
+/* The int32 flags of `count` checks. */
+void checks_view_flags(struct checks *checks, uint64_t first, int count, struct view *flags);
+/* Takes the number `next`. */
+void checks_add(struct checks *checks, struct fault fault);
+
+/* Replaces a storage's taint. `waiting` has room for one more. */
+void checks_set_taint(struct checks *checks, struct storage *storage, const struct taint *taint);
+
+/* The device has run every check before number `end`. */
+void checks_settle(struct checks *checks, uint64_t end);
+/* Uses the flags again. Every check is settled, and no work is left that could read them. */
+void checks_rewind(struct checks *checks);
+
+/* For a forked child, which does not answer for its parent's faults. */
+void checks_disown(struct checks *checks);
+
+/* Each sets the message and returns the status. The second tells the earliest, for all of them. */
+ag_status checks_tell(struct checks *checks, const struct fault *fault);
+ag_status checks_tell_untold(struct checks *checks);
+
+#endif

@@ -1,10 +1,12 @@
-"""Chart the ten workloads' times on each GPU route, as shares of eager PyTorch's on CUDA."""
+"""Chart our times on each GPU route, as shares of eager PyTorch's on CUDA: first of the models in
+which the GPU is the limit, and then of the workloads in which the host mostly is."""
 
 import argparse
 import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from running import HERE, pytorch_has_cuda
@@ -24,61 +26,70 @@ def bar(ratio: float) -> str:
     return f"{drawn[:CELLS_TO_PARITY]}│{drawn[CELLS_TO_PARITY:]}".rstrip()
 
 
-def draw(reports: list[Path]) -> str:
-    """Each report is the JSON of `workloads.py --against cuda`, and is named after its route."""
-    routes = {path.stem: json.loads(path.read_text())["workloads"] for path in reports}
-    lines = [f"{'':31}{'faster than CUDA eager':>{CELLS_TO_PARITY - 1}} │ slower"]
-    for name in dict.fromkeys(name for workloads in routes.values() for name in workloads):
-        for place, (route, workloads) in enumerate(routes.items()):
-            report = workloads.get(name, {"summary": "not run"})
-            ratio = report.get("time_ratio")
-            result = f"{ratio:5.2f} {bar(ratio)}" if ratio else report["summary"]
-            lines.append(f"{'' if place else name:18}{route:7}{result}")
+def draw(title: str, rows: dict[str, dict[str, float | str]]) -> str:
+    """For each case and route, `rows` has a ratio, or the reason that there is none."""
+    lines = [f"{title:34}{'faster than CUDA eager':>{CELLS_TO_PARITY - 1}} │ slower"]
+    for name, results in rows.items():
+        for place, (route, result) in enumerate(results.items()):
+            cell = result if isinstance(result, str) else f"{result:5.2f} {bar(result)}"
+            lines.append(f"{'' if place else name:21}{route:7}{cell}")
     return "\n".join(lines)
 
 
-def measure(doctor: Path, folder: Path) -> list[Path]:
+def charts(folder: Path) -> list[str]:
+    models: dict[str, dict[str, float | str]] = defaultdict(dict)
+    workloads: dict[str, dict[str, float | str]] = defaultdict(dict)
+    if (path := folder / "models.json").exists():
+        for name, sides in json.loads(path.read_text())["cases"].items():
+            for side, report in list(sides.items())[1:]:
+                why_not = report.get("failure", "PyTorch failed")
+                models[name][side.split(":")[1]] = report.get("ratio", why_not)
+    for route in ROUTES:
+        if (path := folder / f"{route}.json").exists():
+            for name, report in json.loads(path.read_text())["workloads"].items():
+                workloads[name][route] = report.get("time_ratio") or report["summary"]
+    titled = {"The GPU is the limit": models, "The host is the limit, mostly": workloads}
+    return [draw(title, rows) for title, rows in titled.items() if rows]
+
+
+def report_to(report: Path, script: str, *arguments: str | Path, **settings: str) -> None:
+    report.unlink(missing_ok=True)
+    command = [sys.executable, HERE / script, *arguments, "--json", report]
+    subprocess.run(command, env=os.environ | settings, check=False)  # the report shows what failed
+
+
+def measure(doctor: Path, folder: Path) -> None:
     findings = json.loads(
         subprocess.run([doctor, "doctor", "--json"], stdout=subprocess.PIPE, check=False).stdout
     )["routes"]
+    devices: dict[str, str] = {}
+    for found in findings:
+        if found["route"] in ROUTES and found["ok"] and "NVIDIA" in found["description"]:
+            devices.setdefault(found["route"], found["device"])
     folder.mkdir(parents=True, exist_ok=True)
-    reports = []
-    for route in ROUTES:
-        devices = [
-            found["device"]
-            for found in findings
-            if found["route"] == route and found["ok"] and "NVIDIA" in found["description"]
-        ]
-        if not devices:
-            continue
-        report = folder / f"{route}.json"
-        report.unlink(missing_ok=True)
+    sides = ["--sides", "cuda", *(f"anygpu:{device}" for device in devices.values())]
+    for cases in ("layers", "models"):
+        report_to(folder / f"{cases}.json", "side_by_side.py", HERE / f"{cases}.py", *sides)
+    for route, device in devices.items():
         options = ["--import", "anygpu", "--device", "anygpu", "--against", "cuda"]
-        subprocess.run(
-            [sys.executable, HERE / "workloads.py", *options, "--json", report],
-            env=os.environ | {"ANYGPU_DEVICE": devices[0], "ANYGPU_FALLBACK": "error"},
-            check=False,  # the chart shows what failed
-        )
-        reports += [report] if report.exists() else []
-    return reports
+        settings = {"ANYGPU_DEVICE": device, "ANYGPU_FALLBACK": "error"}
+        report_to(folder / f"{route}.json", "workloads.py", *options, **settings)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where each route's report is kept")
+    parser.add_argument("folder", type=Path, help="where the reports are kept")
     parser.add_argument("--measure", type=Path, metavar="DOCTOR",
                         help="time the routes that this anygpu program finds")  # fmt: skip
     arguments = parser.parse_args()
-    if not arguments.measure:
-        reports = sorted(arguments.folder.glob("*.json"))
-    elif pytorch_has_cuda():
-        reports = measure(arguments.measure, arguments.folder)
-    else:
+    if arguments.measure and not pytorch_has_cuda():
         print(f"The chart of models needs PyTorch with a CUDA device, for {sys.executable}.")
         return
-    if not reports:
+    if arguments.measure:
+        measure(arguments.measure, arguments.folder)
+    if not (drawn := charts(arguments.folder)):
         sys.exit(f"chart.py: there is no report in '{arguments.folder}'")
-    print(draw(reports))
+    print(*drawn, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 # Finds what the engine is built from, and sets `with_vulkan`. One message names all that is
 # missing, since under pip nothing installs it first.
 #
-# A prefix in CMAKE_PREFIX_PATH comes before the system's folders. That is how to build with a newer
-# glslang and Vulkan headers, which matrix units need. Those are looked for afresh each time, so
-# that a prefix also counts in a folder that was built without it.
+# glslang and the Vulkan headers are looked for afresh each time, so that a prefix in
+# CMAKE_PREFIX_PATH also counts in a folder that was built without it.
 find_path(XXHASH_INCLUDE xxhash.h)
 if(ANYGPU_FILES)
   find_path(JANSSON_INCLUDE jansson.h)

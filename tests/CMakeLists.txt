@@ -5,6 +5,9 @@ include(${PROJECT_SOURCE_DIR}/cmake/cmocka.cmake)
 file(GLOB support_sources CONFIGURE_DEPENDS engine/support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC engine test_runner)
+if(NOT with_vulkan)
+  target_compile_definitions(test_support PRIVATE ANYGPU_WITHOUT_VULKAN)
+endif()
 
 file(GLOB suite_sources CONFIGURE_DEPENDS engine/test_*.c)
 foreach(source ${suite_sources})
@@ -59,7 +62,7 @@ endfunction()
 
 set(loop_suites pointwise accuracy reductions matmul conv pooling random programs)
 set(cpu_suites ${all_suites})
-list(REMOVE_ITEM cpu_suites disk_cache refusals pacing) # the CPU compiles and submits nothing
+list(REMOVE_ITEM cpu_suites compiles disk_cache refusals pacing) # the CPU compiles and submits nothing
 if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
   target_compile_definitions(test_processes PRIVATE UNDER_QEMU)
   add_runs(cpu VARIANT neon_loops SUITES ${cpu_suites})
@@ -83,7 +86,7 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT wide_indices
            SUITES views reductions matmul conv pooling losses random programs indexing
            QUICK views random)
-  add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts programs
+  add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts compiles programs
            QUICK reductions)
   add_runs(vulkan VARIANT many_turns SUITES views reductions losses pooling programs indexing
            QUICK views pooling)
@@ -91,6 +94,8 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT short_launches
            SUITES views reductions matmul conv pooling indexing attention QUICK views pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
+  add_runs(vulkan VARIANT weak_floats SUITES accuracy pointwise reductions losses random
+           QUICK accuracy)
 
   set(value_suites ${loop_suites} views losses gradients attention float64 indexing)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}

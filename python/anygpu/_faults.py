@@ -96,7 +96,7 @@ def register() -> None:
     _operators.impl("is_inside_getitem", _is_inside_getitem, "CPU")
     wrap(torch.autograd, "_make_grads", _make_seeds)
     with_hooks = torch.optim.Optimizer.profile_hook_step
-    torch.optim.Optimizer.profile_hook_step = staticmethod(  # type: ignore[method-assign]
+    torch.optim.Optimizer.profile_hook_step = staticmethod(
         lambda func: with_hooks(_as_one_update(func))
     )
     wrap(torch.serialization, "save", _save)

@@ -87,7 +87,7 @@ def _encode_without_nesting() -> None:
     stand_in = types.FunctionType(
         forward.__code__, original.__globals__, None, forward.__defaults__, forward.__closure__
     )
-    torch.nn.TransformerEncoder.forward = functools.wraps(original)(stand_in)  # type: ignore[method-assign]
+    torch.nn.TransformerEncoder.forward = functools.wraps(original)(stand_in)
 
 
 def register() -> None:

@@ -23,7 +23,7 @@ ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **
     view.dtype = AG_UINT8;
     view.layout.rank = 1;
     view.layout.sizes[0] = bytes;
-    TRY(view_allocate(&view, stream, false));
+    TRY(view_allocate(&view, stream, STORED));
     storage_retain(*created = view.storage); /* it is no temporary */
     storage_release(view.storage);
     return AG_OK;

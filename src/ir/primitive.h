@@ -89,6 +89,8 @@ struct operation {
     struct window window;
 };
 
+enum { LIBRARY_ROW_ALIGNMENT = 16 }; /* in bytes; such a row is contiguous too */
+
 static inline bool is_claimed(const struct operation *operation) {
     return is_contraction((enum primitive)operation->primitive) && operation->claimed;
 }

@@ -230,7 +230,7 @@ static int64_t largest_index(const struct group *group, const struct grid *grid)
 
 /* Those that the program and the loads call for. */
 static capability_set choose_capabilities(const struct group *group, capability_set allowed) {
-    capability_set wanted = CAN(INT64);
+    capability_set wanted = CAN(INT64) | CAN(DIVISION);
     if (group->operation.primitive == PRIMITIVE_REDUCE)
         wanted |= CAN(SUBGROUPS);
     if (group->layout_count && group->operation.dtype == AG_FLOAT16)

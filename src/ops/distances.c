@@ -10,7 +10,6 @@
 
 #include <math.h>
 
-/* A kernel never stores these, but they must be few enough that it could. */
 static const struct view *differences(struct frame *frame, const struct view *first,
                                       const struct view *second) {
     if (!frame_require_float(frame, first, "input") || first->dtype != second->dtype ||
@@ -18,8 +17,14 @@ static const struct view *differences(struct frame *frame, const struct view *fi
         first->layout.sizes[first->layout.rank - 1] !=
             second->layout.sizes[second->layout.rank - 1])
         return frame_reject(frame, "the rows must be of one width and dtype");
-    return OP_AS(frame, wide_dtype(first->dtype), sub, op_unsqueeze(frame, first, -2),
-                 op_unsqueeze(frame, second, -3));
+    first = op_unsqueeze(frame, first, -2);
+    second = op_unsqueeze(frame, second, -3);
+    struct layout pairs = first->layout;
+    if (!broadcast_shape(frame, &pairs, &second->layout))
+        return &failed_view;
+    int64_t width = pairs.sizes[--pairs.rank];
+    frame_expect_terms(frame, layout_count(&pairs), width);
+    return OP_AS(frame, wide_dtype(first->dtype), sub, first, second);
 }
 
 const struct view *op_distances(struct frame *frame, const struct view *first,

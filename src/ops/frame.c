@@ -21,6 +21,11 @@ ag_status frame_close(struct frame *frame) {
     return frame->status;
 }
 
+void frame_expect_terms(struct frame *frame, int64_t results, int64_t each) {
+    if (each <= 1 || __builtin_mul_overflow(results, each, &frame->terms))
+        frame->terms = 0;
+}
+
 const struct view *frame_keep_only(struct frame *frame, struct frame_mark mark,
                                    const struct view *kept) {
     for (struct frame_chunk *chunk = frame->newest;; chunk = chunk->older) {
@@ -88,7 +93,10 @@ const struct view *frame_allocate(struct frame *frame, struct stream *stream, ag
     view->dtype = dtype;
     view->number.integer = 0;
     layout_copy(&view->layout, layout);
-    ag_status status = view_allocate(view, stream, frame->widens && dtype == AG_FLOAT32);
+    enum fate fate = frame->terms && view_count(view) == frame->terms ? FUSED_AWAY
+                     : frame->widens && dtype == AG_FLOAT32           ? WIDENED
+                                                                      : STORED;
+    ag_status status = view_allocate(view, stream, fate);
     if (status == AG_OK)
         frame->newest->owners |= 1u << (view - frame->newest->views);
     return frame_check(frame, status, view);

@@ -21,6 +21,7 @@ struct frame {
     const char *name; /* starts every message; a string that lives for ever */
     ag_status status;
     bool widens;    /* it has a 16-bit float operand, and so works in float32 */
+    int64_t terms;  /* see frame_expect_terms */
     double started; /* while tracing, when it took its first view */
     struct frame_chunk *newest;
     struct frame_chunk first;
@@ -42,6 +43,7 @@ static inline void frame_open(struct frame *frame, const char *name) {
     frame->name = name;
     frame->status = AG_OK;
     frame->widens = false;
+    frame->terms = 0;
     frame->started = 0;
     frame->newest = &frame->first;
     frame->first.older = NULL;
@@ -62,6 +64,10 @@ static inline bool frame_close_within(struct frame *outer, struct frame *step) {
         outer->status = status;
     return !frame_failed(outer);
 }
+
+/* The operator is about to make temporaries with `each` terms for each of its results, only
+ * to reduce them. Fusion gives those no memory, so they need not fit. */
+void frame_expect_terms(struct frame *frame, int64_t results, int64_t each);
 
 /* A point in an operator, for `frame_keep_only`. */
 struct frame_mark {

@@ -107,6 +107,7 @@ static const struct view *multilabel_shortfalls(struct frame *frame, const struc
     scores = op_widen(frame, scores);
     const struct view *needed =
         OP(frame, sub, REAL(1), op_gather(frame, scores, CLASSES, OP(frame, relu, *listed)));
+    frame_expect_terms(frame, view_count(labels), labels->layout.sizes[CLASSES]);
     const struct view *amounts =
         OP(frame, fmax,
            OP(frame, add, op_unsqueeze(frame, needed, 2), op_unsqueeze(frame, scores, 1)), REAL(0));
@@ -126,13 +127,16 @@ const struct view *op_multilabel_loss(struct frame *frame, const struct view *sc
 const struct view *op_multilabel_loss_gradient(struct frame *frame, const struct view *gradient,
                                                const struct view *scores, const struct view *labels,
                                                ag_reduction reduction) {
-    const struct view *listed, *is_right;
-    const struct view *hits =
-        OP(frame, sign, multilabel_shortfalls(frame, scores, labels, &listed, &is_right));
+    /* Two sums across different dimensions cannot share a kernel, so each has terms of its own. */
+    const struct view *listed, *is_right, *counts[2];
+    for (int d = 1; d <= 2; d++) {
+        const struct view *hits =
+            OP(frame, sign, multilabel_shortfalls(frame, scores, labels, &listed, &is_right));
+        counts[d - 1] = op_reduce_away(frame, REDUCE_SUM, hits, 1u << d);
+    }
     if (frame_failed(frame))
         return &failed_view;
-    const struct view *as_wrong = op_squeeze(frame, op_reduce(frame, REDUCE_SUM, hits, 1u << 1), 1);
-    const struct view *as_right = op_squeeze(frame, op_reduce(frame, REDUCE_SUM, hits, 1u << 2), 2);
+    const struct view *as_wrong = counts[0], *as_right = counts[1];
     as_right = op_sum_by_source(frame, as_right, CLASSES, listed, scores->layout.sizes[CLASSES]);
     return scaled_by(frame, OP(frame, sub, as_wrong, as_right), gradient, scores, reduction);
 }

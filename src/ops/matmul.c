@@ -55,7 +55,7 @@ static const struct view *as_batches(struct frame *frame, const struct view *mat
 }
 
 /* For integers and float64. Fusion makes one kernel of each block, with no memory for its products,
- * but they must be few enough that they could be stored.
+ * and blocks keep its indices narrow.
  * NOLINTNEXTLINE(misc-no-recursion): each level halves a size */
 static void sum_products(struct frame *frame, const struct view *result, const struct view *left,
                          const struct view *right) {
@@ -66,6 +66,7 @@ static void sum_products(struct frame *frame, const struct view *result, const s
         longest = sizes[d] > sizes[longest] ? d : longest;
     if (frame_failed(frame) || sizes[longest] <= 1 ||
         size_from_end(left, 1) <= MOST_PRODUCTS / larger(view_count(result), 1)) {
+        frame_expect_terms(frame, view_count(result), size_from_end(left, 1));
         const struct view *products =
             OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
         op_copy_into(frame, result,
@@ -76,9 +77,10 @@ static void sum_products(struct frame *frame, const struct view *result, const s
          start += half) {
         struct frame block;
         frame_open(&block, frame->name);
-        sum_products(&block, op_narrow(&block, result, longest, start, half),
-                     longest == 3 ? left : op_narrow(&block, left, longest, start, half),
-                     longest == 2 ? right : op_narrow(&block, right, longest, start, half));
+        int64_t count = smaller(half, sizes[longest] - start);
+        sum_products(&block, op_narrow(&block, result, longest, start, count),
+                     longest == 3 ? left : op_narrow(&block, left, longest, start, count),
+                     longest == 2 ? right : op_narrow(&block, right, longest, start, count));
         if (!frame_close_within(frame, &block))
             return;
     }
@@ -113,7 +115,10 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
     bool finishes = record.operation.claimed && ending->is_last &&
                     (!ending->row || ending->row->layout.sizes[0] == shape.sizes[3]);
     if (finishes && ending->row) {
-        record.operands[record.operation.input_count++] = op_expand(frame, ending->row, &shape);
+        const struct view *row = ending->row;
+        if (row->layout.offset * dtypes[row->dtype].size % LIBRARY_ROW_ALIGNMENT != 0)
+            row = op_clone(frame, row, row->dtype);
+        record.operands[record.operation.input_count++] = op_expand(frame, row, &shape);
         ending->row = NULL;
     }
     const struct view *result =

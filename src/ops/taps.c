@@ -53,6 +53,12 @@ static const struct view *weighted(struct frame *frame, const struct view *terms
 
 const struct view *op_filter(struct frame *frame, const struct view *input, int dimension,
                              const struct taps *taps) {
+    if (frame_failed(frame))
+        return &failed_view;
+    const struct layout *sources = &taps->sources->layout;
+    frame_expect_terms(
+        frame, term_count(&input->layout, ~(1u << dimension)) * sources->sizes[sources->rank - 2],
+        sources->sizes[sources->rank - 1]);
     const struct view *terms =
         weighted(frame, op_tapped(frame, input, dimension, taps), dimension, taps);
     return op_drop_dimensions(frame, op_reduce_wide(frame, REDUCE_SUM, terms, 2u << dimension),

@@ -74,6 +74,22 @@ static bool check_rounding(struct frame *frame, struct stream *stream) {
     return EQUALS(OP(frame, add, UPLOADED(AG_FLOAT32, values), REAL(1)), expected);
 }
 
+/* Whole quotients and roots that a reciprocal misses, and operands whose reciprocal or residual is
+ * subnormal. */
+static bool check_division(struct frame *frame, struct stream *stream) {
+    float dividends[COUNT] = {1169, 1e38f, 0x1.8p127f, 0x1.244p-116f},
+          divisors[COUNT] = {167, 1e38f, 0x1p127f, 0x1.4ep-119f}, expected[COUNT] = {7, 1, 1.5f, 7};
+    for (int i = 4; i < COUNT; i++) {
+        expected[i] = (float)(i * i % 4093);
+        divisors[i] = (float)i;
+        dividends[i] = expected[i] * divisors[i];
+    }
+    const struct view *quotients =
+        OP(frame, div, UPLOADED(AG_FLOAT32, dividends), UPLOADED(AG_FLOAT32, divisors));
+    return EQUALS(quotients, expected) &&
+           EQUALS(OP(frame, sqrt, OP(frame, square, quotients)), expected);
+}
+
 static bool check_int64(struct frame *frame, struct stream *stream) {
     const int64_t factor = 0x10000003, floor = -((int64_t)1 << 40), divisor = 0x7654321fedcba9;
     const int64_t values[] = {0xffffffff, -0x123456789, 7, -1};
@@ -186,6 +202,7 @@ static const struct check checks[] = {
     {"64-bit integers", check_int64, CAN(INT64), true},
     {"NaN and infinity", check_nan, 0, true},
     {"rounding", check_rounding, 0, true},
+    {"division", check_division, CAN(DIVISION), true},
     {"stores of single bytes", check_sub_word_stores, 0, true},
     {"sums", check_sums, CAN(SUBGROUPS), true},
     {"rounding to float16", check_half_rounding, CAN(FLOAT16), true},

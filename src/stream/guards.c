@@ -44,7 +44,7 @@ ag_status update_add_gradient(struct storage *gradient) {
         struct view empty = {.dtype = AG_UINT8, .layout = {.rank = 1}};
         if (!ARRAY_RESERVE(&update.gradients, 1))
             return FAIL_HOST_MEMORY();
-        TRY(view_allocate(&empty, gradient->stream, false));
+        TRY(view_allocate(&empty, gradient->stream, STORED));
         update.gradients.items[update.gradients.count++] = empty.storage;
     }
     atomic_store_explicit(&gradient->update, update.number, memory_order_relaxed);
@@ -97,7 +97,7 @@ static ag_status append_aside(struct stream *stream, struct record record, ag_dt
     output->dtype = dtype;
     layout_copy(&output->layout, shape);
     layout_make_dense_like(&output->layout, shape);
-    TRY(view_allocate(output, stream, true));
+    TRY(view_allocate(output, stream, WIDENED));
     record.operands[record.operation.input_count] = output;
     return append_to_queue(stream, &record, view_count(output));
 }

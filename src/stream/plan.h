@@ -35,7 +35,8 @@ struct plan {
     bool *kept; /* records that stay queued, because their groups may still grow */
     struct queue_cursor first_kept;
 
-    bool prepared; /* the executor's: every step has its launcher */
+    int64_t search_steps; /* that the planner took, which must grow no faster than the queue */
+    bool prepared;        /* the executor's: every step has its launcher */
     struct plan *next_evicted;
 };
 

@@ -92,7 +92,7 @@ static ag_status copy_aside(const char *name, struct view *copy, const struct vi
     view_copy(copy, input);
     layout_make_contiguous(&copy->layout);
     copy->storage = NULL;
-    TRY(view_allocate(copy, view_stream(input), false));
+    TRY(view_allocate(copy, view_stream(input), STORED));
     struct record record = map_record(name, FUNCTION_copy, copy->dtype);
     record.operands[0] = input;
     return append_map(record, copy);
@@ -171,7 +171,7 @@ static ag_status append_summation(struct record record, const struct summation *
     view_copy(&partial, output);
     layout_make_dense_like(&partial.layout, &output->layout);
     layout_insert_dimension(&partial.layout, 0, splits, view_count(output));
-    TRY(view_allocate(&partial, stream, true));
+    TRY(view_allocate(&partial, stream, WIDENED));
     *output_operand = &partial;
     ag_status status = stream_append(stream, &record, work);
     if (status == AG_OK) {

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static ag_status check_fit(const struct view *view, const struct stream *stream, bool widened,
+static ag_status check_fit(const struct view *view, const struct stream *stream, enum fate fate,
                            int64_t *bytes) {
     /* Sizes of zero are passed over, so that strides cannot overflow either. */
     *bytes = dtypes[view->dtype].size;
@@ -14,7 +14,10 @@ static ag_status check_fit(const struct view *view, const struct stream *stream,
     }
     if (empty)
         *bytes = 0;
-    int64_t largest = smaller(stream->backend->largest_allocation, stream->memory_bytes << widened);
+    if (fate == FUSED_AWAY && !overflows)
+        return AG_OK;
+    int64_t largest =
+        smaller(stream->backend->largest_allocation, stream->memory_bytes << (fate == WIDENED));
     if (overflows || *bytes > largest)
         return FAIL(AG_OUT_OF_MEMORY, "a %s tensor of shape %s (%s) exceeds the %s that fit on %s",
                     dtypes[view->dtype].name, shape_text(&view->layout).text,
@@ -29,10 +32,10 @@ static ag_status check_fit(const struct view *view, const struct stream *stream,
     return AG_OK;
 }
 
-ag_status view_allocate(struct view *view, struct stream *stream, bool widened) {
+ag_status view_allocate(struct view *view, struct stream *stream, enum fate fate) {
     int64_t bytes;
     TRY(backend_check(stream->backend));
-    TRY(check_fit(view, stream, widened, &bytes));
+    TRY(check_fit(view, stream, fate, &bytes));
     view->storage = malloc(sizeof *view->storage);
     if (!view->storage)
         return FAIL_HOST_MEMORY();

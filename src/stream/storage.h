@@ -38,12 +38,17 @@ static inline struct stream *view_stream(const struct view *view) {
     return view->storage ? view->storage->stream : NULL;
 }
 
-/* Gives the view, whose dtype and dense layout are set, a new storage with one reference. One that
- * is `widened` from 16 bits is likely to be fused away, so it may be twice the memory limit.
+enum fate {
+    STORED,
+    WIDENED,    /* from 16 bits, and likely to be fused away, so it may be twice the memory limit */
+    FUSED_AWAY, /* so it may have any size */
+};
+
+/* Gives the view, whose dtype and dense layout are set, a new storage with one reference.
  *
  * It counts as allocated once it is retained. Until then it is an operator's temporary, which has
  * memory only from its first use to its last, if at all. */
-ag_status view_allocate(struct view *view, struct stream *stream, bool widened);
+ag_status view_allocate(struct view *view, struct stream *stream, enum fate fate);
 
 /* These two ignore NULL. */
 void storage_retain(struct storage *storage);

@@ -14,7 +14,9 @@ static double sum(double x, double y) { return x + y; }
 static double difference(double x, double y) { return x - y; }
 static double product(double x, double y) { return x * y; }
 
-/* Correct rounding is 0.5. Vulkan allows a quotient 2.5, which bounds whatever divides. */
+/* Correct rounding is 0.5. A quotient or a root may miss it only beside a tie. */
+#define ROUNDED 0.501
+
 static const struct function {
     const char *name;
     ag_tensor *(*apply)(ag_tensor *);
@@ -26,9 +28,9 @@ static const struct function {
     {"floor", ag_floor, floor, 0},
     {"ceil", ag_ceil, ceil, 0},
     {"round", ag_round, rint, 0},
-    {"reciprocal", ag_reciprocal, reciprocal, 2.5},
-    {"sqrt", ag_sqrt, sqrt, 2.5},
-    {"rsqrt", ag_rsqrt, reciprocal_root, 4},
+    {"reciprocal", ag_reciprocal, reciprocal, ROUNDED},
+    {"sqrt", ag_sqrt, sqrt, ROUNDED},
+    {"rsqrt", ag_rsqrt, reciprocal_root, 1.51},
     {"exp", ag_exp, exp, 2},
     {"log", ag_log, log, 2},
     {"log1p", ag_log1p, log1p, 4},
@@ -38,12 +40,42 @@ static const struct function {
     {"sigmoid", ag_sigmoid, logistic, 4},
 };
 
-static const double special[] = {
-    0,        -0.0,      INFINITY,      -INFINITY,    NAN,     1,       -1,
-    0.5,      -0.5,      1.5,           -2.5,         2,       -2,      3,
-    -3,       0.25,      88.5,          89,           -87,     -104,    100,
-    -0.25,    8192,      0x1p23,        0x1p24,       -0x1p24, 0x1p100, -0x1p100,
-    0x1p-100, -0x1p-100, 0x1.fffffep-2, 0x1.fffffep22};
+static const double special[] = {0,
+                                 -0.0,
+                                 INFINITY,
+                                 -INFINITY,
+                                 NAN,
+                                 1,
+                                 -1,
+                                 0.5,
+                                 -0.5,
+                                 1.5,
+                                 -2.5,
+                                 2,
+                                 -2,
+                                 3,
+                                 -3,
+                                 0.25,
+                                 88.5,
+                                 89,
+                                 -87,
+                                 -104,
+                                 100,
+                                 -0.25,
+                                 8192,
+                                 0x1p23,
+                                 0x1p24,
+                                 -0x1p24,
+                                 0x1p100,
+                                 -0x1p100,
+                                 0x1p-100,
+                                 -0x1p-100,
+                                 0x1.fffffep-2,
+                                 0x1.fffffep22,
+                                 FLT_MAX,
+                                 0x1p127,
+                                 FLT_MIN,
+                                 0x1.8p-126};
 
 /* A GPU may flush subnormal results to zero. */
 static bool is_accurate(double actual, double exact, double units) {
@@ -113,10 +145,26 @@ static void check_arithmetic(struct array x, struct array y) {
     check_pairs("add", ag_add, sum, 0.5, x, y);
     check_pairs("sub", ag_sub, difference, 0.5, x, y);
     check_pairs("mul", ag_mul, product, 0.5, x, y);
-    check_pairs("div", ag_div, quotient, 2.5, x, y);
+    check_pairs("div", ag_div, quotient, ROUNDED, x, y);
 }
 
 TEST(arithmetic) { check_arithmetic(of_magnitudes(-30, 30), of_magnitudes(-30, 30)); }
+
+TEST(quotients_of_every_magnitude) {
+    static const double ranges[][2] = {{-126, 127.9}, {-126, -100}, {120, 127.9}};
+    for (int i = 0; i < LENGTH(ranges); i++)
+        check_pairs("div", ag_div, quotient, ROUNDED, of_magnitudes(ranges[i][0], ranges[i][1]),
+                    of_magnitudes(ranges[i][0], ranges[i][1]));
+}
+
+/* Programs truncate these. */
+TEST(whole_quotients_are_exact) {
+    struct array divisors = random_integers(SHAPE(SAMPLES), 1, 4096),
+                 dividends = random_integers(SHAPE(SAMPLES), 1, 4096);
+    for (int64_t i = 0; i < SAMPLES; i++)
+        dividends.values[i] *= divisors.values[i];
+    check_pairs("div", ag_div, quotient, 0, dividends, divisors);
+}
 
 TEST(special_pairs) {
     struct array row = vector_of(LENGTH(special), special), column = row;
@@ -135,4 +183,5 @@ TEST(powers) {
 }
 
 SUITE(CASE(special_values), CASE(ordinary_values), CASE(every_magnitude),
-      CASE(angles_near_quarter_turns), CASE(arithmetic), CASE(special_pairs), CASE(powers))
+      CASE(angles_near_quarter_turns), CASE(arithmetic), CASE(quotients_of_every_magnitude),
+      CASE(whole_quotients_are_exact), CASE(special_pairs), CASE(powers))

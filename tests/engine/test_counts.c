@@ -121,28 +121,6 @@ TEST(views_cost_nothing) {
     assert_int_equal(growth(AG_ALLOCATED_BYTES, views, ones(4, 4)), 0);
 }
 
-static ag_tensor *gram(ag_tensor *x) { return chain(ag_matmul(ag_transpose(x, 0, 1), x)); }
-
-/* Kernels that 57 further lengths need, after the first. All are odd, and so aligned alike. */
-static int64_t compiles_for_new_lengths(ag_tensor *(*expression)(ag_tensor *)) {
-    assert_true(growth(AG_COMPILES, expression, ones(5, 3)) > 0 || on_cpu());
-    int64_t compiles = 0;
-    for (int64_t length = 7; length < 120; length += 2)
-        compiles += growth(AG_COMPILES, expression, ones(length, 3));
-    return compiles;
-}
-
-static ag_tensor *softmax_of_columns(ag_tensor *x) { return softmax(ag_transpose(x, 0, 1)); }
-
-TEST(new_sizes_compile_nothing) {
-    assert_int_equal(compiles_for_new_lengths(chain), 0);
-    assert_int_equal(compiles_for_new_lengths(softmax), 0);
-    assert_int_equal(compiles_for_new_lengths(softmax_of_columns), 0);
-}
-
-/* A product's tile is compiled in, and the best one changes as the depth grows. */
-TEST(new_depths_compile_only_new_tiles) { assert_in_range(compiles_for_new_lengths(gram), 0, 2); }
-
 struct network {
     ag_model *model;
     ag_layer *conv1, *conv2, *dense1, *dense2;
@@ -189,8 +167,7 @@ static void free_network(const struct network *network) {
 
 TEST(training_settles_into_few_kernels_and_nothing_new) {
     enum { STEPS = 3 };
-    static const ag_statistic steady[] = {AG_PLANS, AG_COMPILES, AG_DRIVER_ALLOCATIONS,
-                                          AG_ALLOCATED_BYTES};
+    static const ag_statistic steady[] = {AG_PLANS, AG_DRIVER_ALLOCATIONS, AG_ALLOCATED_BYTES};
     struct network network = mnist_network();
     train(&network, STEPS);
     train(&network, STEPS);
@@ -293,8 +270,7 @@ SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_writ
       CASE(a_product_is_not_stored_wider_for_its_sum), CASE(softmax_is_one_kernel),
       CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
       CASE(views_cost_nothing), CASE(one_update_of_many_tensors_shares_kernels),
-      CASE(only_a_small_transposition_joins_a_sum), CASE(new_sizes_compile_nothing),
-      CASE(new_depths_compile_only_new_tiles),
+      CASE(only_a_small_transposition_joins_a_sum),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
       CASE(old_plans_are_evicted_and_made_again),

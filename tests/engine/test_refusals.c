@@ -25,7 +25,7 @@ static ag_status compile_or_refuse(struct gpu *gpu, const char *source, capabili
                                    struct text *log, void **program) {
     while (compiler_is_held)
         sched_yield();
-    if (takes_baseline && !(used & ~CAN(INT64)))
+    if (takes_baseline && !(used & ~(CAN(INT64) | CAN(DIVISION))))
         return sound->compile(gpu, source, used, log, program);
     text_append(log, "pages of complaints");
     return FAIL(AG_DEVICE_FAILURE, "refused");

@@ -135,7 +135,7 @@ TEST(spilling_ends_before_the_host_is_full) {
     struct view view = {.dtype = AG_UINT8, .layout = {1, 0, {1 << 28}, {1}}};
     struct storage **taken = scratch(1 << 16, sizeof(struct storage *));
     int count = 0;
-    for (; count < 1 << 16 && view_allocate(&view, device->stream, false) == AG_OK; count++) {
+    for (; count < 1 << 16 && view_allocate(&view, device->stream, STORED) == AG_OK; count++) {
         storage_retain(taken[count] = view.storage);
         storage_release(view.storage);
     }

@@ -73,7 +73,7 @@ static void compute_with_what_is_left(void) {
 }
 
 TEST(a_fault_costs_only_its_capability) {
-    enum { RADEON = CAN(INT64) | CAN(FLOAT16) };
+    enum { RADEON = CAN(INT64) | CAN(DIVISION) | CAN(FLOAT16) };
     enum { TILES = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | CAN(TILE_ITEMS) };
     enum { M1 = RADEON | CAN(SUBGROUPS) | TILES };
     static const struct {

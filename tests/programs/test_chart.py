@@ -21,14 +21,25 @@ workloads = {"small": {"time_ratio": ratios[0]}, "large": {"time_ratio": ratios[
 with open(sys.argv[-1], "w") as file:
     json.dump({"workloads": workloads}, file)
 """
+FAKE_SIDE_BY_SIDE = """
+import json, pathlib, sys
+assert sys.argv[2:-2] == ["--sides", "cuda", "anygpu:cuda:0", "anygpu:vulkan:1"]
+reports = [{"ratio": 1}, {"ratio": 0.9}, {"failure": "the process crashed"}]
+cases = {pathlib.Path(sys.argv[1]).stem: dict(zip(sys.argv[3:-2], reports))}
+pathlib.Path(sys.argv[-1]).write_text(json.dumps({"cases": cases}))
+"""
 CHART = """\
-                                      faster than CUDA eager │ slower
-small             cuda    0.50 ███████████████               │
-                  vulkan  1.10 ██████████████████████████████│███
-large             cuda    0.25 ███████▌                      │
-                  vulkan  3.00 ██████████████████████████████│█████████▶
-other             cuda   diffusers is not installed
-                  vulkan diffusers is not installed
+The GPU is the limit                     faster than CUDA eager │ slower
+models               cuda    0.90 ███████████████████████████   │
+                     vulkan the process crashed
+
+The host is the limit, mostly            faster than CUDA eager │ slower
+small                cuda    0.50 ███████████████               │
+                     vulkan  1.10 ██████████████████████████████│███
+large                cuda    0.25 ███████▌                      │
+                     vulkan  3.00 ██████████████████████████████│█████████▶
+other                cuda   diffusers is not installed
+                     vulkan diffusers is not installed
 """
 
 
@@ -36,6 +47,7 @@ other             cuda   diffusers is not installed
 def chart(machine):
     machine.fake("anygpu", f"echo '{json.dumps({'routes': FINDINGS})}'")
     (machine.project / "workloads.py").write_text(FAKE_WORKLOADS)
+    (machine.project / "side_by_side.py").write_text(FAKE_SIDE_BY_SIDE)
     shutil.copy(ROOT / "bench/running.py", machine.project)
     script = shutil.copy(ROOT / "bench/chart.py", machine.project)
     # An empty torch.py hides any real one.
@@ -52,6 +64,7 @@ def test_it_times_each_route_to_the_card_and_draws_the_same_from_the_reports(cha
     (machine.project / "torch.py").write_text("class cuda:\n    is_available = lambda: True")
     assert chart("--measure", machine.tools / "anygpu").stdout == CHART
     assert chart().stdout == CHART
+    assert (machine.project / "reports/layers.json").exists()
 
 
 def test_without_cuda_it_says_so(chart, machine):

@@ -138,8 +138,11 @@ static bool describe(const struct cublas *cublas, const struct group *group,
                         !is_by_rows(matrices));
     }
     product->adds_row = group->operation.input_count == 3;
-    return described && (!product->adds_row || SET(MatmulDesc, product->description,
-                                                   PRODUCT_EPILOGUE, uint32_t, EPILOGUE_BIAS));
+    if (!described || !product->adds_row)
+        return described;
+    /* The library cannot be told of the row's alignment, and takes it for granted. */
+    return operand_alignment(&group->operands[2]) >= LIBRARY_ROW_ALIGNMENT &&
+           SET(MatmulDesc, product->description, PRODUCT_EPILOGUE, uint32_t, EPILOGUE_BIAS);
 }
 
 static bool choose(const struct cublas *cublas, const struct group *group,
@@ -148,8 +151,7 @@ static bool choose(const struct cublas *cublas, const struct group *group,
     if (cublas->cublasLtMatmulPreferenceCreate(&preference) != 0)
         return false;
     const struct operand *operands = group->operands;
-    /* The row's own alignment cannot be told, but must be as good as the result's. */
-    uint32_t of_result = operand_alignment(&operands[2]);
+    uint32_t of_result = operand_alignment(&operands[2 + product->adds_row]);
     uint32_t alignments[] = {operand_alignment(&operands[1]), operand_alignment(&operands[0]),
                              of_result, of_result};
     bool chosen =

@@ -156,6 +156,8 @@ bool cuda_find_library(const char *name, int driver_major, library_taker *take, 
 
 /* nvrtc.c. An architecture of 0 asks for the compiler's oldest. The caller frees an image. */
 ag_status nvrtc_open(struct nvrtc *nvrtc, int driver_major, int architecture);
+/* Lowers its architecture to the nearest of those `known` whose code that GPU runs, if any. */
+bool nvrtc_choose_target(struct nvrtc *nvrtc, const int *known, int count);
 ag_status nvrtc_compile(const struct nvrtc *nvrtc, const char *source, struct text *log,
                         void **image, bool *from_disk);
 

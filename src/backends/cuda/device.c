@@ -72,7 +72,7 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->prelude = embedded_cuda_prelude;
     gpu->backend.max_operands = MAX_GROUP_OPERANDS;
     gpu->backend.capabilities =
-        CAN(INT64) | CAN(FLOAT64) | CAN(FLOAT16) | CAN(SUBGROUPS) | CAN(BUNDLES);
+        CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION) | CAN(FLOAT16) | CAN(SUBGROUPS) | CAN(BUNDLES);
     if (architecture >= FIRST_WITH_WHOLE_TILES)
         gpu->backend.capabilities |= MATRIX_UNITS | CAN(TILE_ITEMS);
     gpu->limits = (struct gpu_limits){.cores = cores,

@@ -23,25 +23,37 @@ static void load_builtins(const struct nvrtc *nvrtc, void *library) {
         library_open((const char *[]){path, NULL});
 }
 
-/* Takes a compiler that knows the architecture, or an older one. Machine code runs on later GPUs
- * of the same generation. */
+/* Tegra's architectures are numbered among the cards', but neither runs the other's code. */
+static bool is_tegra(int architecture) {
+    static const int tegras[] = {32, 53, 62, 72, 87, 88, 101, 110};
+    bool found = false;
+    for (int i = 0; i < LENGTH(tegras); i++)
+        found |= tegras[i] == architecture;
+    return found;
+}
+
+/* A card's machine code runs on later cards of the same generation. */
+bool nvrtc_choose_target(struct nvrtc *nvrtc, const int *known, int count) {
+    int wanted = nvrtc->architecture ? nvrtc->architecture : known[0], best = 0;
+    for (int i = 0; i < count; i++)
+        if (known[i] == wanted || (known[i] < wanted && known[i] > best && !is_tegra(known[i])))
+            best = known[i];
+    if (!best)
+        return false;
+    nvrtc->emits_ptx = best != wanted && (best / 10 != wanted / 10 || is_tegra(wanted));
+    nvrtc->architecture = best;
+    return true;
+}
+
 static bool take_compiler(void *library, void *context) {
     struct nvrtc *table = context;
     bool complete = true;
     NVRTC_FUNCTIONS(LOAD_CUDA_FUNCTION)
-    int count = 0, known[MAX_ARCHITECTURES], best = 0;
+    int count = 0, known[MAX_ARCHITECTURES];
     if (!complete || table->nvrtcVersion(&table->major, &table->minor) != 0 ||
         table->nvrtcGetNumSupportedArchs(&count) != 0 || count < 1 || count > MAX_ARCHITECTURES ||
-        table->nvrtcGetSupportedArchs(known) != 0)
+        table->nvrtcGetSupportedArchs(known) != 0 || !nvrtc_choose_target(table, known, count))
         return false;
-    int wanted = table->architecture ? table->architecture : known[0];
-    for (int i = 0; i < count; i++)
-        if (known[i] <= wanted && known[i] > best)
-            best = known[i];
-    if (!best)
-        return false;
-    table->emits_ptx = best / 10 != wanted / 10;
-    table->architecture = best;
     load_builtins(table, library);
     return true;
 }

@@ -112,7 +112,7 @@ static void drop_launcher(struct gpu *gpu, struct preparation *preparation) {
 static ag_status take_next_way(struct gpu *gpu, struct preparation *preparation) {
     const struct launcher *refused = preparation->launcher;
     const char *why = refused->kernel->refusal->message, *device = gpu->backend.description;
-    capability_set baseline = refused->used & (CAN(INT64) | CAN(FLOAT64));
+    capability_set baseline = refused->used & (CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION));
     bool was_baseline = refused->used == baseline;
     if (gpu->backend.on_trial)
         return FAIL(AG_DEVICE_FAILURE, "a kernel did not compile; %s", why);

@@ -59,7 +59,7 @@ static int guess_cores(const struct metal *metal, const char *name) {
 
 /* Some Radeons and Intel GPUs accept SIMD-group functions and then compute them wrongly. */
 static capability_set capabilities_of(const struct metal *metal) {
-    capability_set capabilities = CAN(INT64) | CAN(FLOAT16);
+    capability_set capabilities = CAN(INT64) | CAN(DIVISION) | CAN(FLOAT16);
     if (metal->apple_silicon)
         capabilities |= CAN(SUBGROUPS) | CAN(FLOAT16_TILES) | CAN(TILE_ITEMS);
     if (metal->language_version >= LANGUAGE_3_1)

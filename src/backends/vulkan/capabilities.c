@@ -3,8 +3,6 @@
 
 #include "base/arithmetic.h"
 
-#include <stdio.h>
-
 static void query_features(struct vulkan *vulkan, void *extension) {
     VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
                                      .pNext = extension};
@@ -85,32 +83,26 @@ static void choose_subgroups(struct vulkan *vulkan, struct wishes *wishes,
         vulkan->gpu.backend.capabilities |= CAN(SUBGROUPS);
 }
 
-#ifdef VK_KHR_cooperative_matrix
-
 /* Those that have square tiles of this side, with float32 sums. */
 static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side) {
     enum { MAX_SHAPES = 128 };
-    VkCooperativeMatrixPropertiesKHR shapes[MAX_SHAPES];
+    struct matrix_shape shapes[MAX_SHAPES];
     uint32_t count = MAX_SHAPES;
     for (int i = 0; i < MAX_SHAPES; i++)
-        shapes[i] = (VkCooperativeMatrixPropertiesKHR){
-            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
-    PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
-        (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vulkan->find_function(
-            vulkan->instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+        shapes[i] = (struct matrix_shape){(VkStructureType)STRUCTURE_MATRIX_SHAPE};
+    list_matrix_shapes *list = (list_matrix_shapes *)vulkan->find_function(
+        vulkan->instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
     if (!list || list(vulkan->physical, &count, shapes) < 0)
         return 0;
 
     capability_set found = 0;
-    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
-        if (shape->MSize != side || shape->NSize != side || shape->KSize != side ||
-            shape->scope != VK_SCOPE_SUBGROUP_KHR || shape->AType != shape->BType ||
-            shape->CType != VK_COMPONENT_TYPE_FLOAT32_KHR || shape->ResultType != shape->CType)
+    for (const struct matrix_shape *shape = shapes; shape < shapes + count; shape++) {
+        if (shape->rows != side || shape->columns != side || shape->depth != side ||
+            shape->scope != SCOPE_SUBGROUP || shape->left != shape->right ||
+            shape->addend != COMPONENT_FLOAT32 || shape->result != COMPONENT_FLOAT32)
             continue;
-        found |= shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR ? CAN(FLOAT16_TILES) : 0;
-#ifdef VK_KHR_shader_bfloat16
-        found |= shape->AType == VK_COMPONENT_TYPE_BFLOAT16_KHR ? CAN(BFLOAT16_TILES) : 0;
-#endif
+        found |= shape->left == COMPONENT_FLOAT16 ? CAN(FLOAT16_TILES) : 0;
+        found |= shape->left == COMPONENT_BFLOAT16 ? CAN(BFLOAT16_TILES) : 0;
     }
     return found;
 }
@@ -128,29 +120,24 @@ static bool has_known_tiles(struct vulkan *vulkan) {
 
 static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *wishes,
                                           VkDeviceCreateInfo *request) {
-    wishes->matrices.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR;
+    wishes->matrices.type = (VkStructureType)STRUCTURE_MATRIX_FEATURES;
     query_features(vulkan, &wishes->matrices);
-    wishes->matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;
-    if (!wishes->matrices.cooperativeMatrix || !wishes->newer.shaderFloat16 ||
+    wishes->matrices.robust_access = VK_FALSE;
+    if (!wishes->matrices.matrices || !wishes->newer.shaderFloat16 ||
         !wishes->newer.vulkanMemoryModel)
         return 0;
-    enable(wishes, request, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &wishes->matrices);
+    enable(wishes, request, MATRIX_EXTENSION, &wishes->matrices);
     vulkan->gpu.limits.matrix_side = matrix_units_of_side(vulkan, 16) ? 16 : 8;
     capability_set units = matrix_units_of_side(vulkan, (uint32_t)vulkan->gpu.limits.matrix_side);
-#ifdef VK_KHR_shader_bfloat16
-    if (vulkan_has_extension(vulkan, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) {
-        wishes->bfloat16.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR;
+    if (vulkan_has_extension(vulkan, BFLOAT16_EXTENSION)) {
+        wishes->bfloat16.type = (VkStructureType)STRUCTURE_BFLOAT16_FEATURES;
         query_features(vulkan, &wishes->bfloat16);
-        enable(wishes, request, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, &wishes->bfloat16);
+        enable(wishes, request, BFLOAT16_EXTENSION, &wishes->bfloat16);
     }
-    if (!wishes->bfloat16.shaderBFloat16CooperativeMatrix)
+    if (!wishes->bfloat16.matrices)
         units &= CAN(FLOAT16_TILES);
-#endif
-    units &= spirv_matrix_units();
     return units && has_known_tiles(vulkan) ? units | CAN(TILE_ITEMS) : units;
 }
-
-#endif
 
 ag_status vulkan_choose_capabilities(struct vulkan *vulkan, struct wishes *wishes,
                                      VkDeviceCreateInfo *request) {
@@ -163,16 +150,7 @@ ag_status vulkan_choose_capabilities(struct vulkan *vulkan, struct wishes *wishe
     request->ppEnabledExtensionNames = wishes->extensions;
     TRY(choose_baseline(vulkan, wishes));
     choose_subgroups(vulkan, wishes, request);
-    if (!(backend->capabilities & CAN(SUBGROUPS)) ||
-        !vulkan_has_extension(vulkan, "VK_KHR_cooperative_matrix"))
-        return AG_OK;
-#ifdef VK_KHR_cooperative_matrix
-    backend->capabilities |= choose_matrix_units(vulkan, wishes, request);
-    if (spirv_matrix_units())
-        return AG_OK;
-#endif
-    snprintf(backend->notes, sizeof backend->notes,
-             "its matrix units are unused; build with glslang 15.3 and Vulkan headers 1.4.311 or "
-             "later");
+    if (backend->capabilities & CAN(SUBGROUPS) && vulkan_has_extension(vulkan, MATRIX_EXTENSION))
+        backend->capabilities |= choose_matrix_units(vulkan, wishes, request);
     return AG_OK;
 }

@@ -4,9 +4,7 @@
 
 #include "backends/backends.h"
 #include "backends/gpu/gpu.h"
-
-#define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
+#include "backends/vulkan/matrices.h"
 
 #define VULKAN_INSTANCE_FUNCTIONS(X)                                                               \
     X(CreateDevice)                                                                                \
@@ -129,12 +127,8 @@ void vulkan_destroy_buffer(struct vulkan *vulkan, struct buffer *buffer);
 struct wishes {
     const char *extensions[4];
     VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes;
-#ifdef VK_KHR_cooperative_matrix
-    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
-#endif
-#ifdef VK_KHR_shader_bfloat16
-    VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
-#endif
+    struct matrix_features matrices;
+    struct bfloat16_features bfloat16;
     VkPhysicalDeviceFeatures oldest;
     VkPhysicalDeviceVulkan11Features older;
     VkPhysicalDeviceVulkan12Features newer;
@@ -154,7 +148,7 @@ void vulkan_barrier(struct gpu *gpu);
 ag_status vulkan_commit(struct gpu *gpu);
 ag_status vulkan_await(struct gpu *gpu, int submission, struct interval *timing);
 
-/* spirv.c: compiles GLSL, or finds it on disk. The caller frees `words`. */
+/* glsl.c: compiles GLSL, or finds it on disk. The caller frees `words`. */
 struct spirv {
     uint32_t *words;
     size_t bytes;
@@ -162,7 +156,8 @@ struct spirv {
 };
 ag_status spirv_from_source(const char *source, const char *driver, struct text *log,
                             struct spirv *spirv);
-/* The kinds of matrix unit that this build's glslang knows. */
-capability_set spirv_matrix_units(void);
+
+/* spirv.c: finishes what glslang has made. */
+ag_status spirv_edit(const uint32_t *words, size_t count, struct spirv *edited);
 
 #endif

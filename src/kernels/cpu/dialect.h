@@ -45,6 +45,7 @@ FUNCTION u32 multiply_high(u32 a, u32 b) { return u32(u64(a) * b >> 32); }
 FUNCTION i64 sign_extended(i64 value) { return value; }
 FUNCTION bool is_nan(f32 value) { return isnan(value); }
 FUNCTION f32 magnitude(f32 value) { return fabsf(value); }
+#define USES_DIVISION 1
 FUNCTION f32 quotient(f32 dividend, f32 by) { return dividend / by; }
 FUNCTION f32 rough_inverse(f32 value) { return 1 / value; }
 FUNCTION f32 round_down(f32 value) { return floorf(value); }

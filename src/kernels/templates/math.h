@@ -2,7 +2,7 @@
  * Drivers' own versions are too loose: Vulkan promises a sine to 2^-11, and only within pi.
  *
  * The polynomials are minimax fits or series, with relative errors under 2e-8. Nothing relies on
- * multiply_add being fused. Branches are few, so that the CPU's loops vectorize. */
+ * multiply_add being fused, or on subnormal numbers. Branches are few, so that the CPU's loops vectorize. */
 
 #define POSITIVE_INFINITY float_from_bits(0x7f800000u)
 #define NOT_A_NUMBER float_from_bits(0x7fc00000u)
@@ -68,12 +68,61 @@ FUNCTION f32 nearest_bfloat16(f32 x) {
 }
 #endif
 
+/* For n from -126 to 127 */
+FUNCTION f32 two_to_the(i32 n) { return float_from_bits(u32(n + 127) << 23); }
+
 /* x * 2^n for n from -252 to 254, in two steps so that the factors stay normal. */
 FUNCTION f32 scaled(f32 x, i32 n) {
     i32 first = n >> 1;
-    return x * float_from_bits(u32(first + 127) << 23) *
-           float_from_bits(u32(n - first + 127) << 23);
+    return x * two_to_the(first) * two_to_the(n - first);
 }
+
+/* The first 12 bits of x. The product of two such numbers is exact. */
+FUNCTION f32 leading_bits(f32 x) { return float_from_bits(bits_of(x) & 0xfffff000u); }
+
+#if USES_DIVISION
+
+FUNCTION f32 moderate_quotient(f32 dividend, f32 by) { return quotient(dividend, by); }
+
+#else
+
+/* A driver's quotient may be a few units off in the last place, so that 49 / 49 is not 1. A step of
+ * Newton's method mends that, given whole - first * second, for a product that is near `whole`. */
+FUNCTION f32 residual(f32 whole, f32 first, f32 second) {
+    f32 first_high = leading_bits(first), first_low = first - first_high;
+    f32 second_high = leading_bits(second), second_low = second - second_high;
+    f32 rest = multiply_add(-first_high, second_low, multiply_add(-first_high, second_high, whole));
+    return multiply_add(-first_low, second_low, multiply_add(-first_low, second_high, rest));
+}
+
+/* Infinities, zeros and NaN spoil the step, and need none. */
+FUNCTION f32 corrected(f32 estimate, f32 correction) {
+    return magnitude(correction) < magnitude(estimate) ? estimate + correction : estimate;
+}
+
+/* For operands far from the ends of the range, where the residual or 1 / by would be subnormal. */
+FUNCTION f32 moderate_quotient(f32 dividend, f32 by) {
+    f32 inverse = rough_inverse(by), estimate = dividend * inverse;
+    return corrected(estimate, residual(dividend, estimate, by) * inverse);
+}
+
+/* The n that brings x * 2^n near 1, as far as a normal factor can. */
+FUNCTION i32 doublings_to_one(f32 x) { return max(127 - i32(bits_of(x) >> 23 & 0xffu), -126); }
+
+FUNCTION f32 quotient(f32 dividend, f32 by) {
+    i32 above = doublings_to_one(dividend), below = doublings_to_one(by);
+    return scaled(moderate_quotient(dividend * two_to_the(above), by * two_to_the(below)),
+                  max(below - above, -252));
+}
+
+FUNCTION f32 square_root(f32 x) {
+    i32 doublings = doublings_to_one(x) >> 1;
+    f32 moderate = x * two_to_the(2 * doublings), root = rough_square_root(moderate);
+    return corrected(root, residual(moderate, root, root) * rough_inverse(root + root)) *
+           two_to_the(-doublings);
+}
+
+#endif
 
 /* (e^r - 1 - r) / r^2, for |r| <= ln 2 / 2 */
 FUNCTION f32 curvature_near_zero(f32 r) {
@@ -112,7 +161,7 @@ FUNCTION f32 hyperbolic_tangent(f32 x) {
     f32 doublings = rounded - ROUNDER, scale = scaled(1.0f, whole_in(rounded));
     f32 growth =
         multiply_add(scale, growth_near_zero(less_doublings(twice, doublings)), scale - 1.0f);
-    return with_sign_of(quotient(growth, growth + 2.0f), x);
+    return with_sign_of(moderate_quotient(growth, growth + 2.0f), x);
 }
 
 /* A positive x is significand_of(x) * 2^exponent_of(x), with the first within a factor of sqrt 2
@@ -130,7 +179,7 @@ FUNCTION f32 significand_of(f32 x) {
 /* ln m = 2 atanh((m - 1) / (m + 1)), for a significand m */
 FUNCTION f32 logarithm_near_one(f32 m) {
     f32 excess = m - 1.0f;
-    f32 ratio = quotient(excess, m + 1.0f);
+    f32 ratio = moderate_quotient(excess, m + 1.0f);
     f32 square = ratio * ratio;
     f32 sum = multiply_add(square, 2.0f / 9.0f, 2.0f / 7.0f);
     sum = multiply_add(sum, square, 2.0f / 5.0f);
@@ -154,14 +203,11 @@ FUNCTION f32 logarithm_of_one_plus(f32 x) {
     return sum == 1.0f || sum == POSITIVE_INFINITY ? x : result;
 }
 
-/* The first 12 bits of x. The product of two such numbers is exact. */
-FUNCTION f32 leading_bits(f32 x) { return float_from_bits(bits_of(x) & 0xfffff000u); }
-
 /* ln m - high, for a significand m and a `high` near ln m. It is logarithm_near_one's series, with
  * the ratio in two parts. */
 FUNCTION f32 logarithm_less(f32 m, f32 high) {
     f32 excess = m - 1.0f, divisor_high = leading_bits(m + 1.0f);
-    f32 ratio = quotient(excess, m + 1.0f), ratio_high = leading_bits(ratio);
+    f32 ratio = moderate_quotient(excess, m + 1.0f), ratio_high = leading_bits(ratio);
     f32 remainder = excess - ratio_high * divisor_high - ratio_high * (m - (divisor_high - 1.0f));
     f32 ratio_low = remainder / (m + 1.0f);
     ratio = ratio_high + ratio_low;

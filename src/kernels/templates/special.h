@@ -208,9 +208,9 @@ FUNCTION real polygamma(real order, real x) {
 
 /* r - 1 - ln r, for r = x / a */
 FUNCTION real deviance(real a, real x) {
-    real excess = (x - a) / a, ratio = excess / (excess + 2.0), sum = 0.0;
+    real excess = quotient(x - a, a), ratio = excess / (excess + 2.0), sum = 0.0;
     if (magnitude(excess) > 0.5)
-        return excess - logarithm(x / a);
+        return excess - logarithm(quotient(x, a));
     for (i32 term = BY_PRECISION(17, 37); term > 1; term -= 2)
         sum = (sum + 2.0 / real(term)) * (ratio * ratio);
     return ratio * (excess - sum);
@@ -226,7 +226,7 @@ FUNCTION real gamma_weight(real a, real x) {
 /* The share of the gamma distribution that lies beyond x, as seen from its middle. */
 FUNCTION real gamma_tail(real a, real x) {
     if (a > 1.0e5) { /* the first term of Temme's expansion */
-        real excess = (x - a) / a, eta = with_magnitude(square_root(2.0 * deviance(a, x)), excess);
+        real excess = quotient(x - a, a), eta = with_magnitude(square_root(2.0 * deviance(a, x)), excess);
         real bend = magnitude(excess) < BY_PRECISION(1.0e-2, 1.0e-4) ? eta / 12.0 - 1.0 / 3.0
                                                                      : 1.0 / excess - 1.0 / eta;
         real side = real(x < a + 1.0 ? -1.0 : 1.0), reach = eta * square_root(0.5 * a);

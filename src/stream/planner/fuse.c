@@ -142,8 +142,12 @@ static bool is_free_of_hazards(const struct alignment *alignment, const struct c
     return true;
 }
 
+/* Errs towards true: past a bound the search gives up, or a long queue would take quadratic time.
+ */
 static bool reaches_through_another(struct graph *graph, struct cluster *from,
                                     const struct cluster *to) {
+    enum { LONGEST_SEARCH = 512 };
+    int64_t last_step = graph->search_steps + LONGEST_SEARCH;
     int depth = 0;
     graph->stack[depth++] = from;
     from->visit = ++graph->visit;
@@ -152,7 +156,7 @@ static bool reaches_through_another(struct graph *graph, struct cluster *from,
         FOR_EACH_MEMBER (member, cluster) {
             for (const struct edge *edge = member->dependents; edge; edge = edge->next) {
                 struct cluster *next = edge->dependent->cluster;
-                if (next == to && cluster != from)
+                if (++graph->search_steps > last_step || (next == to && cluster != from))
                     return true;
                 /* Records that fusion has yet to reach cannot lead back to earlier ones. */
                 if (edge->dependent->number > graph->fusing)

@@ -60,6 +60,7 @@ static bool add_hazards(struct graph *graph, struct access *access, struct acces
     link_access(access, latest);
     for (struct access *other = access;
          (other = access->writes ? other->earlier : other->earlier_write);) {
+        graph->search_steps++;
         bool overlaps = accesses_overlap(access, other);
         if ((overlaps || access->fence || other->fence) &&
             !add_edge(graph, other->node, access->node))

@@ -66,6 +66,7 @@ struct graph {
     int fusing; /* the record that fusion has reached */
     int max_operands;
     int visit;
+    int64_t search_steps;
     struct cluster **stack; /* room for every cluster */
     int cluster_count;
     struct cluster **schedule; /* dependencies first */
@@ -104,8 +105,8 @@ void graph_fuse(struct graph *graph, int max_operands);
 void graph_schedule(struct graph *graph, bool everything);
 
 /* program.c: turns a cluster into a step, whose parts live in `arena`. */
-ag_status graph_write_step(const struct graph *graph, const struct cluster *cluster,
-                           struct arena *arena, struct step *step);
+ag_status graph_write_step(struct graph *graph, const struct cluster *cluster, struct arena *arena,
+                           struct step *step);
 
 /* twins.c: brings together the steps of each level that run one program. It moves the steps. */
 void gather_twins(struct step *steps, int count);

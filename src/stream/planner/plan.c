@@ -18,8 +18,7 @@ static void keep_queued(struct plan *plan, const struct cluster *cluster) {
     plan->kept_count += cluster->member_count;
 }
 
-static ag_status add_step(struct plan *plan, const struct graph *graph,
-                          const struct cluster *cluster) {
+static ag_status add_step(struct plan *plan, struct graph *graph, const struct cluster *cluster) {
     struct step *step = &plan->steps[plan->step_count++];
     TRY(graph_write_step(graph, cluster, &plan->arena, step));
     for (int i = 0; i < step->group.operand_count; i++) {
@@ -56,6 +55,7 @@ static ag_status fill_plan(struct plan *plan, struct graph *graph, const struct 
         else
             TRY(add_step(plan, graph, graph->schedule[i]));
     }
+    plan->search_steps = graph->search_steps;
     gather_twins(plan->steps, plan->step_count);
     for (int i = 0; i < plan->step_count; i++)
         plan->steps[i].preparation.group = &plan->steps[i].group;

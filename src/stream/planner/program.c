@@ -17,7 +17,7 @@ struct location {
 };
 
 struct writer {
-    const struct graph *graph;
+    struct graph *graph;
     const struct cluster *cluster;
     int location_count, operand_count, scalar_count, instruction_count;
     struct location locations[MAX_GROUP_OPERANDS];
@@ -165,6 +165,7 @@ static int fetch(struct writer *writer, const struct access *access, ag_dtype dt
 static bool must_be_stored(const struct writer *writer, const struct access *write) {
     bool used = false;
     for (const struct access *later = write->later; later; later = later->later) {
+        writer->graph->search_steps++;
         bool overlaps = accesses_overlap(write, later);
         bool inside = later->node->cluster == writer->cluster;
         if (overlaps && inside == later->writes)
@@ -354,8 +355,8 @@ static ag_status list_records(const struct cluster *cluster, struct arena *arena
     return AG_OK;
 }
 
-ag_status graph_write_step(const struct graph *graph, const struct cluster *cluster,
-                           struct arena *arena, struct step *step) {
+ag_status graph_write_step(struct graph *graph, const struct cluster *cluster, struct arena *arena,
+                           struct step *step) {
     struct writer writer; /* too large to zero for each step */
     writer.graph = graph;
     writer.cluster = cluster;

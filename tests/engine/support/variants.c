@@ -2,10 +2,13 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
+#include "backends/gpu/parts.h"
 #include "harness.h"
 #include "routes/routes.h"
 #include "stream/state.h"
+#include "weak_floats.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,6 +49,21 @@ static void leave_little_memory(struct backend *backend) {
 
 static void use_baseline_kernels(struct backend *backend) {
     assert_ok(stream_set_capabilities(device->stream, backend->capabilities & CAN(INT64), false));
+}
+
+/* The self-test must pass on those too, so its kernels are made again. */
+static void use_weak_floats(struct backend *backend) {
+    weaken_floats(backend);
+    assert_ok(stream_set_fusion(device->stream, true)); /* which drops the plans */
+    assert_ok(ag_wait(device));
+    kernels_evict((struct gpu *)backend, 0);
+    capability_set failed;
+    assert_ok(self_test(device->stream, &failed));
+    assert_int_equal(failed, 0);
+    ag_scope_begin();
+    assert_true(ag_item(ag_mul(ag_full(device, AG_FLOAT32, AG_SCALAR, FLT_MIN), ag_number(0.5))) ==
+                0);
+    assert_ok(ag_scope_end());
 }
 
 static void require_matrix_units(struct backend *backend) {
@@ -106,6 +124,7 @@ static const struct {
     {"little_memory", false, leave_little_memory},
     {"little_memory", true, leave_little_memory},
     {"baseline_kernels", false, use_baseline_kernels},
+    {"weak_floats", false, use_weak_floats},
     {"matrix_units", false, require_matrix_units},
     {"refused_kernels", false, refuse_kernels},
     {"nvrtc_oldest", false, compile_for_oldest_cuda},

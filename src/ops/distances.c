@@ -10,6 +10,7 @@
 
 #include <math.h>
 
+/* Fusion gives these no memory, as long as nothing in the kernel is transposed. */
 static const struct view *differences(struct frame *frame, const struct view *first,
                                       const struct view *second) {
     if (!frame_require_float(frame, first, "input") || first->dtype != second->dtype ||
@@ -17,8 +18,8 @@ static const struct view *differences(struct frame *frame, const struct view *fi
         first->layout.sizes[first->layout.rank - 1] !=
             second->layout.sizes[second->layout.rank - 1])
         return frame_reject(frame, "the rows must be of one width and dtype");
-    first = op_unsqueeze(frame, first, -2);
-    second = op_unsqueeze(frame, second, -3);
+    first = op_unsqueeze(frame, op_contiguous(frame, first), -2);
+    second = op_unsqueeze(frame, op_contiguous(frame, second), -3);
     struct layout pairs = first->layout;
     if (!broadcast_shape(frame, &pairs, &second->layout))
         return &failed_view;
@@ -29,12 +30,13 @@ static const struct view *differences(struct frame *frame, const struct view *fi
 
 const struct view *op_distances(struct frame *frame, const struct view *first,
                                 const struct view *second, double order) {
+    struct frame_mark start = frame_mark(frame);
     const struct view *gaps = differences(frame, first, second);
     if (frame_failed(frame) || !(order >= 0))
         return frame_reject(frame, "the order must not be negative");
     const struct view *norms =
         op_norm(frame, gaps, view_count(gaps) ? order : 1, 1u << (gaps->layout.rank - 1));
-    return op_cast(frame, op_squeeze(frame, norms, -1), first->dtype);
+    return frame_keep_only(frame, start, op_cast(frame, op_squeeze(frame, norms, -1), first->dtype));
 }
 
 const struct view *op_distances_gradient(struct frame *frame, const struct view *gradient,
@@ -43,6 +45,8 @@ const struct view *op_distances_gradient(struct frame *frame, const struct view 
     const struct view *gaps = differences(frame, first, second);
     if (frame_failed(frame))
         return &failed_view;
+    gradient = op_contiguous(frame, gradient);
+    distances = op_contiguous(frame, distances);
     const struct view *shares =
         OP(frame, div, OP(frame, abs, gaps), op_unsqueeze(frame, distances, -1));
     const struct view *slopes = order == 0     ? REAL(0)

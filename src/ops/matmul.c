@@ -77,10 +77,9 @@ static void sum_products(struct frame *frame, const struct view *result, const s
          start += half) {
         struct frame block;
         frame_open(&block, frame->name);
-        int64_t count = smaller(half, sizes[longest] - start);
-        sum_products(&block, op_narrow(&block, result, longest, start, count),
-                     longest == 3 ? left : op_narrow(&block, left, longest, start, count),
-                     longest == 2 ? right : op_narrow(&block, right, longest, start, count));
+        sum_products(&block, op_narrow(&block, result, longest, start, half),
+                     longest == 3 ? left : op_narrow(&block, left, longest, start, half),
+                     longest == 2 ? right : op_narrow(&block, right, longest, start, half));
         if (!frame_close_within(frame, &block))
             return;
     }

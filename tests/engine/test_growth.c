@@ -79,7 +79,7 @@ TEST(a_sort_counts_and_takes_only_what_is_live_at_once) {
 }
 
 TEST(products_that_are_only_summed_need_not_fit) {
-    enum { SIDE = 301 }; /* odd, and past one block */
+    enum { SIDE = 301 };
     assert_ok(stream_set_memory_limit(device->stream, 4 << 20));
     ag_tensor *ones = ag_ones(device, AG_INT32, AG_DIMS(SIDE, SIDE));
     assert_values(ag_amin(ag_matmul(ones, ones), AG_ALL, false), SIDE);

@@ -111,3 +111,10 @@ def test_uses(use):
 def test_shapes_that_do_not_fit_get_pytorchs_error():
     with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
         F.linear(torch.ones(2, 3, device=DEVICE), torch.ones(4, 5, device=DEVICE))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_product_for_the_vendors_library_takes_a_misaligned_bias(dtype):
+    x, weight = (torch.randint(-2, 3, shape).to(dtype) for shape in [(1024, 256), (1024, 256)])
+    agrees(F.linear, x, weight, torch.arange(1025).to(dtype)[1:])

@@ -56,16 +56,10 @@ static int by_name(const void *left, const void *right) {
                   ((const struct stored_tensor *)right)->name);
 }
 
-static ag_status sort_tensors(ag_safetensors *file) {
-    struct stored_tensor *tensors = file->tensors.list.items;
-    int count = file->tensors.list.count;
-    if (count)
-        qsort(tensors, (size_t)count, sizeof *tensors, by_name);
-    for (int i = 1; i < count; i++)
-        if (by_name(&tensors[i - 1], &tensors[i]) == 0)
-            return FAIL(AG_BAD_FILE, "cannot read '%s': two shards hold '%s'", file->path,
-                        tensors[i].name);
-    return AG_OK;
+static void sort_tensors(ag_safetensors *file) {
+    if (file->tensors.list.count)
+        qsort(file->tensors.list.items, (size_t)file->tensors.list.count,
+              sizeof(struct stored_tensor), by_name);
 }
 
 /* ---- Sharded models. The index maps each tensor's name to a file beside it. */
@@ -88,6 +82,28 @@ static ag_status parse_index(struct shard *index) {
     return json_is_object(places) ? AG_OK : FAIL(AG_BAD_FILE, "it has no weight_map");
 }
 
+/* Drops the shard's tensors, from `first` on, that the index places in another. */
+static void drop_misplaced(ag_safetensors *file, int first, json_t *places, json_t *shard) {
+    struct stored_tensor *tensors = file->tensors.list.items;
+    int kept = first;
+    for (int i = first; i < file->tensors.list.count; i++) {
+        json_t *place = json_object_get(places, tensors[i].name);
+        if (!place || json_equal(place, shard))
+            tensors[kept++] = tensors[i];
+    }
+    file->tensors.list.count = kept;
+}
+
+static ag_status check_distinct(const ag_safetensors *file, const char *path) {
+    const struct stored_tensor *tensors = file->tensors.list.items;
+    for (int i = 1; i < file->tensors.list.count; i++)
+        if (by_name(&tensors[i - 1], &tensors[i]) == 0)
+            return FAIL(AG_BAD_FILE,
+                        "cannot read '%s': two shards hold '%s', and it does not say which to take",
+                        path, tensors[i].name);
+    return AG_OK;
+}
+
 static ag_status add_listed_shards(ag_safetensors *file, const char *path, json_t *places,
                                    json_t *opened) {
     const char *slash = strrchr(path, '/'), *name;
@@ -101,15 +117,17 @@ static ag_status add_listed_shards(ag_safetensors *file, const char *path, json_
             return FAIL_HOST_MEMORY();
         snprintf(shard_path, sizeof shard_path, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path,
                  shard);
+        int first = file->tensors.list.count;
         TRY(add_shard(file, shard_path));
+        drop_misplaced(file, first, places, place);
     }
-    TRY(sort_tensors(file));
+    sort_tensors(file);
     json_object_foreach (places, name, place) {
         if (!safetensors_find(file, name))
             return FAIL(AG_BAD_FILE, "cannot read '%s': '%s' is not in %s", path, name,
                         json_string_value(place));
     }
-    return AG_OK;
+    return check_distinct(file, path);
 }
 
 static ag_status open_index(ag_safetensors *file, const char *path) {
@@ -129,7 +147,8 @@ static ag_status open_file(ag_safetensors *file, const char *path) {
     if (extension && strcmp(extension, ".json") == 0)
         return open_index(file, path);
     TRY(add_shard(file, path));
-    return sort_tensors(file);
+    sort_tensors(file);
+    return AG_OK;
 }
 
 static ag_status open_path(ag_safetensors *file) {

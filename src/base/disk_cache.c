@@ -82,7 +82,7 @@ static void prune(void) {
         struct stat facts;
         size_t length = strlen(entry->d_name);
         if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0 ||
-            length >= NAME_CAPACITY ||
+            partial_file_reap(dirfd(folder), entry->d_name, NULL) || length >= NAME_CAPACITY ||
             fstatat(dirfd(folder), entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         struct listed_file file = {.written = facts.st_mtime, .bytes = facts.st_size};

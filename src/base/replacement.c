@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,21 +13,12 @@ static void check(struct replacement *replacement, bool succeeded) {
         replacement->error = errno;
 }
 
-/* mkstemp would ignore the umask. */
 void replacement_begin(struct replacement *replacement, const char *path, unsigned permissions) {
-    static atomic_uint attempts;
+    partial_files_sweep(path);
     replacement->path = path;
-    replacement->descriptor = -1;
-    do {
-        replacement->error = 0;
-        if (snprintf(replacement->temporary, PATH_CAPACITY, "%s.%ld-%u.partial", path,
-                     (long)getpid(), attempts++) >= PATH_CAPACITY)
-            replacement->error = ENAMETOOLONG;
-        else
-            replacement->descriptor =
-                open(replacement->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
-        check(replacement, replacement->descriptor >= 0);
-    } while (replacement->error == EEXIST);
+    replacement->error = 0;
+    replacement->descriptor = partial_file_create(path, permissions, replacement->temporary);
+    check(replacement, replacement->descriptor >= 0);
 }
 
 void replacement_write(struct replacement *replacement, const void *content, size_t bytes) {
@@ -55,9 +45,13 @@ int replacement_end(struct replacement *replacement, bool durable) {
         return replacement->error;
     if (durable && !replacement->error)
         check(replacement, fsync(replacement->descriptor) == 0);
+    /* Closing reports late errors, but the lock must last until the file has its name. */
+    int lock = fcntl(replacement->descriptor, F_DUPFD_CLOEXEC, 0);
     check(replacement, close(replacement->descriptor) == 0);
     if (!replacement->error)
         check(replacement, rename(replacement->temporary, replacement->path) == 0);
+    if (lock >= 0)
+        close(lock);
     if (replacement->error)
         unlink(replacement->temporary);
     else if (durable)

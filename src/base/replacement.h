@@ -2,10 +2,10 @@
 #ifndef ANYGPU_BASE_REPLACEMENT_H
 #define ANYGPU_BASE_REPLACEMENT_H
 
+#include "base/partial_files.h"
+
 #include <stdbool.h>
 #include <stddef.h>
-
-enum { PATH_CAPACITY = 4096 };
 
 struct replacement {
     const char *path;
@@ -14,7 +14,8 @@ struct replacement {
     int error; /* the first errno, after which nothing more is written */
 };
 
-/* The permissions are less the umask. It must be ended, even if it has an error. */
+/* First removes what killed replacements left in the folder. The permissions are less the umask.
+ * It must be ended, even if it has an error. */
 void replacement_begin(struct replacement *, const char *path, unsigned permissions);
 void replacement_write(struct replacement *, const void *content, size_t bytes);
 /* Puts the new file in place, or after an error removes it. A `durable` one outlasts a loss of

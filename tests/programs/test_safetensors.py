@@ -4,12 +4,13 @@ import json
 import os
 import signal
 import struct
+import subprocess
 import sys
 
 import pytest
 import torch
 from library import EngineError, NamedTensor, Note
-from programs import ROOT, run
+from programs import GPU, ROOT, mnist, run
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tensors import DTYPES, download, upload
@@ -100,6 +101,21 @@ def test_a_missing_shard_is_named(ag, index):
         ag.safetensors_open(index.parent)
 
 
+@pytest.mark.parametrize("chosen", ["a", "b"])
+def test_the_index_decides_between_shards(ag, cpu, tmp_path, chosen):
+    values = {"a": torch.tensor([1.0]), "b": torch.tensor([2, 3])}
+    for shard, value in values.items():
+        save_file({"both": value, shard: value.clone()}, tmp_path / shard)
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"a": "a", "b": "b", "both": chosen}}))
+    assert_equal(read_all(ag, cpu, index), values | {"both": values[chosen]})
+
+    for places, cause in [({}, "two shards hold 'both'"), ({"both": "a", "a": "b"}, "not in b")]:
+        index.write_text(json.dumps({"weight_map": {"a": "a", "b": "b"} | places}))
+        with pytest.raises(EngineError, match=cause):
+            ag.safetensors_open(index)
+
+
 def packed(header, data=b"", length=None):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     return struct.pack("<Q", length or len(text)) + text + data
@@ -174,6 +190,78 @@ def test_a_save_that_stops_half_way_leaves_the_old_file(tmp_path, action):
     else:
         assert "File too large" in result.stderr
         assert list(tmp_path.iterdir()) == [path]
+
+
+def names_in(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+@pytest.fixture
+def ended_process():
+    with subprocess.Popen(["true"]) as process:
+        return process.pid
+
+
+def test_a_save_removes_what_dead_writers_left(ag, cpu, tmp_path, ended_process):
+    settings = os.environ | {"PYTHONPATH": str(ROOT / "tests/programs")}
+    run([sys.executable, "-B", "-c", SAVER, tmp_path / "step 1", "SIG_DFL"], settings)
+    assert len(names_in(tmp_path)) == 1
+    left = [f"step 2.{ended_process}-0.partial", f"step 2.anygpu.{os.getpid()}-99999.partial"]
+    kept = {
+        f"step 2.{os.getpid()}-0.partial",  # the first release's, whose writer is alive
+        f"notes.{ended_process}-0.partial",
+        f"step 2.{ended_process}-01.partial",
+        f"step 2.{ended_process}-0.partial.txt",
+        "step 2.partial",
+        "step 2.anygpu.old.partial",
+    }
+    for name in [*left, *kept]:
+        (tmp_path / name).write_text("some")
+    write_all(ag, cpu, tmp_path / "step 2", {"x": torch.ones(1)})
+    assert names_in(tmp_path) == {"step 2", *kept}
+
+
+# It waits in the handler of the limit's signal, in the middle of its write.
+PAUSED_SAVER = """
+import ctypes, resource, signal, sys
+from library import FLOAT32, Library, NamedTensor
+ag, libc = Library(), ctypes.CDLL(None)
+ones = ag.ones(ag.device_open("cpu"), FLOAT32, (1 << 20,))
+pause = ctypes.CFUNCTYPE(None, ctypes.c_int)(lambda _: (print(flush=True), sys.stdin.read()))
+libc.signal(signal.SIGXFSZ, pause)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+ag.safetensors_write(sys.argv[1], [NamedTensor(b"x", ones)], 1, None, 0)
+"""
+
+
+def test_a_save_spares_the_file_of_a_live_writer(ag, cpu, tmp_path):
+    settings = os.environ | {"PYTHONPATH": str(ROOT / "tests/programs")}
+    command = [sys.executable, "-B", "-c", PAUSED_SAVER, tmp_path / "weights"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=settings, stdin=pipe, stdout=pipe) as writer:
+        writer.stdout.readline()
+        (partial,) = names_in(tmp_path)
+        write_all(ag, cpu, tmp_path / "weights", {"x": torch.ones(1)})
+        assert names_in(tmp_path) == {"weights", partial}
+        writer.kill()
+    write_all(ag, cpu, tmp_path / "weights", {"x": torch.ones(1)})
+    assert names_in(tmp_path) == {"weights"}
+
+
+def test_the_kernel_cache_loses_its_leftovers_too(data, tmp_path, ended_process):
+    kernels = tmp_path / "cache" / "kernels"
+    kernels.mkdir(parents=True)
+    live, own = f"anygpu-1.bin.{os.getpid()}-0.partial", f"notes.{ended_process}-0.partial"
+    for name in [live, own, f"anygpu-2.bin.{ended_process}-3.partial", "a.anygpu.1-0.partial"]:
+        (kernels / name).write_text("some")
+    result = mnist("--data", data, "--epochs", 1, ANYGPU_DEVICE=GPU, ANYGPU_CACHE=kernels.parent)
+    assert result.returncode == 0, result.stderr
+    assert {path.name for path in kernels.glob("*.partial")} == {live, own}
+
+
+def test_the_longest_name_can_be_saved(ag, cpu, tmp_path):
+    write_all(ag, cpu, tmp_path / ("中" * 85), {"x": torch.ones(1)})
+    assert names_in(tmp_path) == {"中" * 85}
 
 
 def test_a_save_keeps_the_mode_and_an_open_file_its_contents(ag, cpu, tmp_path):

@@ -4,6 +4,8 @@
 #include "mnist/report.h"
 #include "support/checked.h"
 #include "support/die.h"
+#include "support/files.h"
+#include "support/stopping.h"
 
 #include <anygpu/anygpu.h>
 #include <inttypes.h>
@@ -54,7 +56,8 @@ static void train(const struct net *net, ag_optimizer *optimizer, struct dataset
         if (logged) {
             double value = take_item(logged);
             history_add(history, value);
-            report_progress(report, first + batch.count, value);
+            if (!is_stopping())
+                report_progress(report, first + batch.count, value);
         }
     }
     check(ag_wait(report->device));
@@ -78,6 +81,8 @@ static double test(const struct net *net, struct dataset *data, ag_device *devic
 
 int main(int argc, char **argv) {
     struct options options = options_parse(argc, argv);
+    if (options.save || options.curve || options.json)
+        outlive_output();
     struct dataset training = dataset_load(options.data, "train");
     struct dataset testing = dataset_load(options.data, "t10k");
 
@@ -101,16 +106,23 @@ int main(int argc, char **argv) {
 
     struct report report =
         report_begin(device, &options, training.count, BATCH, (int)history.epochs);
-    while (history.epochs++ < options.epochs) {
+    if (options.save)
+        defer_stops();
+    do {
+        history.epochs++;
         report_begin_epoch(&report);
         train(&net, optimizer, &training, &report, &history);
         report_end_training(&report);
-        report_end_epoch(&report, test(&net, &testing, device));
+        double accuracy = test(&net, &testing, device);
         if (options.save)
             history_save(&history, model, optimizer, options.save);
         if (options.curve)
             curve_write(&history, options.curve);
-    }
+        report_end_epoch(&report, accuracy);
+    } while (history.epochs < options.epochs && !is_stopping());
+    if (history.epochs < options.epochs)
+        die("stopped after epoch %" PRIu64 "; add --resume '%s' to go on", history.epochs,
+            options.save);
     report_end(&report);
 
     free(history.losses);
@@ -118,5 +130,6 @@ int main(int argc, char **argv) {
     ag_model_free(model);
     dataset_free(&training);
     dataset_free(&testing);
+    finish_file(stdout, "standard output");
     return EXIT_SUCCESS;
 }

@@ -38,7 +38,7 @@ static void continue_text(const struct options *options, const struct gpt2_confi
                           const struct vocabulary *vocabulary, struct tokens *prompt) {
     enum { USUAL_TOKENS = 64 };
     if (prompt->count == 0)
-        tokens_add(prompt, config->end_of_text);
+        tokens_add(prompt, config->start_of_text);
     int64_t room = config->context - prompt->count, tokens = (int64_t)options->tokens;
     if (room < 1 || tokens > room)
         die("the model's context is %" PRId64 " tokens, and the prompt takes %" PRId64

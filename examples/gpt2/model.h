@@ -10,7 +10,7 @@ struct dropout {
 
 struct gpt2_config {
     int64_t vocabulary, context, width, hidden_width, layers, heads;
-    int64_t end_of_text;
+    int64_t start_of_text, end_of_text; /* the last is -1 if there is none */
     double epsilon;
     struct dropout dropout;
 };

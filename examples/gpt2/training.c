@@ -1,18 +1,17 @@
 #include "training.h"
 
 #include "folder.h"
+#include "output.h"
 #include "support/checked.h"
 #include "support/die.h"
 #include "support/progress.h"
+#include "support/stopping.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define CHECKPOINT "checkpoint.safetensors"
 
 struct run {
     const struct options *options;
@@ -21,14 +20,8 @@ struct run {
     struct tokens text;
     int64_t batch, length;
     int64_t step, position; /* the steps that are done, and where in the text the next starts */
+    int64_t saved_step;     /* by this process; 0 if none */
 };
-
-static volatile sig_atomic_t is_stopping;
-
-static void stop_soon(int number) {
-    is_stopping = true;
-    signal(number, SIG_DFL); /* a second one does not wait */
-}
 
 /* As is usual, biases and norms do not decay. */
 static ag_optimizer *create_optimizer(ag_model *model) {
@@ -73,9 +66,12 @@ static double take_step(struct run *run) {
     return take_item(loss);
 }
 
-static void save(const struct run *run) {
+static void save(struct run *run) {
+    if (run->step == run->saved_step)
+        return;
+    run->saved_step = run->step;
     char *checkpoint = formatted("%s/" CHECKPOINT, run->options->output);
-    char *weights = formatted("%s/model.safetensors", run->options->output);
+    char *weights = formatted("%s/" WEIGHTS, run->options->output);
     char *step = formatted("%" PRId64, run->step), *position = formatted("%" PRId64, run->position);
     check(ag_checkpoint_save(run->gpt2->model, run->optimizer, checkpoint,
                              (ag_note[]){{"step", step}, {"position", position}}, 2));
@@ -98,22 +94,6 @@ static void resume(struct run *run) {
     free(path);
 }
 
-/* Training must not write over a model, or a run, that the user did not name as its own. */
-static void prepare_output(const struct options *options) {
-    const char *output = options->output;
-    bool has_run = folder_has(output, CHECKPOINT);
-    if (options->resume && !has_run)
-        die("there is no " CHECKPOINT " in '%s' to resume from", output);
-    if (!options->resume && has_run)
-        die("'%s' holds a run already; add --resume, or choose another --output", output);
-    if (!has_run && (folder_has(output, "model.safetensors") ||
-                     folder_has(output, "model.safetensors.index.json") ||
-                     folder_has(output, "pytorch_model.bin")))
-        die("'%s' holds a model already; choose another --output", output);
-    if (!has_run)
-        folder_copy_settings(options->model, output);
-}
-
 static void show_progress(const struct run *run, double loss, double step_seconds) {
     int64_t steps = run->options->schedule.steps;
     bool on_terminal = isatty(STDOUT_FILENO);
@@ -128,19 +108,20 @@ static void show_progress(const struct run *run, double loss, double step_second
 
 static void train(struct run *run) {
     const struct options *options = run->options;
-    signal(SIGINT, stop_soon);
-    signal(SIGTERM, stop_soon);
-    while (run->step < options->schedule.steps && !is_stopping) {
-        double started = seconds_now(), loss = take_step(run);
-        show_progress(run, loss, seconds_now() - started);
+    defer_stops();
+    while (run->step < options->schedule.steps && !is_stopping()) {
+        double started = seconds_now(), loss = take_step(run), seconds = seconds_now() - started;
+        if (is_stopping() && isfinite(loss))
+            save(run);
+        show_progress(run, loss, seconds);
         if (!isfinite(loss))
             die("the loss is no longer a number, so this step is not saved; try a lower --rate");
-        if (run->step % (int64_t)options->save_every == 0 && run->step < options->schedule.steps)
+        if (run->step % (int64_t)options->save_every == 0)
             save(run);
     }
+    save(run);
     if (isatty(STDOUT_FILENO))
         putchar('\n');
-    save(run);
 }
 
 bool fine_tune(const struct options *options, struct gpt2_config config, struct tokens text) {
@@ -153,11 +134,13 @@ bool fine_tune(const struct options *options, struct gpt2_config config, struct 
         die("--length may be %" PRId64 " at most, which is the model's context", config.context);
     if (options->dropout >= 0)
         config.dropout = (struct dropout){options->dropout, options->dropout, options->dropout};
-    prepare_output(options);
+    outlive_output();
+    output_check(options);
     run.gpt2 = folder_read_model(options->model, &config, AG_FLOAT32);
     run.optimizer = create_optimizer(run.gpt2->model);
     if (options->resume)
         resume(&run);
+    output_prepare(options, run.gpt2->model);
 
     printf("Training on %s (%s), with %" PRId64 " tokens\n", ag_device_name(run.gpt2->device),
            ag_device_description(run.gpt2->device), text.count);

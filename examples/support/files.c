@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 struct bytes read_bytes(const char *path) {
     FILE *file = fopen(path, "rb");
@@ -65,6 +67,23 @@ struct bytes read_text(const char *path) {
     if (unread || valid < count) /* a zero byte is binary, or UTF-16 with no mark */
         die("line %zu of '%s' is not %s text; save the file as UTF-8", line, path, encoding->name);
     return (struct bytes){text, count};
+}
+
+/* The partial file is named and locked as the library's are, so a save removes one that is left. */
+void replace_file(const char *path, struct bytes contents) {
+    char *partial = formatted("%s.anygpu.%ld-0.partial", path, (long)getpid());
+    FILE *file = fopen(partial, "wb");
+    if (!file)
+        die("cannot write '%s': %s", path, strerror(errno));
+    flock(fileno(file), LOCK_EX);
+    if (fwrite(contents.items, 1, contents.count, file) < contents.count || fflush(file) != 0 ||
+        fsync(fileno(file)) != 0 || rename(partial, path) != 0) {
+        int error = errno;
+        remove(partial);
+        die("cannot write '%s': %s", path, strerror(error));
+    }
+    finish_file(file, path);
+    free(partial);
 }
 
 FILE *create_file(const char *path) {

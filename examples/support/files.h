@@ -16,6 +16,9 @@ struct bytes read_bytes(const char *path);
  * byte-order mark names, with any line ends. */
 struct bytes read_text(const char *path);
 
+/* If it is killed, what was at `path` stays whole. */
+void replace_file(const char *path, struct bytes contents);
+
 FILE *create_file(const char *path);
 void finish_file(FILE *file, const char *path);
 

@@ -16,6 +16,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from programs import GPT2, GPU, ROOT, assert_one_line_error, run
+from safetensors.torch import load_file, save_file
 
 TOKENIZER_FILES = ["tokenizer.json", "vocab.json", "merges.txt"]
 REAL_MODELS = ["openai-community/gpt2", "distilbert/distilgpt2"]
@@ -138,6 +139,23 @@ def test_greedy_text_equals_transformers(model, tokenizer, route):
     assert output_of("--model", model, "--prompt", PROMPT, route=route) == expected
 
 
+@pytest.mark.parametrize(
+    ("setting", "prompt"),
+    [({"num_attention_heads": 4}, PROMPT), ({"bos_token_id": 11}, "")],
+    ids=["general name", "start"],
+)
+def test_a_config_means_what_it_does_to_transformers(tiny, tokenizer, tmp_path, setting, prompt):
+    folder = shutil.copytree(tiny, tmp_path / "model")
+    (folder / "generation_config.json").unlink()
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | setting))
+    given = torch.tensor([tokenizer.encode(prompt)]) if prompt else None
+    whole = reference(folder).generate(given, max_new_tokens=8, do_sample=False)[0]
+    expected = prompt + tokenizer.decode(whole[-8:]) + "\n"
+    flags = ["--prompt", prompt, "--tokens", 8]
+    assert output_of("--model", folder, *flags) == expected != output_of("--model", tiny, *flags)
+
+
 def test_sampling_follows_its_seed_and_its_limits(tiny):
     def sample(*flags):
         return output_of("--model", tiny, "--prompt", PROMPT, "--tokens", 12, *flags)
@@ -239,6 +257,35 @@ def test_training_writes_over_nothing(tiny, text, tmp_path):
     assert_one_line_error(gpt2(*flags, tmp_path / "run"), "--resume")
 
 
+@pytest.mark.parametrize(
+    "name", ["config.json", "tokenizer.json", "added_tokens.json", "model.safetensors"]
+)
+@pytest.mark.parametrize("is_link", [False, True], ids=["file", "broken link"])
+def test_a_users_file_in_the_output_is_named_and_kept(tiny, text, tmp_path, name, is_link):
+    own = tmp_path / "out" / name
+    own.parent.mkdir()
+    own.symlink_to("elsewhere") if is_link else own.write_text("{}")
+    assert_one_line_error(gpt2("--model", tiny, "--train", text, "--output", own.parent), name)
+    assert list(own.parent.iterdir()) == [own]
+    assert own.is_symlink() if is_link else own.read_text() == "{}"
+
+
+def test_a_runs_own_files_are_no_obstacle(tiny, text, tmp_path):
+    out = tmp_path / "out"
+    flags = ["--model", tiny, "--train", text, "--length", 8, "--output", out, "--steps"]
+    out.mkdir()
+    shutil.copy(tiny / "config.json", out)  # as if it was killed while copying
+    (out / "tokenizer.json.anygpu.1-0.partial").write_text("{")
+    output_of(*flags, 1)
+    assert (out / "tokenizer.json").read_bytes() == (tiny / "tokenizer.json").read_bytes()
+    assert list(out.glob("*.partial")) == []
+    output_of(*flags, 2, "--resume")
+
+    save_file({"mine": torch.ones(1)}, out / "model.safetensors")
+    assert_one_line_error(gpt2(*flags, 3, "--resume"), "model.safetensors")
+    assert list(load_file(out / "model.safetensors")) == ["mine"]
+
+
 # ---- Bad input
 
 
@@ -247,6 +294,9 @@ def test_training_writes_over_nothing(tiny, text, tmp_path):
     [
         ({"model_type": "llama"}, ["model_type", "llama"]),
         ({"activation_function": "relu"}, ["activation_function", "relu"]),
+        ({"is_causal": False}, ["is_causal"]),
+        ({"sliding_window": 4}, ["sliding_window"]),
+        ({"quantization_config": {}}, ["quantization_config"]),
         ({"n_head": 5}, ["n_head"]),
         ({"n_layer": 1}, ["h.1."]),
         ({"n_layer": 3}, ["h.2."]),
@@ -259,6 +309,17 @@ def test_a_config_that_does_not_fit_is_named(tiny, tmp_path, setting, causes):
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | setting))
     assert_one_line_error(gpt2("--model", folder, "--prompt", "a"), *causes)
+
+
+def test_a_head_of_its_own_is_refused_and_a_copy_is_not(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "model")
+    flags = ["--prompt", PROMPT, "--tokens", 4]
+    weights = {name: x.clone() for name, x in reference(tiny).state_dict().items()}
+    save_file(weights, folder / "model.safetensors")
+    assert output_of("--model", folder, *flags) == output_of("--model", tiny, *flags)
+    weights["lm_head.weight"][5, 5] += 1
+    save_file(weights, folder / "model.safetensors")
+    assert_one_line_error(gpt2("--model", folder, *flags), "lm_head.weight")
 
 
 def test_bad_flags_are_named(tiny, tmp_path):

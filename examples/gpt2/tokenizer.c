@@ -1,10 +1,11 @@
-/* Text is cut at its special tokens, then into words by a pattern. A word starts as its bytes, and
+/* Text is cut at its added tokens, then into words by a pattern. A word starts as its bytes, and
  * neighbours are merged in the order of their rank. */
 #include "tokenizer.h"
 
 #include "support/die.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,12 @@
 #define SPACE "\\t-\\r\\x85\\p{Z}"
 static const char word_pattern[] = "'(?:[stmd]|re|ve|ll)| ?\\p{L}+| ?\\p{N}+| ?[^" SPACE
                                    "\\p{L}\\p{N}]+|[" SPACE "]+(?![^" SPACE "])|[" SPACE "]+";
+
+/* Unicode's \w, which in PCRE2 varies with the version. The ranges are circled and squared letters.
+ */
+static const char letter_pattern[] =
+    "[\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{200c}\\x{200d}\\x{24b6}-\\x{24e9}"
+    "\\x{1f130}-\\x{1f149}\\x{1f150}-\\x{1f169}\\x{1f170}-\\x{1f189}]";
 
 void tokens_add(struct tokens *tokens, int64_t token) {
     if (tokens->count == tokens->capacity) {
@@ -109,54 +116,130 @@ static void add_word(struct tokens *tokens, const struct vocabulary *vocabulary,
 
 /* ---- Whole texts */
 
-static void add_words(struct tokens *tokens, const struct vocabulary *vocabulary,
-                      const pcre2_code *pattern, const char *text, size_t length) {
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+struct splitter {
+    const struct vocabulary *vocabulary;
+    pcre2_code *word, *letter, *space;
+    pcre2_match_data *match;
+    struct tokens tokens;
+};
+
+struct stretch {
+    const char *start, *end;
+};
+
+static void add_words(struct splitter *splitter, struct stretch stretch) {
+    size_t spaces = splitter->vocabulary->adds_space && *stretch.start != ' ';
+    size_t length = spaces + (size_t)(stretch.end - stretch.start);
+    char *text = resize(NULL, length);
+    text[0] = ' ';
+    memcpy(text + spaces, stretch.start, length - spaces);
     for (size_t start = 0, end; start < length; start = end) {
         /* The first call checks all of the text. */
-        int result = pcre2_match(pattern, (PCRE2_SPTR)text, length, start,
-                                 start ? PCRE2_NO_UTF_CHECK : 0, match, NULL);
+        int result = pcre2_match(splitter->word, (PCRE2_SPTR)text, length, start,
+                                 start ? PCRE2_NO_UTF_CHECK : 0, splitter->match, NULL);
         if (result < 0) {
             PCRE2_UCHAR reason[128];
             pcre2_get_error_message(result, reason, sizeof reason);
             die("cannot split the text into words: %s", (const char *)reason);
         }
-        end = pcre2_get_ovector_pointer(match)[1];
-        add_word(tokens, vocabulary, text + start, end - start);
+        end = pcre2_get_ovector_pointer(splitter->match)[1];
+        add_word(&splitter->tokens, splitter->vocabulary, text + start, end - start);
     }
-    pcre2_match_data_free(match);
+    free(text);
 }
 
-/* The longest that the text starts with, or -1. */
-static int32_t special_token_at(const struct vocabulary *vocabulary, const char *text) {
-    int32_t found = -1;
-    for (size_t i = 0; i < vocabulary->special_count; i++) {
-        const struct bytes *word = &vocabulary->words[vocabulary->special_tokens[i]];
-        if (strncmp(text, word->items, word->count) == 0 &&
-            (found < 0 || word->count > vocabulary->words[found].count))
-            found = vocabulary->special_tokens[i];
+/* The bytes of the character at one end of the stretch, if it is of that kind; or else 0. */
+static ptrdiff_t character_at(const struct splitter *splitter, const pcre2_code *kind,
+                              struct stretch stretch, bool at_end) {
+    ptrdiff_t most = stretch.end - stretch.start, bytes = most > 0;
+    while (bytes < most && ((at_end ? stretch.end[-bytes] : stretch.start[bytes]) & 0xc0) == 0x80)
+        bytes++;
+    PCRE2_SPTR first = (PCRE2_SPTR)(at_end ? stretch.end - bytes : stretch.start);
+    return pcre2_match(kind, first, (size_t)bytes, 0, 0, splitter->match, NULL) < 0 ? 0 : bytes;
+}
+
+/* The longest that the stretch starts with, or NULL. */
+static const struct added_token *added_token_at(const struct added_tokens *added,
+                                                struct stretch stretch, bool is_normalized) {
+    const struct added_token *found = NULL;
+    for (size_t i = 0; i < added->count; i++) {
+        const struct added_token *each = &added->items[i];
+        if (each->text.items[0] == *stretch.start && each->is_normalized == is_normalized &&
+            each->text.count <= (size_t)(stretch.end - stretch.start) &&
+            memcmp(stretch.start, each->text.items, each->text.count) == 0 &&
+            (!found || each->text.count > found->text.count))
+            found = each;
     }
     return found;
 }
 
-struct tokens tokenize(const struct vocabulary *vocabulary, const char *text) {
+/* Looks for an added token from `search` on, and moves that past it. `taken` is the token's text,
+ * with the white space that it strips. Returns NULL if there is none. */
+static const struct added_token *next_added_token(const struct splitter *splitter,
+                                                  struct stretch whole, bool is_normalized,
+                                                  const char **search, struct stretch *taken) {
+    const struct added_tokens *added = &splitter->vocabulary->added;
+    while (*search < whole.end) {
+        struct stretch before = {whole.start, *search}, after = {*search, whole.end};
+        const struct added_token *found = added_token_at(added, after, is_normalized);
+        after.start = *search += found ? found->text.count : 1;
+        if (!found || (found->is_special && added->splits_special) ||
+            (found->is_single_word && (character_at(splitter, splitter->letter, before, true) ||
+                                       character_at(splitter, splitter->letter, after, false))))
+            continue;
+        for (ptrdiff_t bytes = found->strips_left; bytes; before.end -= bytes)
+            bytes = character_at(splitter, splitter->space, before, true);
+        for (ptrdiff_t bytes = found->strips_right; bytes; after.start += bytes)
+            bytes = character_at(splitter, splitter->space, after, false);
+        *taken = (struct stretch){before.end, after.start};
+        return found;
+    }
+    *taken = (struct stretch){whole.end, whole.end};
+    return NULL;
+}
+
+/* Passes what lies between the added tokens of one kind to `add_rest`. */
+static void split(struct splitter *splitter, struct stretch whole, bool is_normalized,
+                  void (*add_rest)(struct splitter *, struct stretch)) {
+    struct stretch taken;
+    for (const char *search = whole.start, *done = whole.start;; done = taken.end) {
+        const struct added_token *found =
+            next_added_token(splitter, whole, is_normalized, &search, &taken);
+        if (done < taken.start)
+            add_rest(splitter, (struct stretch){done, taken.start});
+        if (!found)
+            return;
+        if (!found->strips_left || done < taken.end) /* or the last one has stripped it away */
+            tokens_add(&splitter->tokens, vocabulary_added(splitter->vocabulary, found));
+    }
+}
+
+static void split_at_normalized(struct splitter *splitter, struct stretch stretch) {
+    split(splitter, stretch, true, add_words);
+}
+
+static pcre2_code *compiled(const char *pattern) {
     int error;
     PCRE2_SIZE place;
-    pcre2_code *pattern = pcre2_compile((PCRE2_SPTR)word_pattern, PCRE2_ZERO_TERMINATED,
-                                        PCRE2_UTF | PCRE2_ANCHORED, &error, &place, NULL);
-    if (!pattern)
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED,
+                                     PCRE2_UTF | PCRE2_ANCHORED, &error, &place, NULL);
+    if (!code)
         die("this system's PCRE2 lacks Unicode");
-    struct tokens tokens = {0};
-    while (*text) {
-        const char *end = text;
-        int32_t special = -1;
-        while (*end && (special = special_token_at(vocabulary, end)) < 0)
-            end++;
-        add_words(&tokens, vocabulary, pattern, text, (size_t)(end - text));
-        if (special >= 0)
-            tokens_add(&tokens, special);
-        text = end + (special >= 0 ? vocabulary->words[special].count : 0);
-    }
-    pcre2_code_free(pattern);
-    return tokens;
+    return code;
+}
+
+struct tokens tokenize(const struct vocabulary *vocabulary, const char *text) {
+    struct splitter splitter = {vocabulary, compiled(word_pattern), compiled(letter_pattern),
+                                compiled("[" SPACE "]"), pcre2_match_data_create(1, NULL)};
+    for (size_t i = 0; i < vocabulary->frame_count; i++)
+        if (vocabulary->frame[i] == THE_TEXT)
+            split(&splitter, (struct stretch){text, text + strlen(text)}, false,
+                  split_at_normalized);
+        else
+            tokens_add(&splitter.tokens, vocabulary->frame[i]);
+    pcre2_match_data_free(splitter.match);
+    pcre2_code_free(splitter.word);
+    pcre2_code_free(splitter.letter);
+    pcre2_code_free(splitter.space);
+    return splitter.tokens;
 }

@@ -56,21 +56,13 @@ static void add_words(struct vocabulary *vocabulary, json_t *tokens) {
     json_object_foreach (tokens, spelling, number) {
         struct bytes word = unspelled(spelling, bytes);
         int32_t token = set_word(vocabulary, spelling, number, word);
-        if (word.count == 1)
-            vocabulary->byte_tokens[(unsigned char)word.items[0]] = token;
+        unsigned char first = (unsigned char)word.items[0];
+        if (word.count == 1 && (spelling[1] || bytes[first] == first)) /* spelled, and not bare */
+            vocabulary->byte_tokens[first] = token;
     }
     for (int byte = 0; byte < 256; byte++)
         if (vocabulary->byte_tokens[byte] < 0)
             die("the tokenizer has no word for the byte %d, so it is not GPT-2's kind", byte);
-}
-
-static void add_special(struct vocabulary *vocabulary, const char *text, json_t *number) {
-    struct bytes word = {formatted("%s", text ? text : "")};
-    word.count = strlen(word.items);
-    vocabulary->special_tokens =
-        resize(vocabulary->special_tokens, (vocabulary->special_count + 1) * sizeof(int32_t));
-    vocabulary->special_tokens[vocabulary->special_count++] =
-        set_word(vocabulary, word.items, number, word);
 }
 
 static int32_t token_of(json_t *tokens, const char *spelling) {
@@ -94,22 +86,11 @@ static void add_merge(struct vocabulary *vocabulary, json_t *tokens, const char 
     free(words);
 }
 
-static void read_single_file(struct vocabulary *vocabulary, const char *folder) {
-    json_t *file = folder_read_json(folder, "tokenizer.json"), *tokens, *merges, *item;
-    json_t *normalizer = json_object_get(file, "normalizer");
-    const char *splitter;
-    int adds_space;
-    if (json_unpack(file, "{s:{s:o, s:o}, s:{s:s, s:b}}", "model", "vocab", &tokens, "merges",
-                    &merges, "pre_tokenizer", "type", &splitter, "add_prefix_space",
-                    &adds_space) != 0 ||
-        strcmp(splitter, "ByteLevel") != 0 || adds_space || json_is_object(normalizer))
-        die("'%s/tokenizer.json' is not GPT-2's kind of tokenizer", folder);
-    add_words(vocabulary, tokens);
+static void add_listed_merges(struct vocabulary *vocabulary, json_t *tokens, json_t *merges) {
+    if (!json_is_array(merges))
+        die("tokenizer.json has no list of merges, so it is not GPT-2's kind of tokenizer");
     size_t position;
-    json_array_foreach (json_object_get(file, "added_tokens"), position, item) {
-        add_special(vocabulary, json_string_value(json_object_get(item, "content")),
-                    json_object_get(item, "id"));
-    }
+    json_t *item;
     vocabulary->merges = resize(NULL, json_array_size(merges) * sizeof(struct merge));
     json_array_foreach (merges, position, item) { /* "a b" in older files, ["a", "b"] in newer */
         const char *left = "", *right = "";
@@ -119,24 +100,10 @@ static void read_single_file(struct vocabulary *vocabulary, const char *folder) 
         add_merge(vocabulary, tokens, pair);
         free(pair);
     }
-    json_decref(file);
 }
 
-static void read_separate_files(struct vocabulary *vocabulary, const char *folder) {
-    static const char end_of_text[] = "<|endoftext|>", heading[] = "#version";
-    json_t *tokens = folder_read_json(folder, "vocab.json"), *number;
-    add_words(vocabulary, tokens);
-    if ((number = json_object_get(tokens, end_of_text)))
-        add_special(vocabulary, end_of_text, number);
-    if (folder_has(folder, "added_tokens.json")) {
-        json_t *added = folder_read_json(folder, "added_tokens.json");
-        const char *text;
-        json_object_foreach (added, text, number) {
-            add_special(vocabulary, text, number);
-        }
-        json_decref(added);
-    }
-
+static void read_merges(struct vocabulary *vocabulary, json_t *tokens, const char *folder) {
+    static const char heading[] = "#version";
     struct bytes lines = folder_read_text(folder, "merges.txt");
     vocabulary->merges = resize(NULL, (lines.count / 2 + 1) * sizeof(struct merge));
     for (char *rest, *line = strtok_r(lines.items, "\n", &rest); line;
@@ -144,7 +111,6 @@ static void read_separate_files(struct vocabulary *vocabulary, const char *folde
         if (line != lines.items || strncmp(line, heading, sizeof heading - 1) != 0)
             add_merge(vocabulary, tokens, line);
     free(lines.items);
-    json_decref(tokens);
 }
 
 static int by_pair(const void *first, const void *second) {
@@ -152,16 +118,91 @@ static int by_pair(const void *first, const void *second) {
     return a->left != b->left ? a->left - b->left : a->right - b->right;
 }
 
+/* A word of two bytes comes from a merge, so without any the file has lost them. */
+static void require_merges(const struct vocabulary *vocabulary, const char *file) {
+    for (int64_t token = 0; token < vocabulary->size && vocabulary->merge_count == 0; token++)
+        if (vocabulary->words[token].count == 2)
+            die("%s has no merges, though the vocabulary has merged words", file);
+}
+
+/* A pair that is listed twice has its last rank, as in transformers. */
+static void sort_merges(struct vocabulary *vocabulary) {
+    struct merge *merges = vocabulary->merges;
+    size_t kept = 0;
+    qsort(merges, vocabulary->merge_count, sizeof *merges, by_pair);
+    for (size_t i = 0; i < vocabulary->merge_count; i++)
+        if (kept == 0 || by_pair(&merges[kept - 1], &merges[i]) != 0)
+            merges[kept++] = merges[i];
+        else if (merges[i].rank > merges[kept - 1].rank)
+            merges[kept - 1] = merges[i];
+    vocabulary->merge_count = kept;
+}
+
+int64_t vocabulary_added(const struct vocabulary *vocabulary, const struct added_token *added) {
+    if (added->token < 0)
+        die("the tokenizer's special token '%s' has no number in any of its files",
+            added->text.items);
+    if (added->token >= vocabulary->size)
+        die("the tokenizer's added token '%s' is not one of the model's %" PRId64,
+            added->text.items, vocabulary->size);
+    return added->token;
+}
+
+static void set_added_words(struct vocabulary *vocabulary) {
+    for (size_t i = 0; i < vocabulary->added.count; i++) {
+        const struct added_token *added = &vocabulary->added.items[i];
+        if (added->token >= 0 && added->token < vocabulary->size &&
+            !vocabulary->words[added->token].items)
+            vocabulary->words[added->token] =
+                (struct bytes){formatted("%s", added->text.items), added->text.count};
+    }
+}
+
+static int64_t frame_token(const struct vocabulary *vocabulary, json_t *piece) {
+    if (json_is_null(piece))
+        return THE_TEXT;
+    const struct added_token *added =
+        json_is_string(piece) ? added_tokens_find(&vocabulary->added, content_of(piece)) : NULL;
+    if (added)
+        return vocabulary_added(vocabulary, added);
+    json_int_t token = json_integer_value(piece);
+    if (!json_is_integer(piece) || token < 0 || token >= vocabulary->size)
+        die("the tokenizer's post_processor adds %s, which is not one of the model's %" PRId64,
+            json_dumps(piece, JSON_ENCODE_ANY), vocabulary->size);
+    return token;
+}
+
+static void set_frame(struct vocabulary *vocabulary, const struct settings *settings) {
+    json_t *frame = settings_frame(settings);
+    vocabulary->frame_count = json_array_size(frame);
+    vocabulary->frame = resize(NULL, vocabulary->frame_count * sizeof *vocabulary->frame);
+    for (size_t i = 0; i < vocabulary->frame_count; i++)
+        vocabulary->frame[i] = frame_token(vocabulary, json_array_get(frame, i));
+    json_decref(frame);
+}
+
 struct vocabulary vocabulary_read(const char *folder, int64_t size) {
-    struct vocabulary vocabulary = {size, resize(NULL, (size_t)size * sizeof(struct bytes))};
-    memset(vocabulary.words, 0, (size_t)size * sizeof(struct bytes));
-    if (folder_has(folder, "tokenizer.json"))
-        read_single_file(&vocabulary, folder);
-    else if (folder_has(folder, "vocab.json"))
-        read_separate_files(&vocabulary, folder);
-    else
+    if (!folder_has(folder, "tokenizer.json") && !folder_has(folder, "vocab.json"))
         die("'%s' has no tokenizer: neither tokenizer.json, nor vocab.json and merges.txt", folder);
-    qsort(vocabulary.merges, vocabulary.merge_count, sizeof(struct merge), by_pair);
+    struct settings settings = settings_read(folder);
+    json_t *model = json_object_get(settings.file, "model");
+    json_t *tokens = settings.file ? json_incref(json_object_get(model, "vocab"))
+                                   : folder_read_json(folder, "vocab.json");
+    struct vocabulary vocabulary = {size, resize(NULL, (size_t)size * sizeof(struct bytes)),
+                                    .adds_space = settings.adds_space};
+    memset(vocabulary.words, 0, (size_t)size * sizeof(struct bytes));
+    add_words(&vocabulary, tokens);
+    if (settings.file)
+        add_listed_merges(&vocabulary, tokens, json_object_get(model, "merges"));
+    else
+        read_merges(&vocabulary, tokens, folder);
+    require_merges(&vocabulary, settings.file ? "tokenizer.json" : "merges.txt");
+    sort_merges(&vocabulary);
+    vocabulary.added = added_tokens_read(folder, &settings, tokens);
+    set_added_words(&vocabulary);
+    set_frame(&vocabulary, &settings);
+    json_decref(tokens);
+    settings_free(&settings);
     return vocabulary;
 }
 
@@ -170,7 +211,8 @@ void vocabulary_free(struct vocabulary *vocabulary) {
         free(vocabulary->words[token].items);
     free(vocabulary->words);
     free(vocabulary->merges);
-    free(vocabulary->special_tokens);
+    added_tokens_free(&vocabulary->added);
+    free(vocabulary->frame);
 }
 
 const struct merge *vocabulary_merge(const struct vocabulary *vocabulary, int32_t left,

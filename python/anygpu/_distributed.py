@@ -20,6 +20,16 @@ def _replace_with_gloo(is_replaced: Callable[[str], bool]) -> None:
     wrap(dist.distributed_c10d, "_new_process_group_helper", new_group)
 
 
+def _with_sends_first(original: Callable[..., Any], p2p_op_list: Any) -> Any:
+    """A batch's operations run together, so no send may wait for a receive into its tensor."""
+    batch = p2p_op_list if isinstance(p2p_op_list, list) else []
+    if not any(isinstance(op, dist.P2POp) and op.tensor.device.type == "anygpu" for op in batch):
+        return original(p2p_op_list)
+    order = sorted(range(len(batch)), key=lambda i: getattr(batch[i], "op", None) is dist.irecv)
+    works = original([batch[i] for i in order])
+    return [work for _, work in sorted(zip(order, works, strict=False))]
+
+
 def register() -> None:
     if not dist.is_available():
         return
@@ -27,6 +37,8 @@ def register() -> None:
     dist.Backend.default_device_backend_map["anygpu"] = "gloo"
     # By default, a group would serve this device alone.
     _replace_with_gloo(lambda backend: backend == "undefined")
+    for module in (dist, dist.distributed_c10d):
+        wrap(module, "batch_isend_irecv", _with_sends_first)
 
 
 def alias_nccl(with_names_resolved: Callable[..., Any]) -> None:

@@ -21,6 +21,24 @@ def test_two_ranks_under_torchrun(launch):
     assert sorted(result.stdout.splitlines()) == sorted(expected), result.stderr
 
 
+ORDER_CHECKS = [
+    "chains",
+    "a_wait_covers_the_earlier",
+    "unrelated_memory_holds_nothing_up",
+    "a_batch_swaps_in_place",
+    "short_messages",
+    "a_complete_receive_has_delivered",
+    "failures",
+]
+
+
+def test_unfinished_collectives_give_what_gloo_does_one_at_a_time(launch):
+    script = Path(__file__).parent / "cases" / "ordered_rank.py"
+    result = launch(*TORCHRUN, script, **TWO_ON_LOOPBACK)
+    assert sorted(result.stdout.split()) == sorted(2 * ORDER_CHECKS), result.stderr
+    assert result.returncode == 0, result.stderr
+
+
 ABANDONS = """
 import sys, torch, torch.distributed as dist
 dist.init_process_group("nccl")

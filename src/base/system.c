@@ -112,16 +112,13 @@ void at_exit_first(void (*handler)(void)) {
 #ifdef __GLIBC__
 static void call_with_status(int status, void *handler) { ((void (*)(int))handler)(status); }
 
-void at_exit_with_status(void (*handler)(int status)) {
-    on_exit(call_with_status, (void *)handler);
+bool at_exit_with_status(void (*handler)(int status)) {
+    return on_exit(call_with_status, (void *)handler) == 0;
 }
 #else
-static void (*status_handler)(int);
-static void call_without_status(void) { status_handler(0); }
-
-void at_exit_with_status(void (*handler)(int status)) {
-    status_handler = handler;
-    atexit(call_without_status);
+bool at_exit_with_status(void (*handler)(int status)) {
+    (void)handler;
+    return false;
 }
 #endif
 

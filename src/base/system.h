@@ -35,8 +35,8 @@ bool is_main_thread(void);
  * every other, and before the destructors of C++ statics, even those made later. It may run twice.
  */
 void at_exit_first(void (*handler)(void));
-/* As atexit, for one handler. It gets the exit status, or 0 where the C library does not say. */
-void at_exit_with_status(void (*handler)(int status));
+/* As atexit, with the exit status. False, with nothing done, where the C library cannot tell it. */
+bool at_exit_with_status(void (*handler)(int status));
 
 /* Waking a sleeping thread takes longer than a small kernel, so waiters poll for a moment first:
  *     for (struct spin spin = {0}; !ready() && spin_again(&spin);) {} */

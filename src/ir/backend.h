@@ -49,6 +49,8 @@ struct backend {
     bool runs_on_host;       /* the CPU, or a software driver */
     bool shares_host_memory; /* its own is a part of the host's */
     bool submits_dearly;     /* a submission costs as much as many launches */
+    bool
+        exit_harms_parent; /* in a forked child, the driver's exit handlers end the parent's work */
     capability_set capabilities;
     int peers;        /* the next so many devices of its route are of the same kind */
     int max_operands; /* of a group */

@@ -36,7 +36,8 @@ const struct view *op_distances(struct frame *frame, const struct view *first,
         return frame_reject(frame, "the order must not be negative");
     const struct view *norms =
         op_norm(frame, gaps, view_count(gaps) ? order : 1, 1u << (gaps->layout.rank - 1));
-    return frame_keep_only(frame, start, op_cast(frame, op_squeeze(frame, norms, -1), first->dtype));
+    return frame_keep_only(frame, start,
+                           op_cast(frame, op_squeeze(frame, norms, -1), first->dtype));
 }
 
 const struct view *op_distances_gradient(struct frame *frame, const struct view *gradient,

@@ -17,6 +17,7 @@ static const struct route routes[] = {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held to change any of these */
 static ag_device *_Atomic newest;
 static uint64_t current_seed;
+static bool parent_had_gpu;
 
 const struct route *routes_at(int position) {
     return position < LENGTH(routes) ? &routes[position] : NULL;
@@ -33,6 +34,11 @@ static void stop_workers(void) {
         stream_stop(device->stream);
 }
 
+static void exit_at_once(int status) {
+    fflush(NULL);
+    _Exit(status);
+}
+
 /* Only ending the process can change its status, so this comes after the program's own handlers. */
 static void tell_unread_faults(int status) {
     bool found = false;
@@ -42,21 +48,29 @@ static void tell_unread_faults(int status) {
             found = true;
         }
     }
-    if (found && status == EXIT_SUCCESS) {
-        fflush(NULL);
-        _Exit(EXIT_FAILURE);
+    if (found && status == EXIT_SUCCESS)
+        exit_at_once(EXIT_FAILURE);
+}
+
+static void tell_unread_faults_regardless(void) { tell_unread_faults(EXIT_SUCCESS); }
+
+/* A forked child has inherited the driver's handlers, which are next to run. */
+static void spare_the_parent(int status) {
+    if (parent_had_gpu) {
+        tell_unread_faults(status);
+        exit_at_once(status);
     }
 }
 
 /* Loading is the one moment that is nearly always the main thread's. */
 __attribute__((constructor)) static void watch_for_exit(void) {
-    at_exit_with_status(tell_unread_faults);
+    if (!at_exit_with_status(tell_unread_faults))
+        atexit(tell_unread_faults_regardless);
     at_exit_first(stop_workers);
 }
 
 /* A driver may fork while it is being opened, so `lock` cannot be held over a fork. */
 static _Thread_local ag_device *held_over_fork;
-static bool parent_had_gpu;
 
 static void before_fork(void) {
     held_over_fork = newest;
@@ -127,6 +141,8 @@ static ag_status open_device(const struct route *route, struct backend_request *
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     newest = device;
     *opened = device;
+    if (stream_backend(device->stream)->exit_harms_parent)
+        at_exit_with_status(spare_the_parent);
     atexit(stop_workers); /* whichever thread exits, ahead of this driver's own handlers */
     return AG_OK;
 }

@@ -1,14 +1,12 @@
 /* Appending records. Each passes the taint of its inputs on to its outputs. */
 #include "stream/state.h"
 
-static bool join_inputs(struct taint *taint, const struct record *record) {
-    bool fits = true;
+static void join_inputs(struct checks *checks, struct taint *taint, const struct record *record) {
     for (int i = 0; i < record->operation.input_count; i++) {
         const struct storage *storage = record->operands[i]->storage;
         if (storage && is_tainted(&storage->taint))
-            fits &= taint_join(taint, &storage->taint);
+            checks_join(checks, taint, &storage->taint);
     }
-    return fits;
 }
 
 static bool is_overwritten(const struct record *record, const struct view *output) {
@@ -17,60 +15,57 @@ static bool is_overwritten(const struct record *record, const struct view *outpu
            !layout_may_overlap_itself(&output->layout);
 }
 
-static bool join_what_remains(struct taint *taint, const struct record *record) {
-    bool fits = true;
-    for (int i = 0; i < record->operation.output_count; i++) {
-        const struct view *output = record->operands[record->operation.input_count + i];
-        if (is_tainted(&output->storage->taint) && !is_overwritten(record, output))
-            fits &= taint_join(taint, &output->storage->taint);
-    }
-    return fits;
-}
-
-/* `check` is NULL, or one that the record makes. */
-static bool find_taint(struct stream *stream, const struct record *record, bool guarded,
-                       const struct fault *check, struct taint *taint) {
-    *taint = (struct taint){.pending = {stream->checks.next, check != NULL}};
-    return (!check || checks_have_room(&stream->checks)) && join_inputs(taint, record) &&
-           (guarded ? guard_join_gradients(stream, taint) : join_what_remains(taint, record));
+/* It may let go of the lock. */
+static ag_status make_room(struct stream *stream) {
+    TRY(flush_if_full(stream));
+    return checks_have_room(&stream->checks) ? AG_OK : settle_checks(stream);
 }
 
 static ag_status append_checking(struct stream *stream, const struct record *record, int64_t work,
-                                 const struct fault *check) {
+                                 const struct fault *check, struct taint *taint) {
+    uint64_t number = checks_add(&stream->checks, *check);
+    checks_join(&stream->checks, taint, &(struct taint){.pending = {number, 1}});
     struct view flag;
-    checks_view_flags(&stream->checks, stream->checks.next, 1, &flag);
+    checks_view_flags(&stream->checks, number, 1, &flag);
     struct record checking = *record;
     checking.operands[checking.operation.input_count + checking.operation.output_count++] = &flag;
-    TRY(append_to_queue(stream, &checking, work));
-    checks_add(&stream->checks, *check);
-    return AG_OK;
+    return append_to_queue(stream, &checking, work);
 }
 
+static void pass_on(struct checks *checks, const struct record *record, const struct view *output,
+                    struct taint taint) {
+    const struct taint *older = &output->storage->taint;
+    if (is_tainted(older) && !is_overwritten(record, output))
+        checks_join(checks, &taint, older);
+    if (is_tainted(&taint) || is_tainted(older))
+        checks_set_taint(checks, output->storage, &taint);
+}
+
+/* `check` is NULL, or one that the record makes. */
 static ag_status append(struct stream *stream, const struct record *record, int64_t work,
                         const struct fault *check) {
     const struct operation *operation = &record->operation;
+    struct checks *checks = &stream->checks;
     struct taint taint;
-    bool guarded;
     for (;;) {
-        TRY(flush_if_full(stream));
-        guarded = is_guarded(record);
-        if (find_taint(stream, record, guarded, check, &taint))
+        TRY(make_room(stream));
+        taint = (struct taint){0};
+        join_inputs(checks, &taint, record);
+        if (!is_guarded(record))
             break;
+        guard_join_gradients(stream, &taint);
+        if (!is_tainted(&taint))
+            break;
+        if (checks_have_flags(checks, taint.pending))
+            return append_guarded(stream, record, work, &taint);
         TRY(settle_checks(stream));
     }
-    if (guarded && is_tainted(&taint))
-        return append_guarded(stream, record, work, &taint);
-
-    if (!ARRAY_RESERVE(&stream->checks.waiting, operation->output_count))
+    if (!ARRAY_RESERVE(&checks->waiting, operation->output_count))
         return FAIL_HOST_MEMORY();
-    TRY(check ? append_checking(stream, record, work, check)
+    TRY(check ? append_checking(stream, record, work, check, &taint)
               : append_to_queue(stream, record, work));
-    for (int i = 0; i < operation->output_count; i++) {
-        const struct view *output = record->operands[operation->input_count + i];
-        if (is_tainted(&taint) ||
-            (is_tainted(&output->storage->taint) && is_overwritten(record, output)))
-            checks_set_taint(&stream->checks, output->storage, &taint);
-    }
+    for (int i = 0; i < operation->output_count; i++)
+        pass_on(checks, record, record->operands[operation->input_count + i], taint);
     return AG_OK;
 }
 
@@ -92,9 +87,9 @@ bool storage_is_tainted(const struct storage *storage) {
 
 static ag_status inherit(struct stream *stream, struct storage *heir,
                          const struct storage *source) {
+    TRY(make_room(stream));
     struct taint taint = heir->taint;
-    for (; !taint_join(&taint, &source->taint); taint = heir->taint)
-        TRY(settle_checks(stream));
+    checks_join(&stream->checks, &taint, &source->taint);
     if (!ARRAY_RESERVE(&stream->checks.waiting, 1))
         return FAIL_HOST_MEMORY();
     checks_set_taint(&stream->checks, heir, &taint);

@@ -44,9 +44,29 @@ static struct check *check_numbered(struct checks *checks, uint64_t number) {
     return &checks->pending[number - checks->base];
 }
 
-void checks_add(struct checks *checks, struct fault fault) {
+uint64_t checks_add(struct checks *checks, struct fault fault) {
     fault.check = checks->next++;
     *check_numbered(checks, fault.check) = (struct check){.fault = fault};
+    return fault.check;
+}
+
+void checks_join(struct checks *checks, struct taint *taint, const struct taint *other) {
+    if (is_spoiled(other))
+        taint_spoil(taint, &other->fault);
+    if (check_set_join(&taint->pending, other->pending))
+        return;
+    checks->last_summary = checks_add(checks, (struct fault){0});
+    struct check *summary = check_numbered(checks, checks->last_summary);
+    summary->summarized[0] = taint->pending;
+    summary->summarized[1] = other->pending;
+    taint->pending = (struct check_set){checks->last_summary, 1};
+}
+
+bool checks_have_flags(const struct checks *checks, struct check_set set) {
+    for (; set.members && set.first <= checks->last_summary; check_set_drop_first(&set))
+        if (checks->pending[set.first - checks->base].summarized[0].members)
+            return false;
+    return true;
 }
 
 static void stop_waiting(struct checks *checks, const struct storage *storage) {
@@ -67,8 +87,12 @@ void checks_set_taint(struct checks *checks, struct storage *storage, const stru
     }
 }
 
-static bool has_failed(const struct checks *checks, uint64_t number) {
-    return checks->flag_words[(number - checks->base) * FLAG_STRIDE] != 0;
+static void strike_off(struct checks *checks, uint64_t number) {
+    int kept = 0;
+    for (int i = 0; i < checks->untold_count; i++)
+        if (checks->untold[i].check != number)
+            checks->untold[kept++] = checks->untold[i];
+    checks->untold_count = kept;
 }
 
 static void note_fault(struct checks *checks, const struct check *check) {
@@ -76,7 +100,7 @@ static void note_fault(struct checks *checks, const struct check *check) {
     if (check->is_echo)
         return;
     for (struct check_set met = check->has_met; met.members; check_set_drop_first(&met))
-        if (met.first < check->fault.check && has_failed(checks, met.first))
+        if (met.first < check->fault.check && check_numbered(checks, met.first)->failed)
             return;
     if (checks->untold_count < MAX_UNTOLD_FAULTS)
         checks->untold[checks->untold_count++] = check->fault;
@@ -84,17 +108,41 @@ static void note_fault(struct checks *checks, const struct check *check) {
         checks->untold[MAX_UNTOLD_FAULTS - 1].check = 0;
 }
 
+/* It takes on the earliest of its faults, and the others are echoes of that. */
+static void settle_summary(struct checks *checks, struct check *summary) {
+    for (int side = 0; side < 2; side++) {
+        for (struct check_set set = summary->summarized[side]; set.members;
+             check_set_drop_first(&set)) {
+            const struct check *member = check_numbered(checks, set.first);
+            if (!member->failed || member->fault.check == summary->fault.check)
+                continue;
+            bool is_earlier = member->fault.check < summary->fault.check;
+            strike_off(checks, (is_earlier ? summary : member)->fault.check);
+            summary->fault = is_earlier ? member->fault : summary->fault;
+            summary->failed = true;
+        }
+    }
+}
+
+static void settle(struct checks *checks, uint64_t number) {
+    struct check *check = check_numbered(checks, number);
+    check->failed = checks->flag_words[(number - checks->base) * FLAG_STRIDE] != 0;
+    if (check->failed)
+        note_fault(checks, check);
+    else if (checks->flags_are_set)
+        settle_summary(checks, check);
+}
+
 void checks_settle(struct checks *checks, uint64_t end) {
     if (end <= checks->settled)
         return;
-    for (; checks->settled < end; checks->settled++)
-        if (has_failed(checks, checks->settled))
-            note_fault(checks, check_numbered(checks, checks->settled));
+    while (checks->settled < end)
+        settle(checks, checks->settled++);
     for (int place = checks->waiting.count - 1; place >= 0; place--) {
         struct storage *storage = checks->waiting.items[place];
         struct check_set *pending = &storage->taint.pending;
         for (; pending->members && pending->first < end; check_set_drop_first(pending))
-            if (checks->flags_are_set && has_failed(checks, pending->first))
+            if (check_numbered(checks, pending->first)->failed)
                 taint_spoil(&storage->taint, &check_numbered(checks, pending->first)->fault);
         if (!pending->members)
             stop_waiting(checks, storage);
@@ -122,11 +170,7 @@ static ag_status raise_fault(const struct fault *fault) {
 }
 
 ag_status checks_tell(struct checks *checks, const struct fault *fault) {
-    int kept = 0;
-    for (int i = 0; i < checks->untold_count; i++)
-        if (checks->untold[i].check != fault->check)
-            checks->untold[kept++] = checks->untold[i];
-    checks->untold_count = kept;
+    strike_off(checks, fault->check);
     return raise_fault(fault);
 }
 

@@ -21,6 +21,10 @@ struct check {
      * met that of an earlier fault, and is not told a second time. */
     struct check_set has_met;
     bool is_echo;
+    /* Two sets that one cannot span are replaced by a *summary*: a check that no kernel makes, and
+     * which fails if any of theirs does. */
+    struct check_set summarized[2];
+    bool failed; /* once it is settled */
 };
 
 struct checks {
@@ -34,6 +38,7 @@ struct checks {
     ARRAY(struct storage *) waiting;          /* those that have pending checks */
     bool any_failed;                          /* ever */
     bool flags_are_set;
+    uint64_t last_summary;
 
     int untold_count;
     struct fault untold[MAX_UNTOLD_FAULTS];
@@ -43,14 +48,19 @@ ag_status checks_open(struct checks *checks, struct stream *stream, struct backe
 /* The device is idle. */
 void checks_close(struct checks *checks, struct backend *backend);
 
+/* For the check and the summaries of one record. */
 static inline bool checks_have_room(const struct checks *checks) {
-    return checks->next - checks->base < MAX_PENDING_CHECKS;
+    return checks->next - checks->base < MAX_PENDING_CHECKS - 2 * MAX_RECORD_OPERANDS;
 }
 
 /* The int32 flags of `count` checks. */
 void checks_view_flags(struct checks *checks, uint64_t first, int count, struct view *flags);
-/* Takes the number `next`. */
-void checks_add(struct checks *checks, struct fault fault);
+/* Returns its number. Until a kernel sets its flag, it passes. */
+uint64_t checks_add(struct checks *checks, struct fault fault);
+
+void checks_join(struct checks *checks, struct taint *taint, const struct taint *other);
+/* Whether the device can tell from their flags how these have gone. */
+bool checks_have_flags(const struct checks *checks, struct check_set set);
 
 /* Replaces a storage's taint. `waiting` has room for one more. */
 void checks_set_taint(struct checks *checks, struct storage *storage, const struct taint *taint);

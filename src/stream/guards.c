@@ -65,9 +65,10 @@ ag_status update_is_spoiled(bool *spoiled) {
     return status;
 }
 
-bool guard_join_gradients(const struct stream *stream, struct taint *taint) {
+void guard_join_gradients(struct stream *stream, struct taint *taint) {
     const struct storage *gradients = gradients_on(stream);
-    return !gradients || taint_join(taint, &gradients->taint);
+    if (gradients)
+        checks_join(&stream->checks, taint, &gradients->taint);
 }
 
 /* Other primitives write only new storages. One that has no value yet has none to keep. */

@@ -53,8 +53,8 @@ void storage_release_locked(struct storage *storage);
 
 /* guards.c */
 bool is_guarded(const struct record *record);
-/* As taint_join, with the gradients of this thread's step. */
-bool guard_join_gradients(const struct stream *stream, struct taint *taint);
+/* Those of this thread's step, if it is in one. */
+void guard_join_gradients(struct stream *stream, struct taint *taint);
 ag_status append_guarded(struct stream *stream, const struct record *record, int64_t work,
                          const struct taint *taint);
 void guard_forget_verdict(struct stream *stream);

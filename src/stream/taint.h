@@ -63,11 +63,4 @@ static inline void taint_spoil(struct taint *taint, const struct fault *fault) {
         taint->fault = *fault;
 }
 
-/* False if the pending checks are too far apart. */
-static inline bool taint_join(struct taint *taint, const struct taint *other) {
-    if (is_spoiled(other))
-        taint_spoil(taint, &other->fault);
-    return check_set_join(&taint->pending, other->pending);
-}
-
 #endif

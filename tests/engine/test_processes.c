@@ -49,6 +49,11 @@ static void touch_gpu(ag_tensor *inherited) {
     EXPECT(is_refused(ag_empty_cache(device)));
 }
 
+static void exit_in_order(ag_tensor *unused) {
+    (void)unused;
+    exit(0);
+}
+
 TEST(a_child_is_refused_the_gpu_and_harms_nothing) {
     if (on_cpu())
         skip();
@@ -56,6 +61,7 @@ TEST(a_child_is_refused_the_gpu_and_harms_nothing) {
     assert_ok(ag_wait(device));
     ag_tensor *queued = ag_add(computed, computed);
     in_child(touch_gpu, computed);
+    in_child(exit_in_order, NULL);
     assert_values(ag_add(queued, computed), 3, 6);
 }
 

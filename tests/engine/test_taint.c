@@ -85,6 +85,7 @@ TEST(a_chain_of_more_checks_than_fit_stays_exact) {
         for (int i = 0; i < 2; i++)
             ag_add_(totals[i], ag_index_select(table, 0, indices[i && step == 70]));
     assert_values(totals[0], 20 * STEPS);
+    assert_spoiled(ag_sum(ag_cat(AG_TENSORS(totals[0], oldest), 0), AG_ALL, false), OUTSIDE);
     assert_spoiled(totals[1], OUTSIDE);
 
     ag_tensor *newer = picked(3);
@@ -160,6 +161,20 @@ TEST(a_bad_batch_leaves_training_as_if_it_had_been_skipped) {
     }
 }
 
+TEST(weights_are_guarded_through_a_long_chain) {
+    ag_tensor *weight = ag_detach(ag_require_grad(TENSOR(1)));
+    for (int bad = 0; bad < 2; bad++) {
+        ag_tensor *total = picked(3 * bad);
+        for (int step = 0; step < CHECK_SET_SPAN + 1; step++)
+            total = ag_add(total, picked(0));
+        ag_add_(weight, ag_add(total, picked(3 * bad)));
+        assert_values(weight, 1 + 10 * (CHECK_SET_SPAN + 3));
+        if (bad)
+            assert_spoiled(total, OUTSIDE);
+        assert_ok(ag_wait(device));
+    }
+}
+
 TEST(weights_that_a_fault_would_hold_still_for_ever_are_told_of) {
     ag_tensor *weight = ag_detach(ag_require_grad(TENSOR(1))), *velocity = picked(3);
     assert_spoiled(velocity, OUTSIDE);
@@ -174,4 +189,5 @@ SUITE(CASE(every_read_of_what_rests_on_it_fails_and_no_other),
       CASE(a_partial_write_neither_hides_a_fault_nor_mends_one),
       CASE(the_thread_makes_no_difference), CASE(a_chain_of_more_checks_than_fit_stays_exact),
       CASE(a_bad_batch_leaves_training_as_if_it_had_been_skipped),
+      CASE(weights_are_guarded_through_a_long_chain),
       CASE(weights_that_a_fault_would_hold_still_for_ever_are_told_of))

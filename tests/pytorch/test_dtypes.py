@@ -129,3 +129,8 @@ def test_numbers_wrap_in_comparisons():
 def test_a_copy_of_bools_holds_only_zeros_and_ones():
     mask = torch.tensor([0, 2, 255], dtype=torch.uint8, device=DEVICE).view(torch.bool)
     assert mask.clone().view(torch.uint8).tolist() == [0, 1, 1]
+
+
+def test_one_kernel_may_have_special_functions_of_both_precisions():
+    x = torch.tensor([3.5, 4.5], dtype=torch.float64)
+    agrees(lambda x: x.lgamma().float().digamma(), x)

@@ -131,6 +131,8 @@ static int count_cores(struct vulkan *vulkan, VkPhysicalDeviceType type) {
 }
 
 static ag_status describe(struct vulkan *vulkan, const VkPhysicalDeviceProperties *properties) {
+    enum { NVIDIA = 0x10de };
+    vulkan->gpu.backend.exit_harms_parent = properties->vendorID == NVIDIA;
     if (properties->apiVersion < VK_API_VERSION_1_2)
         return FAIL(AG_UNAVAILABLE, "the driver of %s is older than Vulkan 1.2; update it",
                     properties->deviceName);

@@ -1,5 +1,6 @@
 /* The rest of C's math library, for GPUs. It is written once for `real`, which is f32 or f64: the
- * generator gives each literal that precision's suffix. Only kernels that use it include it. */
+ * generator gives each literal that precision's suffix. Only kernels that use it include it. One
+ * may have both precisions, so each function here, and in the files after it, takes a `real`. */
 
 FUNCTION real with_magnitude(real size, real sign) { return with_sign_of(magnitude(size), sign); }
 

@@ -113,7 +113,7 @@ FUNCTION real normal_quantile(real share) {
 /* ---- The gamma function's kin. Their asymptotic series are exact from about 10. */
 
 /* B(2k) / (2k), of the Bernoulli numbers */
-FUNCTION real bernoulli_share(i32 k) {
+FUNCTION real bernoulli_share(real k) {
     if (k <= 4)
         return real(k == 1   ? 1.0 / 12.0
                     : k == 2 ? -1.0 / 120.0
@@ -130,7 +130,7 @@ FUNCTION real stirling_error(real x) {
     real inverse = 1.0 / x, sum = 0.0;
     UNROLL
     for (i32 k = BY_PRECISION(3, 8); k > 0; k--)
-        sum = sum * inverse * inverse + bernoulli_share(k) / real(2 * k - 1);
+        sum = sum * inverse * inverse + bernoulli_share(real(k)) / real(2 * k - 1);
     return sum * inverse;
 }
 
@@ -167,7 +167,7 @@ FUNCTION real digamma(real x) {
     real inverse = 1.0 / far;
     UNROLL
     for (i32 k = BY_PRECISION(3, 8); k > 0; k--)
-        sum = (sum + bernoulli_share(k)) * inverse * inverse;
+        sum = (sum + bernoulli_share(real(k))) * inverse * inverse;
     return result + (logarithm(far) - 0.5 * inverse - sum);
 }
 
@@ -175,7 +175,7 @@ FUNCTION real digamma(real x) {
 FUNCTION real zeta_from(real s, real q) {
     real far = q + 16.0, last = power(far, -s), sum = 0.0, factor = s / far;
     for (i32 k = 1; k <= 8 && last > 0.0; k++) {
-        sum = sum + bernoulli_share(k) * factor;
+        sum = sum + bernoulli_share(real(k)) * factor;
         factor = factor * ((s + real(2 * k - 1)) / far) * ((s + real(2 * k)) / far) /
                  real(2 * k * (2 * k + 1));
     }

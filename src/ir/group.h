@@ -53,6 +53,7 @@ enum opcode {
     OPCODE_SCALAR, /* launch scalar `source` */
     OPCODE_ANCHOR, /* result `source` of the anchor */
     OPCODE_GATHER, /* operand `source` at index arguments[0] */
+    OPCODE_CHECK,  /* the index arguments[0] if it is within the flag's extent, and else -1 */
     OPCODE_APPLY,  /* `function` of the arguments */
     OPCODE_REDUCE, /* arguments[0] combined over the row's columns by `function` */
     OPCODE_SPREAD, /* arguments[0], a value of the row, at each of its columns */
@@ -76,7 +77,7 @@ struct instruction {
     uint8_t type;
     uint8_t level, stage, passes;
     uint16_t source;
-    uint8_t flag; /* the operand that a gather sets at a bad index, or 0 */
+    uint8_t flag; /* one more than the operand that is set at a bad index, or 0 */
     uint8_t argument_count;
     uint16_t arguments[MAX_INPUTS];
 };

@@ -13,7 +13,8 @@ enum primitive {
 
     PRIMITIVE_MAP, /* `function` of up to three inputs, which broadcast to the output */
     /* source, index -> source at index along `dimensions`, or 0 where that is out of range. Then
-     * an optional second output, of one int32, is set to 1. */
+     * an optional second output, of one int32, is set to 1. With that, a ramp as the source
+     * stands for the index itself, with -1 where that is out of range. */
     PRIMITIVE_GATHER,
     PRIMITIVE_SCATTER, /* values, index -> output at index along `dimensions`, if in range */
     PRIMITIVE_REDUCE,  /* input -> `function` over `dimensions`, which the output lacks */

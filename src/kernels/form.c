@@ -120,6 +120,9 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
         lay_out_single_row(group, form);
     else if (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
         form->width = 1; /* its columns are reordered */
+    else if (form->capabilities & MATRIX_UNITS && !limits->pairs_workgroups &&
+             group->operand_count > 3)
+        form->turns = 2; /* for operands beside the factors and the result */
     grid->batches = summation.batches;
     grid->depth = summation.depth;
     grid->chunk = round_up(divide_up(summation.depth, operation->splits), form->tile.depth);

@@ -134,9 +134,14 @@ static void write_gather(struct text *text, const struct form *form,
     write_name(text, form, gather->arguments[0]);
     text_append(text, ", p.stride[%d][RANK]", gather->source);
     if (gather->flag)
-        text_append(text, ", %d, %s", gather->flag,
+        text_append(text, ", %d, %s", gather->flag - 1,
                     gather->level == LEVEL_ROW ? "in_range" : "EXISTS(turn)");
     text_append(text, ") ? ");
+    if (gather->opcode == OPCODE_CHECK) {
+        write_name(text, form, gather->arguments[0]);
+        text_append(text, " : i64(-1)");
+        return;
+    }
     open_access(text, form, "load", gather->source);
     write_index(text, form, gather->source, gather->arguments[0]);
     text_append(text, ") : %s(0)", type_names[gather->type]);
@@ -180,9 +185,10 @@ static void write_assignment(struct text *text, const struct form *form, int num
                     type_names[instruction->type], source, source);
         break;
     case OPCODE_ANCHOR:
-        text_append(text, form->width > 1 ? "result%d[item]" : "result%d", source);
+        text_append(text, form->width > 1 ? "result%d[turn][item]" : "result%d[turn]", source);
         break;
     case OPCODE_GATHER:
+    case OPCODE_CHECK:
         write_gather(text, form, instruction);
         break;
     case OPCODE_SPREAD:
@@ -281,15 +287,21 @@ static void write_opening(struct text *text, const struct form *form) {
             write_value(text, form, number);
 }
 
+/* The dialect has no array parameters, so an anchor passes each result of each turn by itself. */
 void write_finish(struct text *text, const struct form *form) {
-    text_append(text, "FUNCTION void finish(index batch, index row, index column%s%s) {\n",
-                !is_anchor(form->primitive)          ? ""
-                : form->width > 1                    ? ", f32x4 result0"
-                : form->primitive == PRIMITIVE_MERGE ? ", i64 result0"
-                                                     : ", f32 result0",
-                !is_pool(form->primitive) ? ""
-                : form->width > 1         ? ", i32x4 result1"
-                                          : ", i32 result1");
+    const char *const types[] = {form->primitive == PRIMITIVE_MERGE ? "i64" : "f32", "i32"};
+    const char *width = form->width > 1 ? "x4" : "";
+    int results = is_anchor(form->primitive) + is_pool(form->primitive);
+    text_append(text, "FUNCTION void finish(index batch, index row, index column");
+    for (int result = 0; result < results; result++)
+        for (int turn = 0; turn < form->turns; turn++)
+            text_append(text, ", %s%s result%d_%d", types[result], width, result, turn);
+    text_append(text, ") {\n");
+    for (int result = 0; result < results; result++) {
+        text_append(text, "%s%s result%d[TURNS];\n", types[result], width, result);
+        for (int turn = 0; turn < form->turns; turn++)
+            text_append(text, "result%d[%d] = result%d_%d;\n", result, turn, result, turn);
+    }
     write_opening(text, form);
     write_positions(text, form, AXIS_COLUMN);
     write_columns(text, form, 0);

@@ -116,6 +116,11 @@ static void write_attention(struct text *source, const struct form *form) {
 }
 
 static void write_anchor(struct text *source, const struct form *form) {
+    define(source, "TURN_STEP", form->tile.columns / form->turns);
+    text_append(source, "#define EACH_TURN(X)");
+    for (int turn = 0; turn < form->turns; turn++)
+        text_append(source, " X(%d)", turn);
+    text_append(source, "\n");
     write_input_loads(source, form);
     write_finish(source, form);
     if (form->primitive == PRIMITIVE_MATMUL)

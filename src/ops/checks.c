@@ -6,35 +6,29 @@
 #include "ops/views.h"
 #include "stream/primitives.h"
 
-/* Gathering from a table of zeros is what checks an index. */
-static const struct view *zeros_at(struct frame *frame, const struct view *index, int64_t extent,
-                                   const char *complaint) {
-    const struct view *table =
-        op_expand(frame, op_zeros(frame, index, AG_INT64, &(struct layout){0}), SIZES(extent));
-    const struct view *flat = op_flatten(frame, index);
-    const struct view *zeros = op_empty(frame, view_stream(index), AG_INT64, &flat->layout);
+static const struct view *checked(struct frame *frame, const struct view *index, int64_t extent,
+                                  const char *complaint) {
+    const struct view *range = op_ramp(frame, SIZES(extent), 1), *flat = op_flatten(frame, index);
+    const struct view *result = op_empty(frame, view_stream(index), AG_INT64, &flat->layout);
+    struct fault check = {frame->name, complaint, extent};
     if (!frame_failed(frame))
-        frame_check(frame,
-                    primitive_gather(frame->name, zeros, table, 0, flat,
-                                     &(struct fault){frame->name, complaint, extent}),
-                    NULL);
-    return op_view(frame, zeros, &index->layout);
+        frame_check(frame, primitive_gather(frame->name, result, range, 0, flat, &check), NULL);
+    return op_view(frame, result, &index->layout);
 }
 
 const struct view *op_checked_index(struct frame *frame, const struct view *index, int64_t extent) {
     if (dtypes[index->dtype].category != CATEGORY_INTEGER)
         return frame_reject(frame, "an index cannot be %s", dtypes[index->dtype].name);
-    index = OP(frame, add, zeros_at(frame, index, extent, NULL), index);
-    return OP(frame, index_within, index, INTEGER(extent));
+    return checked(frame, index, extent, NULL);
 }
 
 const struct view *op_require(struct frame *frame, const struct view *result,
                               const struct view *condition, const char *complaint) {
-    const struct view *checked = zeros_at(
+    const struct view *verdict = checked(
         frame, OP(frame, logical_not, op_reduce(frame, REDUCE_ALL, condition, EVERY_DIMENSION)), 1,
         complaint);
     return frame_failed(frame)
                ? &failed_view
-               : frame_check(frame, storage_inherit_taint(result->storage, checked->storage),
+               : frame_check(frame, storage_inherit_taint(result->storage, verdict->storage),
                              result);
 }

@@ -145,8 +145,12 @@ static const struct view *padded_product(struct frame *frame, const struct view 
     right = op_padded_matrices(frame, right, depth, round_up(columns, OCTET));
     if (frame_failed(frame))
         return &failed_view;
-    const struct view *result = op_slice(frame, anchored_product(frame, left, right, ending),
-                                         (struct slice){2, 0, rows, 1});
+    const struct view *result = anchored_product(frame, left, right, ending);
+    /* Nothing fuses across the slices, so a result that they cut is narrowed before them. */
+    bool is_cut = size_from_end(left, 2) > rows || size_from_end(right, 1) > columns;
+    if (is_cut && ending->is_last && !ending->row)
+        result = op_cast(frame, result, ending->dtype);
+    result = op_slice(frame, result, (struct slice){2, 0, rows, 1});
     return op_contiguous(frame, op_slice(frame, result, (struct slice){3, 0, columns, 1}));
 }
 

@@ -56,7 +56,7 @@ static ag_status append(struct stream *stream, const struct record *record, int6
         guard_join_gradients(stream, &taint);
         if (!is_tainted(&taint))
             break;
-        if (checks_have_flags(checks, taint.pending))
+        if (is_spoiled(&taint) || checks_flags_of(checks, taint.pending))
             return append_guarded(stream, record, work, &taint);
         TRY(settle_checks(stream));
     }

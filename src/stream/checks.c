@@ -8,6 +8,7 @@ enum {
     /* Flags are as far apart as slots are aligned, so a check's number is not in a plan's key. */
     FLAG_STRIDE = SLOT_ALIGNMENT / sizeof(int32_t),
     FLAG_BYTES = (MAX_PENDING_CHECKS + CHECK_SET_SPAN) * SLOT_ALIGNMENT,
+    NO_FLAG = -1,
 };
 
 ag_status checks_open(struct checks *checks, struct stream *stream, struct backend *backend) {
@@ -30,23 +31,23 @@ void checks_close(struct checks *checks, struct backend *backend) {
     free(checks->waiting.items);
 }
 
+static struct check *check_numbered(struct checks *checks, uint64_t number) {
+    return &checks->pending[number - checks->base];
+}
+
 void checks_view_flags(struct checks *checks, uint64_t first, int count, struct view *flags) {
     flags->kind = VIEW_MEMORY;
     flags->dtype = AG_INT32;
     flags->storage = &checks->flags;
     flags->layout.rank = count > 1;
-    flags->layout.offset = (int64_t)(first - checks->base) * FLAG_STRIDE;
+    flags->layout.offset = (int64_t)check_numbered(checks, first)->flag * FLAG_STRIDE;
     flags->layout.sizes[0] = count;
     flags->layout.strides[0] = FLAG_STRIDE;
 }
 
-static struct check *check_numbered(struct checks *checks, uint64_t number) {
-    return &checks->pending[number - checks->base];
-}
-
 uint64_t checks_add(struct checks *checks, struct fault fault) {
     fault.check = checks->next++;
-    *check_numbered(checks, fault.check) = (struct check){.fault = fault};
+    *check_numbered(checks, fault.check) = (struct check){fault, .flag = checks->used_flags++};
     return fault.check;
 }
 
@@ -55,18 +56,21 @@ void checks_join(struct checks *checks, struct taint *taint, const struct taint 
         taint_spoil(taint, &other->fault);
     if (check_set_join(&taint->pending, other->pending))
         return;
-    checks->last_summary = checks_add(checks, (struct fault){0});
-    struct check *summary = check_numbered(checks, checks->last_summary);
-    summary->summarized[0] = taint->pending;
-    summary->summarized[1] = other->pending;
-    taint->pending = (struct check_set){checks->last_summary, 1};
+    uint64_t number = checks->next++;
+    *check_numbered(checks, number) = (struct check){
+        {.check = number}, .summarized = {taint->pending, other->pending}, .flag = NO_FLAG};
+    taint->pending = (struct check_set){number, 1};
 }
 
-bool checks_have_flags(const struct checks *checks, struct check_set set) {
-    for (; set.members && set.first <= checks->last_summary; check_set_drop_first(&set))
-        if (checks->pending[set.first - checks->base].summarized[0].members)
-            return false;
-    return true;
+uint64_t checks_flags_of(struct checks *checks, struct check_set set) {
+    uint64_t flags = 0;
+    for (struct check_set rest = set; rest.members; check_set_drop_first(&rest)) {
+        int flag = check_numbered(checks, rest.first)->flag;
+        if (flag == NO_FLAG)
+            return 0;
+        flags |= (uint64_t)1 << (flag - check_numbered(checks, set.first)->flag);
+    }
+    return flags;
 }
 
 static void stop_waiting(struct checks *checks, const struct storage *storage) {
@@ -95,8 +99,8 @@ static void strike_off(struct checks *checks, uint64_t number) {
     checks->untold_count = kept;
 }
 
-static void note_fault(struct checks *checks, const struct check *check) {
-    checks->any_failed = checks->flags_are_set = true;
+static void note_fault(struct checks *checks, struct check *check) {
+    check->failed = checks->any_failed = checks->flags_are_set = true;
     if (check->is_echo)
         return;
     for (struct check_set met = check->has_met; met.members; check_set_drop_first(&met))
@@ -126,8 +130,7 @@ static void settle_summary(struct checks *checks, struct check *summary) {
 
 static void settle(struct checks *checks, uint64_t number) {
     struct check *check = check_numbered(checks, number);
-    check->failed = checks->flag_words[(number - checks->base) * FLAG_STRIDE] != 0;
-    if (check->failed)
+    if (check->flag != NO_FLAG && checks->flag_words[(ptrdiff_t)check->flag * FLAG_STRIDE])
         note_fault(checks, check);
     else if (checks->flags_are_set)
         settle_summary(checks, check);
@@ -153,6 +156,7 @@ void checks_rewind(struct checks *checks) {
     if (checks->flags_are_set)
         memset(checks->flag_words, 0, FLAG_BYTES);
     checks->flags_are_set = false;
+    checks->used_flags = 0;
     checks->base = checks->next;
 }
 

@@ -24,6 +24,8 @@ struct check {
     /* Two sets that one cannot span are replaced by a *summary*: a check that no kernel makes, and
      * which fails if any of theirs does. */
     struct check_set summarized[2];
+    int flag; /* its place among the flags, which pass over summaries, or those would change plans
+               */
     bool failed; /* once it is settled */
 };
 
@@ -38,7 +40,7 @@ struct checks {
     ARRAY(struct storage *) waiting;          /* those that have pending checks */
     bool any_failed;                          /* ever */
     bool flags_are_set;
-    uint64_t last_summary;
+    int used_flags;
 
     int untold_count;
     struct fault untold[MAX_UNTOLD_FAULTS];
@@ -53,14 +55,14 @@ static inline bool checks_have_room(const struct checks *checks) {
     return checks->next - checks->base < MAX_PENDING_CHECKS - 2 * MAX_RECORD_OPERANDS;
 }
 
-/* The int32 flags of `count` checks. */
+/* So many int32 flags, from that of check `first` on. */
 void checks_view_flags(struct checks *checks, uint64_t first, int count, struct view *flags);
+/* Which of the flags from its first on are this set's, as bits. 0 if it holds a summary. */
+uint64_t checks_flags_of(struct checks *checks, struct check_set set);
 /* Returns its number. Until a kernel sets its flag, it passes. */
 uint64_t checks_add(struct checks *checks, struct fault fault);
 
 void checks_join(struct checks *checks, struct taint *taint, const struct taint *other);
-/* Whether the device can tell from their flags how these have gone. */
-bool checks_have_flags(const struct checks *checks, struct check_set set);
 
 /* Replaces a storage's taint. `waiting` has room for one more. */
 void checks_set_taint(struct checks *checks, struct storage *storage, const struct taint *taint);

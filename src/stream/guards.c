@@ -117,7 +117,8 @@ static ag_status find_verdict(struct stream *stream, const char *name, struct ch
     guard_forget_verdict(stream);
     guard->checks = checks;
 
-    struct view members = {VIEW_NUMBER, AG_INT64, .number.integer = (int64_t)checks.members};
+    struct view members = {VIEW_NUMBER, AG_INT64,
+                           .number.integer = (int64_t)checks_flags_of(&stream->checks, checks)};
     struct view places = {VIEW_RAMP, AG_INT64, .layout = {1, 0, {CHECK_SET_SPAN}, {1}}};
     struct view flags, shifted = {0}, failed = {0};
     checks_view_flags(&stream->checks, checks.first, CHECK_SET_SPAN, &flags);

@@ -123,15 +123,28 @@ static bool index_tile(const struct machine *machine, int number, const struct t
     return all_valid;
 }
 
+static void set_flag(const struct job *job, const struct instruction *instruction) {
+    if (instruction->flag)
+        atomic_store((atomic_int *)job->addresses[instruction->flag - 1], 1);
+}
+
 static void gather_tile(struct machine *machine, const struct instruction *gather,
                         const struct tile *tile, void *values) {
     const struct job *job = machine->job;
     if (!index_tile(machine, gather->source, tile, machine->values[gather->arguments[0]],
-                    machine->temporary) &&
-        gather->flag)
-        atomic_store((atomic_int *)job->addresses[gather->flag], 1);
+                    machine->temporary))
+        set_flag(job, gather);
     job->cpu->loops->pointwise->gather[job->group->operands[gather->source].dtype](
         values, job->addresses[gather->source], machine->temporary, tile->rows * tile->columns);
+}
+
+static void check_tile(struct machine *machine, const struct instruction *check,
+                       const struct tile *tile, int64_t *checked) {
+    const int64_t *indices = machine->values[check->arguments[0]];
+    if (!index_tile(machine, check->source, tile, indices, checked))
+        set_flag(machine->job, check);
+    for (int64_t i = 0; i < tile->rows * tile->columns; i++) /* the flag's offsets are 0 */
+        checked[i] = checked[i] < 0 ? -1 : indices[i];
 }
 
 static void scatter_tile(struct machine *machine, const struct instruction *store,
@@ -166,6 +179,9 @@ static void execute(struct machine *machine, int number, const struct tile *tile
         break;
     case OPCODE_RAMP:
         tile_offsets(machine->job, instruction->source, tile, values);
+        break;
+    case OPCODE_CHECK:
+        check_tile(machine, instruction, tile, values);
         break;
     case OPCODE_GATHER:
         gather_tile(machine, instruction, tile, values);

@@ -110,6 +110,7 @@ static bool add_node(struct graph *graph, struct node *node, const struct queued
         if (access->kind == VIEW_MEMORY && !add_hazards(graph, access, &latest[access->number]))
             return false;
     }
+    cluster->operand_count -= is_bare_check(node);
     cluster->location_count = cluster->operand_count;
     graph_set_domain(node, record);
     enum primitive primitive = node->operation.primitive;

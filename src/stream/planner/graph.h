@@ -87,6 +87,11 @@ static inline enum primitive cluster_primitive(const struct cluster *cluster) {
                                                                            : primitive;
 }
 
+/* A gather from a ramp. Its flag carries the extent, so the ramp takes no operand. */
+static inline bool is_bare_check(const struct node *node) {
+    return node->operation.primitive == PRIMITIVE_GATHER && node->accesses[0].kind == VIEW_RAMP;
+}
+
 /* For two accesses of one storage. Errs towards true. */
 static inline bool accesses_overlap(const struct access *first, const struct access *second) {
     return first->first_byte < second->end_byte && second->first_byte < first->end_byte;

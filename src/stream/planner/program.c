@@ -207,15 +207,19 @@ static void write_map(struct writer *writer, const struct node *node) {
 static void write_gather(struct writer *writer, const struct node *node) {
     const struct access *source = &node->accesses[0];
     int index = fetch(writer, &node->accesses[1], AG_INT64);
-    struct instruction gather = {
-        .opcode = OPCODE_GATHER,
-        .type = stored_type(source),
-        .level = level_of(writer, source),
-        .source = (uint16_t)operand_of(writer, location_of(writer, source), false),
-        .argument_count = 1,
-        .arguments = {(uint16_t)index}};
-    if (node->operation.output_count > 1)
-        gather.flag = (uint8_t)operand_of(writer, location_of(writer, &node->accesses[3]), true);
+    struct instruction gather = {.opcode = is_bare_check(node) ? OPCODE_CHECK : OPCODE_GATHER,
+                                 .type = stored_type(source),
+                                 .level = level_of(writer, source),
+                                 .argument_count = 1,
+                                 .arguments = {(uint16_t)index}};
+    if (!is_bare_check(node))
+        gather.source = (uint16_t)operand_of(writer, location_of(writer, source), false);
+    if (node->operation.output_count > 1) {
+        int flag = operand_of(writer, location_of(writer, &node->accesses[3]), true);
+        gather.flag = (uint8_t)(flag + 1);
+        gather.source = is_bare_check(node) ? (uint16_t)flag : gather.source;
+        writer->operands[flag].indexed_extent = source->indexed_extent;
+    }
     assign(writer, &node->accesses[2], decode(writer, source, emit(writer, gather)), source->dtype);
 }
 

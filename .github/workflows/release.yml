@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
-      - name: Build a static glslang that knows matrix units
+      - name: Build a static glslang
         run: |
           fetch() { git clone --quiet --depth 1 --branch "$2" "https://github.com/$1" "/tmp/${1#*/}"; }
           fetch KhronosGroup/Vulkan-Headers v1.4.321

@@ -25,7 +25,8 @@ AG_API const char *ag_device_name(const ag_device *device);        /* "vulkan:0"
 AG_API const char *ag_device_description(const ag_device *device); /* "AMD Radeon RX 580" */
 
 /* Runs everything that is queued and waits for it. Failures that could not be seen at the call,
- * such as a bad index or exhausted memory, are reported here or by the next read. */
+ * such as exhausted memory, are reported here or by the next read. A bad index or value spoils its
+ * result and all that is computed from it. Each read of those fails, and this does if none has. */
 AG_API ag_status ag_wait(ag_device *device);
 
 /* While a thread waits for a device, it calls `should_stop` twenty times a second. If that returns

@@ -74,8 +74,8 @@ AG_API ag_tensor *ag_argmin(ag_tensor *input, ag_dims dimensions, bool keep);
 /* Running sums along `dimension`. Integers give int64. */
 AG_API ag_tensor *ag_cumsum(ag_tensor *input, int dimension);
 
-/* ---- Picking and joining. An index holds integers from 0. One that is out of range is reported as
- * AG_BAD_INDEX by the next wait or read. */
+/* ---- Picking and joining. An index holds integers from 0. One that is out of range spoils the
+ * result with AG_BAD_INDEX; see ag_wait. */
 
 /* The rows of `table`, [rows, width], that `index` names: [the index's shape, width]. */
 AG_API ag_tensor *ag_embedding(ag_tensor *table, ag_tensor *index);
@@ -92,7 +92,7 @@ AG_API ag_tensor *ag_cat(ag_tensors parts, int dimension);
 /* The int64 positions that sort `input`. Equals keep their order, and NaN is the largest. */
 AG_API ag_tensor *ag_argsort(ag_tensor *input, int dimension, bool descending);
 /* Draws `count` positions from a vector of weights, or from each row of a matrix. Weights that are
- * negative, not finite or all zero are reported as AG_BAD_VALUE by the next wait or read. */
+ * negative, not finite or all zero spoil the result with AG_BAD_VALUE; see ag_wait. */
 AG_API ag_tensor *ag_multinomial(ag_tensor *weights, int64_t count, bool with_replacement);
 
 /* ---- Products */
@@ -180,7 +180,7 @@ AG_API ag_tensor *ag_dropout2d(ag_tensor *input, double probability, bool traini
 typedef enum ag_reduction { AG_MEAN = 0, AG_SUM = 1, AG_NO_REDUCTION = 2 } ag_reduction;
 
 /* `input` is [classes] or [batch, classes, ...], and `target` holds class numbers in that shape
- * less the classes. A number out of range is reported as AG_BAD_INDEX by the next wait or read. */
+ * less the classes. A number out of range spoils the result with AG_BAD_INDEX; see ag_wait. */
 AG_API ag_tensor *ag_nll_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
 /* The same, of scores before their softmax. Samples of AG_IGNORED_CLASS do not count. */
 enum { AG_IGNORED_CLASS = -100 };

@@ -34,7 +34,7 @@ AG_API ag_status ag_set_weight_decay(ag_optimizer *optimizer, ag_tensor *paramet
 
 /* Drops the gradients of the optimizer's parameters. */
 AG_API ag_status ag_zero_grad(ag_optimizer *optimizer);
-/* Updates each parameter that has a gradient. */
+/* Updates each parameter that has a gradient, or none if a bad index has spoiled any gradient. */
 AG_API ag_status ag_step(ag_optimizer *optimizer);
 
 /* Shrinks the gradients, if need be, so that their joint Euclidean norm is at most `limit`. Returns

@@ -40,7 +40,7 @@ typedef struct ag_note {
 
 /* Writes tensors, with notes as the metadata, and waits for their devices and the disk. Names and
  * keys must be distinct, and all text UTF-8. If it fails or is killed, what was at `path` stays
- * whole; a kill may leave a file beside it whose name ends in ".partial". */
+ * whole; a kill may leave a ".partial" file beside it, which the next save there removes. */
 AG_API ag_status ag_safetensors_write(const char *path, const ag_named_tensor *tensors, int count,
                                       const ag_note *notes, int note_count);
 

@@ -6,7 +6,7 @@
 
 enum division { TRUNCATED_QUOTIENT, FLOORED_QUOTIENT, TRUNCATED_REMAINDER, FLOORED_REMAINDER };
 
-/* An integer divisor of 0 is reported by the next wait. */
+/* An integer divisor of 0 spoils the result. */
 const struct view *op_divide(struct frame *, enum division, const struct view *dividend,
                              const struct view *divisor);
 

@@ -1,5 +1,5 @@
 /* Random numbers of other distributions than those of ops/random.h. A parameter that is out of
- * range in a tensor is reported by the next wait. */
+ * range in a tensor spoils the result. */
 #ifndef ANYGPU_OPS_DISTRIBUTIONS_H
 #define ANYGPU_OPS_DISTRIBUTIONS_H
 

@@ -8,7 +8,7 @@
 
 #include "ops/reductions.h"
 
-/* An index that is out of range is passed over, and reported by the next wait. */
+/* An index that is out of range is passed over, and spoils the target. */
 void op_scatter(struct frame *, enum function combine, const struct view *target, int dimension,
                 const struct view *index, const struct view *values);
 /* The index is int64, and -1 in it means to pass over. */

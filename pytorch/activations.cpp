@@ -78,14 +78,14 @@ void prelu_backward(Call &call) {
 
 void exponential_unit(Call &call) {
     elu settings{call.real("alpha"), call.real("scale"), call.real("input_scale")};
-    const view *gradient = call.tensor("grad_output");
+    const view *gradient = call.tensor("grad_output?");
     call.give(gradient ? engine->op_elu_gradient(call, gradient, call.tensor("self_or_result"),
                                                  call.flag("is_result"), &settings)
                        : engine->op_elu(call, call.tensor("self"), &settings));
 }
 
 void gated_unit(Call &call) {
-    const view *input = call.tensor("self"), *gradient = call.tensor("grad_output");
+    const view *input = call.tensor("self"), *gradient = call.tensor("grad_output?");
     int dimension = call.integer("dim");
     call.give(gradient ? engine->op_glu_gradient(call, gradient, input, dimension)
                        : engine->op_glu(call, input, dimension));
@@ -120,13 +120,13 @@ void install_activations(torch::Library &library) {
         {"silu_backward.grad_input", map(FUNCTION_silu_gradient, 2, FLOATS)},
         {"gelu_backward gelu_backward.grad_input", gelu_backward},
         {"hardtanh_backward hardtanh_backward.grad_input", chain(FUNCTION_hardtanh_slope, 3, MASKS)},
-        {"leaky_relu_backward.grad_input", chain(FUNCTION_leaky_relu_slope, 2, SCALES)},
+        {"leaky_relu_backward.grad_input", chain(FUNCTION_leaky_relu_slope, 2, SCALES), "self_is_result"},
         {"hardsigmoid_backward.grad_input", chain(FUNCTION_hardsigmoid_slope, 1, MASKS)},
         {"hardswish_backward", chain(FUNCTION_hardswish_slope, 1, MASKS)},
         {"hardshrink_backward.grad_input softshrink_backward.grad_input", chain(FUNCTION_shrink_slope, 2, MASKS)},
         {"softplus_backward.grad_input", chain(FUNCTION_softplus_slope, 3, SCALES)},
         {"logit_backward.grad_input", chain(FUNCTION_logit_slope, 2, MASKS, NO_EPSILON)},
-        {"log_sigmoid_backward log_sigmoid_backward.grad_input", chain(FUNCTION_log_sigmoid_slope, 1, SCALES)},
+        {"log_sigmoid_backward log_sigmoid_backward.grad_input", chain(FUNCTION_log_sigmoid_slope, 1, SCALES), "buffer"},
         {"_prelu_kernel_backward", prelu_backward},
     });
     // clang-format on

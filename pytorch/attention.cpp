@@ -108,8 +108,9 @@ void attend_backward(Call &call) {
 void install_attention(torch::Library &library) {
     at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention);
     install_rows(library,
-                 {{"_scaled_dot_product_fused_attention_overrideable", attend},
-                  {"_scaled_dot_product_fused_attention_overrideable_backward", attend_backward}});
+                 {{"_scaled_dot_product_fused_attention_overrideable", attend, "return_debug_mask"},
+                  {"_scaled_dot_product_fused_attention_overrideable_backward", attend_backward,
+                   "cum_seq_q cum_seq_k max_q max_k"}});
 }
 
 } // namespace anygpu

@@ -26,7 +26,7 @@ class Autocast final : public c10::OperatorKernel {
         for (size_t i = 0; i < schema.size(); i++) {
             c10::IValue &argument = arguments[i];
             if (precision == Precision::FLOAT32_RESULT) {
-                if (schema[i].name() == "dtype" && argument.isNone() &&
+                if (argument.isNone() && *schema[i].real_type() == *optional_dtype &&
                     at::autocast::is_eligible(arguments[0].toTensor(), device_type))
                     argument = c10::kFloat;
             } else if (argument.isTensor()) {
@@ -41,6 +41,7 @@ class Autocast final : public c10::OperatorKernel {
 
   private:
     Precision precision;
+    c10::TypePtr optional_dtype = c10::OptionalType::create(c10::ScalarTypeType::get());
 };
 
 } // namespace

@@ -11,9 +11,15 @@
 
 namespace anygpu {
 
+void report_unknown_schema(const c10::FunctionSchema &schema, const char *fault,
+                           std::string_view argument) {
+    TORCH_CHECK(false, "anygpu: in this version of PyTorch, ", schema.operator_name(), " ", fault,
+                " '", argument, "'; install a newer anygpu or an older PyTorch");
+}
+
 Call::Call(const c10::FunctionSchema &called, c10::ArrayRef<c10::IValue> given,
-           c10::ArrayRef<int> written, const char *name)
-    : schema(called), arguments(given), destinations(written), state(name) {
+           c10::ArrayRef<int> written, uint64_t needed, const char *name)
+    : schema(called), arguments(given), destinations(written), unread(needed), state(name) {
     for (size_t result = 0; result < destinations.size(); result++) {
         const at::Tensor *output = destination(result);
         for (size_t i = 0; output && i < arguments.size(); i++)
@@ -96,7 +102,7 @@ const view *Call::fitting(const view *number, const view *tensor) {
 }
 
 const view *Call::value_for(const view *target) {
-    const c10::IValue &value = (*this)["value"];
+    const c10::IValue &value = (*this)["value?"];
     if (value.isTensor()) {
         require(value.toTensor().dim() == 0);
         if (!value.toTensor().is_cpu())
@@ -204,8 +210,24 @@ void Call::give(complex_pair result, c10::ScalarType type) {
     give_value(std::move(output));
 }
 
+// A new argument changes nothing at its default. But if the handler looked for a name in vain, this
+// may be that one renamed, which was then taken for None or false.
+void Call::check_unread() const {
+    for (size_t i = 0; unread >> i; i++) {
+        const c10::IValue &value = arguments[i];
+        if (!(unread >> i & 1) || value.isNone() ||
+            (value.isTensor() && !value.toTensor().defined()))
+            continue;
+        const c10::Argument &argument = schema.arguments()[i];
+        bool is_default = !value.isTensor() && argument.default_value() == value;
+        if (!is_default || (has_missed && value != false))
+            report_unknown_schema(schema, "has the unknown argument", argument.name());
+    }
+}
+
 Call::Results Call::finish() {
     check_status(state.status());
+    check_unread();
     for (size_t i = 0; i < results.size(); i++)
         if (results[i])
             check_destination(i, sizes_of(results[i]), torch_dtype(results[i]->dtype));

@@ -4,6 +4,9 @@
 // functional, in-place and out= forms: the schema says where results go, and a copy to there fuses
 // away. Whatever the handler or the engine refuses goes to the fallback, which either raises
 // PyTorch's own error or computes the result. So a handler must refuse what PyTorch refuses.
+//
+// PyTorch renames and adds arguments between releases. So it is an error both to ask for a name
+// that the schema lacks, and to leave unread an argument that could matter.
 #pragma once
 
 #include "engine.h"
@@ -14,13 +17,30 @@
 
 namespace anygpu {
 
+[[noreturn]] void report_unknown_schema(const c10::FunctionSchema &schema, const char *fault,
+                                        std::string_view argument);
+
+// Throws if there is no such argument, unless the name ends in a question mark: then it gives -1.
+inline int position_of(const c10::FunctionSchema &schema, std::string_view name) {
+    bool is_optional = name.ends_with('?');
+    name.remove_suffix(is_optional);
+    const std::vector<c10::Argument> &arguments = schema.arguments();
+    for (size_t i = 0; i < arguments.size(); i++)
+        if (arguments[i].name() == name)
+            return static_cast<int>(i);
+    if (!is_optional)
+        report_unknown_schema(schema, "lacks the argument", name);
+    return -1;
+}
+
 class Call {
   public:
     struct Refusal {};
     using Results = c10::SmallVector<c10::IValue, 3>;
 
+    // `needed` has a bit for each argument that the handler must read.
     Call(const c10::FunctionSchema &schema, c10::ArrayRef<c10::IValue> arguments,
-         c10::ArrayRef<int> destinations, const char *name);
+         c10::ArrayRef<int> destinations, uint64_t needed, const char *name);
 
     operator frame *() { return state; }
 
@@ -32,14 +52,18 @@ class Call {
     // Refuses what the engine found invalid or cannot do, and throws for any other failure.
     static void check_status(ag_status status);
 
-    // None where this overload has no such argument.
+    // "name?" is one that only some of the handler's overloads have. It is None for the others.
     const c10::IValue &operator[](std::string_view name) const {
-        for (size_t i = 0; i < arguments.size(); i++)
-            if (schema.arguments()[i].name() == name)
-                return arguments[i];
-        return none;
+        int position = position_of(schema, name);
+        has_missed |= position < 0;
+        return position < 0 ? none : (*this)[position];
     }
-    const c10::IValue &operator[](int position) const { return arguments[position]; }
+    const c10::IValue &operator[](int position) const {
+        unread &= ~(uint64_t{1} << position);
+        return arguments[position];
+    }
+    // Where no other argument can matter, or another handler reads them.
+    void ignore_the_rest() { unread = 0; }
     bool flag(std::string_view name) const {
         const c10::IValue &value = (*this)[name];
         return value.isBool() && value.toBool();
@@ -100,6 +124,7 @@ class Call {
     const c10::ArrayRef<c10::IValue> arguments;
 
   private:
+    void check_unread() const;
     const at::Tensor *destination(size_t result) const;
     void check_destination(size_t result, c10::IntArrayRef sizes, c10::ScalarType type) const;
     at::Tensor new_tensor(const view *result);
@@ -107,6 +132,8 @@ class Call {
     static inline const c10::IValue none;
 
     c10::ArrayRef<int> destinations;
+    mutable uint64_t unread;
+    mutable bool has_missed = false;
     c10::SmallVector<const storage *, 4> inputs;
     c10::SmallVector<const view *, 3> results;
     std::vector<std::pair<size_t, c10::IValue>> values;

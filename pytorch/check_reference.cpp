@@ -1,5 +1,6 @@
 #include "check_reference.h"
 
+#include "call.h"
 #include "check_equivalents.h"
 #include "mirror.h"
 
@@ -63,8 +64,8 @@ Reference::Reference(const c10::FunctionSchema &called, const torch::jit::Stack 
     : schema(called), arguments(given), name(plain_name(called)) {}
 
 c10::IValue Reference::operator[](std::string_view argument) const {
-    std::optional<int> position = schema.argumentIndexWithName(argument);
-    return position ? arguments[*position] : c10::IValue();
+    int position = position_of(schema, argument);
+    return position < 0 ? c10::IValue() : arguments[position];
 }
 
 bool Reference::is_any_of(std::initializer_list<std::string_view> names) const {
@@ -72,7 +73,7 @@ bool Reference::is_any_of(std::initializer_list<std::string_view> names) const {
 }
 
 bool Reference::is_random() const {
-    if (c10::IValue dropout = (*this)["dropout_p"]; dropout.isDouble())
+    if (c10::IValue dropout = (*this)["dropout_p?"]; dropout.isDouble())
         return dropout.toDouble() > 0;
     auto op = c10::Dispatcher::singleton().findSchema(schema.operator_name());
     return op && op->hasTag(at::Tag::nondeterministic_seeded);

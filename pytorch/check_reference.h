@@ -32,7 +32,7 @@ class Reference {
     // The arguments are on the CPU, and are never written.
     Reference(const c10::FunctionSchema &called, const torch::jit::Stack &given);
 
-    // None where this overload has no such argument.
+    // As for a Call, only "name?" may be missing, and is then None.
     c10::IValue operator[](std::string_view argument) const;
     bool is_any_of(std::initializer_list<std::string_view> names) const;
     bool is_random() const;

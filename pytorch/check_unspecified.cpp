@@ -7,9 +7,9 @@ namespace {
 
 bool breaks_ties_freely(const Reference &call) {
     if (call.is_any_of({"sort", "argsort"}))
-        return !call["stable"].toOptional<bool>().value_or(false);
+        return !call["stable?"].toOptional<bool>().value_or(false);
     return call.is_any_of({"topk", "kthvalue", "median", "nanmedian", "mode"}) &&
-           call["dim"].isInt();
+           call["dim?"].isInt();
 }
 
 void sort_with_indices(Outputs &outputs, int64_t dimension) {
@@ -46,7 +46,7 @@ void excuse_overflow(const at::Tensor &source, const at::Tensor &actual, at::Ten
 
 bool is_wider_by_design(const Reference &call, const at::Tensor &actual,
                         const at::Tensor &expected) {
-    return !call["eps"].isNone() && actual.scalar_type() == c10::kFloat &&
+    return !call["eps?"].isNone() && actual.scalar_type() == c10::kFloat &&
            c10::isReducedFloatingType(expected.scalar_type()) &&
            call.name.find("_norm") != std::string::npos;
 }
@@ -65,11 +65,11 @@ void forget_workspaces(const Reference &call, Outputs &expected) {
     else if (call.is_any_of({"_batch_norm_with_update", "_batch_norm_no_update"}))
         keep_first(3);
     // It fills these in some cases where they were not asked for.
-    for (auto [wish, position] : {std::pair("return_inverse", 1), std::pair("return_counts", 2)})
+    for (auto [wish, position] : {std::pair("return_inverse?", 1), std::pair("return_counts?", 2)})
         if (!call[wish].toOptional<bool>().value_or(true))
             expected[position].tensor.reset();
     // It drops the batch dimensions of an empty gradient.
-    if (call.is_any_of({"_cdist_backward"}) && call["grad"].toTensor().numel() == 0)
+    if (call.is_any_of({"_cdist_backward"}) && call.arguments[0].toTensor().numel() == 0)
         keep_first(0);
 }
 
@@ -79,7 +79,7 @@ void excuse_unspecified(const Reference &call, Outputs &actual, Outputs &expecte
                         expected[0].tensor);
     } else if (breaks_ties_freely(call) && call["self"].toTensor().numel() > 1) {
         int64_t dimension = call["dim"].toInt();
-        if (!call["sorted"].toOptional<bool>().value_or(true)) {
+        if (!call["sorted?"].toOptional<bool>().value_or(true)) {
             sort_with_indices(actual, dimension);
             sort_with_indices(expected, dimension);
         }

@@ -48,12 +48,12 @@ complex_pair times(Call &call, const Promotion &promotion, complex_pair values, 
 
 Handler complex_map(function function, int arity, int first = 0) {
     return [=](Call &call) {
-        Call::require(call["rounding_mode"].isNone());
+        Call::require(call["rounding_mode?"].isNone());
         Promotion promotion(call, arity);
         complex_pair left = call.parts(call[first], promotion.computed()), right{};
         if (arity > 1)
             right =
-                times(call, promotion, call.parts(call[1 - first], promotion.computed()), "alpha");
+                times(call, promotion, call.parts(call[1 - first], promotion.computed()), "alpha?");
         give_promoted(call, promotion, combine(call, function, left, right));
     };
 }
@@ -102,7 +102,7 @@ Handler from_reals(bool polar) {
 // The factors come after an addend, if there is one.
 Handler complex_product(int left_rank, int right_rank, bool conjugates = false) {
     return [=](Call &call) {
-        int first = call["beta"].isNone() ? 0 : 1;
+        int first = call["beta?"].isNone() ? 0 : 1;
         Promotion promotion(call, first + 2);
         const at::Tensor &left = call[first].toTensor(), &right = call[first + 1].toTensor();
         Call::require(left.dim() == left_rank && right.dim() == right_rank &&
@@ -111,7 +111,7 @@ Handler complex_product(int left_rank, int right_rank, bool conjugates = false) 
         complex_pair result = engine->op_complex_matmul(
             call, call.parts(conjugates ? call.hold(left.conj()) : left, promotion.computed()),
             call.parts(right, promotion.computed()));
-        result = times(call, promotion, result, "alpha");
+        result = times(call, promotion, result, "alpha?");
         if (first && call["beta"].toScalar().toComplexDouble() != 0.0) {
             Call::require(at::is_expandable_to(call[0].toTensor().sizes(), sizes_of(result.real)));
             result =
@@ -128,7 +128,7 @@ c10::IValue part_of(const Call &call, size_t position, bool imaginary) {
     const c10::Argument &argument = call.schema.arguments()[position];
     const c10::IValue &value = call.arguments[position];
     const std::string &name = argument.name();
-    bool promotes = name == "tensors" || name == "value" || !call["condition"].isNone();
+    bool promotes = name == "tensors" || name == "value" || !call["condition?"].isNone();
     auto of_tensor = [&](const at::Tensor &tensor) {
         Call::require(tensor.is_complex() ? !tensor.is_conj() && !tensor.is_neg()
                                           : promotes && !argument.is_out());
@@ -160,7 +160,8 @@ c10::IValue part_of(const Call &call, size_t position, bool imaginary) {
 }
 
 void by_parts(Call &call) {
-    Call::require(!call["mean"].isTensor() && !call["std"].isTensor());
+    Call::require(!call["mean?"].isTensor() && !call["std?"].isTensor());
+    call.ignore_the_rest();
     const Kernel &kernel = Kernel::named(call.schema);
     std::array<at::Tensor, 2> results;
     for (bool imaginary : {false, true}) {
@@ -186,6 +187,7 @@ void complex_equal(Call &call) {
 void complex_norm(Call &call) {
     Promotion promotion(call, 1);
     Call::require(call["dtype"].isNone() && call.schema.overload_name().empty());
+    call.ignore_the_rest();
     torch::jit::Stack stack(call.arguments.begin(), call.arguments.end());
     stack[0] = stack[0].toTensor().abs();
     Call::require(Kernel::named(call.schema).try_on_device(stack));
@@ -220,7 +222,7 @@ Handler fourier(Domain domain) {
             if (restores)
                 values = engine->op_mirror_spectrum(call, values, dimension, length);
             values = engine->op_fourier(call, values, dimension, inverse);
-            if (dimension == last && call.flag("onesided"))
+            if (dimension == last && call.flag("onesided?"))
                 values = {engine->op_narrow(call, values.real, last, 0, length / 2 + 1),
                           engine->op_narrow(call, values.imaginary, last, 0, length / 2 + 1)};
             count *= static_cast<double>(length);

@@ -13,20 +13,22 @@ void require_few_differences(const view *first, const view *second) {
                                   MOST_DIFFERENCES);
 }
 
+// The gradient comes first, under a name that depends on PyTorch's release.
 void between_rows(Call &call) {
     const view *first = call.tensor("x1"), *second = call.tensor("x2"),
-               *gradient = call.tensor("grad");
+               *distances = call.tensor("cdist?");
     require_few_differences(first, second);
-    call.give(gradient ? engine->op_distances_gradient(call, gradient, first, second,
-                                                       call.real("p"), call.tensor("cdist"))
-                       : engine->op_distances(call, first, second, call.real("p")));
+    call.give(distances ? engine->op_distances_gradient(call, call.tensor(call[0]), first, second,
+                                                        call.real("p"), distances)
+                        : engine->op_distances(call, first, second, call.real("p")));
 }
 
 void between_pairs(Call &call) {
-    const view *rows = call.tensor("self"), *gradient = call.tensor("grad");
+    const view *rows = call.tensor("self");
     require_few_differences(rows, rows);
-    call.give(gradient ? engine->op_pair_distances_gradient(call, gradient, rows, call.real("p"))
-                       : engine->op_pair_distances(call, rows, call.real("p")));
+    call.give(call["pdist?"].isTensor() ? engine->op_pair_distances_gradient(
+                                              call, call.tensor(call[0]), rows, call.real("p"))
+                                        : engine->op_pair_distances(call, rows, call.real("p")));
 }
 
 void limit_norms(Call &call) {
@@ -55,11 +57,11 @@ void weight_norm_backward(Call &call) {
 void install_distances(torch::Library &library) {
     // clang-format off
     install_rows(library, {
-        {"_cdist_forward _cdist_backward", between_rows},
+        {"_cdist_forward _cdist_backward", between_rows, "compute_mode"},
         {"_pdist_forward _pdist_backward", between_pairs},
         {"renorm.out", limit_norms},
         {"_weight_norm_interface", weight_norm},
-        {"_weight_norm_interface_backward", weight_norm_backward},
+        {"_weight_norm_interface_backward", weight_norm_backward, "dim"},
     });
     // clang-format on
 }

@@ -24,15 +24,15 @@ void limit_rows(Call &call) {
 bags bags_of(Call &call) {
     constexpr reducer by_mode[] = {REDUCE_SUM, REDUCE_MEAN, REDUCE_MAXIMUM};
     int64_t mode = call["mode"].toInt(), skipped = call["padding_idx"].toInt();
-    const view *weights = call.tensor("per_sample_weights");
+    const view *weights = call.tensor("per_sample_weights?");
     Call::require(mode >= 0 && mode < 3 && (!weights || mode == 0));
     return {by_mode[mode],
             call.index("indices"),
             weights,
             skipped < 0 ? INT64_MIN : skipped,
-            call.tensor("offset2bag"),
-            call.tensor("bag_size"),
-            call.tensor("maximum_indices")};
+            call.tensor("offset2bag?"),
+            call.tensor("bag_size?"),
+            call.tensor("maximum_indices?")};
 }
 
 void reduce_bags(Call &call) {
@@ -46,10 +46,10 @@ void reduce_bags(Call &call) {
 }
 
 void bags_backward(Call &call) {
-    Call::require(!call.flag("scale_grad_by_freq") && !call.flag("sparse"));
+    Call::require(!call.flag("scale_grad_by_freq?") && !call.flag("sparse?"));
     bags settings = bags_of(call);
-    Call::require(sizes_of(settings.owners) == sizes_of(settings.indices));
-    call.give(call["weight"].isNone()
+    Call::require(call["offset2bag"].toTensor().sizes() == sizes_of(settings.indices));
+    call.give(call["weight?"].isNone()
                   ? engine->op_bags_gradient(call, call.tensor("grad"), call["num_weights"].toInt(),
                                              &settings)
                   : engine->op_bags_weight_gradient(call, call.tensor("grad"),
@@ -63,8 +63,8 @@ void install_embeddings(torch::Library &library) {
     install_rows(library, {
         {"embedding_dense_backward", embedding_backward},
         {"embedding_renorm_", limit_rows},
-        {"_embedding_bag _embedding_bag_forward_only", reduce_bags},
-        {"_embedding_bag_backward _embedding_bag_per_sample_weights_backward", bags_backward},
+        {"_embedding_bag _embedding_bag_forward_only", reduce_bags, "scale_grad_by_freq sparse"},
+        {"_embedding_bag_backward _embedding_bag_per_sample_weights_backward", bags_backward, "offsets"},
     });
     // clang-format on
 }

@@ -9,14 +9,27 @@
 namespace anygpu {
 namespace {
 
+// Of each argument among the single operator's. Empty if one has no known place.
+std::vector<size_t> places_among(const c10::FunctionSchema &single,
+                                 const c10::FunctionSchema &listed) {
+    constexpr std::string_view operands[] = {"other", "scalar", "scalars", "tensors1", "weights"};
+    std::vector<size_t> places;
+    for (const c10::Argument &argument : listed.arguments()) {
+        if (std::optional<int> named = single.argumentIndexWithName(argument.name()))
+            places.push_back(*named);
+        else if (std::count(std::begin(operands), std::end(operands), argument.name()) > 0)
+            places.push_back(places.size());
+        else
+            return {};
+    }
+    return places;
+}
+
 class Foreach final : public c10::OperatorKernel {
   public:
-    Foreach(const c10::FunctionSchema &schema, const Kernel &each) : kernel(each) {
-        const c10::FunctionSchema &single = kernel.op.schema();
-        for (size_t i = 0; i < schema.arguments().size(); i++)
-            places.push_back(
-                single.argumentIndexWithName(schema.arguments()[i].name()).value_or(i));
-        for (const c10::Argument &argument : single.arguments())
+    Foreach(const Kernel &each, std::vector<size_t> found)
+        : kernel(each), places(std::move(found)) {
+        for (const c10::Argument &argument : kernel.op.schema().arguments())
             defaults.push_back(argument.default_value().value_or(c10::IValue()));
     }
 
@@ -70,9 +83,12 @@ void install_foreach(torch::Library &library) {
     auto add = [&](const std::string &name, const std::string &overload,
                    const std::string &single) {
         std::string listed = "_foreach_" + name + overload;
-        library.impl(listed.c_str(),
-                     torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Foreach>(
-                         find_operator(listed)->schema(), Kernel::named(single))));
+        const Kernel &kernel = Kernel::named(single);
+        std::vector<size_t> places =
+            places_among(kernel.op.schema(), find_operator(listed)->schema());
+        if (!places.empty()) // else PyTorch's own loop serves it
+            library.impl(listed.c_str(), torch::CppFunction::makeFromBoxedFunctor(
+                                             std::make_unique<Foreach>(kernel, std::move(places))));
     };
     auto add_for_scalars = [&](const std::string &name, const std::string &single) {
         add(name, ".Scalar", single);

@@ -129,11 +129,11 @@ void scatter_into_self(Call &call, function combine, const view *index, const vi
     const view *target = with_a_dimension(call, call.updated_self());
     Call::require(!values->storage || values->dtype == target->dtype);
     int dimension = call.integer("dim");
-    if (call["reduce"].isNone())
+    if (call["reduce?"].isNone())
         engine->op_scatter(call, combine, target, dimension, index, values);
     else
         engine->op_scatter_reduce(call, named_reducer(call["reduce"].toStringRef()),
-                                  call["include_self"].isNone() || call.flag("include_self"),
+                                  call["include_self?"].isNone() || call.flag("include_self"),
                                   target, dimension, index, values);
 }
 
@@ -141,10 +141,11 @@ Handler scatter(function combine) {
     return [=](Call &call) {
         if (call["index"].toTensor().numel() == 0) {
             call.updated_self();
+            call.ignore_the_rest();
             return;
         }
         const view *index = with_a_dimension(call, call.index("index"));
-        if (call["src"].isNone()) {
+        if (call["src?"].isNone()) {
             scatter_into_self(call, combine, index, call.value_for(call.tensor("self")));
             return;
         }
@@ -165,7 +166,7 @@ Handler scatter_slices(function combine) {
             call, call.index("index"), &with_a_dimension(call, call.tensor("self"))->layout,
             call.integer("dim"));
         Call::require(sizes_of(index) == sizes_of(values));
-        if (call.real("alpha", 1) != 1) {
+        if (call.real("alpha?", 1) != 1) {
             c10::Scalar alpha = call["alpha"].toScalar();
             values = engine->op_pointwise(
                 call, FUNCTION_mul,
@@ -190,7 +191,7 @@ void masked_scatter(Call &call) {
 }
 
 void nonzero(Call &call) {
-    bool is_static = call["size"].isInt();
+    bool is_static = call["size?"].isInt();
     Call::require(!is_static || call["size"].toInt() >= 0);
     call.give(engine->op_nonzero(call, call.tensor("self"),
                                  is_static ? call["size"].toInt() : int64_t{ALL_THAT_ARE_TRUE},
@@ -209,11 +210,11 @@ Handler triangle(bool upper) {
 void install_indexing(torch::Library &library) {
     // clang-format off
     install_rows(library, {
-        {"gather gather.out", pick(&bridge::op_gather)},
+        {"gather gather.out", pick(&bridge::op_gather), "sparse_grad"},
         {"index_select index_select.out", pick(&bridge::op_index_select)},
         {"index.Tensor index.Tensor_out", index_by_tensors},
         {"take take.out", take},
-        {"_index_put_impl_", index_put},
+        {"_index_put_impl_", index_put, "unsafe"},
         {"put_", put},
         {"index_fill_.int_Scalar index_fill_.int_Tensor", index_fill},
         {"scatter.src_out scatter.value_out", scatter(FUNCTION_copy)},

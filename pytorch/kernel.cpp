@@ -35,7 +35,7 @@ class Dispatched final : public c10::OperatorKernel {
 
 } // namespace
 
-Kernel::Kernel(c10::OperatorHandle served, Handler serving)
+Kernel::Kernel(c10::OperatorHandle served, Handler serving, const char *ignored)
     : op(std::move(served)), handler(std::move(serving)),
       name(op.schema().name().substr(op.schema().name().rfind(':') + 1)) {
     const std::vector<c10::Argument> &arguments = op.schema().arguments();
@@ -46,6 +46,11 @@ Kernel::Kernel(c10::OperatorHandle served, Handler serving)
                 arguments[i].alias_info()->beforeSets() == result.alias_info()->beforeSets())
                 destinations.back() = static_cast<int>(i);
     }
+    std::string spaced = c10::str(" ", ignored, " ");
+    for (size_t i = 0; i < arguments.size(); i++)
+        if (std::count(destinations.begin(), destinations.end(), static_cast<int>(i)) == 0 &&
+            spaced.find(" " + arguments[i].name() + " ") == std::string::npos)
+            needed |= uint64_t{1} << i;
 }
 
 const Kernel &Kernel::named(const std::string &overload) { return kernels.at(overload); }
@@ -68,7 +73,7 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
     if (is_checking)
         checked.emplace(op.schema(), torch::jit::last(stack, count));
     try {
-        Call call(op.schema(), torch::jit::last(stack, count), destinations, name.c_str());
+        Call call(op.schema(), torch::jit::last(stack, count), destinations, needed, name.c_str());
         (complex_handler && has_complex_operand(call.arguments) ? complex_handler : handler)(call);
         Call::Results results = call.finish();
         torch::jit::drop(stack, count);
@@ -88,7 +93,8 @@ void install_rows(torch::Library &library, std::initializer_list<Row> rows) {
         for (std::string overload; overloads >> overload;) {
             std::optional<c10::OperatorHandle> op = find_operator(overload);
             TORCH_CHECK(op, "anygpu: this version of PyTorch has no operator ", overload);
-            const Kernel &kernel = kernels.try_emplace(overload, *op, row.handler).first->second;
+            const Kernel &kernel =
+                kernels.try_emplace(overload, *op, row.handler, row.ignored).first->second;
             library.impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunctor(
                                                std::make_unique<Dispatched>(kernel)));
         }

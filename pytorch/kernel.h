@@ -11,6 +11,7 @@ using Handler = std::function<void(Call &)>;
 struct Row {
     const char *overloads; // with spaces between
     Handler handler;
+    const char *ignored = ""; // the arguments that the handler may leave unread
 };
 
 void install_rows(torch::Library &library, std::initializer_list<Row> rows);
@@ -22,7 +23,7 @@ void add_complex_rows(std::initializer_list<Row> rows);
 // One overload's handler, with what it needs of the schema.
 class Kernel {
   public:
-    Kernel(c10::OperatorHandle served, Handler serving);
+    Kernel(c10::OperatorHandle served, Handler serving, const char *ignored = "");
 
     // The kernel of an overload that a row has named.
     static const Kernel &named(const std::string &overload);
@@ -40,6 +41,7 @@ class Kernel {
     Handler handler;
     std::string name;
     std::vector<int> destinations; // for each result: the argument that it is written to, or -1
+    uint64_t needed = 0;           // a bit for each argument that the handler must read
 };
 
 } // namespace anygpu

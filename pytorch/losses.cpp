@@ -45,7 +45,7 @@ void mse_loss_backward(Call &call) {
 
 Handler huber_loss(bool smooth) {
     return [=](Call &call) {
-        const view *gradient = call.tensor("grad_output");
+        const view *gradient = call.tensor("grad_output?");
         huber loss{call.tensor("self"), call.tensor("target"), call.real(smooth ? "beta" : "delta"),
                    smooth, call.reduction()};
         require_one_dtype({loss.input, loss.target, gradient});
@@ -56,7 +56,7 @@ Handler huber_loss(bool smooth) {
 
 void binary_entropy(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
-               *weights = call.tensor("weight"), *gradient = call.tensor("grad_output");
+               *weights = call.tensor("weight"), *gradient = call.tensor("grad_output?");
     require_one_dtype({input, target, weights, gradient});
     call.give(gradient ? engine->op_binary_entropy_gradient(call, gradient, input, target, weights,
                                                             call.reduction())
@@ -77,7 +77,7 @@ void give_margin_loss(Call &call, const view *loss, bool is_batch) {
 
 void hinge_loss(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
-               *gradient = call.tensor("grad_output");
+               *gradient = call.tensor("grad_output?");
     hinge loss{as_samples(call, input), engine->op_flatten(call, target),
                call.tensor("weight"),   call.real("margin"),
                call.real("p") == 2,     call.reduction()};
@@ -94,7 +94,7 @@ void hinge_loss(Call &call) {
 
 void multilabel_loss(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
-               *gradient = call.tensor("grad_output"), *is_right = nullptr;
+               *gradient = call.tensor("grad_output?"), *is_right = nullptr;
     Call::require(target->dtype == AG_INT64 &&
                   (input->layout.rank == 2) == (target->layout.rank == 2));
     const view *scores = as_samples(call, input), *labels = as_samples(call, target);
@@ -130,7 +130,7 @@ void connectionist_loss(Call &call) {
     Call::require(input.rank == 3 && times.size() == lengths.size() &&
                   static_cast<int64_t>(times.size()) == input.sizes[1] &&
                   !holds_floats(loss.targets));
-    const view *gradient = call.tensor("grad"), *forward = call.tensor("log_alpha");
+    const view *gradient = call.tensor("grad?"), *forward = call.tensor("log_alpha?");
     if (gradient) {
         call.give(engine->op_ctc_loss_gradient(call, &loss, gradient,
                                                call.tensor("neg_log_likelihood"), forward,
@@ -154,8 +154,9 @@ void install_losses(torch::Library &library) {
         {"smooth_l1_loss.out smooth_l1_loss_backward.grad_input", huber_loss(true)},
         {"binary_cross_entropy binary_cross_entropy.out binary_cross_entropy_backward", binary_entropy},
         {"multi_margin_loss multi_margin_loss.out multi_margin_loss_backward", hinge_loss},
-        {"multilabel_margin_loss_forward multilabel_margin_loss_backward", multilabel_loss},
-        {"_ctc_loss _ctc_loss.Tensor _ctc_loss_backward _ctc_loss_backward.Tensor", connectionist_loss},
+        {"multilabel_margin_loss_forward multilabel_margin_loss_backward", multilabel_loss, "is_target"},
+        {"_ctc_loss _ctc_loss.Tensor", connectionist_loss, "zero_infinity"},
+        {"_ctc_loss_backward _ctc_loss_backward.Tensor", connectionist_loss},
     });
     // clang-format on
 }

@@ -38,7 +38,7 @@ c10::OperatorHandle cpu_operator(const c10::OperatorHandle &op, torch::jit::Stac
 c10::IValue Mirror::argument_for_cpu(const c10::Argument &argument, const c10::IValue &value) {
     if (value.isDevice())
         return c10::Device(c10::kCPU);
-    if (argument.name() == "generator")
+    if (*argument.type() == *c10::getTypePtr<std::optional<at::Generator>>())
         return cpu_generator(value);
     // As on other devices, indices may be on the CPU, and so may a scalar that is only read.
     bool any_device = value.isOptionalTensorList();

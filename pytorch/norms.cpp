@@ -19,9 +19,9 @@ norm_operands operands_of(Call &call, c10::IntArrayRef parameter_shape) {
                        (given->dtype == input->dtype || (narrow && given->dtype == AG_FLOAT32))));
         return given;
     };
-    parameter("running_mean");
-    parameter("running_var");
-    return {input, parameter("weight"), parameter("bias")};
+    parameter("running_mean?");
+    parameter("running_var?");
+    return {input, parameter("weight"), parameter("bias?")};
 }
 
 // Some backward operators are not given the bias, whose dtype is then the weight's.
@@ -78,7 +78,7 @@ void rms_norm(Call &call) {
 
 void layer_norm_backward(Call &call) {
     Layer layer(call);
-    moments row{call.tensor("mean"), call.tensor("rstd")};
+    moments row{call.tensor("mean?"), call.tensor("rstd")};
     give_gradients(call, layer.operands, [&](const view *gradient, norm_gradients *gradients) {
         engine->op_layer_norm_gradients(call, gradient, &layer.operands, layer.dimensions, &row,
                                         gradients);
@@ -119,8 +119,8 @@ void group_norm_backward(Call &call) {
 }
 
 batch_statistics statistics_of(Call &call, bool training) {
-    batch_statistics statistics{call.tensor("running_mean"), call.tensor("running_var"), training,
-                                call["momentum"].toOptional<double>().value_or(0),
+    batch_statistics statistics{call.tensor("running_mean?"), call.tensor("running_var?"), training,
+                                call["momentum?"].toOptional<double>().value_or(0),
                                 call["eps"].toDouble()};
     Call::require(!statistics.running_mean == !statistics.running_variance &&
                   (training || statistics.running_mean) && call["input"].toTensor().numel() > 0);
@@ -160,10 +160,10 @@ void install_norms(torch::Library &library) {
         {"native_layer_norm", layer_norm},
         {"_fused_rms_norm", rms_norm},
         {"native_layer_norm_backward _fused_rms_norm_backward", layer_norm_backward},
-        {"native_group_norm", group_norm},
-        {"native_group_norm_backward", group_norm_backward},
+        {"native_group_norm", group_norm, "HxW"},
+        {"native_group_norm_backward", group_norm_backward, "HxW"},
         {"native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats", batch_norm},
-        {"native_batch_norm_backward", batch_norm_backward},
+        {"native_batch_norm_backward", batch_norm_backward, "save_mean save_invstd"},
     });
     // clang-format on
 }

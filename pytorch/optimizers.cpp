@@ -121,10 +121,10 @@ void update_scale(Call &call) {
 void install_optimizers(torch::Library &library) {
     // clang-format off
     install_rows(library, {
-        {"_fused_sgd_ _fused_sgd_.tensor_lr", fused_sgd},
+        {"_fused_sgd_ _fused_sgd_.tensor_lr", fused_sgd, "momentum_buffer_list"},
         {"_fused_adagrad_ _fused_adagrad_.tensor_lr", fused_adagrad},
-        {"_fused_adam_ _fused_adam_.tensor_lr", fused_adam("_fused_adam_", false)},
-        {"_fused_adamw_ _fused_adamw_.tensor_lr", fused_adam("_fused_adamw_", true)},
+        {"_fused_adam_ _fused_adam_.tensor_lr", fused_adam("_fused_adam_", false), "max_exp_avg_sqs"},
+        {"_fused_adamw_ _fused_adamw_.tensor_lr", fused_adam("_fused_adamw_", true), "max_exp_avg_sqs"},
         {"_amp_foreach_non_finite_check_and_unscale_", unscale},
         {"_amp_update_scale_", update_scale},
     });

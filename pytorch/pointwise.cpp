@@ -88,7 +88,7 @@ void clamp(Call &call) {
         return given && holds_floats(given) && !holds_floats(input) ? given
                                                                     : Call::fitting(given, input);
     };
-    const view *low = bound("min"), *high = bound("max");
+    const view *low = bound("min?"), *high = bound("max?");
     Call::require((low || high) && (input->dtype != AG_BOOL || !low || !high));
     give_pointwise(call,
                    !low    ? FUNCTION_minimum
@@ -106,7 +106,7 @@ void lerp(Call &call) {
 void fill(Call &call) {
     const at::Tensor &self = call["self"].toTensor();
     if (!engine_dtype(self.scalar_type())) { // the CPU makes one element of it
-        const c10::IValue &value = call["value"];
+        const c10::IValue &value = call["value?"];
         Call::require(!value.isTensor() || value.toTensor().dim() == 0);
         at::Tensor element = value.isTensor()
                                  ? value.toTensor()

@@ -19,15 +19,15 @@ struct Pooling {
             auto read = [&](const char *setting, int64_t otherwise) {
                 return axis_setting(call[setting], axis, axes, otherwise);
             };
-            int64_t size = read("kernel_size", 0);
-            settings.along[axis] = {size, read("stride", size), read("padding", 0),
-                                    read("dilation", 1), read("output_size", 0)};
+            int64_t size = read("kernel_size?", 0);
+            settings.along[axis] = {size, read("stride?", size), read("padding?", 0),
+                                    read("dilation?", 1), read("output_size?", 0)};
         }
-        settings.ceil_mode = call.flag("ceil_mode");
+        settings.ceil_mode = call.flag("ceil_mode?");
         settings.exclude_padding =
-            call["count_include_pad"].isBool() && !call.flag("count_include_pad");
-        settings.divisor = call["divisor_override"].toOptional<int64_t>().value_or(0);
-        Call::require(settings.divisor || call["divisor_override"].isNone());
+            call["count_include_pad?"].isBool() && !call.flag("count_include_pad?");
+        settings.divisor = call["divisor_override?"].toOptional<int64_t>().value_or(0);
+        Call::require(settings.divisor || call["divisor_override?"].isNone());
         call.follow_format_of(call["self"].toTensor());
     }
 
@@ -124,7 +124,7 @@ Handler pool_backward(window_kind kind, int axes) {
     return [=](Call &call) {
         Pooling pool(call, kind, axes);
         pool.require_planes();
-        const view *gradient = call.tensor("grad_output"), *positions = call.tensor("indices");
+        const view *gradient = call.tensor("grad_output"), *positions = call.tensor("indices?");
         const layout *input = &pool.input->layout;
         Call::require(gradient->layout.rank == input->rank && gradient->dtype == pool.input->dtype);
         for (int axis = 0; axis < axes; axis++)

@@ -185,8 +185,8 @@ void install_products(torch::Library &library) {
         {"addmv addmv_ addmv.out", add_product(2, 1)},
         {"addmm addmm_ addmm.out", add_product(2, 2)},
         {"baddbmm baddbmm_ baddbmm.out", add_product(3, 3)},
-        {"convolution_overrideable", convolution},
-        {"convolution_backward_overrideable", convolution_backward},
+        {"convolution_overrideable", convolution, "output_padding"},
+        {"convolution_backward_overrideable", convolution_backward, "output_padding"},
         {"addr", add_outer_product},
         {"addbmm addbmm_ addbmm.out", add_summed_products},
     });

@@ -51,8 +51,8 @@ int64_t end_of_integers(ag_dtype dtype) {
 void random_integers(Call &call) {
     const view *target = call.target();
     int64_t end = end_of_integers(target->dtype);
-    int64_t low = call["from"].toOptional<int64_t>().value_or(0),
-            high = call["to"].toOptional<int64_t>().value_or(end);
+    int64_t low = call["from?"].toOptional<int64_t>().value_or(0),
+            high = call["to?"].toOptional<int64_t>().value_or(end);
     bool is_signed = target->dtype != AG_BOOL && target->dtype != AG_UINT8;
     Call::require(high <= end && (target->dtype == AG_INT64 ||
                                   low >= (is_signed ? holds_floats(target) - end : 0)));
@@ -164,7 +164,7 @@ void install_random(torch::Library &library) {
         {"multinomial multinomial.out", multinomial},
         {"randperm.generator_out", permutation},
         {"rrelu_with_noise rrelu_with_noise_ rrelu_with_noise.out", random_leaky_relu},
-        {"native_dropout", dropout},
+        {"native_dropout", dropout, "p"},
         {"native_dropout_backward", dropout_backward},
     });
     // clang-format on

@@ -6,13 +6,13 @@ namespace {
 // The arguments that every reduction names alike.
 struct Reduction {
     explicit Reduction(Call &given) : call(given), input(call.tensor("self")) {
-        const c10::IValue &dimension = call["dim"];
+        const c10::IValue &dimension = call["dim?"];
         c10::DimVector listed = dimension.isInt()    ? c10::DimVector{dimension.toInt()}
                                 : dimension.isNone() ? c10::DimVector()
                                                      : dimension.toDimVector();
         dimensions = engine->dimensions_from_dims(
             call, {static_cast<int>(listed.size()), listed.data()}, input->layout.rank);
-        if (!call["dtype"].isNone())
+        if (!call["dtype?"].isNone())
             input = engine->op_cast(call, input, Call::dtype(call["dtype"].toScalarType()));
     }
 
@@ -21,8 +21,8 @@ struct Reduction {
     }
 
     void give(const view *result) const {
-        call.give(call.flag("keepdim") ? result
-                                       : engine->op_drop_dimensions(call, result, dimensions));
+        call.give(call.flag("keepdim?") ? result
+                                        : engine->op_drop_dimensions(call, result, dimensions));
     }
 
     Call &call;
@@ -37,7 +37,7 @@ Handler reduce(reducer reducer) {
         bool logical = reducer == REDUCE_ANY || reducer == REDUCE_ALL;
         Call::require(dtype != AG_BOOL || (reducer != REDUCE_ARGMAX && reducer != REDUCE_ARGMIN));
         const view *result = reduction.by(reducer);
-        if (!call["dtype"].isNone() || (logical && dtype == AG_UINT8))
+        if (!call["dtype?"].isNone() || (logical && dtype == AG_UINT8))
             result = engine->op_cast(call, result, dtype);
         reduction.give(result);
     };
@@ -72,10 +72,10 @@ Handler scan(function function) {
     return [=](Call &call) {
         const at::Tensor &self = call["self"].toTensor();
         bool keeps_dtype = self.is_floating_point() || call.target();
-        c10::ScalarType type = call["dtype"].toOptional<c10::ScalarType>().value_or(
-            call["out"].isTensor() ? call["out"].toTensor().scalar_type()
-            : keeps_dtype          ? self.scalar_type()
-                                   : c10::kLong);
+        c10::ScalarType type = call["dtype?"].toOptional<c10::ScalarType>().value_or(
+            call["out?"].isTensor() ? call["out"].toTensor().scalar_type()
+            : keeps_dtype           ? self.scalar_type()
+                                    : c10::kLong);
         Call::require(type != c10::kBool &&
                       (function != FUNCTION_logaddexp || self.is_floating_point()));
         const view *terms = engine->op_cast(call, call.tensor("self"), Call::dtype(type));
@@ -123,7 +123,7 @@ void trace(Call &call) {
 
 void norm(Call &call) {
     Reduction reduction(call);
-    double order = call.real("ord", call.real("p", 2));
+    double order = call.real("ord?", call.real("p?", 2));
     c10::ScalarType own = call["self"].toTensor().scalar_type(),
                     asked = torch_dtype(reduction.input->dtype);
     Call::require(c10::isFloatingType(own) && c10::promoteTypes(own, asked) == asked &&

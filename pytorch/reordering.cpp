@@ -15,6 +15,7 @@ ag_dtype joined_dtype(c10::ArrayRef<c10::IValue> tensors) {
 void concatenate(Call &call) {
     c10::ArrayRef<c10::IValue> tensors = call["tensors"].toListRef();
     ag_dtype dtype = joined_dtype(tensors);
+    int dimension = call.integer("dim");
     bool channels_last = true;
     for (const c10::IValue &part : tensors)
         channels_last &= part.toTensor().suggest_memory_format() == c10::MemoryFormat::ChannelsLast;
@@ -32,7 +33,6 @@ void concatenate(Call &call) {
         call.give(engine->op_cast(call, call.tensor(tensors[0]), dtype));
         return;
     }
-    int dimension = call.integer("dim");
     call.give(
         engine->op_concatenate(call, parts.data(), static_cast<int>(parts.size()), dimension));
 }
@@ -93,7 +93,7 @@ void shuffle_channels(Call &call) {
 
 Handler pad(int axes, bool reflects) {
     return [=](Call &call) {
-        const view *input = call.tensor("self"), *gradient = call.tensor("grad_output");
+        const view *input = call.tensor("self"), *gradient = call.tensor("grad_output?");
         c10::DimVector amounts = call["padding"].toDimVector();
         int others = input->layout.rank - axes;
         Call::require(static_cast<int>(amounts.size()) == 2 * axes &&
@@ -122,7 +122,7 @@ void install_reordering(torch::Library &library) {
         {"roll", roll},
         {"repeat_interleave.Tensor", repeat_each},
         {"channel_shuffle", shuffle_channels},
-        {"unfold_backward", unfold_backward},
+        {"unfold_backward", unfold_backward, "size"},
         {"reflection_pad1d.out reflection_pad1d_backward.grad_input", pad(1, true)},
         {"reflection_pad2d reflection_pad2d.out reflection_pad2d_backward", pad(2, true)},
         {"reflection_pad3d.out reflection_pad3d_backward.grad_input", pad(3, true)},

@@ -7,7 +7,7 @@ namespace {
 // A backward operator has its input's size as one more argument. The scales are the last ones.
 Handler resample(int axes, interpolation kind, bool antialiases = false) {
     return [=](Call &call) {
-        bool is_backward = !call["input_size"].isNone();
+        bool is_backward = !call["input_size?"].isNone();
         const view *given = call.tensor(call[0]);
         c10::DimVector sizes = call["output_size"].toDimVector();
         Call::require(given->layout.rank == FIRST_RESAMPLED + axes &&
@@ -15,7 +15,7 @@ Handler resample(int axes, interpolation kind, bool antialiases = false) {
                       (holds_floats(given) || given->dtype == AG_UINT8));
         layout output = given->layout;
         std::copy(sizes.begin(), sizes.end(), output.sizes + FIRST_RESAMPLED);
-        resizing settings{kind, call.flag("align_corners"), antialiases};
+        resizing settings{kind, call.flag("align_corners?"), antialiases};
         for (int axis = 0, first = 2 + is_backward + (kind >= LINEAR); axis < axes; axis++)
             settings.factors[axis] = call[first + axis].toOptional<double>().value_or(0);
 
@@ -32,7 +32,7 @@ Handler sample_grid(int axes) {
     return [=](Call &call) {
         constexpr interpolation by_mode[] = {LINEAR, NEAREST, CUBIC};
         const view *input = call.tensor("input"), *grid = call.tensor("grid"),
-                   *gradient = call.tensor("grad_output");
+                   *gradient = call.tensor("grad_output?");
         int mode = call.integer("interpolation_mode"), beyond = call.integer("padding_mode");
         require_one_dtype({input, grid, gradient});
         Call::require(input->layout.rank == FIRST_RESAMPLED + axes && mode >= 0 &&

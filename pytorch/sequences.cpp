@@ -25,7 +25,7 @@ void spaced(Call &call) {
     ag_dtype dtype = dtype_of_out(call);
     Call::require(dtype != AG_BOOL && !call["start"].isComplexDouble() &&
                   !call["end"].isComplexDouble());
-    const view *base = call.operand(call["base"]);
+    const view *base = call.operand(call["base?"]);
     auto end = [&](const char *name) {
         return c10::isFloatingType(torch_dtype(dtype)) ? call.real(name)
                                                        : std::trunc(call.real(name));
@@ -37,7 +37,7 @@ void spaced(Call &call) {
 void identity(Call &call) {
     int64_t rows = call["n"].toInt();
     call.give(engine->op_identity(call, open_stream(), dtype_of_out(call), rows,
-                                  call["m"].toOptional<int64_t>().value_or(rows)));
+                                  call["m?"].toOptional<int64_t>().value_or(rows)));
 }
 
 Handler triangle_indices(bool upper) {
@@ -63,8 +63,8 @@ void install_sequences(torch::Library &library) {
         {"arange.start_out", arange},
         {"linspace.out logspace.out", spaced},
         {"eye.out eye.m_out", identity},
-        {"tril_indices", triangle_indices(false)},
-        {"triu_indices", triangle_indices(true)},
+        {"tril_indices", triangle_indices(false), "layout device pin_memory"},
+        {"triu_indices", triangle_indices(true), "layout device pin_memory"},
     });
     // clang-format on
 }

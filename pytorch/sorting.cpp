@@ -45,7 +45,7 @@ void ranked(Call &call) {
 Handler median(bool skips_nan) {
     return [=](Call &call) {
         const view *input = call.tensor("self");
-        if (call["dim"].isInt()) {
+        if (call["dim?"].isInt()) {
             give_picked(call, input,
                         engine->op_median_position(call, input, call.integer("dim"), skips_nan),
                         call.flag("keepdim"));
@@ -70,7 +70,7 @@ void give_places(Call &call, const view *sorted, bool after) {
     const c10::IValue &sought = call["self"];
     at::native::ResultTypeState types{};
     types = at::native::update_result_type_state(
-        call[call["boundaries"].isNone() ? 0 : 1].toTensor(), types);
+        call[call["boundaries?"].isNone() ? 0 : 1].toTensor(), types);
     types = sought.isTensor() ? at::native::update_result_type_state(sought.toTensor(), types)
                               : at::native::update_result_type_state(sought.toScalar(), types);
     ag_dtype dtype = Call::dtype(at::native::result_type(types));
@@ -103,8 +103,8 @@ void bucketize(Call &call) {
 Handler unique(bool sorts) {
     return [=](Call &call) {
         const view *input = call.tensor("self");
-        bool is_whole = call["dim"].isNone();
-        const bool wanted[] = {call.flag("return_inverse"), call.flag("return_counts")};
+        bool is_whole = call["dim?"].isNone();
+        const bool wanted[] = {call.flag("return_inverse"), call.flag("return_counts?")};
         distinct found =
             engine->op_distinct(call, is_whole ? engine->op_flatten(call, input) : input,
                                 is_whole ? 0 : call.integer("dim"), sorts, wanted);
@@ -143,19 +143,19 @@ void histogram(Call &call) {
 void install_sorting(torch::Library &library) {
     // clang-format off
     install_rows(library, {
-        {"sort.values_stable", sort},
-        {"topk.values", top},
+        {"sort.values_stable", sort, "stable"},
+        {"topk.values", top, "sorted"},
         {"kthvalue.values", ranked},
         {"median median.dim_values", median(false)},
         {"nanmedian nanmedian.dim_values", median(true)},
         {"mode mode.values", mode},
         {"searchsorted.Tensor searchsorted.Tensor_out searchsorted.Scalar searchsorted.Scalar_out", search},
         {"bucketize.Tensor bucketize.Tensor_out bucketize.Scalar", bucketize},
-        {"_unique _unique2 unique_dim", unique(true)},
+        {"_unique _unique2 unique_dim", unique(true), "sorted"},
         {"unique_consecutive unique_dim_consecutive", unique(false)},
-        {"isin.Tensor_Tensor isin.Tensor_Tensor_out isin.Tensor_Scalar isin.Tensor_Scalar_out", is_in},
-        {"isin.Scalar_Tensor_out", is_in},
-        {"bincount", count_values},
+        {"isin.Tensor_Tensor isin.Tensor_Tensor_out isin.Tensor_Scalar isin.Tensor_Scalar_out", is_in, "assume_unique"},
+        {"isin.Scalar_Tensor_out", is_in, "assume_unique"},
+        {"bincount", count_values, "weights"},
         {"histc histc.out", histogram},
     });
     // clang-format on

@@ -4,6 +4,18 @@
 namespace anygpu {
 namespace {
 
+// Whether PyTorch's CPU would use the kernel that it has for channels last, and for small images.
+bool suits_rough_kernel(const at::Tensor &input, c10::IntArrayRef sizes) {
+    constexpr int64_t FEWEST_CHANNELS = 4, MOST_HEIGHT_AND_WIDTH = 128;
+    if (sizes.size() == 1)
+        return false;
+    bool is_image = sizes.size() == 2;
+    return (input.size(1) >= FEWEST_CHANNELS &&
+            input.is_contiguous(is_image ? c10::MemoryFormat::ChannelsLast
+                                         : c10::MemoryFormat::ChannelsLast3d)) ||
+           (is_image && sizes[0] <= MOST_HEIGHT_AND_WIDTH - std::max<int64_t>(sizes[1], 0));
+}
+
 // A backward operator has its input's size as one more argument. The scales are the last ones.
 Handler resample(int axes, interpolation kind, bool antialiases = false) {
     return [=](Call &call) {
@@ -15,7 +27,8 @@ Handler resample(int axes, interpolation kind, bool antialiases = false) {
                       (holds_floats(given) || given->dtype == AG_UINT8));
         layout output = given->layout;
         std::copy(sizes.begin(), sizes.end(), output.sizes + FIRST_RESAMPLED);
-        resizing settings{kind, call.flag("align_corners?"), antialiases};
+        resizing settings{kind, call.flag("align_corners?"), antialiases,
+                          is_backward || suits_rough_kernel(call[0].toTensor(), sizes)};
         for (int axis = 0, first = 2 + is_backward + (kind >= LINEAR); axis < axes; axis++)
             settings.factors[axis] = call[first + axis].toOptional<double>().value_or(0);
 

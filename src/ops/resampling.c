@@ -41,6 +41,15 @@ const struct view *op_interpolation_slope(struct frame *frame, enum interpolatio
                : OP(frame, where, OP(frame, gt, distance, REAL(0)), REAL(-1), REAL(1));
 }
 
+/* 0 where the ratio of the sizes stands in for it. */
+static double factor_of(const struct resizing *resizing, int dimension, int64_t from, int64_t to) {
+    bool is_ignored =
+        resizing->interpolation == NEAREST
+            ? resizing->is_rough && (to == from || to == 2 * from)
+            : resizing->interpolation == LINEAR && !resizing->antialiases && to == from;
+    return is_ignored ? 0 : resizing->factors[dimension - FIRST_RESAMPLED];
+}
+
 /* Enlarging by a power of two repeats each element, with no rounding to allow for. */
 static bool only_repeats(const struct layout *small, const struct layout *large,
                          const struct resizing *resizing) {
@@ -48,9 +57,9 @@ static bool only_repeats(const struct layout *small, const struct layout *large,
         return false;
     for (int d = FIRST_RESAMPLED; d < small->rank; d++) {
         int64_t times = large->sizes[d] / small->sizes[d];
-        double factor = resizing->factors[d - FIRST_RESAMPLED];
+        double factor = factor_of(resizing, d, small->sizes[d], large->sizes[d]);
         if (times * small->sizes[d] != large->sizes[d] || (times & (times - 1)) ||
-            (times > 2 && factor > 0 && factor != (double)times))
+            (factor > 0 && factor != (double)times))
             return false;
     }
     return true;
@@ -73,14 +82,12 @@ struct axis_resizing {
 
 static struct axis_resizing axis_of(struct frame *frame, const struct view *beside, int64_t from,
                                     int64_t to, int dimension, const struct resizing *resizing) {
-    double factor = resizing->factors[dimension - FIRST_RESAMPLED];
-    bool by_sizes = factor <= 0 ||
-                    (resizing->interpolation == NEAREST && (to == from || to == 2 * from)) ||
-                    (resizing->interpolation == LINEAR && !resizing->antialiases && to == from);
+    double factor = factor_of(resizing, dimension, from, to);
     double step = resizing->aligns_corners ? (to > 1 ? (double)(from - 1) / (double)(to - 1) : 0)
-                  : by_sizes               ? (double)from / (double)to
+                  : factor <= 0            ? (double)from / (double)to
                                            : 1 / factor;
-    bool is_double = beside->dtype == AG_FLOAT64 && resizing->interpolation >= LINEAR;
+    bool is_double =
+        beside->dtype == AG_FLOAT64 && (resizing->interpolation >= LINEAR || !resizing->is_rough);
     return (struct axis_resizing){
         from, to, step,
         op_arange(frame, view_stream(beside), is_double ? AG_FLOAT64 : AG_FLOAT32, SIZES(to, 1))};
@@ -93,6 +100,17 @@ static const struct view *centers_of(struct frame *frame, const struct axis_resi
 static const struct view *sources_near(struct frame *frame, const struct view *places,
                                        int64_t from) {
     return OP(frame, clamp, op_cast(frame, places, AG_INT64), INTEGER(0), INTEGER(from - 1));
+}
+
+/* The finer way subtracts a half from each center in a fused multiply-add, and adds it again. That
+ * moves only a center just short of 1, which may round up to it. */
+static const struct view *with_fused_rounding(struct frame *frame, const struct axis_resizing *axis,
+                                              const struct view *centers) {
+    float step = (float)axis->step, result = roundf(1 / step - 0.5f);
+    bool rounds_up = (result + 0.5f) * step < 1 && fmaf(result + 0.5f, step, -0.5f) + 0.5f >= 1;
+    return rounds_up
+               ? OP(frame, where, OP(frame, eq, axis->results, REAL(result)), REAL(1), centers)
+               : centers;
 }
 
 /* When shrinking, the filter is widened to cover every source. */
@@ -127,8 +145,10 @@ static struct taps taps_for(struct frame *frame, const struct axis_resizing *axi
     bool from_corner = interpolation == NEAREST || resizing->aligns_corners;
     const struct view *places =
         from_corner ? OP(frame, mul, axis->results, REAL(axis->step)) : centers_of(frame, axis);
+    if (interpolation == NEAREST_CENTER && !resizing->is_rough && places->dtype == AG_FLOAT32)
+        places = with_fused_rounding(frame, axis, places);
     if (interpolation < LINEAR)
-        return (struct taps){sources_near(frame, places, axis->from)};
+        return (struct taps){sources_near(frame, op_cast(frame, places, AG_FLOAT32), axis->from)};
     places = from_corner ? places : OP(frame, sub, places, REAL(0.5));
     places = cubic ? places : OP(frame, relu, places);
     const struct view *first = OP(frame, sub, OP(frame, floor, places), REAL(cubic));
@@ -138,8 +158,9 @@ static struct taps taps_for(struct frame *frame, const struct axis_resizing *axi
         op_interpolation_weight(frame, interpolation, OP(frame, sub, near, places))};
 }
 
-static bool changes_nothing(const struct axis_resizing *axis, const struct resizing *resizing) {
-    return axis->from == axis->to && (axis->step == 1 || resizing->antialiases);
+/* PyTorch's antialiasing skips a dimension whose size stays, but its gradient does not. */
+static bool changes_nothing(const struct axis_resizing *axis, bool skips_same_size) {
+    return axis->from == axis->to && (axis->step == 1 || skips_same_size);
 }
 
 const struct view *op_resize(struct frame *frame, const struct view *input,
@@ -157,7 +178,7 @@ const struct view *op_resize(struct frame *frame, const struct view *input,
     for (int d = shape->rank - 1; d >= FIRST_RESAMPLED; d--) {
         struct axis_resizing axis =
             axis_of(frame, input, input->layout.sizes[d], shape->sizes[d], d, resizing);
-        if (changes_nothing(&axis, resizing))
+        if (changes_nothing(&axis, resizing->antialiases))
             continue;
         struct taps taps = taps_for(frame, &axis, resizing);
         values = taps.weights ? op_filter(frame, values, d, &taps)
@@ -180,7 +201,7 @@ const struct view *op_resize_gradient(struct frame *frame, const struct view *gr
     for (int d = FIRST_RESAMPLED; d < input->rank; d++) {
         struct axis_resizing axis =
             axis_of(frame, gradient, input->sizes[d], gradient->layout.sizes[d], d, resizing);
-        if (changes_nothing(&axis, resizing))
+        if (changes_nothing(&axis, false))
             continue;
         struct taps taps = taps_for(frame, &axis, resizing);
         sums = op_filter_gradient(frame, sums, d, &taps, axis.from);

@@ -12,6 +12,9 @@ enum interpolation { NEAREST, NEAREST_CENTER, LINEAR, CUBIC };
 struct resizing {
     enum interpolation interpolation;
     bool aligns_corners, antialiases;
+    /* PyTorch's CPU has two ways to find the nearest source. The rough one works in float32
+     * whatever the dtype, and for NEAREST ignores the factor where a size stays or doubles. */
+    bool is_rough;
     double
         factors[3]; /* the enlargements that pick the sources, or 0 for the ratios of the sizes */
 };

@@ -24,15 +24,56 @@ static void order_by_stride(const struct layout *layout, int order[MAX_RANK]) {
     }
 }
 
-void layout_make_dense_like(struct layout *layout, const struct layout *model) {
-    int order[MAX_RANK];
-    order_by_stride(model, order);
+static void nest_in_order(struct layout *layout, const int order[MAX_RANK]) {
     int64_t stride = 1;
-    for (int place = 0; place < model->rank; place++) {
+    for (int place = 0; place < layout->rank; place++) {
         layout->strides[order[place]] = stride;
         stride *= larger(layout->sizes[order[place]], 1);
     }
     layout->offset = 0;
+}
+
+void layout_make_dense_like(struct layout *layout, const struct layout *model) {
+    int order[MAX_RANK];
+    order_by_stride(model, order);
+    nest_in_order(layout, order);
+}
+
+/* Positive if dimension `first` of the result belongs outside `second`, as told by the first input
+ * that moves along both. */
+static int compare_nesting(const struct layout *result, const struct layout *const *inputs,
+                           int count, int first, int second) {
+    for (int i = 0; i < count; i++) {
+        const struct layout *input = inputs[i];
+        int a = first - (result->rank - input->rank), b = second - (result->rank - input->rank);
+        if (a < 0 || b < 0 || input->sizes[a] != result->sizes[first] ||
+            input->sizes[b] != result->sizes[second] || !input->strides[a] || !input->strides[b])
+            continue;
+        if (input->strides[a] != input->strides[b])
+            return input->strides[a] > input->strides[b] ? 1 : -1;
+        if (input->sizes[a] > input->sizes[b])
+            return 1;
+    }
+    return 0;
+}
+
+void layout_make_dense_among(struct layout *layout, const struct layout *const *inputs, int count) {
+    int order[MAX_RANK]; /* innermost first */
+    for (int placed = 0; placed < layout->rank; placed++) {
+        order[placed] = layout->rank - 1 - placed;
+        for (int place = placed, inner = placed - 1; inner >= 0; inner--) {
+            int nesting = compare_nesting(layout, inputs, count, order[inner], order[place]);
+            if (nesting < 0)
+                break;
+            if (nesting > 0) {
+                int outer = order[inner];
+                order[inner] = order[place];
+                order[place] = outer;
+                place = inner;
+            }
+        }
+    }
+    nest_in_order(layout, order);
 }
 
 void layout_insert_dimension(struct layout *layout, int dimension, int64_t size, int64_t stride) {

@@ -45,6 +45,8 @@ static inline void layout_copy(struct layout *copy, const struct layout *layout)
 void layout_make_contiguous(struct layout *layout);
 /* The same, but with dimensions nested as they are in `model`, which has the same rank. */
 void layout_make_dense_like(struct layout *layout, const struct layout *model);
+/* The same, but nested as PyTorch nests a pointwise result of `inputs`, which broadcast to it. */
+void layout_make_dense_among(struct layout *layout, const struct layout *const *inputs, int count);
 
 void layout_insert_dimension(struct layout *layout, int dimension, int64_t size, int64_t stride);
 void layout_remove_dimension(struct layout *layout, int dimension);

@@ -107,53 +107,18 @@ static bool resolve(struct frame *frame, enum function function, const struct vi
     return !frame_failed(frame);
 }
 
-/* Positive if dimension `first` of the result belongs outside `second`, as told by the first input
- * that moves along both. */
-static int compare_nesting(const struct layout *result, const struct view *const *inputs, int count,
-                           int first, int second) {
-    for (int i = 0; i < count; i++) {
-        const struct layout *input = &inputs[i]->layout;
-        int a = first - (result->rank - input->rank), b = second - (result->rank - input->rank);
-        if (a < 0 || b < 0 || input->sizes[a] != result->sizes[first] ||
-            input->sizes[b] != result->sizes[second] || !input->strides[a] || !input->strides[b])
-            continue;
-        if (input->strides[a] != input->strides[b])
-            return input->strides[a] > input->strides[b] ? 1 : -1;
-        if (input->sizes[a] > input->sizes[b])
-            return 1;
-    }
-    return 0;
-}
-
 /* PyTorch's layout for a result, on which a later view may depend. */
 static void choose_strides(struct layout *layout, const struct view *const *inputs, int count) {
+    const struct layout *layouts[MAX_INPUTS];
     bool contiguous = true;
-    for (int i = 0; i < count; i++)
-        contiguous &= layout_is_contiguous(&inputs[i]->layout);
-    layout_make_contiguous(layout);
+    for (int i = 0; i < count; i++) {
+        layouts[i] = &inputs[i]->layout;
+        contiguous &= layout_is_contiguous(layouts[i]);
+    }
     if (contiguous)
-        return;
-
-    int order[MAX_RANK]; /* innermost first */
-    for (int placed = 0; placed < layout->rank; placed++) {
-        order[placed] = layout->rank - 1 - placed;
-        for (int place = placed, inner = placed - 1; inner >= 0; inner--) {
-            int nesting = compare_nesting(layout, inputs, count, order[inner], order[place]);
-            if (nesting < 0)
-                break;
-            if (nesting > 0) {
-                int outer = order[inner];
-                order[inner] = order[place];
-                order[place] = outer;
-                place = inner;
-            }
-        }
-    }
-    int64_t stride = 1;
-    for (int place = 0; place < layout->rank; place++) {
-        layout->strides[order[place]] = stride;
-        stride *= larger(layout->sizes[order[place]], 1);
-    }
+        layout_make_contiguous(layout);
+    else
+        layout_make_dense_among(layout, layouts, count);
 }
 
 static enum function for_dtype(enum function function, ag_dtype dtype) {

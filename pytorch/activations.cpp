@@ -58,6 +58,7 @@ Handler with_bounds(function function) {
 
 // The second result is a buffer that the gradient here does not need.
 void log_sigmoid(Call &call) {
+    call.lay_out(Call::CONTIGUOUS);
     const view *input = call.tensor("self");
     layout nothing = call.shape({0});
     Call::require(holds_floats(input));
@@ -65,12 +66,24 @@ void log_sigmoid(Call &call) {
     call.give(engine->op_empty(call, open_stream(), input->dtype, &nothing));
 }
 
+void log_sigmoid_backward(Call &call) {
+    call.lay_out_like(call["grad_output"]);
+    chain(FUNCTION_log_sigmoid_slope, 1, SCALES)(call);
+}
+
+void hardtanh(Call &call) {
+    call.lay_out_like(call["self"]);
+    with_bounds(FUNCTION_clamp)(call);
+}
+
 void prelu(Call &call) {
+    call.lay_out_like(call["self"]);
     require_one_dtype({call.tensor("self"), call.tensor("weight")});
     map(FUNCTION_leaky_relu, 2, FLOATS)(call);
 }
 
 void prelu_backward(Call &call) {
+    call.lay_out(Call::BY_SWAPPED_OPERANDS);
     chain(FUNCTION_leaky_relu_slope, 2, SCALES)(call);
     call.give(engine->op_chain(call, call.tensor("grad_output"), FUNCTION_minimum, MASKS,
                                Operands{call.tensor("self"), call.number(0)}.data()));
@@ -100,7 +113,7 @@ void install_activations(torch::Library &library) {
         {"silu silu_ silu.out", map(FUNCTION_silu, 1, FLOATS)},
         {"gelu gelu_ gelu.out", gelu},
         {"threshold.out", with_bounds(FUNCTION_threshold)},
-        {"hardtanh hardtanh_ hardtanh.out", with_bounds(FUNCTION_clamp)},
+        {"hardtanh hardtanh_ hardtanh.out", hardtanh},
         {"leaky_relu leaky_relu_ leaky_relu.out", map(FUNCTION_leaky_relu, 2, FLOATS)},
         {"hardsigmoid.out", map(FUNCTION_hardsigmoid, 1, FLOATS)},
         {"hardswish hardswish_ hardswish.out", map(FUNCTION_hardswish, 1, FLOATS)},
@@ -112,9 +125,9 @@ void install_activations(torch::Library &library) {
         {"log_sigmoid_forward log_sigmoid_forward.output", log_sigmoid},
         {"_prelu_kernel", prelu},
         {"elu.out elu_backward.grad_input", exponential_unit},
-        {"glu.out glu_backward glu_backward.grad_input", gated_unit},
+        {"glu.out glu_backward glu_backward.grad_input", laid_out(Call::CONTIGUOUS, gated_unit)},
 
-        {"threshold_backward threshold_backward.grad_input", map(FUNCTION_threshold_gradient, 3, FLOATS)},
+        {"threshold_backward threshold_backward.grad_input", laid_out(Call::BY_SWAPPED_OPERANDS, map(FUNCTION_threshold_gradient, 3, FLOATS))},
         {"sigmoid_backward sigmoid_backward.grad_input", map(FUNCTION_sigmoid_gradient, 2, FLOATS)},
         {"tanh_backward tanh_backward.grad_input", map(FUNCTION_tanh_gradient, 2, FLOATS)},
         {"silu_backward.grad_input", map(FUNCTION_silu_gradient, 2, FLOATS)},
@@ -126,9 +139,9 @@ void install_activations(torch::Library &library) {
         {"hardshrink_backward.grad_input softshrink_backward.grad_input", chain(FUNCTION_shrink_slope, 2, MASKS)},
         {"softplus_backward.grad_input", chain(FUNCTION_softplus_slope, 3, SCALES)},
         {"logit_backward.grad_input", chain(FUNCTION_logit_slope, 2, MASKS, NO_EPSILON)},
-        {"log_sigmoid_backward log_sigmoid_backward.grad_input", chain(FUNCTION_log_sigmoid_slope, 1, SCALES), "buffer"},
+        {"log_sigmoid_backward log_sigmoid_backward.grad_input", log_sigmoid_backward, "buffer"},
         {"_prelu_kernel_backward", prelu_backward},
-    });
+    }, Call::BY_OPERANDS);
     // clang-format on
 }
 

@@ -3,10 +3,12 @@
 #include "encodings.h"
 #include "fallback.h"
 #include "memory.h"
+#include "strides.h"
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/TypeProperties.h>
 #include <ATen/ops/_local_scalar_dense_native.h>
 
 namespace anygpu {
@@ -166,12 +168,63 @@ void Call::check_status(ag_status status) {
     check(status);
 }
 
+c10::DimVector Call::operands_strides(c10::IntArrayRef sizes, c10::ScalarType type) const {
+    c10::SmallVector<PointwiseOperand, 4> operands;
+    at::native::ResultTypeState types{};
+    for (size_t i = 0; i < arguments.size(); i++) {
+        const c10::Argument &argument = schema.arguments()[i];
+        if (arguments[i].isTensor() && arguments[i].toTensor().defined() && !argument.is_out()) {
+            operands.push_back({&arguments[i].toTensor(), argument.name() != "condition"});
+            types = at::native::update_result_type_state(arguments[i].toTensor(), types);
+        } else if (argument.name() == "self" || argument.name() == "other") {
+            operands.push_back({nullptr, false}); // any other number is a setting
+            types = at::native::update_result_type_state(arguments[i].toScalar(), types);
+        }
+    }
+    c10::ScalarType common = c10::promoteTypes(at::native::result_type(types), type);
+    for (auto &[tensor, is_converted] : operands)
+        is_converted = is_converted && tensor->scalar_type() != common;
+    if (result_layout == BY_SWAPPED_OPERANDS)
+        std::swap(operands[0], operands[1]);
+    return pointwise_strides(sizes, operands);
+}
+
+c10::DimVector Call::strides_for(c10::IntArrayRef sizes, c10::ScalarType type) const {
+    if (result_layout >= BY_OPERANDS && !sizes.empty())
+        return operands_strides(sizes, type);
+    if (result_layout == LIKE_MODEL && model->sizes() == sizes)
+        return strides_like(*model);
+    return strides_in_format(sizes, result_layout == CHANNELS_LAST);
+}
+
+// The usual case, which needs no working out.
+bool Call::keeps_strides(const view *result) const {
+    c10::IntArrayRef sizes = sizes_of(result);
+    if (result_layout == ENGINES)
+        return std::find(sizes.begin(), sizes.end(), 1) == sizes.end();
+    return result_layout != CHANNELS_LAST && is_row_major(sizes, strides_of(result)) &&
+           (result_layout == CONTIGUOUS ||
+            std::all_of(arguments.begin(), arguments.end(), [](const c10::IValue &argument) {
+                return !argument.isTensor() || !argument.toTensor().defined() ||
+                       is_row_major(argument.toTensor().sizes(), argument.toTensor().strides());
+            }));
+}
+
 at::Tensor Call::new_tensor(const view *result) {
-    if (format == c10::MemoryFormat::ChannelsLast && result->layout.rank == 4) {
-        at::Tensor tensor = empty_tensor(sizes_of(result), torch_dtype(result->dtype), format);
-        engine->op_copy_into(state, view_of(state, tensor, result->dtype), result);
-        check(state.status());
-        return tensor;
+    if (!keeps_strides(result)) {
+        c10::ScalarType type = torch_dtype(result->dtype);
+        c10::DimVector strides = strides_for(sizes_of(result), type);
+        if (is_laid_out(result->layout, strides)) {
+            view *restrided = engine->frame_alias(state, result);
+            std::copy(strides.begin(), strides.end(), restrided->layout.strides);
+            result = restrided;
+        } else if (result_layout != ENGINES) {
+            at::Tensor tensor = empty_tensor(sizes_of(result), type, {});
+            tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes_of(result), strides);
+            engine->op_copy_into(state, view_of(state, tensor, result->dtype), result);
+            check(state.status());
+            return tensor;
+        }
     }
     // An operator with nothing to do hands back its input, but a result must not alias one.
     if (std::find(inputs.begin(), inputs.end(), result->storage) != inputs.end())
@@ -202,10 +255,13 @@ void Call::give(complex_pair result, c10::ScalarType type) {
     std::vector<int64_t> sizes = at::infer_size(sizes_of(result.real), sizes_of(result.imaginary));
     check_destination(0, sizes, type);
     at::Tensor output = destination(0) ? *destination(0) : empty_tensor(sizes, type, {});
-    if (!destination(0) && sizes_of(result.real).equals(sizes))
+    if (!destination(0) || at::native::resize_output(output, sizes)) {
+        bool follows_real = result_layout == ENGINES && sizes_of(result.real).equals(sizes);
         output.unsafeGetTensorImpl()->set_sizes_and_strides(
-            sizes, at::infer_dense_strides(sizes, {result.real->layout.strides, sizes.size()}));
-    at::native::resize_output(output, sizes);
+            sizes, follows_real
+                       ? c10::DimVector(at::infer_dense_strides(sizes, strides_of(result.real)))
+                       : strides_for(sizes, type));
+    }
     encode(state, output, result);
     give_value(std::move(output));
 }
@@ -237,7 +293,9 @@ Call::Results Call::finish() {
         const view *result = results[i];
         const at::Tensor *output = destination(i);
         if (output && result) {
-            at::native::resize_output(*output, sizes_of(result));
+            if (at::native::resize_output(*output, sizes_of(result)))
+                output->unsafeGetTensorImpl()->set_sizes_and_strides(
+                    sizes_of(result), strides_for(sizes_of(result), torch_dtype(result->dtype)));
             engine->op_copy_into(state, view_of(state, *output, dtype(output->scalar_type())),
                                  result);
         }

@@ -108,10 +108,25 @@ class Call {
     void give(complex_pair result, c10::ScalarType type);
     // The next result, where it is not a tensor on the device.
     void give_value(c10::IValue value);
-    // Makes four-dimensional results channels-last if this tensor is.
-    void follow_format_of(const at::Tensor &model) {
-        if (model.suggest_memory_format() == c10::MemoryFormat::ChannelsLast)
-            format = c10::MemoryFormat::ChannelsLast;
+
+    // These choose the strides of new results, which are otherwise the engine's.
+    enum Layout {
+        ENGINES,
+        CONTIGUOUS,
+        CHANNELS_LAST,
+        LIKE_MODEL,
+        BY_OPERANDS,
+        BY_SWAPPED_OPERANDS
+    };
+    void lay_out(Layout chosen) { result_layout = chosen; }
+    void lay_out_like(const c10::IValue &argument) {
+        lay_out(LIKE_MODEL);
+        model = &argument.toTensor();
+    }
+    // Channels last if this tensor or an earlier one has that, and else contiguous.
+    void follow_format_of(const at::Tensor &tensor) {
+        bool channels_last = tensor.suggest_memory_format() != c10::MemoryFormat::Contiguous;
+        lay_out(channels_last || result_layout == CHANNELS_LAST ? CHANNELS_LAST : CONTIGUOUS);
     }
 
     // Lets a result go to a destination of another dtype, as those of binary operators may.
@@ -127,6 +142,9 @@ class Call {
     void check_unread() const;
     const at::Tensor *destination(size_t result) const;
     void check_destination(size_t result, c10::IntArrayRef sizes, c10::ScalarType type) const;
+    c10::DimVector operands_strides(c10::IntArrayRef sizes, c10::ScalarType type) const;
+    c10::DimVector strides_for(c10::IntArrayRef sizes, c10::ScalarType type) const;
+    bool keeps_strides(const view *result) const;
     at::Tensor new_tensor(const view *result);
 
     static inline const c10::IValue none;
@@ -139,7 +157,8 @@ class Call {
     std::vector<std::pair<size_t, c10::IValue>> values;
     std::list<at::Tensor> held;
     bool casts = false;
-    c10::MemoryFormat format = c10::MemoryFormat::Contiguous;
+    Layout result_layout = ENGINES;
+    const at::Tensor *model = nullptr;
     Frame state;
 };
 

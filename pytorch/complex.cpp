@@ -49,6 +49,8 @@ complex_pair times(Call &call, const Promotion &promotion, complex_pair values, 
 Handler complex_map(function function, int arity, int first = 0) {
     return [=](Call &call) {
         Call::require(call["rounding_mode?"].isNone());
+        if (first > 0)
+            call.lay_out(Call::BY_SWAPPED_OPERANDS);
         Promotion promotion(call, arity);
         complex_pair left = call.parts(call[first], promotion.computed()), right{};
         if (arity > 1)
@@ -91,6 +93,7 @@ void conjugate(Call &call) {
 
 Handler from_reals(bool polar) {
     return [=](Call &call) {
+        call.lay_out(Call::BY_OPERANDS);
         const view *first = call.tensor(call[0]), *second = call.tensor(call[1]);
         Call::require(first->dtype == second->dtype && holds_floats(first) &&
                       first->dtype != AG_BFLOAT16);
@@ -231,8 +234,9 @@ Handler fourier(Domain domain) {
         const view *scale = call.number(std::pow(count, -0.5 * call.real("normalization")));
         for (const view **part : {&values.real, &values.imaginary})
             *part = engine->op_pointwise(call, FUNCTION_mul, std::array{*part, scale}.data());
+        call.lay_out(Call::CONTIGUOUS);
         if (domain == COMPLEX_TO_REAL)
-            call.give(engine->op_contiguous(call, values.real));
+            call.give(values.real);
         else
             call.give(values, c10::toComplexType(torch_dtype(dtype)));
     };
@@ -252,10 +256,11 @@ void install_complex(torch::Library &library) {
     });
 #define OF_ONE(name) {#name, complex_map(FUNCTION_##name, 1)}
     add_complex_rows({
-        OF_ONE(abs), OF_ONE(angle), OF_ONE(neg), OF_ONE(reciprocal), OF_ONE(sqrt), OF_ONE(rsqrt),
+        OF_ONE(abs), OF_ONE(neg), OF_ONE(reciprocal), OF_ONE(sqrt), OF_ONE(rsqrt),
         OF_ONE(exp), OF_ONE(exp2), OF_ONE(expm1), OF_ONE(log), OF_ONE(log2), OF_ONE(log10), OF_ONE(log1p),
         OF_ONE(sin), OF_ONE(cos), OF_ONE(tan), OF_ONE(sinh), OF_ONE(cosh), OF_ONE(tanh), OF_ONE(sigmoid),
         OF_ONE(isnan), OF_ONE(logical_not),
+        {"angle", laid_out(Call::CONTIGUOUS, complex_map(FUNCTION_angle, 1))},
         {"sgn", complex_map(FUNCTION_sign, 1)},
         {"add", complex_map(FUNCTION_add, 2)},
         {"sub", complex_map(FUNCTION_sub, 2)},

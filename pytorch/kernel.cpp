@@ -74,6 +74,7 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
         checked.emplace(op.schema(), torch::jit::last(stack, count));
     try {
         Call call(op.schema(), torch::jit::last(stack, count), destinations, needed, name.c_str());
+        call.lay_out(result_layout);
         (complex_handler && has_complex_operand(call.arguments) ? complex_handler : handler)(call);
         Call::Results results = call.finish();
         torch::jit::drop(stack, count);
@@ -87,14 +88,15 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
     return true;
 }
 
-void install_rows(torch::Library &library, std::initializer_list<Row> rows) {
+void install_rows(torch::Library &library, std::initializer_list<Row> rows, Call::Layout layout) {
     for (const Row &row : rows) {
         std::istringstream overloads(row.overloads);
         for (std::string overload; overloads >> overload;) {
             std::optional<c10::OperatorHandle> op = find_operator(overload);
             TORCH_CHECK(op, "anygpu: this version of PyTorch has no operator ", overload);
-            const Kernel &kernel =
+            Kernel &kernel =
                 kernels.try_emplace(overload, *op, row.handler, row.ignored).first->second;
+            kernel.result_layout = layout;
             library.impl(overload.c_str(), torch::CppFunction::makeFromBoxedFunctor(
                                                std::make_unique<Dispatched>(kernel)));
         }

@@ -14,7 +14,17 @@ struct Row {
     const char *ignored = ""; // the arguments that the handler may leave unread
 };
 
-void install_rows(torch::Library &library, std::initializer_list<Row> rows);
+// A handler may choose another layout than its table's.
+void install_rows(torch::Library &library, std::initializer_list<Row> rows,
+                  Call::Layout layout = Call::ENGINES);
+
+// The handler, with this layout for its results.
+inline Handler laid_out(Call::Layout layout, Handler handler) {
+    return [layout, handler = std::move(handler)](Call &call) {
+        call.lay_out(layout);
+        handler(call);
+    };
+}
 
 // Gives operators that have rows a second handler, for calls with a complex argument. A name stands
 // for all of its overloads, those in place too.
@@ -36,6 +46,7 @@ class Kernel {
 
     const c10::OperatorHandle op;
     Handler complex_handler;
+    Call::Layout result_layout = Call::ENGINES;
 
   private:
     Handler handler;

@@ -26,6 +26,7 @@ void nll_loss(Call &call) {
 void nll_loss_backward(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target");
     class_weighting weighting = weighting_of(call, input, target);
+    call.lay_out_like(call["self"]);
     call.give(engine->op_weighted_nll_loss_gradient(call, call.tensor("grad_output"),
                                                     &input->layout, target, &weighting,
                                                     call.reduction(), call.tensor("total_weight")));
@@ -49,6 +50,7 @@ Handler huber_loss(bool smooth) {
         huber loss{call.tensor("self"), call.tensor("target"), call.real(smooth ? "beta" : "delta"),
                    smooth, call.reduction()};
         require_one_dtype({loss.input, loss.target, gradient});
+        call.lay_out_like(call["self"]);
         call.give(gradient ? engine->op_huber_loss_gradient(call, gradient, &loss)
                            : engine->op_huber_loss(call, &loss));
     };
@@ -58,6 +60,7 @@ void binary_entropy(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
                *weights = call.tensor("weight"), *gradient = call.tensor("grad_output?");
     require_one_dtype({input, target, weights, gradient});
+    call.lay_out_like(call["self"]);
     call.give(gradient ? engine->op_binary_entropy_gradient(call, gradient, input, target, weights,
                                                             call.reduction())
                        : engine->op_binary_entropy(call, input, target, weights, call.reduction()));
@@ -146,10 +149,10 @@ void connectionist_loss(Call &call) {
 void install_losses(torch::Library &library) {
     // clang-format off
     install_rows(library, {
-        {"nll_loss_forward nll_loss2d_forward", nll_loss},
+        {"nll_loss_forward nll_loss2d_forward", laid_out(Call::CONTIGUOUS, nll_loss)},
         {"nll_loss_backward nll_loss2d_backward", nll_loss_backward},
-        {"mse_loss mse_loss.out", mse_loss},
-        {"mse_loss_backward", mse_loss_backward},
+        {"mse_loss mse_loss.out", laid_out(Call::BY_OPERANDS, mse_loss)},
+        {"mse_loss_backward", laid_out(Call::CONTIGUOUS, mse_loss_backward)},
         {"huber_loss huber_loss.out huber_loss_backward.out", huber_loss(false)},
         {"smooth_l1_loss.out smooth_l1_loss_backward.grad_input", huber_loss(true)},
         {"binary_cross_entropy binary_cross_entropy.out binary_cross_entropy_backward", binary_entropy},

@@ -4,6 +4,7 @@
 #include "generator.h"
 #include "install.h"
 #include "sparse.h"
+#include "strides.h"
 #include "transfer.h"
 
 #include <ATen/MemoryOverlap.h>
@@ -89,8 +90,11 @@ void Mirror::write_back() const {
             write_sparse_back(pair.on_device, pair.on_cpu, pair.members);
             continue;
         }
-        if (pair.on_device.sizes() != pair.on_cpu.sizes())
+        if (pair.on_device.sizes() != pair.on_cpu.sizes()) {
             pair.on_device.resize_(pair.on_cpu.sizes());
+            pair.on_device.unsafeGetTensorImpl()->set_sizes_and_strides(pair.on_cpu.sizes(),
+                                                                        strides_like(pair.on_cpu));
+        }
         copy_tensor(pair.on_device, pair.on_cpu);
     }
 }

@@ -90,6 +90,7 @@ void layer_norm_backward(Call &call) {
 norm_operands channel_operands(Call &call) {
     const at::Tensor &input = call["input"].toTensor();
     Call::require(input.dim() >= 2);
+    call.follow_format_of(input);
     return operands_of(call, {input.size(1)});
 }
 

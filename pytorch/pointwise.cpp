@@ -48,6 +48,8 @@ namespace {
 
 void add_with_alpha(Call &call, bool subtracts, int first, int second) {
     const view *left = call.operand(call[first]), *right = call.operand(call[second]);
+    if (first > second)
+        call.lay_out(Call::BY_SWAPPED_OPERANDS);
     c10::Scalar alpha = call[2].toScalar();
     if (alpha.isIntegral(false) && alpha.equal(1)) {
         give_pointwise(call, subtracts ? FUNCTION_sub : FUNCTION_add, {left, right});
@@ -218,7 +220,8 @@ void install_pointwise(torch::Library &library) {
         {ARITHMETIC(div), map(FUNCTION_div, 2)},
         {"rsub.Tensor", [](Call &call) { add_with_alpha(call, true, 1, 0); }},
         {"pow.Tensor_Tensor pow_.Tensor pow.Tensor_Tensor_out", power},
-        {"pow.Tensor_Scalar pow_.Scalar pow.Tensor_Scalar_out pow.Scalar pow.Scalar_out", power},
+        {"pow.Tensor_Scalar pow_.Scalar pow.Tensor_Scalar_out", power},
+        {"pow.Scalar pow.Scalar_out", laid_out(Call::CONTIGUOUS, power)},
         {"maximum maximum.out", map(FUNCTION_maximum, 2)},
         {"minimum minimum.out", map(FUNCTION_minimum, 2)},
         COMPARISON(eq), COMPARISON(ne), COMPARISON(lt), COMPARISON(le), COMPARISON(gt), COMPARISON(ge),
@@ -249,7 +252,7 @@ void install_pointwise(torch::Library &library) {
         {"heaviside.out", map(FUNCTION_heaviside, 2)},
         {"logical_xor.out", map(FUNCTION_logical_xor, 2)},
         {"equal", equal},
-        {"linalg_cross.out", cross},
+        {"linalg_cross.out", laid_out(Call::CONTIGUOUS, cross)},
 
         {"div.out_mode", divide_and_round},
         {"floor_divide floor_divide_.Tensor floor_divide.out", divide(FLOORED_QUOTIENT)},
@@ -261,7 +264,7 @@ void install_pointwise(torch::Library &library) {
         {"bitwise_right_shift.Tensor_out __rshift__.Scalar __rshift__.Tensor", map(FUNCTION_shift_right, 2)},
         {"__ilshift__.Scalar __ilshift__.Tensor", map(FUNCTION_shift_left, 2)},
         {"__irshift__.Scalar __irshift__.Tensor", map(FUNCTION_shift_right, 2)},
-    });
+    }, Call::BY_OPERANDS);
     // clang-format on
 }
 

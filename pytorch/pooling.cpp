@@ -28,7 +28,11 @@ struct Pooling {
             call["count_include_pad?"].isBool() && !call.flag("count_include_pad?");
         settings.divisor = call["divisor_override?"].toOptional<int64_t>().value_or(0);
         Call::require(settings.divisor || call["divisor_override?"].isNone());
-        call.follow_format_of(call["self"].toTensor());
+        // Of the pools of volumes, only the sliding maximum keeps channels last.
+        if (axes == 2 || (!call["dilation?"].isNone() && input->layout.rank == VOLUME_RANK))
+            call.follow_format_of(call["self"].toTensor());
+        else
+            call.lay_out(Call::CONTIGUOUS);
     }
 
     void require_planes() const {

@@ -147,8 +147,10 @@ void convolution(Call &call) {
     require_quick(input->dtype, view_count(input),
                   view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
     Convolution conv(call);
-    call.follow_format_of(call["input"].toTensor());
-    call.follow_format_of(call["weight"].toTensor());
+    if (input->layout.rank == IMAGE_RANK) {
+        call.follow_format_of(call["input"].toTensor());
+        call.follow_format_of(call["weight"].toTensor());
+    }
     call.give(call.flag("transposed") ? conv.apply_transposed(input, weight, bias)
                                       : conv.apply(input, weight, bias));
 }

@@ -131,6 +131,7 @@ void dropout(Call &call) {
     double probability = call["train"].isNone() || call.flag("train") ? call["p"].toDouble() : 0;
     generator source = engine_generator({});
     const view *mask = engine->op_dropout_mask(call, &source, input, MAX_RANK, probability);
+    call.lay_out_like(call["input"]);
     call.give(engine->op_dropout(call, input, mask, dropout_scale(probability)));
     call.give(mask);
 }
@@ -155,8 +156,8 @@ void install_random(torch::Library &library) {
         {"cauchy_", random_fill(&bridge::op_cauchy)},
         {"log_normal_", random_fill(&bridge::op_log_normal)},
         {"geometric_", random_fill(&bridge::op_geometric, true)},
-        {"normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor", sample_pairs(&bridge::op_normal_of)},
-        {"normal.Tensor_Tensor_out normal.Tensor_float_out normal.float_Tensor_out", sample_pairs(&bridge::op_normal_of)},
+        {"normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor", laid_out(Call::CONTIGUOUS, sample_pairs(&bridge::op_normal_of))},
+        {"normal.Tensor_Tensor_out normal.Tensor_float_out normal.float_Tensor_out", laid_out(Call::CONTIGUOUS, sample_pairs(&bridge::op_normal_of))},
         {"binomial", sample_pairs(&bridge::op_binomial)},
         {"poisson", sample_each(&bridge::op_poisson)},
         {"_standard_gamma", sample_each(&bridge::op_gamma)},
@@ -165,7 +166,7 @@ void install_random(torch::Library &library) {
         {"randperm.generator_out", permutation},
         {"rrelu_with_noise rrelu_with_noise_ rrelu_with_noise.out", random_leaky_relu},
         {"native_dropout", dropout, "p"},
-        {"native_dropout_backward", dropout_backward},
+        {"native_dropout_backward", laid_out(Call::BY_OPERANDS, dropout_backward)},
     });
     // clang-format on
 }

@@ -53,6 +53,7 @@ void flip(Call &call) {
     c10::DimVector listed = call["dims"].toDimVector();
     dimension_set dimensions = engine->dimensions_from_dims(
         call, {static_cast<int>(listed.size()), listed.data()}, input->layout.rank);
+    call.lay_out_like(call["self"]);
     call.give(engine->op_flip(call, input, listed.empty() ? 0 : dimensions));
 }
 

@@ -46,7 +46,7 @@ void install_special(torch::Library &library) {
         NAMED(hermite_polynomial_h, 2), NAMED(hermite_polynomial_he, 2),
         NAMED(laguerre_polynomial_l, 2), NAMED(legendre_polynomial_p, 2),
         CHEBYSHEV(t), CHEBYSHEV(u), CHEBYSHEV(v), CHEBYSHEV(w),
-    });
+    }, Call::BY_OPERANDS);
     // clang-format on
 }
 

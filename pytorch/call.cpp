@@ -181,7 +181,9 @@ c10::DimVector Call::operands_strides(c10::IntArrayRef sizes, c10::ScalarType ty
             types = at::native::update_result_type_state(arguments[i].toScalar(), types);
         }
     }
-    c10::ScalarType common = c10::promoteTypes(at::native::result_type(types), type);
+    c10::ScalarType common = at::native::result_type(types);
+    if (c10::isIntegralType(common, true) && c10::isFloatingType(type))
+        common = type;
     for (auto &[tensor, is_converted] : operands)
         is_converted = is_converted && tensor->scalar_type() != common;
     if (result_layout == BY_SWAPPED_OPERANDS)
@@ -197,17 +199,27 @@ c10::DimVector Call::strides_for(c10::IntArrayRef sizes, c10::ScalarType type) c
     return strides_in_format(sizes, result_layout == CHANNELS_LAST);
 }
 
-// The usual case, which needs no working out.
+// The usual cases, which need no working out.
 bool Call::keeps_strides(const view *result) const {
-    c10::IntArrayRef sizes = sizes_of(result);
+    c10::IntArrayRef sizes = sizes_of(result), strides = strides_of(result);
+    auto has_no_size_1 = [&] { return std::find(sizes.begin(), sizes.end(), 1) == sizes.end(); };
+    auto all_tensors = [&](auto holds) {
+        return std::all_of(arguments.begin(), arguments.end(), [&](const c10::IValue &argument) {
+            return !argument.isTensor() || !argument.toTensor().defined() ||
+                   argument.toTensor().dim() == 0 || holds(argument.toTensor());
+        });
+    };
     if (result_layout == ENGINES)
-        return std::find(sizes.begin(), sizes.end(), 1) == sizes.end();
-    return result_layout != CHANNELS_LAST && is_row_major(sizes, strides_of(result)) &&
-           (result_layout == CONTIGUOUS ||
-            std::all_of(arguments.begin(), arguments.end(), [](const c10::IValue &argument) {
-                return !argument.isTensor() || !argument.toTensor().defined() ||
-                       is_row_major(argument.toTensor().sizes(), argument.toTensor().strides());
-            }));
+        return has_no_size_1();
+    if (is_row_major(sizes, strides))
+        return result_layout == CONTIGUOUS ||
+               (result_layout != CHANNELS_LAST && all_tensors([](const at::Tensor &tensor) {
+                    return is_row_major(tensor.sizes(), tensor.strides());
+                }));
+    return result_layout >= BY_OPERANDS && has_no_size_1() &&
+           all_tensors([&](const at::Tensor &tensor) {
+               return tensor.strides() == strides && tensor.is_non_overlapping_and_dense();
+           });
 }
 
 at::Tensor Call::new_tensor(const view *result) {

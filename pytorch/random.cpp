@@ -131,7 +131,6 @@ void dropout(Call &call) {
     double probability = call["train"].isNone() || call.flag("train") ? call["p"].toDouble() : 0;
     generator source = engine_generator({});
     const view *mask = engine->op_dropout_mask(call, &source, input, MAX_RANK, probability);
-    call.lay_out_like(call["input"]);
     call.give(engine->op_dropout(call, input, mask, dropout_scale(probability)));
     call.give(mask);
 }
@@ -165,7 +164,7 @@ void install_random(torch::Library &library) {
         {"multinomial multinomial.out", multinomial},
         {"randperm.generator_out", permutation},
         {"rrelu_with_noise rrelu_with_noise_ rrelu_with_noise.out", random_leaky_relu},
-        {"native_dropout", dropout, "p"},
+        {"native_dropout", laid_out(Call::BY_OPERANDS, dropout), "p"},
         {"native_dropout_backward", laid_out(Call::BY_OPERANDS, dropout_backward)},
     });
     // clang-format on

@@ -3,6 +3,16 @@
 import anygpu  # noqa: F401
 import pytest
 import torch
+from seed import SEED, SETTING
+
+
+def pytest_report_header():
+    return f"{SETTING}={SEED} repeats this run's share of the tables and the random programs"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A quiet run has no header, and a long one has scrolled past it."""
+    terminalreporter.write_line(pytest_report_header())
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 from oracle import DEVICE, copy_to
+from seed import SEED
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
 QUICK_SHARE = 0.1
@@ -23,8 +24,8 @@ def sampled(check, cases):
     ]
 
 
-def slow_unless_drawn(seed):
-    return [] if random.Random(seed).random() < QUICK_SHARE else [pytest.mark.slow]
+def slow_unless_drawn(case):
+    return [] if random.Random(f"{SEED} {case}").random() < QUICK_SHARE else [pytest.mark.slow]
 
 
 def name_of(dtype):

@@ -106,13 +106,17 @@ void group_norm(Call &call) {
     moments group{};
     call.give(engine->op_group_norm(call, &operands, call["group"].toInt(), call["eps"].toDouble(),
                                     &group));
-    call.give(group.mean);
-    call.give(group.inverse_deviation);
+    const view *model = operands.weight ? operands.weight
+                        : operands.bias ? operands.bias
+                                        : operands.input;
+    for (const view *moment : {group.mean, group.inverse_deviation})
+        call.give(engine->op_cast(call, moment, model->dtype));
 }
 
 void group_norm_backward(Call &call) {
     norm_operands operands = group_operands(call);
-    moments group{call.tensor("mean"), call.tensor("rstd")};
+    moments group{engine->op_widen(call, call.tensor("mean")),
+                  engine->op_widen(call, call.tensor("rstd"))};
     give_gradients(call, operands, [&](const view *gradient, norm_gradients *gradients) {
         engine->op_group_norm_gradients(call, gradient, &operands, call["group"].toInt(), &group,
                                         gradients);

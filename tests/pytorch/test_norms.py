@@ -88,6 +88,14 @@ def test_other_dtypes(dtype):
     agrees(norms, values(3, 4, 5, dtype=dtype), weight)
 
 
+@pytest.mark.parametrize("dtype", [None, torch.float16, torch.float32], ids=str)
+def test_a_groups_statistics_have_the_parameters_dtype(dtype):
+    def norm(x, weight):
+        return torch.native_group_norm(x, weight, weight, 3, 4, 5, 2, 1e-5)
+
+    agrees(norm, values(3, 4, 5, dtype=torch.float16), dtype and values(4, dtype=dtype))
+
+
 def test_a_small_variance_survives_a_large_mean():
     x = values(6, 2, 40, 40) + 1e4
     x[:, :, :20] += 1

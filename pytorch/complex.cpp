@@ -207,8 +207,7 @@ Handler fourier(Domain domain) {
         c10::DimVector dimensions = call["dim"].toDimVector();
         ag_dtype dtype = Call::dtype(c10::toRealValueType(self.scalar_type()));
         Call::require((dtype == AG_FLOAT32 || dtype == AG_FLOAT64) &&
-                      self.is_complex() == (domain != REAL_TO_COMPLEX) && !dimensions.empty() &&
-                      self.numel() > 0);
+                      self.is_complex() == (domain != REAL_TO_COMPLEX) && !dimensions.empty());
         bool inverse =
             domain == COMPLEX_TO_REAL || (domain == COMPLEX_TO_COMPLEX && !call.flag("forward"));
         int last = static_cast<int>(c10::maybe_wrap_dim(dimensions.back(), self.dim(), false));
@@ -222,6 +221,7 @@ Handler fourier(Domain domain) {
             int dimension = static_cast<int>(c10::maybe_wrap_dim(listed, self.dim()));
             bool restores = domain == COMPLEX_TO_REAL && dimension == last;
             int64_t length = restores ? call["last_dim_size"].toInt() : self.size(dimension);
+            Call::require(length > 0 && self.size(dimension) > 0);
             if (restores)
                 values = engine->op_mirror_spectrum(call, values, dimension, length);
             values = engine->op_fourier(call, values, dimension, inverse);

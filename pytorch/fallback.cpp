@@ -19,6 +19,16 @@ std::string fallback_counts() {
     return lines;
 }
 
+bool holds_on_cpu(c10::function_ref<bool()> question) {
+    // No mode, tracer or transform of the program's sees the question.
+    c10::impl::ForceDispatchKeyGuard plain(c10::default_included_set, c10::default_excluded_set);
+    try {
+        return question();
+    } catch (const c10::Error &) {
+        return false;
+    }
+}
+
 void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
     fall_back_to(c10::DispatchKey::CPU, op, stack);
 }

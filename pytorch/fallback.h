@@ -18,6 +18,10 @@ inline bool is_read_first(const c10::Argument &argument) {
     return argument.name() == "value" || argument.name() == "values";
 }
 
+// Asks the installed PyTorch's CPU about something that differs between releases. False if it
+// throws.
+bool holds_on_cpu(c10::function_ref<bool()> question);
+
 // Counts it, then warns or throws as ANYGPU_FALLBACK says.
 void note_fallback(const std::string &name);
 std::string fallback_counts();

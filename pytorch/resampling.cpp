@@ -1,5 +1,9 @@
 // Resizing, and sampling on a grid.
+#include "fallback.h"
 #include "kernel.h"
+
+#include <ATen/ops/grid_sampler_3d.h>
+#include <ATen/ops/zeros.h>
 
 namespace anygpu {
 namespace {
@@ -41,6 +45,18 @@ Handler resample(int axes, interpolation kind, bool antialiases = false) {
     };
 }
 
+constexpr int CUBIC_MODE = 2;
+
+// Older releases of PyTorch refuse them.
+bool has_tricubic_grids() {
+    static const bool has = holds_on_cpu([] {
+        return at::grid_sampler_3d(at::zeros({1, 1, 1, 1, 1}), at::zeros({1, 1, 1, 1, 3}),
+                                   CUBIC_MODE, 0, false)
+            .defined();
+    });
+    return has;
+}
+
 Handler sample_grid(int axes) {
     return [=](Call &call) {
         constexpr interpolation by_mode[] = {LINEAR, NEAREST, CUBIC};
@@ -48,8 +64,10 @@ Handler sample_grid(int axes) {
                    *gradient = call.tensor("grad_output?");
         int mode = call.integer("interpolation_mode"), beyond = call.integer("padding_mode");
         require_one_dtype({input, grid, gradient});
-        Call::require(input->layout.rank == FIRST_RESAMPLED + axes && mode >= 0 &&
-                      mode < (axes == 2 ? 3 : 2) && beyond >= 0 && beyond <= REFLECTION_BEYOND);
+        Call::require(
+            input->layout.rank == FIRST_RESAMPLED + axes && mode >= 0 &&
+            (mode < CUBIC_MODE || (mode == CUBIC_MODE && (axes == 2 || has_tricubic_grids()))) &&
+            beyond >= 0 && beyond <= REFLECTION_BEYOND);
         grid_sampling sampling{input, grid, by_mode[mode], static_cast<beyond_edge>(beyond),
                                call.flag("align_corners")};
         if (!gradient) {

@@ -1,6 +1,10 @@
 // The math library and the special functions.
 #include "pointwise.h"
 
+#include "fallback.h"
+
+#include <ATen/ops/scalar_tensor.h>
+
 namespace anygpu {
 namespace {
 
@@ -9,6 +13,17 @@ Handler chebyshev(function kind, bool shifted) {
         give_pointwise(call, kind,
                        {call.operand(call[0]), call.operand(call[1]), call.number(shifted)});
     };
+}
+
+// The angle of -0 is 0 in some releases of PyTorch, and pi in others.
+void angle(Call &call) {
+    static const bool sees_sign_of_zero =
+        holds_on_cpu([] { return at::scalar_tensor(-0.0).angle().item<double>() > 0; });
+    const view *input = call.tensor("self");
+    if (sees_sign_of_zero && holds_floats(input))
+        give_pointwise(call, FUNCTION_atan2, {call.number(0.0), input});
+    else
+        give_pointwise(call, FUNCTION_angle, {input});
 }
 
 void polygamma(Call &call) {
@@ -31,7 +46,7 @@ void install_special(torch::Library &library) {
         OF(exp2, 1), OF(log2, 1), OF(log10, 1), OF(logaddexp, 2, FLOATS), OF(logaddexp2, 2, FLOATS),
         OF(hypot, 2, FLOATS), OF(erfc, 1), OF(erfinv, 1), OF(i0, 1),
         OF(lgamma, 1), OF(digamma, 1), OF(igamma, 2, FLOATS), OF(igammac, 2, FLOATS),
-        {"angle angle.out", map(FUNCTION_angle, 1)},
+        {"angle angle.out", angle},
         {"xlogy.OutTensor", map(FUNCTION_xlogy, 2)},
         {"polygamma.out", polygamma},
 

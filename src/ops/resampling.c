@@ -197,6 +197,10 @@ const struct view *op_resize_gradient(struct frame *frame, const struct view *gr
             repeats |= 2u << (2 * d - FIRST_RESAMPLED);
         return op_reduce_away(frame, REDUCE_SUM, by_repeats(frame, gradient, input), repeats);
     }
+    /* PyTorch's plain cubic gradient ignores the factors where no size changes. */
+    if (resizing->interpolation == CUBIC && !resizing->antialiases &&
+        layout_same_shape(input, &gradient->layout))
+        return gradient;
     const struct view *sums = gradient;
     for (int d = FIRST_RESAMPLED; d < input->rank; d++) {
         struct axis_resizing axis =

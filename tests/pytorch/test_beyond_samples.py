@@ -105,6 +105,37 @@ def test_resizing(options):
     agrees(resize, values(2, 3, 23, 31), gradients=True, **SUMS)
 
 
+@pytest.mark.parametrize("options", RESIZINGS, ids=lambda x: "-".join(map(str, x.values())))
+def test_resizing_by_a_factor_that_keeps_or_doubles_the_size(options):
+    def resize(x):
+        return [F.interpolate(x, scale_factor=each, **options) for each in (1.1, (1.1, 2.1))]
+
+    agrees(resize, values(2, 3, 7, 9), gradients=True, **SUMS)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("sizes", [(9,), (9, 55), (9, 56), (3, 4, 2)], ids=str)
+@pytest.mark.parametrize(("channels", "are_last"), [(4, False), (4, True), (3, True)])
+def test_each_of_the_cpus_ways_to_the_nearest_source(mode, sizes, channels, are_last):
+    """It chooses by the memory format and by the result's size."""
+
+    def resize(x):
+        factors = [[times + 0.9 / size for size in sizes] for times in (1, 2)]
+        return [F.interpolate(x, scale_factor=each, mode=mode) for each in factors]
+
+    x = values(2, *sizes, channels).movedim(-1, 1)
+    agrees(resize, x if are_last else x.contiguous(), gradients=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_positions_that_fall_on_the_edge_of_a_source(mode, dtype):
+    def resize(x):
+        return [F.interpolate(x, size, mode=mode) for size in (41, 61, 82, 94)]
+
+    agrees(resize, values(1, 2, 2, dtype=dtype), gradients=True)
+
+
 @pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
 @pytest.mark.parametrize("beyond", ["zeros", "border", "reflection"])
 def test_grid_sampling_far_outside(mode, beyond):
@@ -112,6 +143,11 @@ def test_grid_sampling_far_outside(mode, beyond):
         return [F.grid_sample(x, grid, mode, beyond, corners) for corners in (False, True)]
 
     agrees(sample, values(2, 3, 9, 14), values(2, 11, 13, 2) * 2, gradients=True, **SUMS)
+
+
+def test_edge_values_follow_the_installed_release():
+    x = torch.tensor([0.0, -0.0, 2.0, -2.5, torch.inf, -torch.inf, torch.nan])
+    agrees(lambda x: (x.angle(), x.half().angle(), x.polygamma(1)), x)
 
 
 def test_pooling_keeps_nan_and_positions():

@@ -24,9 +24,13 @@ TO_INTEGERS = {"byte", "char", "int", "long", "short"}
 # At huge arguments the CPU's series overflow and give NaN, where we give the limit, 0.
 OVERFLOWING = {"polygamma", "special.polygamma", "special.zeta"}
 
-# PyTorch's formula for the gradient subtracts float32 logarithms near 10,000, so that the CPU's own
-# is 2e-3 from float64's. Ours may be twice as far from that as the CPU's is.
-ILL_CONDITIONED = {"logcumsumexp"}
+# Trigamma has a pole at each negative integer. The CPU's reflection formula rounds pi x, and so
+# gives numbers as small as 27 there. We give infinity, as the CPU does for the higher odd orders.
+POLES = {"polygamma.polygamma_n_1"}
+
+# The CPU's own float32 gradient is 2e-3 from float64's: PyTorch's formulas subtract logarithms near
+# 10,000, or invert reflections that are nearly singular. Ours may be twice as far from float64's.
+ILL_CONDITIONED = {"logcumsumexp", "linalg.householder_product"}
 
 # The entries for which some float32 sample, or its gradient, runs on the CPU. No other may.
 FALLBACKS = {
@@ -41,7 +45,8 @@ FALLBACKS = {
         "linalg.matrix_rank", "linalg.matrix_rank.hermitian", "linalg.pinv",
         "linalg.pinv.hermitian", "linalg.pinv.singular", "linalg.qr", "linalg.slogdet",
         "linalg.solve", "linalg.solve_ex", "linalg.solve_triangular", "linalg.svd",
-        "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve",
+        "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve", "linalg.matrix_sqrth",
+        "linalg.polar",
     ],
     "only where it needs singular values or an inverse": [
         "linalg.matrix_norm", "linalg.matrix_power", "linalg.norm",
@@ -51,7 +56,10 @@ FALLBACKS = {
     "only where output_padding is not less than the stride": [
         "nn.functional.conv_transpose2d", "nn.functional.conv_transpose3d",
     ],
-    "CUDA lacks it too": ["histogram", "histogramdd"],
+    "CUDA lacks it too": [
+        "histogram", "histogramdd", "nn.functional.interpolate.inter-area",
+        "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
+    ],
     "it is rare, and not written": [
         "_batch_norm_with_update", "_segment_reduce.lengths", "_segment_reduce.offsets",
         "hash_tensor",

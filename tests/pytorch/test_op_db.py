@@ -1,6 +1,7 @@
 """PyTorch's own table of operators, with its CPU as the oracle."""
 
 import copy
+import dataclasses
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from op_db_exceptions import (
     FALLBACKS,
     ILL_CONDITIONED,
     OVERFLOWING,
+    POLES,
     RANDOM,
     TIES,
     TO_INTEGERS,
@@ -48,6 +50,10 @@ def operands(op, sample, device):
     first, rest, options = moved((sample.input, sample.args, sample.kwargs), device)
     if op.name == "tensor_split":  # its indices stay on the CPU on any device
         rest = sample.args
+    if getattr(options.get("options"), "acc_policy", None) == "auto" and first.dtype in NARROW:
+        # For "auto", linear_cross_entropy picks its precision by device. This is the CPU's pick.
+        chosen = {"acc_policy": "accurate", "acc_dtype": torch.float32}
+        options["options"] = dataclasses.replace(options["options"], **chosen)
     return (first, *rest), options
 
 
@@ -150,6 +156,9 @@ def test_extreme_values(op, dtype):
             expected = exact.where(is_exact, expected)
         if op.name in TO_INTEGERS and dtype.is_floating_point:
             expected = expected.where(sample.input.abs() < 2**31, actual[0])
+        if op.full_name in POLES:
+            is_pole = (sample.input < 0) & (sample.input.double().frac() == 0)
+            expected = expected.masked_fill(is_pole, torch.inf)
         if op.name in OVERFLOWING:
             expected = expected.masked_fill(expected.isnan() & (actual[0] == 0), 0)
         compare(op, sample, actual, [expected, *rest])
@@ -201,9 +210,10 @@ def test_gradients(op, dtype, fallbacks):
     samples = op.sample_inputs("cpu", dtype, requires_grad=True)
     for sample, actual, expected in outcomes(gradients, op, samples, REFUSALS):
         if op.name in ILL_CONDITIONED:
-            (exact,) = in_float64(gradients, op, sample, dtype, expected)
-            cpu_error = (expected[0] - exact).abs().max().item()
-            torch.testing.assert_close(actual[0], exact, rtol=1e-4, atol=1e-4 + 2 * cpu_error)
+            wide = in_float64(gradients, op, sample, dtype, expected)
+            for ours, theirs, exact in zip(actual, expected, wide, strict=True):
+                cpu_error = max((theirs - exact).abs().flatten().tolist(), default=0)
+                torch.testing.assert_close(ours, exact, rtol=1e-4, atol=1e-4 + 2 * cpu_error)
         else:
             compare(op, sample, actual, expected)
     assert op.full_name in MAY_FALL_BACK or not fallbacks()

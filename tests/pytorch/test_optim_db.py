@@ -36,6 +36,8 @@ def trained(entry, form, options, device):
     def closure():
         optimizer.zero_grad()
         loss = sum((x - y).square().mean() for x, y in zip(parameters, targets, strict=True))
+        # The distance has no maximum, so a line search for one would run until it overflowed.
+        loss = -loss if options.get("maximize") else loss
         loss.backward()
         for parameter in parameters if entry.only_supports_sparse_grads else []:
             parameter.grad = parameter.grad.to_sparse()

@@ -8,7 +8,8 @@
 #   make package      stage the Python package in build/python, for PYTHONPATH
 #   make test         the tests; they need no GPU, but on a Mac they use its Metal device
 #   make test-builds  the engine under sanitizers, a short fuzz, and linking for Macs
-#   make test-all     both, and the slow tests, which take hours
+#   make test-tables  PyTorch's own tables, whole, on its oldest and its newest supported release
+#   make test-all     all three, and the slow tests, which take hours
 #   make fuzz         ten minutes of libFuzzer on each parser and on the C functions; Linux only
 #   make lint         formatting, static analysis and warnings
 #   make clean        remove build/
@@ -16,10 +17,12 @@
 PYTHON ?= python3
 TOOLS := build/venv/bin
 CTEST := ctest -j2 --output-on-failure --no-tests=error
-PYTEST := $(TOOLS)/python -m pytest -n 2 --dist worksteal
+WITH_PYTEST := -m pytest -n 2 --dist worksteal
+PYTEST := $(TOOLS)/python $(WITH_PYTEST)
 STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
 DTYPE_TESTS := tests/pytorch/test_dtypes.py
 OPERATOR_TESTS := tests/pytorch/test_operators.py
+TABLES := $(patsubst %,tests/pytorch/test_%.py,op_db module_db optim_db distributions schemas strides)
 ON_A_MAC = $(filter Darwin,$(shell uname))
 ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build"
 
@@ -30,7 +33,7 @@ GIVEN := $(foreach name,$(SETTINGS),$(if $(value $(name)),$(name)))
 $(foreach name,$(GIVEN),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 MAKEOVERRIDES :=
 
-.PHONY: all mnist gpt2 install bench package test test-builds test-all fuzz lint clean
+.PHONY: all mnist gpt2 install bench package test test-builds test-tables test-all fuzz lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -88,6 +91,13 @@ define test_other_builds
 	$(if $(ON_A_MAC),,scripts/test_mac_builds.sh)
 endef
 
+# PyPI has no recent PyTorch for Intel Macs.
+define test_newest_pytorch
+	[ "$$(uname -sm)" = "Darwin x86_64" ] || { \
+	    scripts/install_python_tools.sh --into build/newest tools newest_pytorch && \
+	    $(STAGED) build/newest/bin/python $(WITH_PYTEST) $(TABLES); }
+endef
+
 test:
 	$(call run_tests,-LE slow,-m "not slow")
 
@@ -95,8 +105,17 @@ test-builds:
 	scripts/install_packages.sh build drivers download python test
 	$(call test_other_builds,-LE slow)
 
+test-tables:
+	scripts/install_packages.sh build python
+	scripts/install_python_tools.sh tools pytorch
+	scripts/build.sh build
+	scripts/stage_package.sh build
+	$(STAGED) $(PYTEST) $(TABLES)
+	$(test_newest_pytorch)
+
 test-all:
 	$(call run_tests,,)
+	$(test_newest_pytorch)
 	$(call test_other_builds,)
 	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch -m "not slow"
 	$(if $(ON_A_MAC),,scripts/test_threads.sh)

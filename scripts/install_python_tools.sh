@@ -1,9 +1,13 @@
 #!/bin/sh
-# Usage: install_python_tools.sh NAME...
-# Installs each scripts/requirements/NAME.txt into build/venv, unless it is there as it stands.
+# Usage: install_python_tools.sh [--into FOLDER] NAME...
+# Installs each scripts/requirements/NAME.txt into FOLDER or build/venv, unless it is there already.
 set -eu
 cd "$(dirname "$0")/.."
 environment=build/venv
+if [ "$1" = --into ]; then
+    environment=$2
+    shift 2
+fi
 
 # PyPI has no recent PyTorch for Intel Macs, so there the active conda environment lends its own.
 borrow=
@@ -16,15 +20,15 @@ if [ "$(uname -sm)" = "Darwin x86_64" ]; then
 fi
 
 # pip comes last, so an interrupted attempt lacks it. A removed interpreter leaves a dead link.
-if [ ! -x $environment/bin/pip ] || [ ! -x $environment/bin/python ]; then
-    python3 -m venv --clear $borrow $environment
+if [ ! -x "$environment/bin/pip" ] || [ ! -x "$environment/bin/python" ]; then
+    python3 -m venv --clear $borrow "$environment"
 fi
 
 for name; do
     wanted=scripts/requirements/$name.txt installed=$environment/$name.txt
     if ! cmp -s "$wanted" "$installed"; then
         echo "Installing $wanted into $environment"
-        $environment/bin/python -m pip install --quiet --disable-pip-version-check -r "$wanted"
+        "$environment/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted"
         cp "$wanted" "$installed"
     fi
 done

@@ -76,6 +76,9 @@ void attend(Call &call) {
         generator source = engine_generator({});
         source.reserve(source.state, queries[0] * queries[1] * queries[2], &draw.seed, &draw.first);
     }
+    // PyTorch's result follows the queries only where their rows are contiguous.
+    if (operands.query->layout.strides[3] != 1)
+        call.lay_out(Call::CONTIGUOUS);
     engine->op_attention(call, &operands);
     call.give(operands.result);
     call.give(operands.statistics);            // in the place of the logarithms of the totals

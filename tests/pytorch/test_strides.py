@@ -85,3 +85,7 @@ def test_results_of_layers(name):
     for _ in range(30):
         shape = draw.choices([2, 3], k=draw.randint(3, 5))
         assert_same_strides(LAYERS[name], [scrambled(shape, torch.float32, draw) for _ in "xy"])
+
+
+def test_attention_of_queries_whose_rows_have_gaps():
+    assert_same_strides(lambda x: F.scaled_dot_product_attention(x, x, x), [values(2, 3, 4, 5).mT])

@@ -4,20 +4,10 @@
 namespace anygpu {
 namespace {
 
-// Past this, the differences that a kernel sums could not be stored, as they must be able to.
-void require_few_differences(const view *first, const view *second) {
-    constexpr double MOST_DIFFERENCES = 1 << 28;
-    int rank = second->layout.rank;
-    Call::require(rank > 1 && static_cast<double>(view_count(first)) *
-                                      static_cast<double>(second->layout.sizes[rank - 2]) <=
-                                  MOST_DIFFERENCES);
-}
-
 // The gradient comes first, under a name that depends on PyTorch's release.
 void between_rows(Call &call) {
     const view *first = call.tensor("x1"), *second = call.tensor("x2"),
                *distances = call.tensor("cdist?");
-    require_few_differences(first, second);
     call.give(distances ? engine->op_distances_gradient(call, call.tensor(call[0]), first, second,
                                                         call.real("p"), distances)
                         : engine->op_distances(call, first, second, call.real("p")));
@@ -25,7 +15,6 @@ void between_rows(Call &call) {
 
 void between_pairs(Call &call) {
     const view *rows = call.tensor("self");
-    require_few_differences(rows, rows);
     call.give(call["pdist?"].isTensor() ? engine->op_pair_distances_gradient(
                                               call, call.tensor(call[0]), rows, call.real("p"))
                                         : engine->op_pair_distances(call, rows, call.real("p")));

@@ -33,6 +33,28 @@ static bool slows_down_columns(const struct graph *graph, const struct cluster *
            domain_count(&map->domain, AXIS_COLUMN) >= FEWEST_POINTS;
 }
 
+static bool is_broadcast(const struct access *access) {
+    for (int d = 0; d < access->node->cluster->domain.rank; d++)
+        if (access->strides[d] == 0)
+            return true;
+    return false;
+}
+
+/* A large map of broadcast operands alone, such as an outer difference, saves no reading by joining
+ * the reduction that made one of them. Left alone, it can join the one that it feeds, unstored. */
+static bool only_expands(const struct cluster *host, const struct cluster *map,
+                         const struct access *read) {
+    enum { FEWEST_POINTS = 1 << 18 };
+    if (!host->reduction_count || read->node->cluster != map ||
+        domain_count(&map->domain, AXIS_COLUMN) < FEWEST_POINTS)
+        return false;
+    FOR_EACH_ACCESS (access, map)
+        if (access->kind == VIEW_MEMORY && !access->writes && !is_broadcast(access) &&
+            !(access->producer && access->producer->node->cluster == map))
+            return false;
+    return true;
+}
+
 static bool kinds_allow(const struct cluster *host, const struct cluster *guest) {
     if (is_transfer(cluster_primitive(host)) || is_claimed(&host->leader->operation))
         return false;
@@ -200,9 +222,10 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     int operands = operands_after_fusion(graph, write, read);
     if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
         alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
-        (is_map(guest) ? !transposes_in_rows(&alignment, host, guest) &&
-                             !slows_down_columns(graph, host, guest, write, read)
-                       : keeps_reduction_order(&alignment, host, guest)) &&
+        (is_map(guest)
+             ? !transposes_in_rows(&alignment, host, guest) && !only_expands(host, guest, read) &&
+                   !slows_down_columns(graph, host, guest, write, read)
+             : keeps_reduction_order(&alignment, host, guest)) &&
         is_free_of_hazards(&alignment, host, guest) &&
         !reaches_through_another(graph, writer, reader)) {
         alignment_apply(&alignment, host, guest);

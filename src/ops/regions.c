@@ -2,6 +2,7 @@
 #include "ops/boxes.h"
 
 #include "base/arithmetic.h"
+#include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
@@ -93,8 +94,10 @@ static struct taps taps_of(struct frame *frame, const struct alignment *alignmen
         op_narrow(frame, alignment->regions->boxes, 0, first, alignment->at_once);
     struct taps down = taps_along(frame, alignment, boxes, DOWN),
                 across = taps_along(frame, alignment, boxes, ACROSS);
-    const struct view *image =
-        op_with_trailing(frame, op_cast(frame, op_select(frame, boxes, 1, 0), AG_INT64), 4);
+    const struct view *image = op_with_trailing(
+        frame,
+        op_checked_index(frame, op_cast(frame, op_select(frame, boxes, 1, 0), AG_INT64), sizes[0]),
+        4);
     const struct view *row =
         OP(frame, add_scaled, as_down(frame, down.sources), image, INTEGER(sizes[2]));
     return (struct taps){by_bin(frame, OP(frame, add_scaled, as_across(frame, across.sources), row,

@@ -79,11 +79,13 @@ def test_values_that_meet_in_a_scatter(dtype, terms, columns, rows):
         lambda x, index: x.index_put_((index * 0, index), x[0, :2].clone()),
     ],
 )
-def test_a_bad_index_is_reported_and_writes_nothing(write):
-    whole = torch.ones(8, 4, device=DEVICE)
+def test_a_bad_index_spoils_its_target_and_writes_nothing_beside_it(write):
+    before, whole, after = (torch.ones(8, 4).to(DEVICE) for _ in range(3))
     with pytest.raises(IndexError, match="0 to 3"):
         write(whole[:4], torch.tensor([4, 2**32], device=DEVICE)).cpu()
-    assert whole.cpu().eq(1).all()
+    with pytest.raises(IndexError, match="0 to 3"):
+        whole.cpu()
+    assert torch.cat([before, after]).cpu().eq(1).all()
 
 
 RESIZINGS = [

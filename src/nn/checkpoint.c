@@ -33,6 +33,7 @@ static ag_status list_end(struct named_tensors *all) {
 
 static ag_status load_all(const struct named_tensors *all, const ag_safetensors *file,
                           ag_device *device) {
+    TRY(scope_status());
     TRY(stream_finish(device->stream)); /* an older failure would stop it half way */
     for (int reading = 0; reading < 2; reading++) {
         for (int i = 0; i < all->list.count; i++) {

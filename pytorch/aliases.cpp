@@ -74,6 +74,7 @@ void install_aliases() {
     // On a build with a CUDA or MPS of its own, PyTorch would warn that its kernels are replaced.
     Unheard unheard;
     at::setHostAllocator(c10::kCUDA, new PinnedForCuda, UINT8_MAX);
+    heed_visible_devices();
     install_guard(c10::kCUDA);
     install_guard(c10::kMPS);
     c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();

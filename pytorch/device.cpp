@@ -21,9 +21,11 @@ void wait_for(c10::DeviceIndex index) {
 
 // Autograd asks before its first pass, and must not fail for want of a GPU that it may not need.
 c10::DeviceIndex count_or_one() noexcept {
-    int count = 1;
-    (void)!engine->routes_count_chosen(&count);
-    return static_cast<c10::DeviceIndex>(count);
+    try {
+        return static_cast<c10::DeviceIndex>(std::max(device_count(), 1));
+    } catch (const std::exception &) {
+        return 1;
+    }
 }
 
 struct Event {

@@ -13,49 +13,9 @@ constexpr std::pair<c10::ScalarType, ag_dtype> dtype_pairs[] = {
     {c10::kInt, AG_INT32},     {c10::kByte, AG_UINT8},        {c10::kChar, AG_INT8},
     {c10::kShort, AG_INT16}};
 
-std::atomic<ag_device *> opened_devices[MAX_CHOSEN_DEVICES];
-
 } // namespace
 
 const bridge *engine = nullptr;
-
-int device_count() {
-    int count = 0;
-    ag_status status = engine->routes_count_chosen(&count);
-    TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
-    return count;
-}
-
-c10::DeviceIndex checked_index(c10::DeviceIndex index) {
-    if (index <= 0)
-        return index < 0 ? current_index : index;
-    int count = device_count();
-    TORCH_CHECK(index < count, "anygpu: device ", +index, " does not exist, since there ",
-                count == 1 ? "is one device" : c10::str("are ", count),
-                "; `anygpu doctor` lists them, and ANYGPU_DEVICE chooses among them");
-    return index;
-}
-
-ag_device *device_if_open(int index) { return opened_devices[index]; }
-
-bool has_lost_gpu_to_fork() {
-    return std::any_of(std::begin(opened_devices), std::end(opened_devices), [](ag_device *device) {
-        return device && engine->stream_is_orphaned(engine->device_stream(device));
-    });
-}
-
-ag_device *open_device() {
-    if (ag_device *device = opened_devices[current_index])
-        return device;
-    ag_device *device = nullptr;
-    ag_set_interrupt_check(nullptr); // the self-test waits under a lock
-    ag_status status = engine->routes_open_chosen(current_index, &device);
-    watch_for_interrupts();
-    TORCH_CHECK(status == AG_OK, "anygpu: ", ag_error_message());
-    return opened_devices[current_index] = device;
-}
-
-stream *open_stream() { return engine->device_stream(open_device()); }
 
 void check(ag_status status) {
     if (status == AG_OK)

@@ -28,8 +28,12 @@ void check(ag_status status);
 inline thread_local c10::DeviceIndex current_index = 0;
 inline c10::Device the_device() { return {device_type, current_index}; }
 
-// This opens the first device.
+// Those that the program may see. This opens the engine's first device, unless all are hidden.
 int device_count();
+// From now on CUDA_VISIBLE_DEVICES picks and orders the devices.
+void heed_visible_devices();
+// The engine's notices about its choice are then handed to Python with the first device.
+void announce_first_device();
 // -1 stands for the current one. Throws if there is no such device.
 c10::DeviceIndex checked_index(c10::DeviceIndex index);
 
@@ -38,6 +42,8 @@ ag_device *open_device();
 stream *open_stream();
 // Waits, and leaves faults to the reads and waits that the program makes itself.
 void finish_queue();
+// The device's memory when it was opened, whatever budget has been set since.
+int64_t total_memory();
 // nullptr until it is opened.
 ag_device *device_if_open(int index);
 bool has_lost_gpu_to_fork();

@@ -76,6 +76,8 @@ EXPORTED bool anygpu_install_device(const char *version) {
 
 EXPORTED bool anygpu_install_aliases() { return succeeds(anygpu::install_aliases); }
 
+EXPORTED void anygpu_announce_first_device() { anygpu::announce_first_device(); }
+
 EXPORTED int anygpu_most_devices() { return MAX_CHOSEN_DEVICES; }
 
 EXPORTED bool anygpu_count_devices(int *count) {
@@ -116,9 +118,23 @@ EXPORTED bool anygpu_has_had_fault(bool *had) {
 
 EXPORTED bool anygpu_is_open(int index) { return anygpu::device_if_open(index); }
 
-EXPORTED int64_t anygpu_memory_bytes(ag_device *device) {
-    return anygpu::engine->device_memory_bytes(device);
+EXPORTED bool anygpu_total_memory(c10::DeviceIndex index, int64_t *bytes) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        *bytes = anygpu::total_memory();
+    });
 }
+
+EXPORTED bool anygpu_set_budget(c10::DeviceIndex index, int64_t bytes) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        anygpu::check(anygpu::engine->stream_change_memory_limit(anygpu::open_stream(), bytes));
+    });
+}
+
+EXPORTED bool anygpu_pin(const void *data, size_t bytes) { return anygpu::pin(data, bytes); }
+
+EXPORTED bool anygpu_unpin(const void *data) { return anygpu::unpin(data); }
 
 EXPORTED bool anygpu_has_lost_gpu_to_fork() { return anygpu::has_lost_gpu_to_fork(); }
 

@@ -2,6 +2,7 @@
 
 #include "faults.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <c10/core/CachingDeviceAllocator.h>
@@ -61,7 +62,7 @@ class AddressBook {
 
     std::mutex lock;
     struct Usage {
-        int64_t allocated, peak, peak_reserved;
+        int64_t allocated, peak;
     } usage[MAX_CHOSEN_DEVICES] = {};
 
   private:
@@ -148,30 +149,32 @@ class DeviceMemory final : public c10::DeviceAllocator {
     }
 
     void resetPeakStats(c10::DeviceIndex index) override {
-        AddressBook::Usage &usage = addresses.usage[checked_index(index)];
+        OnDevice chosen(index);
+        if (device_if_open(current_index)) {
+            finish_queue();
+            engine->stream_restart_peak_reserved(open_stream());
+        }
+        AddressBook::Usage &usage = addresses.usage[current_index];
         std::lock_guard guard(addresses.lock);
         usage.peak = usage.allocated;
-        usage.peak_reserved = 0;
     }
 
     c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex index) override {
         OnDevice chosen(index);
-        int64_t reserved = reserved_bytes();
+        c10::CachingDeviceAllocator::DeviceStats stats;
+        stats.reserved_bytes[0].current = reserved_bytes();
+        stats.reserved_bytes[0].peak = engine->stream_peak_reserved_bytes(open_stream());
         std::lock_guard guard(addresses.lock);
         AddressBook::Usage &usage = addresses.usage[current_index];
-        c10::CachingDeviceAllocator::DeviceStats stats;
         stats.allocated_bytes[0].current = usage.allocated;
         stats.allocated_bytes[0].peak = usage.peak;
         stats.active_bytes[0] = stats.requested_bytes[0] = stats.allocated_bytes[0];
-        stats.reserved_bytes[0].current = reserved;
-        stats.reserved_bytes[0].peak = usage.peak_reserved =
-            std::max(usage.peak_reserved, reserved);
         return stats;
     }
 
     std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
         OnDevice chosen(index);
-        int64_t total = engine->device_memory_bytes(open_device());
+        int64_t total = total_memory();
         return {std::max<int64_t>(total - reserved_bytes(), 0), total};
     }
 
@@ -199,20 +202,15 @@ DeviceMemory &device_memory = *new DeviceMemory;
 PinnedMemory &pinned_memory = *new PinnedMemory;
 
 void release_pinned(void *data) {
-    {
-        std::lock_guard guard(pinned_memory.lock);
-        pinned_memory.blocks.erase(static_cast<char *>(data));
-    }
+    unpin(data);
     c10::free_cpu(data);
 }
 
 c10::DataPtr PinnedMemory::allocate(size_t bytes) {
     void *data = c10::alloc_cpu(bytes);
     c10::DataPtr owner(data, data, release_pinned, c10::kCPU);
-    if (data) {
-        std::lock_guard guard(lock);
-        blocks[static_cast<char *>(data)] = bytes;
-    }
+    if (data)
+        pin(data, bytes);
     return owner;
 }
 
@@ -225,6 +223,17 @@ void install_allocator() {
 }
 
 c10::Allocator *pinned_allocator() { return &pinned_memory; }
+
+bool pin(const void *data, size_t bytes) {
+    at::globalContext().lazyInitDevice(device_type); // or PyTorch would not ask
+    std::lock_guard guard(pinned_memory.lock);
+    return pinned_memory.blocks.insert_or_assign(static_cast<const char *>(data), bytes).second;
+}
+
+bool unpin(const void *data) {
+    std::lock_guard guard(pinned_memory.lock);
+    return pinned_memory.blocks.erase(static_cast<const char *>(data)) > 0;
+}
 
 bool is_pinned(const void *data) {
     std::lock_guard guard(pinned_memory.lock);

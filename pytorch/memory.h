@@ -8,6 +8,9 @@ namespace anygpu {
 
 void install_allocator();
 c10::Allocator *pinned_allocator();
+// Each says whether that has changed anything.
+bool pin(const void *data, size_t bytes);
+bool unpin(const void *data);
 bool is_pinned(const void *data);
 c10::Device device_at(const void *address);
 // nullptr for an address that is not ours.

@@ -1,7 +1,7 @@
 """A PyTorch device for whatever GPU a machine has.
 
 Importing this registers the device "anygpu" and the module `torch.anygpu`. The GPU is opened on
-first use. `activate()` makes "cuda" and "mps" mean that device too.
+first use. `activate()` presents it as "cuda" or "mps" instead.
 """
 
 import sys
@@ -12,18 +12,27 @@ __all__ = ["activate"]
 __version__ = VERSION
 
 
-def activate(default_device: bool = False) -> None:
-    """Make "cuda" and "mps" mean anygpu, in this process and the workers that it starts.
+def activate(default_device: bool = False, identity: str | None = None) -> None:
+    """Present anygpu as a CUDA card, in this process and those that it starts.
 
-    This is what `anygpu run` does before a script. Call it before any tensor is put on a GPU; it
-    cannot be undone. With `default_device`, new tensors go to the GPU without any `.to()`.
+    This is what `anygpu run` does. Call it before any tensor is put on a GPU; it cannot be undone.
+    With `default_device`, new tensors go to the GPU without any `.to()`. The `identity` is "cuda"
+    or "mps"; by default it is "cuda", unless the program is written for MPS alone.
     """
-    from anygpu import _aliases, _default_device, _workers
+    if identity not in (None, "cuda", "mps"):
+        raise ValueError(f'anygpu: the identity is "cuda" or "mps", not {identity!r}')
+    from anygpu_launcher.settings import Settings
 
-    _aliases.install()
+    from anygpu import _aliases, _default_device
+
+    _aliases.install(identity)
     if default_device:
         _default_device.install()
-    _workers.call_first_in_each(activate, _default_device.is_installed())
+    settings = Settings.inherited()
+    settings.changed(
+        identity=identity or settings.identity,
+        default_device=default_device or settings.default_device,
+    ).pass_on()
 
 
 def _is_being_run() -> bool:
@@ -35,6 +44,8 @@ def _is_being_run() -> bool:
 
 # The command answers --help and mistakes at once, and registers the device when it needs it.
 if not _is_being_run():
+    import torch  # noqa: F401  (first, since in a run its import activates this package)
+
     from anygpu import _device
 
     _device.register()

@@ -27,10 +27,6 @@ def _next_batch(original: Callable[[Any], Any], iterator: Any) -> Any:
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), original(iterator))
 
 
-def is_installed() -> bool:
-    return _installed
-
-
 def install() -> None:
     global _installed
     torch.set_default_device("anygpu")

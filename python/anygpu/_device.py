@@ -11,12 +11,14 @@ from anygpu import (
     _check,
     _distributed,
     _faults,
-    _libraries,
     _native,
     _profiler,
+    _safetensors,
+    _sharing,
     _transformer_layers,
     module,
 )
+from anygpu._identity import is_ours, true_type
 from anygpu._patching import wrap
 
 OWN_GPUS = ("cuda", "mps", "xpu")
@@ -31,7 +33,9 @@ def _explain_failure_on_own_gpu(
         return run_backward(outputs, *arguments, **keywords)
     except RuntimeError as error:
         devices = [output.device for output in outputs if isinstance(output, torch.Tensor)]
-        if "opt_ready_stream" not in str(error) and all(d.type not in OWN_GPUS for d in devices):
+        if "opt_ready_stream" not in str(error) and all(
+            true_type(d) not in OWN_GPUS for d in devices
+        ):
             raise
         raise RuntimeError(
             "anygpu: PyTorch cannot run backward on its own GPU device once anygpu is imported, so"
@@ -41,7 +45,7 @@ def _explain_failure_on_own_gpu(
 
 def _dlpack_device(original: Callable[..., Any], tensor: torch.Tensor) -> Any:
     """The original knows this kind of device only until it is given a name."""
-    if tensor.device.type != "anygpu":
+    if not is_ours(tensor):
         return original(tensor)
     return torch.utils.dlpack.DLDeviceType.kDLExtDev, tensor.device.index
 
@@ -51,7 +55,7 @@ def _compile_unless_ours(
 ) -> Any:
     """Inductor has no backend for this device, whose engine fuses eager code by itself."""
     values = tree_leaves([inputs, [node.meta.get("example_value") for node in graph.graph.nodes]])
-    if any(isinstance(value, torch.Tensor) and value.device.type == "anygpu" for value in values):
+    if any(isinstance(value, torch.Tensor) and is_ours(value) for value in values):
         return graph.forward
     return original(self, graph, inputs, **keywords)
 
@@ -77,7 +81,8 @@ def register() -> None:
     wrap(torch._TorchCompileInductorWrapper, "__call__", _compile_unless_ours)
     _distributed.register()
     _faults.register()
-    _libraries.register()
     _profiler.register()
+    _safetensors.register()
+    _sharing.register()
     _transformer_layers.register()
     wrap(torch.autograd, "_engine_run_backward", _explain_failure_on_own_gpu)

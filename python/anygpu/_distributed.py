@@ -5,6 +5,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from anygpu._identity import is_ours, with_names_resolved
 from anygpu._patching import wrap
 
 
@@ -23,7 +24,7 @@ def _replace_with_gloo(is_replaced: Callable[[str], bool]) -> None:
 def _with_sends_first(original: Callable[..., Any], p2p_op_list: Any) -> Any:
     """A batch's operations run together, so no send may wait for a receive into its tensor."""
     batch = p2p_op_list if isinstance(p2p_op_list, list) else []
-    if not any(isinstance(op, dist.P2POp) and op.tensor.device.type == "anygpu" for op in batch):
+    if not any(isinstance(op, dist.P2POp) and is_ours(op.tensor) for op in batch):
         return original(p2p_op_list)
     order = sorted(range(len(batch)), key=lambda i: getattr(batch[i], "op", None) is dist.irecv)
     works = original([batch[i] for i in order])
@@ -41,7 +42,7 @@ def register() -> None:
         wrap(module, "batch_isend_irecv", _with_sends_first)
 
 
-def alias_nccl(with_names_resolved: Callable[..., Any]) -> None:
+def alias_nccl() -> None:
     """Give gloo to a script that asks for NCCL."""
     if not dist.is_available():
         return

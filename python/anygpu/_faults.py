@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from anygpu import _native
+from anygpu._identity import is_ours
 from anygpu._patching import wrap
 
 _operators = torch.library.Library("anygpu", "FRAGMENT")
@@ -21,7 +22,7 @@ def _is_inside_getitem() -> bool:
 
 
 def _is_dense_here(value: Any) -> bool:
-    if type(value) is not torch.Tensor or value.device.type != "anygpu" or value.is_nested:
+    if type(value) is not torch.Tensor or not is_ours(value) or value.is_nested:
         return False
     return value.layout == torch.strided and value.is_floating_point() and value.itemsize > 1
 

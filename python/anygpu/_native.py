@@ -76,16 +76,9 @@ def open_indices() -> list[int]:
     return [index for index in range(MOST_DEVICES) if _shim.anygpu_is_open(index)]
 
 
-def open_device_quietly() -> list[str]:
-    """Open the first device, and return the engine's notices instead of printing them."""
-    notices: list[bytes] = []
-    handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(notices.append)
-    _engine.ag_set_notice_handler(handler)
-    try:
-        open_device(0)
-    finally:
-        _engine.ag_set_notice_handler(None)
-    return [notice.decode(errors="replace") for notice in notices]
+def announce_first_device() -> None:
+    """Have the operator anygpu::announce called with the engine's notices, once a device opens."""
+    _shim.anygpu_announce_first_device()
 
 
 def finish(index: int) -> None:
@@ -116,13 +109,24 @@ def has_had_fault() -> bool:
     return _ask(_shim.anygpu_has_had_fault)
 
 
-def latest_failure() -> str:
-    return _text(_engine.ag_error_message) or ""
+def total_memory(index: int) -> int:
+    total = ctypes.c_int64()
+    _call(_shim.anygpu_total_memory, ctypes.c_int8(index), ctypes.byref(total))
+    return total.value
 
 
-def memory_bytes(index: int = -1) -> int:
-    _shim.anygpu_memory_bytes.restype = ctypes.c_int64
-    return int(_shim.anygpu_memory_bytes(open_device(index)))
+def set_budget(index: int, size: int) -> None:
+    _call(_shim.anygpu_set_budget, ctypes.c_int8(index), ctypes.c_int64(size))
+
+
+def pin(address: int, size: int) -> bool:
+    _shim.anygpu_pin.restype = ctypes.c_bool
+    return bool(_shim.anygpu_pin(ctypes.c_void_p(address), ctypes.c_size_t(size)))
+
+
+def unpin(address: int) -> bool:
+    _shim.anygpu_unpin.restype = ctypes.c_bool
+    return bool(_shim.anygpu_unpin(ctypes.c_void_p(address)))
 
 
 def has_lost_gpu_to_fork() -> bool:

@@ -1,8 +1,10 @@
 """How PyTorch's functions and classes are stood in for."""
 
+import ctypes
 import functools
 import importlib.util
 import inspect
+import itertools
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -10,6 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from torch.jit import _builtins
+
+# From Python's stable C interface.
+PY_TP_NEW, PY_TPFLAGS_IMMUTABLETYPE = 65, 1 << 8
 
 
 def replace(owner: object, name: str, value: Any) -> None:
@@ -49,6 +54,33 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     if operator := _builtins._find_builtin(original):
         _builtins._register_builtin(replacement, operator)
     setattr(owner, name, replacement)
+
+
+def _make_mutable(cls: type) -> None:
+    """Python sets no attribute on a class that is written in C, and has no call to allow it."""
+    step = ctypes.sizeof(ctypes.c_ulong)
+    words = map(ctypes.c_ulong.from_address, itertools.count(id(cls), step))
+    flags = next(word for word in words if word.value == cls.__flags__)
+    flags.value &= ~PY_TPFLAGS_IMMUTABLETYPE
+
+
+def wrap_constructor(cls: type, wrapper: Callable[..., Any]) -> None:
+    """`wrap` for the `__new__` of a class that is written in C. Its attributes can then be set.
+
+    The class is changed in place, since PyTorch makes and recognizes its instances by the class.
+    """
+    thing = ctypes.py_object
+    get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, thing, ctypes.c_int)(
+        ("PyType_GetSlot", ctypes.pythonapi)
+    )
+    # `cls.__new__` would call whatever the slot holds by then.
+    in_c = ctypes.PYFUNCTYPE(thing, thing, thing, thing)(get_slot(cls, PY_TP_NEW))
+
+    def original(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
+        return in_c(cls, arguments, keywords)
+
+    _make_mutable(cls)
+    cls.__new__ = staticmethod(functools.partial(wrapper, original))  # type: ignore[method-assign]
 
 
 class _ImportWatcher:

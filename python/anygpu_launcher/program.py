@@ -1,75 +1,63 @@
-"""Runs a script or a module in this process, as `python` itself would."""
+"""Turns the launcher's words into a command, and becomes it."""
 
-import builtins
-import pkgutil
-import runpy
+import importlib.machinery
+import importlib.util
+import os
 import shutil
+import signal
 import sys
 import sysconfig
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType, TracebackType
+from typing import NoReturn
+
+PYTHON_SUFFIXES = ".py", ".pyc", ".pyw", ".pyz", ".zip"
 
 
-def _is_folder_or_archive(name: str) -> bool:
-    return pkgutil.get_importer(name) is not None
+class UnusableError(Exception):
+    """Its arguments are the exit status and the reason."""
 
 
-def find(name: str) -> str:
-    """A name that is no file may be one of this Python's commands, such as torchrun."""
-    if Path(name).exists() or Path(name).name != name:
-        return name
-    command = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
-    if not command:
-        return name
-    with Path(command).open("rb") as file:
-        head = file.read(512)
-    return command if head.startswith(b"#!") and b"python" in head else name
+def _this_python() -> list[str]:
+    """With the options, such as -u, that came before the launcher's name."""
+    if importlib.util.find_spec("torch") is None:
+        raise UnusableError(1, "PyTorch is not installed; install it with `pip install torch`")
+    options = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv)]
+    return [sys.executable, *(option for option in options if option != "-m")]
 
 
-def set_path_and_arguments(words: list[str], is_module: bool) -> None:
-    # runpy fills in the module's file once it has found it.
-    sys.argv = ["-m", *words[1:]] if is_module else list(words)
-    # Unless told not to, Python has put the launcher's own folder first.
-    adds_folder = not (sys.flags.isolated or getattr(sys.flags, "safe_path", False))
-    if adds_folder:
-        del sys.path[0]
-    if not is_module and _is_folder_or_archive(words[0]):
-        sys.path.insert(0, str(Path(words[0]).absolute()))
-    elif adds_folder:
-        sys.path.insert(0, str(Path.cwd() if is_module else Path(words[0]).resolve().parent))
+def for_module(words: list[str]) -> list[str]:
+    top = words[0].partition(".")[0]  # looking further would import it
+    is_here = top and importlib.machinery.PathFinder.find_spec(top, [str(Path.cwd())])
+    if not is_here and not (top and importlib.util.find_spec(top)):
+        raise UnusableError(1, f"there is no module named {words[0]}")
+    return [*_this_python(), "-m", *words]
 
 
-def _hide_launcher_frames(traceback: TracebackType | None) -> None:
-    """Have Python report the exception that is on its way out with `traceback` as its own."""
-    report = sys.excepthook
+def _is_for_python(file: Path) -> bool:
+    if file.suffix in PYTHON_SUFFIXES:
+        return True
+    with file.open("rb") as contents:
+        first_line = contents.readline(512)
+    if first_line.startswith(b"#!"):
+        return b"python" in first_line and not os.access(file, os.X_OK)
+    return not os.access(file, os.X_OK)
 
-    def report_shortened(kind: type[BaseException], error: BaseException, _: object) -> None:
-        sys.excepthook = report
-        report(kind, error.with_traceback(traceback), traceback)
 
-    sys.excepthook = report_shortened
+def for_name(words: list[str]) -> list[str]:
+    """A file comes first, then the shell's commands, then this Python's own."""
+    path = Path(words[0])
+    if path.is_file() and not _is_for_python(path):
+        return [str(path.absolute()), *words[1:]]
+    if (path.exists() and not path.is_dir()) or (path / "__main__.py").exists():
+        return [*_this_python(), *words]
+    found = shutil.which(words[0]) or shutil.which(words[0], path=sysconfig.get_path("scripts"))
+    if not found:
+        raise UnusableError(2, f"cannot open {words[0]}: there is no such file or command")
+    return [found, *words[1:]]
 
 
-def run(name: str, is_module: bool) -> None:
-    """Exceptions pass through, so that the exit status is Python's own, even for Ctrl-C."""
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
-    # runpy's public functions put the old `__main__` back when the code ends, which is too soon for
-    # threads and exit handlers.
-    run_as_main = vars(runpy)["_run_module_as_main"]
-    try:
-        if is_module:
-            run_as_main(name)
-        elif _is_folder_or_archive(name):
-            run_as_main("__main__", alter_argv=False)
-        else:
-            file = str(Path(name).absolute())
-            loader = SourceFileLoader("__main__", file)
-            vars(main).update(__file__=file, __cached__=None, __loader__=loader)
-            exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(main))
-    except SystemExit:
-        raise
-    except BaseException as error:
-        _hide_launcher_frames(error.__traceback__ and error.__traceback__.tb_next)
-        raise
+def become(command: list[str]) -> NoReturn:
+    """No launcher stays between the program and its terminal, its signals or its exit status."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which would be inherited
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(command[0], command)

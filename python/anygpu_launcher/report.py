@@ -2,15 +2,22 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import sys
+import tempfile
+import uuid
 from pathlib import Path
 
-from anygpu import _check, _native, module
+import torch
+from anygpu import _check, _identity, _native, module
 
 from anygpu_launcher import profile
+from anygpu_launcher.settings import Settings
 
 MOST_OPERATORS_NAMED = 5
+
+_operators = torch.library.Library("anygpu", "FRAGMENT")
 
 
 def _say(line: str) -> None:
@@ -21,18 +28,31 @@ def _say(line: str) -> None:
         print(line, file=sys.__stderr__, flush=True)
 
 
-def _choice() -> str:
-    notices = _native.open_device_quietly()
-    # The search for a GPU ends with the failure that says why there are no more.
-    end_of_search = _native.latest_failure()
+def _choice(notices: str, end_of_search: str) -> str:
     route = _native.route()
     hardware = f"the CPU ({_native.description()})" if route == "cpu" else _native.description()
-    choice = f"running on {hardware} by the {route} route"
+    choice = f'running on {hardware} as "{_identity.name}", by the {route} route'
     if os.environ.get("ANYGPU_DEVICE"):
         choice += ", as ANYGPU_DEVICE asks"
     elif route == "cpu":
-        return f"{choice}, since no GPU is usable: {'; '.join(notices) or end_of_search}"
-    return "; ".join([choice, *notices])
+        return f"{choice}, since no GPU is usable: {notices or end_of_search}"
+    return f"{choice}; {notices}" if notices else choice
+
+
+def _announce(first_process: int | None, notices: str, end_of_search: str) -> None:
+    _say(f"anygpu: {_choice(notices, end_of_search)}")
+    if (sign := Settings.inherited().sign_of_use) and os.getpid() != first_process:
+        with contextlib.suppress(OSError):  # it was made before, or its folder has gone
+            Path(sign).touch(0o600, exist_ok=False)
+
+
+def _why_unused() -> str:
+    program = Path(sys.argv[0]).name if sys.argv[0] not in ("", "-c", "-m") else "Python"
+    unused = f"{program} imported torch and never used the GPU"
+    if not module.devices.is_any_visible():
+        return f"{unused}, which CUDA_VISIBLE_DEVICES hides"
+    other = "mps" if _identity.name == "cuda" else "cuda"
+    return f'{unused}, which was there as "{_identity.name}"; try --as {other} or --default-device'
 
 
 def _counted(count: int, noun: str) -> str:
@@ -66,12 +86,24 @@ def _verdict() -> str:
     return "; ".join(parts)
 
 
-def _end(process: int, trace: Path | None, checks: bool) -> None:
+def _end(process: int, trace: Path | None, checks: bool, own_sign: Path | None) -> None:
+    if os.getpid() != process:
+        return
+    has_opened = bool(_native.open_indices())
+    descendants_have = bool(own_sign and own_sign.exists())
+    if own_sign:
+        own_sign.unlink(missing_ok=True)
     # After Ctrl-C, nobody wants to wait for the queue.
-    if os.getpid() != process or isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        return
+    if not has_opened:
+        if own_sign and not descendants_have:
+            _say(f"anygpu: {_why_unused()}")
         return
     try:
         _say(f"anygpu: {_summary()}")
+        if own_sign and not descendants_have and not module.stats()["peak_device_bytes"]:
+            _say(f"anygpu: {_why_unused()}")
     except RuntimeError as error:
         _say(f"{error} (in work that the program queued and never read)")
     if checks:
@@ -81,9 +113,15 @@ def _end(process: int, trace: Path | None, checks: bool) -> None:
 
 
 def begin(trace: Path | None) -> None:
-    """Open the device and say which it is. The summary follows the program's exit handlers.
+    """Say which device it is, once that is opened. The summary follows the program's exit handlers.
 
     With a `trace`, a profile follows that.
     """
-    _say(f"anygpu: {_choice()}")
-    atexit.register(_end, os.getpid(), trace, _check.is_asked_for())
+    own_sign = None
+    if not Settings.inherited().sign_of_use:
+        own_sign = Path(tempfile.gettempdir(), f"anygpu-{uuid.uuid4()}")
+        Settings.inherited().changed(sign_of_use=str(own_sign)).pass_on()
+    _operators.define("announce(str notices, str end_of_search) -> ()")
+    _operators.impl("announce", functools.partial(_announce, own_sign and os.getpid()), "CPU")
+    _native.announce_first_device()
+    atexit.register(_end, os.getpid(), trace, _check.is_asked_for(), own_sign)

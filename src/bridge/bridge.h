@@ -64,6 +64,9 @@ ag_status storage_inherit_taint(struct storage *heir, const struct storage *sour
 ag_status stream_flush_if_due(struct stream *stream);
 ag_status stream_finish(struct stream *stream);
 ag_status stream_has_had_fault(struct stream *stream, bool *had);
+ag_status stream_change_memory_limit(struct stream *stream, int64_t bytes);
+int64_t stream_peak_reserved_bytes(struct stream *stream);
+void stream_restart_peak_reserved(struct stream *stream);
 bool stream_is_orphaned(const struct stream *stream);
 bool is_main_thread(void);
 double clock_seconds(void);
@@ -76,8 +79,9 @@ void trace_listen(void (*listener)(const struct span *));
     X(dimensions_from_dims) X(fallbacks_entry) X(fallbacks_note) X(fallbacks_start) X(frame_alias) \
     X(frame_close) X(is_main_thread) X(layout_make_dense_among) X(routes_count_chosen)             \
     X(routes_open_chosen) X(storage_create) X(storage_guard) X(storage_inherit_taint)              \
-    X(storage_is_tainted) X(storage_release) X(storage_share) X(stream_finish)                     \
-    X(stream_flush_if_due) X(stream_has_had_fault) X(stream_is_orphaned) X(trace_listen)           \
+    X(storage_is_tainted) X(storage_release) X(storage_share) X(stream_change_memory_limit)        \
+    X(stream_finish) X(stream_flush_if_due) X(stream_has_had_fault) X(stream_is_orphaned)          \
+    X(stream_peak_reserved_bytes) X(stream_restart_peak_reserved) X(trace_listen)                  \
     X(update_add_gradient) X(update_begin) X(update_end) X(update_is_spoiled) X(op_adagrad_step)   \
     X(op_adam_step) X(op_add_combined) X(op_add_product) X(op_align_regions)                       \
     X(op_align_regions_gradient) X(op_attention) X(op_attention_gradients) X(op_average_pool2d)    \

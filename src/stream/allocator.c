@@ -108,6 +108,8 @@ static ag_status add_segment(struct allocator *allocator, int64_t bytes, int64_t
     add_to_bin(allocator, block);
     allocator->segments.items[allocator->segments.count++] = block;
     allocator->reserved_bytes += size;
+    allocator->peak_reserved_bytes =
+        larger(allocator->peak_reserved_bytes, allocator->reserved_bytes);
     allocator->driver_allocations++;
     *added = block;
     return AG_OK;

@@ -28,7 +28,7 @@ struct allocator {
     ARRAY(struct block *) segments;   /* the first block of each */
     struct block *bins[2][BIN_COUNT]; /* by `small`, then by the logarithm of the size */
     int64_t used_bytes;
-    _Atomic int64_t peak_bytes, reserved_bytes, driver_allocations;
+    _Atomic int64_t peak_bytes, reserved_bytes, peak_reserved_bytes, driver_allocations;
 };
 
 void allocator_set_limit(struct allocator *allocator, int64_t bytes);

@@ -91,11 +91,26 @@ ag_status stream_empty_cache(struct stream *stream) {
     return status;
 }
 
-ag_status stream_set_memory_limit(struct stream *stream, int64_t bytes) {
+ag_status stream_change_memory_limit(struct stream *stream, int64_t bytes) {
     TRY(stream_empty_cache(stream));
     apply_limit(stream, bytes);
-    residence_of(stream)->device.peak_bytes = 0;
     return AG_OK;
+}
+
+ag_status stream_set_memory_limit(struct stream *stream, int64_t bytes) {
+    TRY(stream_change_memory_limit(stream, bytes));
+    residence_of(stream)->device.peak_bytes = 0;
+    stream_restart_peak_reserved(stream);
+    return AG_OK;
+}
+
+int64_t stream_peak_reserved_bytes(struct stream *stream) {
+    return residence_of(stream)->device.peak_reserved_bytes;
+}
+
+void stream_restart_peak_reserved(struct stream *stream) {
+    struct allocator *allocator = &residence_of(stream)->device;
+    allocator->peak_reserved_bytes = atomic_load(&allocator->reserved_bytes);
 }
 
 static ag_status forget_plans(struct stream *stream) {

@@ -63,8 +63,13 @@ ag_status stream_has_had_fault(struct stream *stream, bool *had);
 /* Reports as stream_wait does, of the checks that have been settled. */
 ag_status stream_tell_faults(struct stream *stream);
 ag_status stream_empty_cache(struct stream *stream);
-/* The same, and the peak starts again. For before the stream is shared. */
+/* The same, with a new limit. */
+ag_status stream_change_memory_limit(struct stream *stream, int64_t bytes);
+/* The same, and the peaks start again. For before the stream is shared. */
 ag_status stream_set_memory_limit(struct stream *stream, int64_t bytes);
+
+int64_t stream_peak_reserved_bytes(struct stream *stream);
+void stream_restart_peak_reserved(struct stream *stream);
 /* For every stream; see ag_set_interrupt_check. */
 void stream_set_interrupt_check(bool (*should_stop)(void));
 

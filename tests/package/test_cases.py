@@ -19,9 +19,22 @@ def test_the_module(python):
     assert_passed(python(*PYTEST, CASES / "plain_import.py"))
 
 
+@pytest.mark.parametrize("identity", ["cuda", "mps"])
 @pytest.mark.parametrize("route", ["cpu", pytest.param(GPU, marks=pytest.mark.slow)])
-def test_the_aliases(launch, route):
-    assert_passed(launch(*PYTEST, CASES / "aliased.py", ANYGPU_DEVICE=route))
+def test_the_aliases(launch, route, identity):
+    files = [CASES / "aliased.py", *[CASES / "public_names.py"] * (route == "cpu")]
+    assert_passed(launch("--as", identity, *PYTEST, *files, ANYGPU_DEVICE=route, IDENTITY=identity))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["cpu", GPU])
+def test_what_a_real_card_does(launch, route):
+    result = launch(CASES / "alias_cases.py", ANYGPU_DEVICE=route, timeout=1800)
+    *failures, counts = result.stdout.splitlines()
+    # There are no CUDA graphs, and no products of packed weights.
+    absent = ["graph_replays_captured_work", "int4_weights_can_be_packed_and_used"]
+    assert [line.partition(":")[0] for line in failures] == absent, result.stdout
+    assert counts.endswith(" passed, 2 failed")
 
 
 def test_the_default_device(launch):

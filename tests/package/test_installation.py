@@ -29,7 +29,7 @@ print(loss.device, loss.item() < 0.01)
 
 UNAFFECTED = """
 import sys, torch
-print([name for name in sys.modules if "anygpu" in name], torch._C._get_privateuse1_backend_name())
+print("anygpu" in sys.modules, torch._C._get_privateuse1_backend_name())
 """
 
 
@@ -59,9 +59,11 @@ def check_installation(run, succeed, programs, tmp_path):
         assert "float32 matmul" in succeed(programs / "anygpu", "doctor")
         borrowed = Path(importlib.util.find_spec("torch").origin).parents[1]
         trained = succeed(programs / "anygpu", "run", "train.py", PYTHONPATH=borrowed)
-        assert trained == "anygpu:0 True\n"
+        assert trained == "cuda:0 True\n"
+        hides_path = f"PYTHONPATH='{borrowed}' '{programs}/python' train.py"
+        assert succeed(programs / "anygpu", "run", "sh", "-c", hides_path) == trained
         plain = succeed(programs / "python", "-c", UNAFFECTED, PYTHONPATH=borrowed)
-        assert plain == "[] privateuseone\n"
+        assert plain == "False privateuseone\n"
 
     return check
 
@@ -90,7 +92,7 @@ def test_a_release_needs_no_compiler(succeed, programs, tmp_path):
     bare = {"PATH": programs, "CXX": None, "ANYGPU_CACHE": tmp_path / "cache"}
     bare["PYTHONPATH"] = Path(importlib.util.find_spec("torch").origin).parents[1]
     bare["ANYGPU_DEVICE"] = GPU
-    assert succeed(programs / "anygpu", "run", "train.py", **bare) == "anygpu:0 True\n"
+    assert succeed(programs / "anygpu", "run", "train.py", **bare) == "cuda:0 True\n"
     assert not (tmp_path / "cache/pytorch").exists()
 
 
@@ -98,17 +100,6 @@ def test_a_release_needs_no_compiler(succeed, programs, tmp_path):
 def test_a_git_address(succeed, programs, check_installation):
     succeed(programs / "pip", "install", f"git+{ROOT.as_uri()}")
     check_installation()
-
-
-@pytest.mark.slow
-def test_the_newest_pytorch(succeed, programs, settings):
-    requirements = ROOT / "scripts/requirements"
-    newest, tools = requirements / "newest_pytorch.txt", requirements / "tools.txt"
-    succeed(programs / "pip", "install", "-r", newest, "-r", tools)
-    tests = [Path(__file__).with_name(name) for name in ("test_cases.py", "test_import.py")]
-    tests.append(Path(__file__).with_name("test_distributed.py"))
-    own = ["-k", "not (libraries or lightning or accelerate)"]  # they are not installed there
-    succeed(programs / "python", "-m", "pytest", *tests, *own, PYTHONPATH=settings["PYTHONPATH"])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Choosing and describing devices."""
 
 import dataclasses
+import os
 from typing import TypeAlias
 
 import torch
@@ -30,7 +31,7 @@ class DeviceProperties:
     name: str
     route: str
     total_memory: int
-    # For scripts that were written for CUDA: no compute capability, so none of its features.
+    # Only the aliases claim a compute capability.
     major: int = 0
     minor: int = 0
     multi_processor_count: int = 1
@@ -48,6 +49,12 @@ def index_of(device: Device) -> int:
 def is_available() -> bool:
     """Return True: without a GPU, the device runs on the CPU."""
     return True
+
+
+def is_any_visible() -> bool:
+    """This opens nothing if it can help it, so that a child that is forked later has the GPU."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    return first == "0" or device_count() > 0
 
 
 def is_initialized() -> bool:
@@ -104,5 +111,5 @@ def get_device_name(device: Device = None) -> str:
 def get_device_properties(device: Device = None) -> DeviceProperties:
     index = index_of(device)
     return DeviceProperties(
-        _native.description(index), _native.route(index), _native.memory_bytes(index)
+        _native.description(index), _native.route(index), _native.total_memory(index)
     )

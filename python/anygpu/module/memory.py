@@ -25,6 +25,20 @@ __all__ = [
 ]
 
 
+_fractions: dict[int, float] = {}
+
+
+def set_memory_fraction(fraction: float, device: Device = None) -> None:
+    """Keep to this share of the device's memory, and spill the rest to the host."""
+    index = index_of(device)
+    _native.set_budget(index, round(fraction * _native.total_memory(index)))
+    _fractions[index] = float(fraction)
+
+
+def get_memory_fraction(device: Device = None) -> float:
+    return _fractions.get(index_of(device), 1.0)
+
+
 def memory_stats(device: Device = None) -> dict[str, Any]:
     """Return CUDA's table. Only the current and peak bytes of its "all" rows are kept.
 

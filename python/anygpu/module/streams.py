@@ -1,7 +1,5 @@
 """Streams and events. A device has one in-order queue, which all its streams stand for."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -24,6 +22,17 @@ class Stream(torch.Stream):
     def __new__(cls, device: Device = None, priority: int = 0, **identity: Any) -> "Stream":
         place = torch.device("anygpu", index_of(device))
         return super().__new__(cls, **(identity or {"device": place, "priority": priority}))
+
+    priority = 0
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, 0
+
+    @property
+    def cuda_stream(self) -> int:
+        """A number that tells streams apart. It is no driver's handle."""
+        return self.stream_id
 
 
 def _new_event(
@@ -58,16 +67,24 @@ def set_stream(stream: torch.Stream | None) -> None:
         torch.accelerator.set_stream(_numbered(stream.stream_id, stream.device_index))
 
 
-@contextlib.contextmanager
-def stream(stream: torch.Stream | None) -> Iterator[None]:
-    index = current_device()
-    previous = current_stream(stream and stream.device_index)
-    set_stream(stream)
-    try:
-        yield
-    finally:
-        set_stream(previous)
-        set_device(index)
+class StreamContext:
+    """A context in which a stream is the current one. It may be entered again once it is left."""
+
+    def __init__(self, stream: torch.Stream | None) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        self._index = current_device()
+        self._previous = current_stream(self.stream and self.stream.device_index)
+        set_stream(self.stream)
+
+    def __exit__(self, *exception: object) -> None:
+        set_stream(self._previous)
+        set_device(self._index)
+
+
+def stream(stream: torch.Stream | None) -> StreamContext:
+    return StreamContext(stream)
 
 
 def is_current_stream_capturing() -> bool:

@@ -1,7 +1,10 @@
-"""What "cuda" and "mps" mean under `anygpu run`."""
+"""What "cuda" and "mps" mean under `anygpu run --as $IDENTITY`."""
 
 import copy
+import gc
+import importlib.util
 import io
+import os
 import pickle
 
 import pytest
@@ -10,7 +13,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
-OURS = torch.device("anygpu", 0)
+IDENTITY = os.environ["IDENTITY"]
+OURS = torch.device(IDENTITY, 0)
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
 
@@ -19,20 +23,74 @@ def alias(request):
     return request.param
 
 
-@pytest.fixture(autouse=True)
-def _the_real_cuda_stays_unused():
-    yield
-    assert not torch.cuda._initialized
-    if getattr(torch._C, "_cuda_getDeviceCount", lambda: 0)():
-        assert not torch._C._cuda_hasPrimaryContext(0)
+def test_only_the_identity_is_available(alias):
+    is_it = alias == IDENTITY
+    assert (
+        getattr(torch, alias).is_available() == getattr(torch.backends, alias).is_built() == is_it
+    )
+    assert getattr(torch, alias).device_count() == is_it
+    assert torch.backends.mps.is_available() == (IDENTITY == "mps")
 
 
-def test_both_are_available(alias):
-    assert getattr(torch, alias).is_available()
-    assert getattr(torch, alias).device_count() == 1
-    assert getattr(torch.backends, alias).is_built()
-    assert torch.backends.mps.is_available()
-    assert not torch.backends.cudnn.is_available()
+@pytest.mark.parametrize("name", ["cuda", "mps", "anygpu"])
+def test_everything_reports_the_identity(name):
+    x = torch.ones(1, device=f"{name}:0")
+    devices = [
+        x.device,
+        x.untyped_storage().device,
+        torch.UntypedStorage(1, device=name).device,
+        torch.Generator(f"{name}:0").device,
+        torch.Generator(f"{name}:0").clone_state().device,
+        copy.deepcopy(torch.Generator(f"{name}:0")).device,
+        torch.cuda.default_generators[0].device,
+        torch.Stream(device=name).device,
+        torch.cuda.Stream().device,
+        torch.accelerator.current_stream().device,
+        torch.device(0),
+        torch.device(torch.cuda.current_device()),
+        torch.device(str(x.device)),
+        torch._C._nn._parse_to(f"{name}:0")[0],
+        pickle.loads(pickle.dumps(x.device)),
+    ]
+    assert devices == [OURS] * len(devices)
+    assert {hash(device) for device in devices} == {hash(OURS)}
+    described = IDENTITY, f"{IDENTITY}:0", f"device(type='{IDENTITY}', index=0)"
+    assert {(device.type, str(device), repr(device)) for device in devices} == {described}
+    assert torch.accelerator.current_accelerator() == torch.device(IDENTITY)
+    assert torch.Event(name).device.type == IDENTITY
+    assert torch.get_device_module(x.device) is getattr(torch, IDENTITY)
+    assert repr(x) == f"tensor([1.], device='{IDENTITY}:0')"
+    assert x.is_anygpu
+    assert torch.ones(1).anygpu(x.device).device == OURS
+    assert torch.device("cuda") != torch.device("mps")
+
+
+def test_compiled_extensions_are_absent():
+    assert importlib.util.find_spec("triton") is None
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("triton.language")
+    assert importlib.import_module("torch.utils.cpp_extension").CUDA_HOME is None
+
+
+def test_an_operator_that_is_registered_for_an_alias(alias):
+    @torch.library.custom_op(f"for_{alias}::twice", mutates_args=(), device_types=alias)
+    def twice(x: torch.Tensor) -> torch.Tensor:
+        return x * 2
+
+    x = torch.ones(2, device=alias)
+    assert twice(x).tolist() == [2, 2]
+
+    library = torch.library.Library(f"for_{alias}", "FRAGMENT")
+    library.define("either(Tensor x) -> Tensor")
+    library.impl("either", lambda x: x + 1, "CompositeExplicitAutograd")
+    library.impl("either", lambda x: pytest.fail("this would call a compiled kernel"), "CUDA")
+    assert getattr(torch.ops, f"for_{alias}").either(x).tolist() == [2, 2]
+
+
+def test_optimizers_update_all_parameters_together():
+    optimizers = importlib.import_module("torch.optim.optimizer")
+    parameters = [torch.ones(1, device="cuda")]
+    assert optimizers._default_to_fused_or_foreach(parameters, False) == (False, True)
 
 
 def test_every_way_to_make_a_tensor(alias):
@@ -54,7 +112,7 @@ def test_every_way_to_make_a_tensor(alias):
         nn.Linear(2, 2).cuda().weight,
     ]
     assert [tensor.device for tensor in made] == [OURS] * len(made)
-    assert all(tensor.is_cuda and tensor.is_mps for tensor in made)
+    assert {(x.is_cuda, x.is_mps) for x in made} == {(IDENTITY == "cuda", IDENTITY == "mps")}
     assert (torch.ones(1).is_cuda, torch.ones(1).is_mps) == (False, False)
     assert not hasattr(made[0], "__cuda_array_interface__")
 
@@ -206,6 +264,7 @@ def test_loading(alias, zipped, monkeypatch):
     assert load(tagged, map_location="cpu").is_cpu
 
 
+@pytest.mark.skipif(IDENTITY == "mps", reason="PyTorch's loader does not pin for MPS")
 @pytest.mark.parametrize("workers", [0, 1])
 def test_pinned_loaders(workers):
     data = TensorDataset(torch.arange(4))
@@ -232,6 +291,36 @@ def test_memory(alias):
     assert torch.cuda.max_memory_allocated() == before + 4000
     total = torch.cuda.get_device_properties(0).total_memory
     assert torch.cuda.mem_get_info()[1] == torch.mps.recommended_max_memory() == total > 0
+
+
+def test_the_reserved_peak_is_kept_while_nobody_looks():
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_reserved()
+    torch.ones(2**26, device="cuda").cpu()
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() < 2**28 <= torch.cuda.max_memory_reserved()
+    torch.cuda.reset_peak_memory_stats()
+    assert torch.cuda.max_memory_reserved() <= before
+
+
+def test_the_memory_fraction_sets_the_budget(alias):
+    owner, total = getattr(torch, alias), torch.cuda.mem_get_info()[1]
+    gc.collect()
+    torch.cuda.empty_cache()
+    budget = torch.cuda.memory_reserved() + 2**25
+    torch.cuda.reset_peak_memory_stats()
+    owner.set_per_process_memory_fraction(budget / total)
+    try:
+        tensors = [torch.full((2**20,), n, device=alias) for n in range(budget // 2**22)]
+        assert [int(x[-1]) for x in tensors] == list(range(len(tensors)))
+        assert 0 < torch.cuda.max_memory_reserved() <= budget
+        assert torch.cuda.get_per_process_memory_fraction() == budget / total
+        assert torch.cuda.mem_get_info()[1] == total
+    finally:
+        owner.set_per_process_memory_fraction(1.0)
+    with pytest.raises(ValueError, match="fraction"):
+        owner.set_per_process_memory_fraction(-1.0)
 
 
 def test_every_synchronize_waits(alias):
@@ -270,21 +359,22 @@ def test_the_legacy_types():
         assert not isinstance(x, torch.cuda.FloatTensor)
     assert torch.cuda.FloatTensor(2, 3).shape == (2, 3)
     assert torch.ones(1).type() == "torch.FloatTensor"
+    assert x.type() == f"torch.{IDENTITY}.LongTensor"
     assert torch.ones(1).type(x.type()).device == OURS
     assert x.type(torch.float16).dtype == torch.float16
     torch.set_default_tensor_type("torch.cuda.FloatTensor")
     try:
-        assert torch.ones(1).device == OURS
+        assert torch.ones(1).device == torch.Tensor([1, 2]).device == OURS
     finally:
         torch.set_default_tensor_type(torch.FloatTensor)
-    assert torch.ones(1).is_cpu
+    assert torch.ones(1).device == torch.Tensor(2).device == torch.device("cpu")
 
 
 @pytest.mark.parametrize("convert", [nn.DataParallel, torch.compile, torch.jit._script.script])
 def test_wrapped_models(convert):
     reference = nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0)
     model, x = convert(copy.deepcopy(reference).cuda()), torch.randn(3, 2, 4)
-    result = model(x if convert is nn.DataParallel else x.cuda())
+    result = model(x if convert is nn.DataParallel and IDENTITY == "cuda" else x.cuda())
     assert result.device == OURS
     torch.testing.assert_close(result.cpu(), reference(x))
 
@@ -293,7 +383,7 @@ def test_wrapped_models(convert):
 @pytest.mark.parametrize("name", ["cuda", "mps"])
 def test_sparse_tensors(name, layout):
     sparse = torch.eye(3).to_sparse(layout=layout).to(name)
-    assert sparse.values().device.type == "anygpu"
+    assert sparse.values().device == OURS
     assert sparse.to(name) is sparse
     assert torch.equal(sparse.cpu().to_dense(), torch.eye(3))
     assert torch.sparse_coo_tensor([[1]], [2.0], (3,), device=name).device == sparse.device

@@ -1,6 +1,5 @@
 """nn.DataParallel, whose copies between devices are CUDA's own code."""
 
-import sys
 from collections.abc import Sequence
 
 import torch
@@ -36,7 +35,3 @@ def install() -> None:
     for function in (_scatter, _gather, _broadcast, _broadcast_coalesced):
         setattr(torch._C, function.__name__, function)
     comm.nccl.is_available = lambda tensors: False
-    # It wants its module on "cuda:0" by name.
-    vars(sys.modules[torch.nn.DataParallel.__module__])["_get_available_device_type"] = lambda: (
-        "anygpu"
-    )

@@ -8,14 +8,16 @@
 #   make package      stage the Python package in build/python, for PYTHONPATH
 #   make test         the tests; they need no GPU, but on a Mac they use its Metal device
 #   make test-builds  the engine under sanitizers, a short fuzz, and linking for Macs
-#   make test-tables  PyTorch's own tables, whole, on its oldest and its newest supported release
-#   make test-all     all three, and the slow tests, which take hours
+#   make test-tables  PyTorch's own tables, whole, on its oldest and its newest release
+#   make test-newest  the launcher and other libraries, at their newest releases
+#   make test-all     all four, and the slow tests, which take hours
 #   make fuzz         ten minutes of libFuzzer on each parser and on the C functions; Linux only
 #   make lint         formatting, static analysis and warnings
 #   make clean        remove build/
 
 PYTHON ?= python3
 TOOLS := build/venv/bin
+NEWEST := build/newest/bin/python
 CTEST := ctest -j2 --output-on-failure --no-tests=error
 WITH_PYTEST := -m pytest -n 2 --dist worksteal
 PYTEST := $(TOOLS)/python $(WITH_PYTEST)
@@ -23,6 +25,8 @@ STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
 DTYPE_TESTS := tests/pytorch/test_dtypes.py
 OPERATOR_TESTS := tests/pytorch/test_operators.py
 TABLES := $(patsubst %,tests/pytorch/test_%.py,op_db module_db optim_db distributions schemas strides)
+PROGRAMS := $(patsubst %,tests/package/test_%.py,cases distributed identity import launcher) \
+    tests/package/on_newest.py
 ON_A_MAC = $(filter Darwin,$(shell uname))
 ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build"
 
@@ -33,7 +37,8 @@ GIVEN := $(foreach name,$(SETTINGS),$(if $(value $(name)),$(name)))
 $(foreach name,$(GIVEN),$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 MAKEOVERRIDES :=
 
-.PHONY: all mnist gpt2 install bench package test test-builds test-tables test-all fuzz lint clean
+.PHONY: all mnist gpt2 install bench package test test-builds test-tables test-newest test-all \
+    fuzz lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -91,11 +96,12 @@ define test_other_builds
 	$(if $(ON_A_MAC),,scripts/test_mac_builds.sh)
 endef
 
-# PyPI has no recent PyTorch for Intel Macs.
-define test_newest_pytorch
+# $(call test_on_newest,pytest arguments). PyPI has no recent PyTorch for Intel Macs.
+define test_on_newest
 	[ "$$(uname -sm)" = "Darwin x86_64" ] || { \
-	    scripts/install_python_tools.sh --into build/newest tools newest_pytorch && \
-	    $(STAGED) build/newest/bin/python $(WITH_PYTEST) $(TABLES); }
+	    scripts/install_python_tools.sh --into build/newest tools && \
+	    $(NEWEST) -m pip install --quiet --upgrade -r scripts/requirements/newest.txt && \
+	    $(STAGED) $(NEWEST) $(WITH_PYTEST) $(1); }
 endef
 
 test:
@@ -111,11 +117,17 @@ test-tables:
 	scripts/build.sh build
 	scripts/stage_package.sh build
 	$(STAGED) $(PYTEST) $(TABLES)
-	$(test_newest_pytorch)
+	$(call test_on_newest,$(TABLES))
+
+test-newest:
+	scripts/install_packages.sh build drivers python test
+	scripts/build.sh build
+	scripts/stage_package.sh build
+	$(call test_on_newest,$(PROGRAMS))
 
 test-all:
 	$(call run_tests,,)
-	$(test_newest_pytorch)
+	$(call test_on_newest,$(TABLES) $(PROGRAMS))
 	$(call test_other_builds,)
 	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch -m "not slow"
 	$(if $(ON_A_MAC),,scripts/test_threads.sh)

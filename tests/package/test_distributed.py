@@ -16,8 +16,8 @@ TORCHRUN = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-pe
 
 def test_two_ranks_under_torchrun(launch):
     result = launch(*TORCHRUN, Path(__file__).parent / "cases" / "rank.py", **TWO_ON_LOOPBACK)
-    expected = [f"anygpu:{index} {check}" for index in range(2) for check in CHECKS]
-    expected.append("anygpu:0 death_of_the_other")
+    expected = [f"cuda:{index} {check}" for index in range(2) for check in CHECKS]
+    expected.append("cuda:0 death_of_the_other")
     assert sorted(result.stdout.splitlines()) == sorted(expected), result.stderr
 
 
@@ -96,8 +96,8 @@ sys.stdout.write(f"\\n{model.weight.device} {model.weight.tolist()}\\n")
 def test_accelerate_shares_a_trainer_between_ranks(launch, tmp_path):
     (tmp_path / "a.py").write_text(TRAINER)
     result = launch(*TORCHRUN, "a.py", **TWO_ON_LOOPBACK)
-    ends = sorted(line for line in result.stdout.splitlines() if line.startswith("anygpu"))
-    assert ends == ["anygpu:0 [-0.5, -0.5]", "anygpu:1 [-0.5, -0.5]"], result.stderr
+    ends = sorted(line for line in result.stdout.splitlines() if line.startswith("cuda"))
+    assert ends == ["cuda:0 [-0.5, -0.5]", "cuda:1 [-0.5, -0.5]"], result.stderr
 
 
 LIGHTNING = """
@@ -122,7 +122,7 @@ trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(2, 1)))
 def test_lightning_gives_each_device_a_rank(launch, tmp_path):
     (tmp_path / "a.py").write_text(LIGHTNING)
     result = launch("a.py", **TWO_ON_LOOPBACK)
-    assert sorted(result.stdout.split()) == ["anygpu:0", "anygpu:1"], result.stderr
+    assert sorted(result.stdout.split()) == ["cuda:0", "cuda:1"], result.stderr
 
 
 @pytest.mark.slow
@@ -132,4 +132,4 @@ def test_accelerate_launches_onto_the_device(launch, tmp_path):
     )
     (tmp_path / "a.py").write_text(source)
     result = launch("accelerate", "launch", "a.py")
-    assert result.stdout == "anygpu:0\n", result.stderr
+    assert result.stdout == "cuda:0\n", result.stderr

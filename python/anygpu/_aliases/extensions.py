@@ -61,7 +61,15 @@ def _destroy(original: Callable[..., None], library: Any) -> None:
         original(each)
 
 
+def _withhold_devices(allocator: Any) -> None:
+    """It would map NVIDIA's memory by itself. This is its answer where there is no such card."""
+    allocator.init_device = allocator.init_devices = lambda *_, **__: False
+
+
 def install() -> None:
+    # ComfyUI cannot start without these two, which load their own binaries.
+    when_imported("comfy_aimdo.control", _withhold_devices)
+    when_imported("comfy_kitchen.registry", lambda module: module.registry.disable("cuda"))
     wrap(torch.library.Library, "impl", _register)
     wrap(torch.library.Library, "_destroy", _destroy)
     for name in CUDA_ONLY_PACKAGES.split():

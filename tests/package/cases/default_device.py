@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, random_split
 
-OURS = torch.device("anygpu", 0)
+OURS = torch.device("cuda", 0)
 
 
 def test_new_tensors_are_on_the_device():

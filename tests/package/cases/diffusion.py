@@ -60,8 +60,14 @@ def test_it_paints_what_the_cpu_does(model, placement):
     expected = paint()
     getattr(pipeline, placement)(*["cuda"] * (placement == "to"))
     found = paint()
-    assert found.device.type == "anygpu"
+    assert found.device.type == "cuda"
     torch.testing.assert_close(found.cpu(), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("device_map", ["cuda", "balanced"])
+def test_a_device_map(model, device_map):
+    pipeline = diffusers.DiffusionPipeline.from_pretrained(model, device_map=device_map)
+    assert str(pipeline.unet.device) == "cuda:0"
 
 
 def test_the_example_repeats_for_a_seed(model, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import torch
 import transformers
 from torch import nn
 
-OURS = torch.device("anygpu", 0)
+OURS = torch.device("cuda", 0)
 
 
 def devices_of(model):

@@ -13,7 +13,7 @@ import torch
 import transformers
 from PIL import Image, ImageDraw
 
-OURS = torch.device("anygpu", 0)
+OURS = torch.device("cuda", 0)
 SENTENCE = "The quick brown fox jumps over the lazy dog."
 
 

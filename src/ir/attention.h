@@ -4,7 +4,7 @@
 
 #include "ir/primitive.h"
 
-enum { ATTENTION_CAUSAL = 1, ATTENTION_BIASED = 2, ATTENTION_DROPS = 4 };
+enum { ATTENTION_CAUSAL = 1, ATTENTION_BIASED = 2, ATTENTION_DROPS = 4, ATTENTION_SPANNED = 8 };
 enum { MAX_HEAD_WIDTH = 256 };
 
 /* The first three operands. Several heads of queries may share one of keys and values. */
@@ -16,6 +16,8 @@ enum { ATTENTION_SCALE, ATTENTION_DROPOUT };
 struct attention_operands {
     int bias;       /* [batch, heads, queries, keys], of the inputs' dtype or float32 */
     int seeds;      /* int32 bits for each query's dropout */
+    int spans;      /* two int32 for each query: the first key that it sees, and the end. For the
+                     * key gradients, the same of each key's queries. Neither ever decreases */
     int gradient;   /* of the result */
     int means;      /* float32: each query's result times its gradient */
     int statistics; /* two float32 for each query, which attention writes and its gradients read:
@@ -29,6 +31,7 @@ static inline struct attention_operands attention_operands(enum primitive primit
     int next = VALUE + 1;
     operands.bias = features & ATTENTION_BIASED ? next++ : -1;
     operands.seeds = features & ATTENTION_DROPS ? next++ : -1;
+    operands.spans = features & ATTENTION_SPANNED ? next++ : -1;
     operands.gradient = backward ? next++ : -1;
     operands.means = backward ? next++ : -1;
     operands.statistics = next++;

@@ -68,7 +68,7 @@ struct window {
 };
 
 /* Attention has more operands than a primitive that fuses. */
-enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 4, MAX_RECORD_OPERANDS = 12 };
+enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 4, MAX_RECORD_OPERANDS = 13 };
 
 /* A primitive with its settings. It has no padding, since its bytes are part of a plan's key. */
 struct operation {

@@ -3,11 +3,15 @@
 #include "base/arithmetic.h"
 #include "ir/attention.h"
 #include "ops/creation.h"
+#include "ops/matmul.h"
 #include "ops/pointwise.h"
 #include "ops/reductions.h"
+#include "ops/reordering.h"
+#include "ops/sorting.h"
 #include "ops/views.h"
 #include "stream/primitives.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { BATCH, HEADS, POSITIONS, WIDTH, RANK };
@@ -44,6 +48,39 @@ bool check_attention_operands(struct frame *frame, const struct attention *atten
     return !frame_failed(frame);
 }
 
+static const struct view *pairs_of(struct frame *frame, const struct view *first,
+                                   const struct view *second) {
+    const struct view *parts[] = {op_unsqueeze(frame, first, -1), op_unsqueeze(frame, second, -1)};
+    return op_contiguous(frame, op_concatenate(frame, parts, 2, -1));
+}
+
+const struct view *op_attention_spans_of_keys(struct frame *frame,
+                                              const struct attention *attention) {
+    const struct view *spans = attention->spans;
+    int64_t count = attention->key->layout.sizes[POSITIONS];
+    const struct view *keys = op_expand(frame, op_count_to(frame, spans, AG_INT32, count),
+                                        SIZES(spans->layout.sizes[BATCH], count));
+    const struct view *ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] =
+            op_cast(frame, op_search_sorted(frame, op_select(frame, spans, 2, 1 - i), keys, true),
+                    AG_INT32);
+    return pairs_of(frame, ends[0], ends[1]);
+}
+
+/* As the primitives take them, beside the rows of `owner`. */
+static const struct view *spans_beside(struct frame *frame, const struct view *spans,
+                                       const struct view *owner) {
+    struct layout shape = owner->layout;
+    shape.sizes[WIDTH] = 2;
+    return op_expand(frame, op_unsqueeze(frame, spans, HEADS), &shape);
+}
+
+static const struct view *dropout_seeds(struct frame *frame, const struct attention *attention) {
+    struct layout queries = for_each_query(attention, 1);
+    return op_random_words(frame, attention->generator, &queries);
+}
+
 /* With the inputs that all three primitives start with. */
 static struct record start_record(struct frame *frame, const struct attention *attention) {
     const struct view *query = attention->query, *bias = attention->bias;
@@ -61,10 +98,12 @@ static struct record start_record(struct frame *frame, const struct attention *a
             frame, bias->dtype == query->dtype ? bias : op_cast(frame, bias, AG_FLOAT32), &scores);
     }
     if (attention->dropout > 0 && !frame_failed(frame)) {
-        struct layout queries = for_each_query(attention, 1);
         operation->features |= ATTENTION_DROPS;
-        record.operands[operation->input_count++] =
-            op_random_words(frame, attention->generator, &queries);
+        record.operands[operation->input_count++] = dropout_seeds(frame, attention);
+    }
+    if (attention->spans) {
+        operation->features |= ATTENTION_SPANNED;
+        record.operands[operation->input_count++] = spans_beside(frame, attention->spans, query);
     }
     return record;
 }
@@ -106,6 +145,18 @@ void op_attention(struct frame *frame, struct attention *attention) {
     append(frame, record, PRIMITIVE_ATTENTION, attention, attention->statistics, attention->result);
 }
 
+/* Of each query's slopes, by its weights. */
+static const struct view *mean_slopes(struct frame *frame, const struct attention *attention,
+                                      const struct view *gradient) {
+    const struct view *means =
+        op_reduce(frame, REDUCE_SUM, OP(frame, mul, op_widen(frame, gradient), attention->result),
+                  1u << WIDTH);
+    if (!attention->logarithms_gradient)
+        return means;
+    const struct view *pull = op_unsqueeze(frame, attention->logarithms_gradient, -1);
+    return OP_AS(frame, AG_FLOAT32, sub, means, op_expand(frame, pull, &means->layout));
+}
+
 void op_attention_gradients(struct frame *frame, const struct attention *attention,
                             const struct view *gradient, const bool wanted[3],
                             const struct view *results[3]) {
@@ -122,8 +173,7 @@ void op_attention_gradients(struct frame *frame, const struct attention *attenti
     }
     const struct view **next = record.operands + record.operation.input_count;
     next[0] = op_cast(frame, gradient, attention->query->dtype);
-    next[1] = op_reduce(frame, REDUCE_SUM,
-                        OP(frame, mul, op_widen(frame, gradient), attention->result), 1u << WIDTH);
+    next[1] = mean_slopes(frame, attention, gradient);
     next[2] = op_contiguous(frame, attention->statistics);
     record.operation.input_count += 3;
 
@@ -137,7 +187,79 @@ void op_attention_gradients(struct frame *frame, const struct attention *attenti
     if (gradients[QUERY])
         append(frame, record, PRIMITIVE_ATTENTION_QUERY_GRADIENT, attention, gradients[QUERY],
                NULL);
-    if (gradients[KEY])
-        append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention, gradients[KEY],
-               gradients[VALUE]);
+    if (!gradients[KEY])
+        return;
+    if (attention->spans)
+        next[-1] =
+            spans_beside(frame, op_attention_spans_of_keys(frame, attention), attention->key);
+    append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention, gradients[KEY],
+           gradients[VALUE]);
+}
+
+/* Each of the queries' rows times each row of the head that they share. */
+static const struct view *row_products(struct frame *frame, const struct view *own,
+                                       const struct view *shared) {
+    own = op_split_dimension(frame, own, HEADS,
+                             own->layout.sizes[HEADS] / shared->layout.sizes[HEADS]);
+    shared = op_transpose(frame, op_unsqueeze(frame, shared, HEADS + 1), -2, -1);
+    return op_merge_dimensions(frame, op_wide_matmul(frame, own, shared), HEADS, 2);
+}
+
+static const struct view *weights_of(struct frame *frame, const struct attention *attention,
+                                     const struct view *keys) {
+    const struct view *scores =
+        OP_AS(frame, AG_FLOAT32, add_scaled, attention->bias,
+              row_products(frame, attention->query, attention->key), REAL(attention->scale));
+    const struct view *highest = op_narrow(frame, attention->statistics, WIDTH, 0, 1);
+    const struct view *weights = OP(frame, mul, OP(frame, exp, OP(frame, sub, scores, highest)),
+                                    op_narrow(frame, attention->statistics, WIDTH, 1, 1));
+    if (attention->causal) {
+        const struct view *queries =
+            op_count_to(frame, keys, AG_INT32, attention->query->layout.sizes[POSITIONS]);
+        return OP(frame, where, OP(frame, le, keys, op_unsqueeze(frame, queries, 1)), weights,
+                  REAL(0));
+    }
+    if (!attention->spans)
+        return weights;
+    const struct view *spans = op_unsqueeze(frame, attention->spans, HEADS);
+    const struct view *is_seen =
+        OP(frame, logical_and, OP(frame, ge, keys, op_narrow(frame, spans, WIDTH, 0, 1)),
+           OP(frame, lt, keys, op_narrow(frame, spans, WIDTH, 1, 1)));
+    return OP(frame, where, is_seen, weights, REAL(0));
+}
+
+const struct view *op_attention_bias_gradient(struct frame *frame,
+                                              const struct attention *attention,
+                                              const struct view *gradient) {
+    if (!check_attention_operands(frame, attention))
+        return &failed_view;
+    const struct view *keys =
+        op_count_to(frame, attention->key, AG_INT32, attention->key->layout.sizes[POSITIONS]);
+    const struct view *slopes =
+        row_products(frame, op_cast(frame, gradient, attention->value->dtype), attention->value);
+    if (attention->dropout > 0) {
+        union {
+            float real;
+            int32_t bits;
+        } dropout = {(float)attention->dropout};
+        slopes = OP(frame, mul, slopes,
+                    OP(frame, attention_share, dropout_seeds(frame, attention), keys,
+                       INTEGER(dropout.bits)));
+    }
+    return OP_AS(frame, attention->bias->dtype, mul, weights_of(frame, attention, keys),
+                 OP(frame, sub, slopes, mean_slopes(frame, attention, gradient)));
+}
+
+const struct view *op_attention_logarithms(struct frame *frame, const struct attention *attention) {
+    const struct view *inverse = op_select(frame, attention->statistics, WIDTH, 1);
+    return OP(
+        frame, where, OP(frame, eq, inverse, REAL(0)), REAL(-INFINITY),
+        OP(frame, sub, op_select(frame, attention->statistics, WIDTH, 0), OP(frame, log, inverse)));
+}
+
+void op_attention_restore(struct frame *frame, struct attention *attention,
+                          const struct view *logarithms) {
+    const struct view *sees = OP(frame, ne, logarithms, REAL(-INFINITY));
+    attention->statistics = pairs_of(frame, OP(frame, where, sees, logarithms, REAL(0)),
+                                     op_cast(frame, sees, logarithms->dtype));
 }

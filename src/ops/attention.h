@@ -16,6 +16,12 @@ struct attention {
 
     /* op_attention sets these, and the gradients need them. */
     const struct view *result, *statistics;
+
+    /* In place of `causal`, or NULL: int32 [batch or 1, queries, 2], the first key that each query
+     * sees and the end. They lie within the keys, and never decrease. ops/sequences.h makes them.
+     */
+    const struct view *spans;
+    const struct view *logarithms_gradient; /* of op_attention_logarithms, or NULL */
 };
 
 bool check_attention_operands(struct frame *, const struct attention *);
@@ -25,5 +31,17 @@ void op_attention(struct frame *, struct attention *);
 /* Of the query, the key and the value, where they are `wanted`. */
 void op_attention_gradients(struct frame *, const struct attention *, const struct view *gradient,
                             const bool wanted[3], const struct view *results[3]);
+
+/* Of the bias as it is broadcast. Unlike the others, this holds all the scores. */
+const struct view *op_attention_bias_gradient(struct frame *, const struct attention *,
+                                              const struct view *gradient);
+
+/* Each query's logarithm of the sum of its scores' exponentials, [batch, heads, queries]. */
+const struct view *op_attention_logarithms(struct frame *, const struct attention *);
+/* Sets the statistics from those. */
+void op_attention_restore(struct frame *, struct attention *, const struct view *logarithms);
+
+/* The spans turned around: for each key, the queries that see it. */
+const struct view *op_attention_spans_of_keys(struct frame *, const struct attention *);
 
 #endif

@@ -233,19 +233,27 @@ static bool is_number(const struct view *number, int value) {
                                          : number->number.integer == value;
 }
 
+const struct view *op_wide_add_product(struct frame *frame, const struct view *addend,
+                                       const struct view *left, const struct view *right,
+                                       const struct view *addend_scale,
+                                       const struct view *product_scale) {
+    const struct view *result = op_wide_matmul(frame, left, right);
+    check_writable(frame, result, &addend->layout);
+    if (!is_number(product_scale, 1))
+        result = OP(frame, mul, result, product_scale);
+    return is_number(addend_scale, 0) ? result
+                                      : OP(frame, add_scaled, result, addend, addend_scale);
+}
+
 const struct view *op_add_product(struct frame *frame, const struct view *addend,
                                   const struct view *left, const struct view *right,
                                   const struct view *addend_scale,
                                   const struct view *product_scale) {
     if (is_number(addend_scale, 1) && is_number(product_scale, 1))
         return product_plus(frame, left, right, addend);
-    const struct view *result = op_wide_matmul(frame, left, right);
-    check_writable(frame, result, &addend->layout);
-    if (!is_number(product_scale, 1))
-        result = OP(frame, mul, result, product_scale);
-    if (!is_number(addend_scale, 0))
-        result = OP(frame, add_scaled, result, addend, addend_scale);
-    return op_cast(frame, result, left->dtype);
+    return op_cast(frame,
+                   op_wide_add_product(frame, addend, left, right, addend_scale, product_scale),
+                   left->dtype);
 }
 
 static const struct view *transposed(struct frame *frame, const struct view *matrices) {

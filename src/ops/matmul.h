@@ -15,6 +15,12 @@ const struct view *op_add_product(struct frame *, const struct view *addend,
                                   const struct view *addend_scale,
                                   const struct view *product_scale);
 
+/* The same, in the wide_dtype. The addend may have that dtype too. */
+const struct view *op_wide_add_product(struct frame *, const struct view *addend,
+                                       const struct view *left, const struct view *right,
+                                       const struct view *addend_scale,
+                                       const struct view *product_scale);
+
 /* The gradient of one operand, of shape `own`, given the other. Broadcast batches are left in. */
 const struct view *op_matmul_gradient(struct frame *, bool of_left, const struct view *gradient,
                                       const struct layout *own, const struct view *other);

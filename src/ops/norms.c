@@ -154,23 +154,29 @@ struct gradient_sums {
     const struct view *plain, *along;
 };
 
-static struct gradient_sums sum_gradient(struct frame *frame, const struct view *gradient,
-                                         const struct view *input, const struct moments *moments,
-                                         dimension_set dimensions) {
+static struct batch_sums centered_sums(struct frame *frame, const struct view *gradient,
+                                       const struct view *input, const struct moments *moments,
+                                       dimension_set dimensions) {
     struct comoments joint = op_comoments(frame, gradient, input, dimensions);
     const struct view *plain =
         OP(frame, mul, joint.means[0], INTEGER(term_count(&input->layout, dimensions)));
-    const struct view *along =
-        OP(frame, add_scaled, joint.products, plain, centered(frame, joint.means[1], moments));
-    return (struct gradient_sums){plain, OP(frame, mul, along, moments->inverse_deviation)};
+    return (struct batch_sums){plain, OP(frame, add_scaled, joint.products, plain,
+                                         centered(frame, joint.means[1], moments))};
 }
 
-/* The sums are of the weighted gradient, over the `count` elements that share their moments. */
+static struct gradient_sums sum_gradient(struct frame *frame, const struct view *gradient,
+                                         const struct view *input, const struct moments *moments,
+                                         dimension_set dimensions) {
+    struct batch_sums sums = centered_sums(frame, gradient, input, moments, dimensions);
+    return (struct gradient_sums){sums.plain,
+                                  OP(frame, mul, sums.centered, moments->inverse_deviation)};
+}
+
+/* The sums are of the weighted gradient. `share` is -1 over the count of their terms. */
 static const struct view *input_gradient(struct frame *frame, const struct view *gradient,
                                          const struct norm_operands *operands,
                                          const struct moments *moments, struct gradient_sums sums,
-                                         int64_t count) {
-    const struct view *share = REAL(-1 / (double)count);
+                                         const struct view *share) {
     const struct view *level = OP(frame, mul, sums.plain, share),
                       *tilt = OP(frame, mul, sums.along, share);
     const struct view *slope =
@@ -237,9 +243,9 @@ void op_group_norm_gradients(struct frame *frame, const struct view *gradient,
         op_reduce(frame, REDUCE_SUM, weighted(frame, sums.plain, grouped.weight), within_group);
     sums.along =
         op_reduce(frame, REDUCE_SUM, weighted(frame, sums.along, grouped.weight), within_group);
-    int64_t count = term_count(&grouped.input->layout, within_group);
-    gradients->results[OF_INPUT] =
-        op_reshape(frame, input_gradient(frame, gradient, &grouped, &own, sums, count), shape);
+    double count = (double)term_count(&grouped.input->layout, within_group);
+    gradients->results[OF_INPUT] = op_reshape(
+        frame, input_gradient(frame, gradient, &grouped, &own, sums, REAL(-1 / count)), shape);
 }
 
 /* ---- Batch norm */
@@ -258,17 +264,24 @@ static void blend_into(struct frame *frame, const struct view *running, const st
     OP_INTO(frame, running, lerp, running, latest, REAL(momentum));
 }
 
-static struct moments batch_moments(struct frame *frame, const struct view *input,
-                                    const struct batch_statistics *statistics) {
+/* The variance is the `squares` over the `freedom`. */
+static void update_running(struct frame *frame, const struct batch_statistics *statistics,
+                           const struct view *mean, const struct view *squares,
+                           const struct view *freedom) {
+    if (statistics->running_mean)
+        blend_into(frame, statistics->running_mean, mean, statistics->momentum);
+    if (statistics->running_variance)
+        blend_into(frame, statistics->running_variance, OP(frame, div, squares, freedom),
+                   statistics->momentum);
+}
+
+struct moments op_batch_moments(struct frame *frame, const struct view *input,
+                                const struct batch_statistics *statistics) {
     int64_t count = term_count(&input->layout, across_batch);
     struct comoments own = op_comoments(frame, input, input, across_batch);
     const struct view *mean = op_drop_dimensions(frame, own.means[0], across_batch);
     const struct view *squares = op_drop_dimensions(frame, own.products, across_batch);
-    if (statistics->running_mean)
-        blend_into(frame, statistics->running_mean, mean, statistics->momentum);
-    if (statistics->running_variance)
-        blend_into(frame, statistics->running_variance, OP(frame, div, squares, INTEGER(count - 1)),
-                   statistics->momentum);
+    update_running(frame, statistics, mean, squares, INTEGER(count - 1));
     return (struct moments){mean, inverse_deviation(frame, squares, count, statistics->epsilon)};
 }
 
@@ -278,14 +291,19 @@ struct moments op_running_moments(struct frame *frame, const struct batch_statis
     return (struct moments){statistics->running_mean, OP(frame, rsqrt, variance)};
 }
 
-const struct view *op_batch_norm(struct frame *frame, const struct norm_operands *operands,
-                                 const struct batch_statistics *statistics,
-                                 struct moments *moments) {
-    *moments = statistics->training ? batch_moments(frame, operands->input, statistics)
-                                    : op_running_moments(frame, statistics);
+const struct view *op_batch_norm_by(struct frame *frame, const struct norm_operands *operands,
+                                    const struct moments *moments) {
     struct norm_operands spread = by_channel(frame, operands);
     struct moments own = padded_moments(frame, moments, operands->input->layout.rank - 2);
     return apply_norm(frame, &spread, &own);
+}
+
+const struct view *op_batch_norm(struct frame *frame, const struct norm_operands *operands,
+                                 const struct batch_statistics *statistics,
+                                 struct moments *moments) {
+    *moments = statistics->training ? op_batch_moments(frame, operands->input, statistics)
+                                    : op_running_moments(frame, statistics);
+    return op_batch_norm_by(frame, operands, moments);
 }
 
 void op_batch_norm_gradients(struct frame *frame, const struct view *gradient,
@@ -308,6 +326,55 @@ void op_batch_norm_gradients(struct frame *frame, const struct view *gradient,
     }
     sums.plain = weighted(frame, sums.plain, spread.weight);
     sums.along = weighted(frame, sums.along, spread.weight);
-    gradients->results[OF_INPUT] = input_gradient(frame, gradient, &spread, &own, sums,
-                                                  term_count(&input->layout, across_batch));
+    double count = (double)term_count(&input->layout, across_batch);
+    gradients->results[OF_INPUT] =
+        input_gradient(frame, gradient, &spread, &own, sums, REAL(-1 / count));
+}
+
+/* ---- Batch norm across processes */
+
+struct moments op_join_moments(struct frame *frame, const struct moments *parts,
+                               const struct view *counts,
+                               const struct batch_statistics *statistics) {
+    const struct view *means = op_widen(frame, parts->mean), *epsilon = REAL(statistics->epsilon);
+    counts = op_unsqueeze(frame, op_cast(frame, counts, means->dtype), 1);
+    const struct view *total = op_reduce_away(frame, REDUCE_SUM, counts, 1);
+    /* The moments of an empty part may be anything. */
+    const struct view *exists = OP(frame, gt, counts, REAL(0));
+    const struct view *sums = OP(frame, where, exists, OP(frame, mul, means, counts), REAL(0));
+    const struct view *mean = OP(frame, div, op_reduce_away(frame, REDUCE_SUM, sums, 1), total);
+    const struct view *deviations =
+        OP_AS(frame, means->dtype, reciprocal, parts->inverse_deviation);
+    const struct view *spreads =
+        OP(frame, add, OP(frame, sub, OP(frame, square, deviations), epsilon),
+           OP(frame, square, OP(frame, sub, means, mean)));
+    const struct view *squares = op_reduce_away(
+        frame, REDUCE_SUM, OP(frame, where, exists, OP(frame, mul, spreads, counts), REAL(0)), 1);
+    update_running(frame, statistics, mean, squares, OP(frame, sub, total, REAL(1)));
+    return (struct moments){
+        mean, OP(frame, rsqrt, OP(frame, add, OP(frame, div, squares, total), epsilon))};
+}
+
+struct batch_sums op_batch_sums(struct frame *frame, const struct view *gradient,
+                                const struct view *input, const struct moments *moments) {
+    struct moments own = padded_moments(frame, moments, input->layout.rank - 2);
+    struct batch_sums sums = centered_sums(frame, gradient, input, &own, across_batch);
+    return (struct batch_sums){op_drop_dimensions(frame, sums.plain, across_batch),
+                               op_drop_dimensions(frame, sums.centered, across_batch)};
+}
+
+const struct view *op_batch_norm_input_gradient(struct frame *frame, const struct view *gradient,
+                                                const struct norm_operands *operands,
+                                                const struct moments *moments,
+                                                struct batch_sums sums, const struct view *counts) {
+    int trailing = operands->input->layout.rank - 2;
+    struct norm_operands spread = by_channel(frame, operands);
+    struct moments own = padded_moments(frame, moments, trailing);
+    const struct view *along = OP(frame, mul, sums.centered, moments->inverse_deviation);
+    struct gradient_sums whole = {
+        padded(frame, weighted(frame, sums.plain, operands->weight), trailing),
+        padded(frame, weighted(frame, along, operands->weight), trailing)};
+    const struct view *total = op_reduce_away(frame, REDUCE_SUM, counts, EVERY_DIMENSION);
+    return input_gradient(frame, gradient, &spread, &own, whole,
+                          OP(frame, div, REAL(-1), op_cast(frame, total, along->dtype)));
 }

@@ -56,4 +56,28 @@ void op_batch_norm_gradients(struct frame *, const struct view *gradient,
                              const struct norm_operands *, bool training, const struct moments *,
                              struct norm_gradients *);
 
+/* ---- Batch norm in steps, for a batch that several processes share. All but the input, the
+ * gradient and the parts are [channels]. */
+
+struct moments op_batch_moments(struct frame *, const struct view *input,
+                                const struct batch_statistics *);
+/* Of the whole batch, from each part's: [parts, channels], with `counts` of [parts]. */
+struct moments op_join_moments(struct frame *, const struct moments *parts,
+                               const struct view *counts, const struct batch_statistics *);
+const struct view *op_batch_norm_by(struct frame *, const struct norm_operands *,
+                                    const struct moments *);
+
+/* Sums of a gradient, and of its product with the input less its mean. */
+struct batch_sums {
+    const struct view *plain, *centered;
+};
+
+struct batch_sums op_batch_sums(struct frame *, const struct view *gradient,
+                                const struct view *input, const struct moments *);
+/* The sums and the moments are the whole batch's. */
+const struct view *op_batch_norm_input_gradient(struct frame *, const struct view *gradient,
+                                                const struct norm_operands *,
+                                                const struct moments *, struct batch_sums,
+                                                const struct view *counts);
+
 #endif

@@ -160,6 +160,12 @@ const struct view *op_is_in(struct frame *frame, const struct view *elements,
 
 /* `places` is an int64 vector. Those outside the bins do not count. */
 static const struct view *counts_in(struct frame *frame, const struct view *places, int64_t bins) {
+    enum { FEW_COMPARISONS = 1 << 20 }; /* one kernel makes them sooner than a sort ends */
+    if (view_count(places) <= FEW_COMPARISONS / larger(bins, 1)) {
+        const struct view *each =
+            op_unsqueeze(frame, op_count_to(frame, places, AG_INT64, bins), 1);
+        return op_reduce_away(frame, REDUCE_SUM, OP(frame, eq, each, places), 1u << 1);
+    }
     const struct view *keys = op_sorted_keys(frame, OP(frame, index_within, places, INTEGER(bins)));
     const struct view *edges = op_sequence(frame, view_stream(places), AG_INT64, bins + 1,
                                            INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
@@ -219,4 +225,37 @@ const struct view *op_histogram(struct frame *frame, const struct view *values, 
     place = op_cast(frame, OP(frame, where, inside, place, REAL(-1)), AG_INT64);
     return op_cast(frame, counts_in(frame, OP(frame, minimum, place, INTEGER(bins - 1)), bins),
                    dtype);
+}
+
+/* The lowest integer of each bin. The range is unsigned, and no product here overflows. */
+static const struct view *integer_edges(struct frame *frame, const struct view *first,
+                                        const struct view *last, int64_t bins) {
+    const struct view *range = OP(frame, sub, last, first), *count = INTEGER(bins);
+    const struct view *numbers = op_count_to(frame, first, AG_INT64, bins);
+    const struct view *rest = OP(frame, add_scaled, INTEGER(bins - 1), numbers,
+                                 OP(frame, unsigned_remainder, range, count));
+    return OP(frame, add,
+              OP(frame, add_scaled, first, numbers, OP(frame, unsigned_quotient, range, count)),
+              OP(frame, unsigned_quotient, rest, count));
+}
+
+const struct view *op_integer_histogram(struct frame *frame, const struct view *values,
+                                        int64_t bins, int64_t low, int64_t high) {
+    if (dtypes[values->dtype].category != CATEGORY_INTEGER || bins < 1 || bins >= INT32_MAX ||
+        low > high)
+        return frame_reject(frame, "it takes integers, a bin or more, and a range that ascends");
+    ag_dtype dtype = values->dtype;
+    values = op_cast(frame, op_flatten(frame, values), AG_INT64);
+    bool finds_range = low == high && view_count(values) > 0;
+    const struct view *first =
+        finds_range ? op_reduce(frame, REDUCE_MINIMUM, values, 1)
+                    : op_full(frame, view_stream(values), AG_INT64, SIZES(1), INTEGER(low));
+    const struct view *last =
+        finds_range ? op_reduce(frame, REDUCE_MAXIMUM, values, 1) : INTEGER(high);
+    const struct view *place = OP(
+        frame, sub, op_search_sorted(frame, integer_edges(frame, first, last, bins), values, true),
+        INTEGER(1));
+    place = OP(frame, where, OP(frame, eq, first, last), INTEGER(bins / 2), place);
+    place = OP(frame, where, OP(frame, le, values, last), place, INTEGER(-1));
+    return op_cast(frame, counts_in(frame, place, bins), dtype);
 }

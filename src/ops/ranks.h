@@ -35,5 +35,8 @@ const struct view *op_count_values(struct frame *, const struct view *values,
 /* Counts in equal bins from `low` to `high`, or if those are equal over the values' own range. */
 const struct view *op_histogram(struct frame *, const struct view *values, int64_t bins, double low,
                                 double high);
+/* The same of integers, exactly. */
+const struct view *op_integer_histogram(struct frame *, const struct view *values, int64_t bins,
+                                        int64_t low, int64_t high);
 
 #endif

@@ -2,11 +2,12 @@
 #include "support/arrays.h"
 
 #include "autograd/tensor.h"
-#include "ops/attention.h"
 #include "ops/creation.h"
+#include "ops/sequences.h"
 #include "routes/routes.h"
 
-enum mask { UNMASKED, CAUSAL, BIASED };
+enum mask { UNMASKED, CAUSAL, BIASED, PACKED };
+enum { BEHIND = 70, AHEAD = 2 };
 
 struct problem {
     int64_t batch, heads, shared_heads, queries, keys, width, value_width;
@@ -34,6 +35,33 @@ static double dot(const double *left, const double *right, int64_t count) {
 static void add_multiple(double *sum, const double *row, double factor, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         sum[i] += factor * row[i];
+}
+
+/* Of three packed sequences, and the end. The second has no keys, and the last rows are in none. */
+static struct array starts_of(const struct problem *problem, bool of_keys) {
+    int64_t total = of_keys ? problem->keys : problem->queries;
+    const int64_t starts[] = {0, total / 5, of_keys ? total / 5 : total / 3, total - total / 20};
+    struct array array = zeros(SHAPE(LENGTH(starts)));
+    for (int i = 0; i < LENGTH(starts); i++)
+        array.values[i] = (double)starts[i];
+    return array;
+}
+
+/* The bias that does what packing and a window do. */
+static void hide_other_sequences(const struct problem *problem, struct array bias) {
+    const double *queries = starts_of(problem, false).values,
+                 *keys = starts_of(problem, true).values;
+    for (int64_t i = 0; i < bias.count; i++) {
+        int64_t row = i / problem->keys;
+        double query = (double)row, key = (double)(i % problem->keys);
+        bias.values[i] = -INFINITY;
+        for (int s = 0; s < 3; s++) {
+            double lead = (key - keys[s + 1]) - (query - queries[s + 1]);
+            if (query >= queries[s] && query < queries[s + 1] && key >= keys[s] &&
+                key < keys[s + 1] && lead >= -BEHIND && lead <= AHEAD)
+                bias.values[i] = 0;
+        }
+    }
 }
 
 static void solve_query(const struct problem *problem, const struct solution *solution,
@@ -143,6 +171,8 @@ static struct solution solve(const struct problem *problem, const struct generat
     for (int64_t i = 0; problem->mask == BIASED && i < solution.bias.count; i++)
         if (i < problem->keys || i % 5 == 0) /* the first query sees nothing */
             solution.bias.values[i] = -INFINITY;
+    if (problem->mask == PACKED)
+        hide_other_sequences(problem, solution.bias);
     for (int64_t i = 0; i < problem->batch * problem->heads * problem->queries; i++)
         solve_query(problem, &solution, i / problem->queries / problem->heads,
                     i / problem->queries % problem->heads, i % problem->queries);
@@ -166,6 +196,12 @@ static void check_problems(const struct problem *problems, int count, ag_dtype d
         struct frame frame;
         frame_open(&frame, "attention");
         const struct view *results[PARTS];
+        if (problem->mask == PACKED)
+            op_limit_attention(
+                &frame, &attention,
+                &(struct sight){&place(starts_of(problem, false), AG_INT32, CONTIGUOUS)->view,
+                                &place(starts_of(problem, true), AG_INT32, CONTIGUOUS)->view, NULL,
+                                UNLIMITED, BEHIND, AHEAD, true});
         op_attention(&frame, &attention);
         op_attention_gradients(&frame, &attention, PLACED(solution.gradients[RESULT]),
                                (bool[]){true, true, true}, results);
@@ -215,4 +251,15 @@ static const struct problem few[] = {
 
 TEST(few_queries) { check_problems(few, LENGTH(few), AG_FLOAT32, 4e-6); }
 
-SUITE(CASE(float32), CASE(float16), CASE(few_queries), CASE(wide_heads_and_uneven_lengths))
+static const struct problem packed[] = {
+    {1, 4, 2, 290, 230, 16, 16, PACKED, CONTIGUOUS, 0.25},
+    {1, 2, 2, 4, 530, 21, 10, PACKED, TRANSPOSED},
+};
+
+TEST(packed_sequences) {
+    check_problems(packed, LENGTH(packed), AG_FLOAT32, 4e-6);
+    check_problems(packed, 1, AG_FLOAT16, 2e-3);
+}
+
+SUITE(CASE(float32), CASE(float16), CASE(few_queries), CASE(wide_heads_and_uneven_lengths),
+      CASE(packed_sequences))

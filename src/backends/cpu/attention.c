@@ -77,6 +77,24 @@ static struct line line_of(const struct block *block, int operand, int64_t row, 
                          owns_keys ? strides[2] : key_stride};
 }
 
+/* The others that an own row sees. */
+struct seen {
+    int64_t first, end;
+};
+
+static struct seen seen_by(const struct block *block, int64_t row) {
+    const struct plan *plan = block->plan;
+    int64_t others = layout_of(plan, plan->other[0])->sizes[2];
+    if (plan->operands.spans >= 0) {
+        const int32_t *span = (const int32_t *)plan->job->addresses[plan->operands.spans] +
+                              offset_of(block, plan->operands.spans, 0, row);
+        return (struct seen){span[0], span[layout_of(plan, plan->operands.spans)->strides[3]]};
+    }
+    return !plan->causal     ? (struct seen){0, others}
+           : plan->owns_keys ? (struct seen){smaller(row, others), others}
+                             : (struct seen){0, smaller(row + 1, others)};
+}
+
 static void make_scores(const struct block *block, int64_t row, float *scores) {
     const struct plan *plan = block->plan;
     float scale = plan->job->scalars[ATTENTION_SCALE].f32;
@@ -87,10 +105,10 @@ static void make_scores(const struct block *block, int64_t row, float *scores) {
         for (int64_t i = 0; i < block->others; i++)
             scores[i] += bias.data[i * bias.stride];
     }
-    int64_t diagonal = block->first_row + row - block->first_other;
-    int64_t first_unseen = plan->owns_keys ? 0 : diagonal + 1;
-    int64_t end_unseen = plan->owns_keys ? smaller(diagonal, block->others) : block->others;
-    for (int64_t i = first_unseen; plan->causal && i < end_unseen; i++)
+    struct seen seen = seen_by(block, block->first_row + row);
+    for (int64_t i = 0; i < smaller(seen.first - block->first_other, block->others); i++)
+        scores[i] = -INFINITY;
+    for (int64_t i = larger(seen.end - block->first_other, 0); i < block->others; i++)
         scores[i] = -INFINITY;
 }
 
@@ -179,15 +197,12 @@ static void store_sums(const struct block *block, float *sums, int operand) {
 
 static struct block block_for(const struct plan *plan, int64_t task, float *scratch) {
     const int64_t *own = layout_of(plan, plan->own[0])->sizes;
-    int64_t matrix = task / plan->blocks, end_other = layout_of(plan, plan->other[0])->sizes[2];
+    int64_t matrix = task / plan->blocks;
     struct block block = {plan, matrix / own[1], matrix % own[1]};
     block.first_row = task % plan->blocks * BLOCK_ROWS;
     block.rows = smaller(BLOCK_ROWS, own[2] - block.first_row);
-    if (plan->causal && plan->owns_keys)
-        block.first_other = block.first_row;
-    else if (plan->causal)
-        end_other = smaller(end_other, block.first_row + block.rows);
-    block.others = end_other - block.first_other;
+    block.first_other = seen_by(&block, block.first_row).first;
+    block.others = seen_by(&block, block.first_row + block.rows - 1).end - block.first_other;
     block.sums[0] = scratch;
     block.sums[1] = block.sums[0] + BLOCK_ROWS * MAX_HEAD_WIDTH;
     block.weights = block.sums[1] + BLOCK_ROWS * MAX_HEAD_WIDTH;
@@ -207,6 +222,9 @@ static void attention_task(void *context, int64_t task, int thread) {
         block.other_head = plan->owns_keys ? block.head : block.head / plan->sharing_heads;
         add_head(&block);
     }
+    for (int64_t row = 0; row < block.rows && block.others <= 0 && !plan->backward; row++)
+        memset(row_of(&block, plan->operands.statistics, block.own_head, block.first_row + row), 0,
+               2 * sizeof(float));
     store_sums(&block, block.sums[!plan->backward], plan->operands.result);
     if (plan->owns_keys)
         store_sums(&block, block.sums[1], plan->operands.result + 1);

@@ -33,7 +33,7 @@ Call::Call(const c10::FunctionSchema &called, c10::ArrayRef<c10::IValue> given,
 
 ag_dtype Call::dtype(c10::ScalarType type) {
     std::optional<ag_dtype> known = engine_dtype(type);
-    require(known.has_value());
+    require(known.has_value(), "it does not take this dtype");
     return *known;
 }
 
@@ -48,7 +48,8 @@ const view *Call::tensor(const c10::IValue &value) {
     if (value.isNone() || !value.toTensor().defined())
         return nullptr;
     const at::Tensor &given = value.toTensor();
-    require(given.device().type() == device_type && given.dim() <= MAX_RANK);
+    require(given.device().type() == device_type, "Expected all tensors to be on the same device");
+    require(given.dim() <= MAX_RANK, "a tensor has too many dimensions");
     const view *result = view_of(state, given, dtype(given.scalar_type()));
     inputs.push_back(result->storage);
     return result;
@@ -164,7 +165,8 @@ const view *Call::updated_self() {
 }
 
 void Call::check_status(ag_status status) {
-    require(status != AG_INVALID_ARGUMENT && status != AG_UNAVAILABLE);
+    if (status == AG_INVALID_ARGUMENT || status == AG_UNAVAILABLE)
+        throw Refusal{ag_error_message()};
     check(status);
 }
 

@@ -35,7 +35,9 @@ inline int position_of(const c10::FunctionSchema &schema, std::string_view name)
 
 class Call {
   public:
-    struct Refusal {};
+    struct Refusal {
+        const char *reason = nullptr; // told only where the CPU has no kernel to give its own
+    };
     using Results = c10::SmallVector<c10::IValue, 3>;
 
     // `needed` has a bit for each argument that the handler must read.
@@ -43,10 +45,11 @@ class Call {
          c10::ArrayRef<int> destinations, uint64_t needed, const char *name);
 
     operator frame *() { return state; }
+    ag_status status() const { return state.status(); }
 
-    static void require(bool condition) {
+    static void require(bool condition, const char *reason = nullptr) {
         if (!condition)
-            throw Refusal{};
+            throw Refusal{reason};
     }
 
     // Refuses what the engine found invalid or cannot do, and throws for any other failure.

@@ -197,6 +197,16 @@ void complex_norm(Call &call) {
     call.give_value(stack[0]);
 }
 
+// A NaN in either part leaves out the whole number.
+void complex_sum_of_numbers(Call &call) {
+    call.ignore_the_rest();
+    torch::jit::Stack stack(call.arguments.begin(), call.arguments.end());
+    const at::Tensor &self = call["self"].toTensor();
+    stack[0] = self.masked_fill(self.isnan(), 0);
+    find_operator(call["out?"].isNone() ? "sum.dim_IntList" : "sum.IntList_out")->callBoxed(stack);
+    call.give_value(stack[0]);
+}
+
 // ---- Fourier transforms
 
 enum Domain { REAL_TO_COMPLEX, COMPLEX_TO_COMPLEX, COMPLEX_TO_REAL };
@@ -205,8 +215,11 @@ Handler fourier(Domain domain) {
     return [=](Call &call) {
         const at::Tensor &self = call["self"].toTensor();
         c10::DimVector dimensions = call["dim"].toDimVector();
-        ag_dtype dtype = Call::dtype(c10::toRealValueType(self.scalar_type()));
-        Call::require((dtype == AG_FLOAT32 || dtype == AG_FLOAT64) &&
+        // As on CUDA, bfloat16 gives float32.
+        c10::ScalarType part = c10::toRealValueType(self.scalar_type());
+        part = part == c10::kBFloat16 ? c10::kFloat : part;
+        ag_dtype dtype = Call::dtype(part == c10::kHalf ? c10::kFloat : part);
+        Call::require(c10::isFloatingType(part) &&
                       self.is_complex() == (domain != REAL_TO_COMPLEX) && !dimensions.empty());
         bool inverse =
             domain == COMPLEX_TO_REAL || (domain == COMPLEX_TO_COMPLEX && !call.flag("forward"));
@@ -232,13 +245,13 @@ Handler fourier(Domain domain) {
         }
         // The normalization is the power of the count's square root to divide by.
         const view *scale = call.number(std::pow(count, -0.5 * call.real("normalization")));
-        for (const view **part : {&values.real, &values.imaginary})
-            *part = engine->op_pointwise(call, FUNCTION_mul, std::array{*part, scale}.data());
+        for (const view **each : {&values.real, &values.imaginary})
+            *each = engine->op_pointwise(call, FUNCTION_mul, std::array{*each, scale}.data());
         call.lay_out(Call::CONTIGUOUS);
         if (domain == COMPLEX_TO_REAL)
-            call.give(values.real);
+            call.give(engine->op_cast(call, values.real, Call::dtype(part)));
         else
-            call.give(values, c10::toComplexType(torch_dtype(dtype)));
+            call.give(values, c10::toComplexType(part));
     };
 }
 
@@ -279,6 +292,7 @@ void install_complex(torch::Library &library) {
         {"bmm baddbmm", complex_product(3, 3)},
         {"equal", complex_equal},
         {"linalg_vector_norm", complex_norm},
+        {"nansum", complex_sum_of_numbers},
         {"sum mean cumsum trace where masked_fill masked_select masked_scatter tril triu cat stack", by_parts},
         {"gather index index_select take put _index_put_impl index_fill index_add index_copy", by_parts},
         {"normal uniform", by_parts},

@@ -54,6 +54,7 @@ void install_composites(torch::Library &library) {
     library.impl("_thnn_fused_gru_cell", TORCH_FN(gru_cell));
     install_linear(library);
     install_cross_entropy(library);
+    install_cuda_composites(library);
 }
 
 } // namespace anygpu

@@ -65,6 +65,7 @@ void install_device(const char *version) {
           install_losses,      install_random,     install_attention,  install_optimizers,
           install_complex,     install_foreach,    install_composites, install_faults})
         install(library);
+    install_nested(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
 }
 

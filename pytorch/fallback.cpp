@@ -2,6 +2,7 @@
 
 #include "install.h"
 #include "mirror.h"
+#include "widening.h"
 
 namespace anygpu {
 
@@ -36,6 +37,9 @@ void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
 void fall_back_to(c10::DispatchKey cpu_key, const c10::OperatorHandle &op,
                   torch::jit::Stack *stack) {
     const c10::FunctionSchema &schema = op.schema();
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        op.hasComputedKernelForDispatchKey(cpu_key), "anygpu: ", schema.operator_name(),
+        " has no kernel for this device, and none for the CPU to fall back on");
     size_t first = stack->size() - schema.arguments().size();
     OnDevice guard(torch::jit::last(*stack, schema.arguments().size()));
     Mirror mirror(schema);
@@ -46,7 +50,7 @@ void fall_back_to(c10::DispatchKey cpu_key, const c10::OperatorHandle &op,
     {
         // The device's autocast has had its say; the CPU's must not add to it.
         c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-        cpu_operator(op, on_cpu).redispatchBoxed(c10::DispatchKeySet(cpu_key), &on_cpu);
+        call_widening(cpu_operator(op, on_cpu), cpu_key, on_cpu);
     }
     note_fallback(schema.name().substr(0, schema.name().find("_overrideable")));
     mirror.write_back();

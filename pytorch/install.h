@@ -36,15 +36,20 @@ void install_embeddings(torch::Library &library);
 void install_pooling(torch::Library &library);
 void install_resampling(torch::Library &library);
 void install_norms(torch::Library &library);
+void install_shared_norms(torch::Library &library);
 void install_losses(torch::Library &library);
 void install_random(torch::Library &library);
 void install_attention(torch::Library &library);
+void install_attention_choice(torch::Library &library);
+void install_cuda_attention(torch::Library &library);
+void install_nested(torch::Library &library);
 void install_optimizers(torch::Library &library);
 void install_complex(torch::Library &library); // after the operators that it extends
 void install_foreach(torch::Library &library); // after the operators that it loops over
 void install_linear(torch::Library &library);
 void install_cross_entropy(torch::Library &library);
 void install_composites(torch::Library &library);
+void install_cuda_composites(torch::Library &library);
 void install_faults(torch::Library &library);
 void install_fallback();
 void install_autocast();

@@ -1,5 +1,6 @@
 #include "kernel.h"
 
+#include "bits.h"
 #include "check.h"
 #include "fallback.h"
 
@@ -19,6 +20,13 @@ bool has_complex_operand(c10::ArrayRef<c10::IValue> arguments) {
                                       : argument.isComplexDouble())
             return true;
     return false;
+}
+
+[[noreturn]] void report_refusal(const std::string &name, Call::Refusal refusal) {
+    std::string_view reason = refusal.reason
+                                  ? refusal.reason
+                                  : "the shapes or dtypes of its arguments do not fit together";
+    TORCH_CHECK(false, "anygpu: ", reason.starts_with(name) ? "" : name + ": ", reason);
 }
 
 class Dispatched final : public c10::OperatorKernel {
@@ -61,12 +69,16 @@ const Kernel &Kernel::named(const c10::FunctionSchema &schema) {
 
 void Kernel::run(torch::jit::Stack *stack) const {
     OnDevice guard(torch::jit::last(*stack, op.schema().arguments().size()));
-    if (!try_on_device(*stack))
+    if (Call::Refusal refusal;
+        !try_on_device(*stack, &refusal) && !try_moving_bits(*this, *stack)) {
+        if (!op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU))
+            report_refusal(name, refusal);
         fall_back(op, stack);
+    }
     check(engine->stream_flush_if_due(open_stream()));
 }
 
-bool Kernel::try_on_device(torch::jit::Stack &stack) const {
+bool Kernel::try_on_device(torch::jit::Stack &stack, Call::Refusal *refusal) const {
     open_device();
     size_t count = op.schema().arguments().size();
     std::optional<CheckedCall> checked;
@@ -80,7 +92,9 @@ bool Kernel::try_on_device(torch::jit::Stack &stack) const {
         torch::jit::drop(stack, count);
         for (c10::IValue &result : results)
             stack.push_back(std::move(result));
-    } catch (const Call::Refusal &) {
+    } catch (const Call::Refusal &given) {
+        if (refusal)
+            *refusal = given;
         return false;
     }
     if (checked)

@@ -42,7 +42,7 @@ class Kernel {
     // On the device of its arguments, or else as a fallback.
     void run(torch::jit::Stack *stack) const;
     // Replaces the arguments with the results, or leaves them and returns false. It never flushes.
-    bool try_on_device(torch::jit::Stack &stack) const;
+    bool try_on_device(torch::jit::Stack &stack, Call::Refusal *refusal = nullptr) const;
 
     const c10::OperatorHandle op;
     Handler complex_handler;

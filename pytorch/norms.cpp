@@ -171,6 +171,7 @@ void install_norms(torch::Library &library) {
         {"native_batch_norm_backward", batch_norm_backward, "save_mean save_invstd"},
     });
     // clang-format on
+    install_shared_norms(library);
 }
 
 } // namespace anygpu

@@ -204,7 +204,7 @@ void install_pointwise(torch::Library &library) {
 #define ARITHMETIC(name) #name ".Tensor " #name "_.Tensor " #name ".out " #name ".Scalar " #name "_.Scalar"
 #define BITWISE(name) {#name ".Tensor " #name "_.Tensor " #name ".Tensor_out", map(FUNCTION_##name, 2)}
     install_rows(library, {
-        UNARY(abs, NUMBERS), UNARY(neg), UNARY(sign), UNARY(floor, NUMBERS), UNARY(ceil, NUMBERS), UNARY(round, NUMBERS),
+        UNARY(abs), UNARY(neg), UNARY(sign), UNARY(floor, NUMBERS), UNARY(ceil, NUMBERS), UNARY(round, NUMBERS),
         UNARY(reciprocal), UNARY(sqrt), UNARY(rsqrt), UNARY(exp), UNARY(log), UNARY(log1p),
         UNARY(sin), UNARY(cos), UNARY(tanh), UNARY(sigmoid),
         UNARY(expm1), UNARY(erf), UNARY(logical_not), UNARY(bitwise_not),

@@ -26,11 +26,23 @@ void require_factors(const view *left, const view *right, int left_rank, int rig
                   right_rank > 1 ? right->layout.sizes[right_rank - 1] : 1);
 }
 
+// Whether a product of narrow floats is to stay float32.
+bool stays_wide(const Call &call, const view *factor) {
+    const c10::IValue &asked = call["out_dtype?"];
+    if (asked.isNone() || asked.toScalarType() == torch_dtype(factor->dtype))
+        return false;
+    Call::require(asked.toScalarType() == c10::kFloat &&
+                      c10::isReducedFloatingType(torch_dtype(factor->dtype)),
+                  "out_dtype must be the operands' own, or float32 for 16-bit floats");
+    return true;
+}
+
 Handler product(int left_rank, int right_rank) {
     return [=](Call &call) {
         const view *left = call.tensor(call[0]), *right = call.tensor(call[1]);
         require_factors(left, right, left_rank, right_rank);
-        call.give(engine->op_matmul(call, left, right));
+        call.give((stays_wide(call, left) ? engine->op_wide_matmul : engine->op_matmul)(call, left,
+                                                                                        right));
     };
 }
 
@@ -39,11 +51,27 @@ Handler add_product(int left_rank, int right_rank) {
         const view *addend = call.tensor(call[0]), *left = call.tensor(call[1]),
                    *right = call.tensor(call[2]);
         require_factors(left, right, left_rank, right_rank);
-        require_one_dtype({addend, left});
-        Call::require(holds_floats(left));
-        call.give(engine->op_add_product(call, addend, left, right, call.operand(call["beta"]),
-                                         call.operand(call["alpha"])));
+        bool is_wide = stays_wide(call, left);
+        Call::require(holds_floats(left) &&
+                      (addend->dtype == left->dtype || (is_wide && addend->dtype == AG_FLOAT32)));
+        call.give((is_wide ? engine->op_wide_add_product : engine->op_add_product)(
+            call, addend, left, right, call.operand(call["beta"]), call.operand(call["alpha"])));
     };
+}
+
+// PyTorch's own composition wants strides that suit CUDA, and leaves unused rows as it found them.
+void grouped_product(Call &call) {
+    const view *left = call.tensor("self"), *right = call.tensor("mat2"),
+               *ends = call.tensor("offs");
+    Call::require(call["bias"].isNone() && holds_floats(left) && left->dtype != AG_FLOAT64 &&
+                  (!ends || ends->dtype == AG_INT32));
+    if (!ends) {
+        product(3, 3)(call);
+        return;
+    }
+    call.give(engine->op_grouped_matmul(call, left, right, ends,
+                                        stays_wide(call, left) ? AG_FLOAT32 : left->dtype));
+    check(call.status()); // the CPU would take ends that are out of order, and leave gaps
 }
 
 // PyTorch's own composition rounds each term, which matters only to narrow floats.
@@ -102,6 +130,10 @@ class Convolution {
         window planes{
             {}, {strides[1], strides[2]}, {paddings[1], paddings[2]}, {dilations[1], dilations[2]}};
         settings = {{planes, call.integer("groups")}, strides[0], paddings[0], dilations[0]};
+        if (!of_volumes) {
+            call.follow_format_of(call["input"].toTensor());
+            call.follow_format_of(call["weight"].toTensor());
+        }
     }
 
     const view *apply(const view *input, const view *weight, const view *bias) const {
@@ -147,10 +179,6 @@ void convolution(Call &call) {
     require_quick(input->dtype, view_count(input),
                   view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
     Convolution conv(call);
-    if (input->layout.rank == IMAGE_RANK) {
-        call.follow_format_of(call["input"].toTensor());
-        call.follow_format_of(call["weight"].toTensor());
-    }
     call.give(call.flag("transposed") ? conv.apply_transposed(input, weight, bias)
                                       : conv.apply(input, weight, bias));
 }
@@ -182,11 +210,12 @@ void install_products(torch::Library &library) {
     install_rows(library, {
         {"dot vdot", product(1, 1)},
         {"mv", product(2, 1)},
-        {"mm mm.out", product(2, 2)},
-        {"bmm bmm.out", product(3, 3)},
+        {"mm mm.out mm.dtype mm.dtype_out", product(2, 2)},
+        {"bmm bmm.out bmm.dtype bmm.dtype_out", product(3, 3)},
         {"addmv addmv_ addmv.out", add_product(2, 1)},
-        {"addmm addmm_ addmm.out", add_product(2, 2)},
-        {"baddbmm baddbmm_ baddbmm.out", add_product(3, 3)},
+        {"addmm addmm_ addmm.out addmm.dtype addmm.dtype_out", add_product(2, 2)},
+        {"baddbmm baddbmm_ baddbmm.out baddbmm.dtype baddbmm.dtype_out", add_product(3, 3)},
+        {"_grouped_mm", grouped_product},
         {"convolution_overrideable", convolution, "output_padding"},
         {"convolution_backward_overrideable", convolution_backward, "output_padding"},
         {"addr", add_outer_product},

@@ -134,8 +134,17 @@ void count_values(Call &call) {
 }
 
 void histogram(Call &call) {
-    call.give(engine->op_histogram(call, call.tensor("self"), call["bins"].toInt(),
-                                   call.real("min"), call.real("max")));
+    const view *values = call.tensor("self");
+    int64_t bins = call["bins"].toInt();
+    if (holds_floats(values)) {
+        call.give(engine->op_histogram(call, values, bins, call.real("min"), call.real("max")));
+        return;
+    }
+    // The CPU has no integer form, and would say only that.
+    int64_t low = call["min"].toScalar().toLong(), high = call["max"].toScalar().toLong();
+    TORCH_CHECK(bins > 0, "torch.histc: bins must be > 0");
+    TORCH_CHECK(low <= high, "torch.histc: max must be larger than min");
+    call.give(engine->op_integer_histogram(call, values, bins, low, high));
 }
 
 } // namespace

@@ -5,8 +5,11 @@
 #include "memory.h"
 #include "transfer.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/ResizeCommon.h>
+#include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -28,20 +31,36 @@ c10::DeviceIndex index_for(std::optional<c10::Layout> layout, std::optional<c10:
     return device.value_or(the_device()).index();
 }
 
+// In deterministic mode, new memory holds NaN or the largest integer.
+bool fills_new_memory() {
+    const at::Context &settings = at::globalContext();
+    return settings.deterministicAlgorithms() && settings.deterministicFillUninitializedMemory();
+}
+
+at::Tensor filled_if_asked(at::Tensor made) {
+    if (fills_new_memory())
+        at::native::fill_empty_deterministic_(made);
+    return made;
+}
+
+at::Tensor with_strides(c10::IntArrayRef sizes, c10::IntArrayRef strides, c10::ScalarType type) {
+    return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(device_type),
+                                             c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                             type);
+}
+
 at::Tensor empty(c10::IntArrayRef sizes, std::optional<c10::ScalarType> type,
                  std::optional<c10::Layout> layout, std::optional<c10::Device> device,
                  std::optional<bool> pinned, std::optional<c10::MemoryFormat> format) {
     OnDevice guard(index_for(layout, device, pinned));
-    return empty_tensor(sizes, c10::dtype_or_default(type), format);
+    return filled_if_asked(empty_tensor(sizes, c10::dtype_or_default(type), format));
 }
 
 at::Tensor empty_strided(c10::IntArrayRef sizes, c10::IntArrayRef strides,
                          std::optional<c10::ScalarType> type, std::optional<c10::Layout> layout,
                          std::optional<c10::Device> device, std::optional<bool> pinned) {
     OnDevice guard(index_for(layout, device, pinned));
-    return at::detail::empty_strided_generic(sizes, strides, c10::GetAllocator(device_type),
-                                             c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
-                                             c10::dtype_or_default(type));
+    return filled_if_asked(with_strides(sizes, strides, c10::dtype_or_default(type)));
 }
 
 struct NoMemory final : c10::Allocator {
@@ -75,9 +94,12 @@ const at::Tensor &resize(const at::Tensor &self, c10::IntArrayRef sizes,
     if (self.sizes() != sizes) {
         size_t bytes = at::detail::computeStorageNbytesContiguous(sizes, self.element_size(),
                                                                   self.storage_offset());
-        if (c10::multiply_integers(sizes) > 0 && bytes > self.storage().nbytes())
+        size_t former_bytes = self.storage().nbytes();
+        if (c10::multiply_integers(sizes) > 0 && bytes > former_bytes)
             resize_storage(self.storage(), bytes);
         self.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
+        if (fills_new_memory())
+            at::native::fill_resize_deterministic_(self, static_cast<int64_t>(former_bytes));
     }
     if (format)
         self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
@@ -129,7 +151,7 @@ std::optional<at::Tensor> try_dense_copy(const at::Tensor &self, c10::ScalarType
     OnDevice guard(self);
     stream *queue = open_stream();
     at::Tensor copy = contiguous ? empty_tensor(self.sizes(), type, format)
-                                 : empty_strided(self.sizes(), self.strides(), type, {}, {}, {});
+                                 : with_strides(self.sizes(), self.strides(), type);
     Frame frame("copy_");
     engine->op_copy_into(frame, view_of(frame, copy, *to), view_of(frame, self, *from));
     if (frame.status() == AG_UNAVAILABLE)

@@ -8,6 +8,8 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 
+#include <numeric>
+
 namespace anygpu {
 namespace {
 
@@ -16,7 +18,11 @@ bool is_plain(const at::Tensor &tensor) { return !tensor.is_conj() && !tensor.is
 // The same elements, with as few dimensions as both tensors allow.
 void merge_dimensions(at::Tensor &target, at::Tensor &source) {
     c10::DimVector sizes, target_strides, source_strides;
-    for (int64_t d = 0; d < target.dim(); d++) {
+    c10::DimVector order(target.dim());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](int64_t d, int64_t e) { return target.stride(d) > target.stride(e); });
+    for (int64_t d : order) {
         int64_t size = target.size(d);
         if (size == 1)
             continue;
@@ -106,8 +112,12 @@ bool try_copy_on_device(const at::Tensor &target, const at::Tensor &source) {
     return true;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each level has one dimension fewer
 void copy_same_shape(const at::Tensor &target, const at::Tensor &source) {
-    if (target.is_cpu()) {
+    if (target.dim() >= MAX_RANK) { // more than the engine takes, so it goes a slice at a time
+        for (int64_t position = 0; position < target.size(0); position++)
+            copy_same_shape(target.select(0, position), source.select(0, position));
+    } else if (target.is_cpu()) {
         download(target, source);
     } else if (source.is_cpu()) {
         upload(target, source);

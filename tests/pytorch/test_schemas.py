@@ -54,7 +54,8 @@ def test_each_name_that_a_handler_may_miss_belongs_to_some_operator():
     asked = set(re.findall(r'"(\w+)\?"', sources))
     known = {argument.name for schema in served_schemas() for argument in schema.arguments}
     assert "keepdim" in asked
-    assert not asked - known
+    since_2_16 = {"block_table", "grad_logsumexp"} if torch.__version__ < "2.16" else set()
+    assert not asked - known - since_2_16
 
 
 @pytest.mark.parametrize("name", ["add", "addcmul", "lerp", "pow", "maximum", "norm", "sqrt"])

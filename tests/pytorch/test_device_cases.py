@@ -1,0 +1,29 @@
+"""Behaviour beyond single operators that PyTorch devices get wrong."""
+
+import warnings
+from pathlib import Path
+
+import pytest
+from conformance import compare, load_cases
+from oracle import DEVICE
+
+with warnings.catch_warnings():  # the file turns them off
+    CASES = load_cases(Path(__file__).with_name("device_cases.py"))
+
+FALLING_BACK = {
+    "sparse_embedding_trains",
+    "sparse_constructors_infer_device",
+    "quantization_aware_training_step",
+    "int8_product_accumulates_in_int32",
+    "int8_weight_only_linear",
+    "float8_scaled_product",
+    "deformable_convolution_trains",
+    "tensors_of_many_dimensions",
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, fallbacks):
+    compare(CASES[name], DEVICE)
+    assert name in FALLING_BACK or not fallbacks()

@@ -74,10 +74,11 @@ int64_t choose_attention(const at::Tensor &query, const at::Tensor &key, const a
         (mask.defined() && (!is_ordinary(mask) || (mask.requires_grad() && may_compose))))
         return composed;
     const char *obstacle = obstacle_to_fusing(query, key, value, mask, causal, grouped);
-    if (obstacle && !may_compose)
+    if (obstacle && !may_compose) {
         TORCH_WARN("anygpu: this attention stores its scores, though a fused one was asked for, "
                    "because ",
                    obstacle);
+    }
     return obstacle ? composed : static_cast<int64_t>(at::SDPBackend::overrideable);
 }
 

@@ -1,6 +1,7 @@
 // Arithmetic, comparisons and fills.
 #include "pointwise.h"
 
+#include "memory.h"
 #include "transfer.h"
 
 #include <ATen/ops/scalar_tensor.h>
@@ -114,7 +115,10 @@ void fill(Call &call) {
                                  ? value.toTensor()
                                  : at::scalar_tensor(value.isNone() ? 0 : value.toScalar(),
                                                      self.options().device(c10::kCPU));
-        copy_tensor(self, element.is_cpu() ? copy_to_device(element) : element.clone());
+        // Not by at::empty, which in deterministic mode fills its result and would come back here.
+        at::Tensor staged = empty_tensor({}, element.scalar_type(), {});
+        copy_tensor(staged, element);
+        copy_tensor(self, staged);
         call.give(nullptr);
         return;
     }

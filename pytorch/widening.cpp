@@ -81,7 +81,12 @@ void call_widening(const c10::OperatorHandle &op, c10::DispatchKey cpu_key,
         Widening widening(op.schema(), given);
         if (!widening.changes_anything())
             throw;
-        op.redispatchBoxed(c10::DispatchKeySet(cpu_key), &widening.arguments);
+        std::exception_ptr original = std::current_exception();
+        try {
+            op.redispatchBoxed(c10::DispatchKeySet(cpu_key), &widening.arguments);
+        } catch (const c10::NotImplementedError &) {
+            std::rethrow_exception(original); // it names the program's own dtype
+        }
         widening.write_back();
         stack.clear();
         for (const c10::IValue &result : widening.arguments)

@@ -55,6 +55,16 @@ static const char *const disorder = "the starts of the sequences are out of orde
 
 /* ---- Padding */
 
+/* Zeros for the rows that it lacks, even if that is all of them. */
+static const struct view *rows_or_zeros(struct frame *frame, const struct view *source,
+                                        const struct view *rows) {
+    struct layout shape = source->layout;
+    if (frame_failed(frame) || shape.sizes[0] > 0)
+        return op_rows_unchecked(frame, source, rows);
+    shape.sizes[0] = view_count(rows);
+    return op_zeros(frame, source, source->dtype, &shape);
+}
+
 const struct view *op_pad_sequences(struct frame *frame, const struct view *packed,
                                     const struct view *starts, int64_t length,
                                     const struct view *filler) {
@@ -68,7 +78,7 @@ const struct view *op_pad_sequences(struct frame *frame, const struct view *pack
     shape.sizes[0] = length;
     layout_insert_dimension(&shape, 0, view_count(all.first), 0);
     const struct view *taken =
-        op_reshape(frame, op_rows_unchecked(frame, packed, op_flatten(frame, rows)), &shape);
+        op_reshape(frame, rows_or_zeros(frame, packed, op_flatten(frame, rows)), &shape);
     const struct view *padded =
         OP(frame, where, op_with_trailing(frame, exists, shape.rank - 2), taken,
            op_full(frame, view_stream(packed), packed->dtype, &(struct layout){0}, filler));
@@ -90,8 +100,7 @@ const struct view *op_pack_sequences(struct frame *frame, const struct view *pad
     const struct view *places =
         OP(frame, where, is_between(frame, rows, own.first, OP(frame, sub, end, INTEGER(1))),
            OP(frame, add_scaled, OP(frame, sub, rows, own.first), sequences, length), INTEGER(-1));
-    return op_require(frame,
-                      op_rows_unchecked(frame, op_merge_dimensions(frame, padded, 0, 2), places),
+    return op_require(frame, rows_or_zeros(frame, op_merge_dimensions(frame, padded, 0, 2), places),
                       are_in_order(frame, all, total), disorder);
 }
 
@@ -187,8 +196,10 @@ static const struct view *spans_in_packs(struct frame *frame, const struct atten
 
 void op_limit_attention(struct frame *frame, struct attention *attention,
                         const struct sight *sight) {
-    if (!sight->query_starts != !sight->key_starts)
+    if (!sight->query_starts != !sight->key_starts) {
         frame_reject(frame, "the starts of the queries and of the keys go together");
+        return;
+    }
     if (!check_attention_operands(frame, attention))
         return;
     int64_t queries = length_of(attention->query), keys = length_of(attention->key);

@@ -264,6 +264,12 @@ def test_a_widened_fallback_writes_in_place_and_to_out(fallbacks):
     assert sum(fallbacks().values()) == 2
 
 
+def test_a_dtype_that_widening_does_not_help_is_named_in_the_error():
+    x = torch.ones(2, dtype=torch.float16, device=DEVICE)
+    with pytest.raises(NotImplementedError, match="Half"):
+        torch.gcd(x, x)
+
+
 MOVES = [
     lambda x, index: torch.cat([x, x], 1),
     lambda x, index: torch.cat([x, x], out=x.new_empty(0)),
@@ -304,6 +310,18 @@ def test_many_dimensions(order, fallbacks):
     agrees(work, values(*[2] * 18, dtype=torch.int8).float())
 
 
+@pytest.mark.parametrize("dtype", [torch.half, torch.cfloat, torch.int16, torch.bool])
+def test_deterministic_mode_fills_new_memory_of_any_dtype(dtype):
+    def make(x):
+        return x.new_empty(3), x.new_empty_strided((2, 3), (1, 2)), x.clone().resize_(4)
+
+    torch.use_deterministic_algorithms(True)
+    try:
+        agrees(make, torch.ones(2, dtype=dtype))
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 # ---- Jagged tensors
 
 
@@ -321,6 +339,13 @@ def test_jagged_tensors_are_padded_and_cut(dtype, length):
     agrees(pad, values(10, 2, 3, dtype=dtype), gradients=length > 5)
 
 
+def test_jagged_tensors_with_no_rows_are_all_padding():
+    def pad(rows, offsets):
+        return torch.ops.aten._jagged_to_padded_dense_forward(rows, [offsets], [2], 7.0)
+
+    agrees(pad, values(0, 3), torch.zeros(3, dtype=torch.int64))
+
+
 def test_padded_tensors_become_jagged():
     def pack(padded):
         offsets = [torch.tensor([0, 2, 2, 7, 10], device=padded.device)]
@@ -336,3 +361,16 @@ def test_jagged_attention_trains():
         return F.scaled_dot_product_attention(x, x, x).transpose(1, 2).values()
 
     agrees(attend, values(10, 2, 8), gradients=True, **SUMS)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_strided_nested_tensors_have_what_attention_needs():
+    """Their kernels are the CPU's, so none of these may read memory itself."""
+
+    def work(first, second):
+        x = torch.nested.as_nested_tensor([first, second])
+        y = torch.ops.aten.div.Scalar(x * x + x.clone(), 2) / first.new_ones(())
+        kept = F.dropout(y @ x.transpose(-1, -2), 1e-12).softmax(-1)
+        return kept.to(torch.float64).to_padded_tensor(0)
+
+    agrees(work, values(2, 3, 4), values(2, 5, 4), gradients=True, **SUMS)

@@ -42,6 +42,13 @@ void excuse_overflow(const at::Tensor &source, const at::Tensor &actual, at::Ten
             expected.where(source.trunc().to(c10::kDouble).eq(expected.to(c10::kDouble)), actual);
 }
 
+// The CPU does not write the rows or columns past the last group. Ours are zeros.
+void zero_past_groups(const Reference &call, at::Tensor &expected) {
+    at::Tensor ends = call["offs"].toTensor();
+    int64_t dimension = call["self"].toTensor().dim() - 2;
+    expected.slice(dimension, ends.numel() > 0 ? ends[-1].item<int64_t>() : 0).zero_();
+}
+
 } // namespace
 
 bool is_wider_by_design(const Reference &call, const at::Tensor &actual,
@@ -77,6 +84,8 @@ void excuse_unspecified(const Reference &call, Outputs &actual, Outputs &expecte
     if (call.is_any_of({"copy", "_to_copy"})) {
         excuse_overflow(call[call.name == "copy" ? "src" : "self"].toTensor(), actual[0].tensor,
                         expected[0].tensor);
+    } else if (call.is_any_of({"_grouped_mm"}) && expected[0].tensor.dim() == 2) {
+        zero_past_groups(call, expected[0].tensor);
     } else if (breaks_ties_freely(call) && call["self"].toTensor().numel() > 1) {
         int64_t dimension = call["dim"].toInt();
         if (!call["sorted?"].toOptional<bool>().value_or(true)) {

@@ -103,8 +103,8 @@ EXPORTED bool anygpu_is_tainted(const c10::TensorImpl *tensor) {
     return anygpu::is_tainted(*tensor);
 }
 
-EXPORTED bool anygpu_begin_update(c10::TensorImpl *const *parameters, size_t count) {
-    return succeeds([&] { anygpu::begin_update({parameters, count}); });
+EXPORTED bool anygpu_begin_update(c10::TensorImpl *const *parameters, int count) {
+    return succeeds([&] { anygpu::begin_update({parameters, parameters + count}); });
 }
 
 EXPORTED bool anygpu_update_is_spoiled(bool *spoiled) {

@@ -78,8 +78,9 @@ void call_widening(const c10::OperatorHandle &op, c10::DispatchKey cpu_key,
             !(op.schema().name() == "aten::sparse_sampled_addmm" &&
               error.msg().find("to be a floating-point") != std::string::npos))
             throw;
+        // CUDA has no 16-bit factorizations either.
         Widening widening(op.schema(), given);
-        if (!widening.changes_anything())
+        if (!widening.changes_anything() || op.schema().name().find("linalg_") != std::string::npos)
             throw;
         std::exception_ptr original = std::current_exception();
         try {

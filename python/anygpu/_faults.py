@@ -32,11 +32,24 @@ def _make_seeds(
     **keywords: Any,
 ) -> Any:  # fmt: skip
     """A gradient rests on whatever its output does. Autograd's own seeds do, by `ones_like`."""
+    if len(given) == 1 and given[0] is None:
+        return original(outputs, given, *rest, **keywords)
     seeds = list(original(outputs, given, *rest, **keywords))
     for place, (output, seed) in enumerate(zip(outputs, given, strict=False)):
         if _is_dense_here(seed) and _is_dense_here(output) and _native.is_tainted(output):
             seeds[place] = seeds[place] * torch.ones_like(output)
     return tuple(seeds)
+
+
+def _outside_update(closure: Callable[..., Any], optimizer: Any) -> Callable[..., Any]:
+    @functools.wraps(closure, updated=())
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        _native.end_update()
+        loss = closure(*arguments, **keywords)
+        _native.begin_update(optimizer.param_groups)
+        return loss
+
+    return call
 
 
 def _as_one_update(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,28 +59,14 @@ def _as_one_update(step: Callable[..., Any]) -> Callable[..., Any]:
     def guarded_step(optimizer: torch.optim.Optimizer, *arguments: Any, **keywords: Any) -> Any:
         if torch.compiler.is_compiling():
             return step(optimizer, *arguments, **keywords)
-
-        def begin() -> None:
-            _native.begin_update([p for group in optimizer.param_groups for p in group["params"]])
-
-        def outside_update(closure: Callable[..., Any]) -> Callable[..., Any]:
-            @functools.wraps(closure, updated=())
-            def call(*given: Any, **named: Any) -> Any:
-                _native.end_update()
-                loss = closure(*given, **named)
-                begin()
-                return loss
-
-            return call
-
         if arguments and callable(arguments[0]):
-            arguments = outside_update(arguments[0]), *arguments[1:]
+            arguments = _outside_update(arguments[0], optimizer), *arguments[1:]
         elif keywords.get("closure"):
-            keywords["closure"] = outside_update(keywords["closure"])
+            keywords["closure"] = _outside_update(keywords["closure"], optimizer)
         state = getattr(optimizer, "state", {})
         known = len(state)
         try:
-            begin()
+            _native.begin_update(optimizer.param_groups)
             loss = step(optimizer, *arguments, **keywords)
             # State that this step made has no older value to keep, so it is made again.
             if len(state) > known and _native.update_is_spoiled():

@@ -1,8 +1,8 @@
 """The engine and the shim, through ctypes."""
 
-import array
 import ctypes
 import enum
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +13,8 @@ from anygpu._paths import LIBRARY, VERSION
 
 _engine = ctypes.CDLL(str(LIBRARY), ctypes.RTLD_GLOBAL)
 _shim = ctypes.CDLL(str(_shim_cache.shim_path()))
+
+_shim.anygpu_begin_update.restype = ctypes.c_bool
 
 _LineFinder = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 # What the shim may call at any time, and so must never be collected.
@@ -34,11 +36,15 @@ def _text(function: Any, *arguments: object) -> str | None:
     return None if result is None else result.decode(errors="replace")
 
 
+def _raise_failure() -> None:
+    with torch._C._DisableTorchDispatch():
+        torch.ops.anygpu.raise_failure()
+
+
 def _call(function: Any, *arguments: object) -> None:
     function.restype = ctypes.c_bool
     if not function(*arguments):
-        with torch._C._DisableTorchDispatch():
-            torch.ops.anygpu.raise_failure()
+        _raise_failure()
 
 
 def _ask(function: Any) -> bool:
@@ -91,10 +97,11 @@ def is_tainted(tensor: torch.Tensor) -> bool:
     return bool(_shim.anygpu_is_tainted(ctypes.c_void_p(tensor._cdata)))
 
 
-def begin_update(parameters: list[torch.Tensor]) -> None:
-    addresses = array.array("Q", [parameter._cdata for parameter in parameters])
-    start, count = addresses.buffer_info()
-    _call(_shim.anygpu_begin_update, ctypes.c_void_p(start), ctypes.c_size_t(count))
+def begin_update(groups: list[dict[str, Any]]) -> None:
+    """For each step of an optimizer, so it makes no object that it can do without."""
+    addresses = [parameter._cdata for group in groups for parameter in group["params"]]
+    if not _shim.anygpu_begin_update(struct.pack(f"{len(addresses)}P", *addresses), len(addresses)):
+        _raise_failure()
 
 
 def update_is_spoiled() -> bool:

@@ -54,7 +54,8 @@ uint64_t checks_add(struct checks *checks, struct fault fault) {
 void checks_join(struct checks *checks, struct taint *taint, const struct taint *other) {
     if (is_spoiled(other))
         taint_spoil(taint, &other->fault);
-    if (check_set_join(&taint->pending, other->pending))
+    if (check_set_equals(taint->pending, other->pending) ||
+        check_set_join(&taint->pending, other->pending))
         return;
     uint64_t number = checks->next++;
     *check_numbered(checks, number) = (struct check){
@@ -86,7 +87,8 @@ void checks_set_taint(struct checks *checks, struct storage *storage, const stru
     storage->taint = *taint;
     if (taint->pending.members) {
         struct check *latest = check_numbered(checks, check_set_last(taint->pending));
-        check_set_join(&latest->has_met, taint->pending);
+        if (!check_set_equals(latest->has_met, taint->pending))
+            check_set_join(&latest->has_met, taint->pending);
         latest->is_echo |= is_spoiled(taint);
     }
 }

@@ -32,19 +32,18 @@ static void throw_away(struct batch *batch, void *memory) {
         free(memory);
 }
 
-void batch_tidy(struct batch *batch) {
+static void spend(struct batch *batch, struct storage *storage) {
+    if (!ARRAY_PUSH(&batch->spent, storage))
+        free(storage);
+}
+
+void batch_tidy(struct batch *batch, struct spares *spares) {
     batch->upload_bytes = 0;
     batch->outcome = NULL;
-    enum {
-        AHEAD = 8
-    }; /* some were last touched by the worker, so they are in another core's cache */
-    for (int i = 0; i < batch->garbage.count; i++) {
-        const char *later = batch->garbage.items[smaller(i + AHEAD, batch->garbage.count - 1)];
-        __builtin_prefetch(later, 1);
-        __builtin_prefetch(later + CACHE_LINE, 1);
-        free(batch->garbage.items[i]);
-    }
-    batch->garbage.count = 0;
+    while (batch->garbage.count)
+        free(batch->garbage.items[--batch->garbage.count]);
+    spares_add(spares, batch->spent.items, batch->spent.count);
+    batch->spent.count = 0;
 }
 
 static void destroy_storage(struct executor *executor, struct batch *batch,
@@ -52,7 +51,7 @@ static void destroy_storage(struct executor *executor, struct batch *batch,
     residence_drop(&executor->residence, storage);
     if (storage->poison)
         clear_poison(storage);
-    throw_away(batch, storage);
+    spend(batch, storage);
 }
 
 static void free_leftovers(struct executor *executor, struct batch *batch) {
@@ -238,7 +237,7 @@ static void destroy_ended_storages(struct executor *executor, struct batch *batc
         const struct slot *slot = &batch->queue.slots.items[i];
         const struct slot_fate *fate = &batch->plan->fates[i];
         if (fate->ends && slot->is_new && !fate->is_bound)
-            throw_away(batch, slot->storage);
+            spend(batch, slot->storage);
         else if (fate->ends)
             destroy_storage(executor, batch, slot->storage);
     }

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "stream/residence.h"
+#include "stream/spares.h"
 #include "stream/timeline.h"
 
 #include <stdalign.h>
@@ -23,10 +24,11 @@ struct batch {
     /* Host memory that the executor is done with. Freeing it on the thread that allocated it keeps
      * the two from contending for the heap, which tripled the cost of an operator. */
     ARRAY(void *) garbage;
+    ARRAY(struct storage *) spent; /* the same, for storages */
 };
 
 /* For the caller's thread, once the batch has run. */
-void batch_tidy(struct batch *batch);
+void batch_tidy(struct batch *batch, struct spares *spares);
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps two threads' lines apart */
 struct executor {

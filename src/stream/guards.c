@@ -111,8 +111,7 @@ void guard_forget_verdict(struct stream *stream) {
 /* One small kernel finds whether any of the checks has failed, for all the writes of a step. */
 static ag_status find_verdict(struct stream *stream, const char *name, struct check_set checks) {
     struct guard *guard = &stream->guard;
-    if (guard->verdict.storage && guard->checks.first == checks.first &&
-        guard->checks.members == checks.members)
+    if (guard->verdict.storage && check_set_equals(guard->checks, checks))
         return AG_OK;
     guard_forget_verdict(stream);
     guard->checks = checks;

@@ -36,7 +36,7 @@ ag_status view_allocate(struct view *view, struct stream *stream, enum fate fate
     int64_t bytes;
     TRY(backend_check(stream->backend));
     TRY(check_fit(view, stream, fate, &bytes));
-    view->storage = malloc(sizeof *view->storage);
+    view->storage = spares_take(&stream->worker.spares);
     if (!view->storage)
         return FAIL_HOST_MEMORY();
     *view->storage = (struct storage){

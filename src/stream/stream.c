@@ -203,7 +203,9 @@ void stream_destroy(struct stream *stream) {
     for (int i = 0; i < BATCH_COUNT; i++) {
         queue_free(&stream->worker.batches[i].queue);
         free(stream->worker.batches[i].garbage.items);
+        free(stream->worker.batches[i].spent.items);
     }
+    spares_free(&stream->worker.spares);
     stream->backend->functions->close(stream->backend);
     free(stream);
 }

@@ -33,6 +33,10 @@ static inline bool is_tainted(const struct taint *taint) {
     return taint->pending.members || is_spoiled(taint);
 }
 
+static inline bool check_set_equals(struct check_set a, struct check_set b) {
+    return a.first == b.first && a.members == b.members;
+}
+
 static inline uint64_t check_set_last(struct check_set set) {
     return set.first + (uint64_t)(63 - __builtin_clzll(set.members));
 }

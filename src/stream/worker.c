@@ -89,7 +89,7 @@ static void collect_finished(struct worker *worker) {
     for (uint64_t finished = worker->finished; worker->collected < finished; worker->collected++) {
         struct batch *batch = &worker->batches[worker->collected % BATCH_COUNT];
         worker->upload_bytes -= batch->upload_bytes;
-        batch_tidy(batch);
+        batch_tidy(batch, &worker->spares);
     }
 }
 
@@ -142,5 +142,5 @@ void worker_await_idle(struct worker *worker) {
 void worker_run_here(struct worker *worker) {
     worker_await_idle(worker);
     executor_run(&worker->executor, worker_open_batch(worker), false);
-    batch_tidy(worker_open_batch(worker));
+    batch_tidy(worker_open_batch(worker), &worker->spares);
 }

@@ -30,6 +30,7 @@ struct worker {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
+    alignas(CACHE_LINE) struct spares spares;
 };
 
 ag_status worker_start(struct worker *worker, struct backend *backend);

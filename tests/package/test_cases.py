@@ -22,7 +22,7 @@ def test_the_module(python):
 @pytest.mark.parametrize("identity", ["cuda", "mps"])
 @pytest.mark.parametrize("route", ["cpu", pytest.param(GPU, marks=pytest.mark.slow)])
 def test_the_aliases(launch, route, identity):
-    files = [CASES / "aliased.py", *[CASES / "public_names.py"] * (route == "cpu")]
+    files = [*[CASES / "public_names.py"] * (route == "cpu"), CASES / "aliased.py"]
     assert_passed(launch("--as", identity, *PYTEST, *files, ANYGPU_DEVICE=route, IDENTITY=identity))
 
 

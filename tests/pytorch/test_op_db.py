@@ -156,7 +156,7 @@ def test_extreme_values(op, dtype):
             expected = exact.where(is_exact, expected)
         if op.name in TO_INTEGERS and dtype.is_floating_point:
             expected = expected.where(sample.input.abs() < 2**31, actual[0])
-        if op.full_name in POLES and sample.args == (1,):
+        if op.full_name in POLES and 1 in (*sample.args, sample.kwargs.get("n")):
             is_pole = (sample.input < 0) & (sample.input.double().frac() == 0)
             expected = expected.masked_fill(is_pole, torch.inf)
         if op.name in OVERFLOWING:

@@ -2,7 +2,8 @@
  * Drivers' own versions are too loose: Vulkan promises a sine to 2^-11, and only within pi.
  *
  * The polynomials are minimax fits or series, with relative errors under 2e-8. Nothing relies on
- * multiply_add being fused, or on subnormal numbers. Branches are few, so that the CPU's loops vectorize. */
+ * multiply_add being fused, or on subnormal numbers. Branches are few, so that the CPU's loops
+ * vectorize. */
 
 #define POSITIVE_INFINITY float_from_bits(0x7f800000u)
 #define NOT_A_NUMBER float_from_bits(0x7fc00000u)

@@ -226,7 +226,8 @@ FUNCTION real gamma_weight(real a, real x) {
 /* The share of the gamma distribution that lies beyond x, as seen from its middle. */
 FUNCTION real gamma_tail(real a, real x) {
     if (a > 1.0e5) { /* the first term of Temme's expansion */
-        real excess = quotient(x - a, a), eta = with_magnitude(square_root(2.0 * deviance(a, x)), excess);
+        real excess = quotient(x - a, a),
+             eta = with_magnitude(square_root(2.0 * deviance(a, x)), excess);
         real bend = magnitude(excess) < BY_PRECISION(1.0e-2, 1.0e-4) ? eta / 12.0 - 1.0 / 3.0
                                                                      : 1.0 / excess - 1.0 / eta;
         real side = real(x < a + 1.0 ? -1.0 : 1.0), reach = eta * square_root(0.5 * a);

@@ -37,7 +37,7 @@ class _Moving:
 
 def _patch(module: Any) -> None:
     """It has a fixed list of devices, and on a Mac it may make Metal's buffers itself."""
-    original = getattr(module, "safe_open", None)
+    original: Any = getattr(module, "safe_open", None)
     if not original:  # it is the one that is importing torch, and will get the package's
         return
 

@@ -122,6 +122,7 @@ def begin(trace: Path | None) -> None:
         own_sign = Path(tempfile.gettempdir(), f"anygpu-{uuid.uuid4()}")
         Settings.inherited().changed(sign_of_use=str(own_sign)).pass_on()
     _operators.define("announce(str notices, str end_of_search) -> ()")
-    _operators.impl("announce", functools.partial(_announce, own_sign and os.getpid()), "CPU")
+    first_process = os.getpid() if own_sign else None
+    _operators.impl("announce", functools.partial(_announce, first_process), "CPU")
     _native.announce_first_device()
     atexit.register(_end, os.getpid(), trace, _check.is_asked_for(), own_sign)

@@ -108,6 +108,8 @@ def _resolve_arguments() -> None:
         wrap_constructor(cls, with_names_resolved)
     wrap(FakeTensor, "__new__", with_names_resolved)
     wrap(torch, "asarray", with_names_resolved)
+    for method in ("new", "is_pinned", "pin_memory"):
+        wrap(torch.Tensor, method, with_names_resolved)
     wrap(torch.random, "fork_rng", _fork_rng)
     wrap(torch._C._nn, "_parse_to", _parse_to)
     for owner in (torch.accelerator, torch.accelerator.memory):

@@ -42,4 +42,4 @@ def serve(module: ModuleType, served: dict[str, Any], kept: Collection[str] = ()
             setattr(module, name, refusal(f"{module.__name__}.{name}"))
         elif inspect.isclass(value) and not issubclass(value, BaseException):
             # It stays a class, for annotations and isinstance.
-            value.__new__ = refusal(f"{module.__name__}.{name}")
+            replace(value, "__new__", refusal(f"{module.__name__}.{name}"))

@@ -97,11 +97,11 @@ ag_status metal_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     SEND(encoder, set_pipeline, dispatch->program);
     SEND(encoder, set_bytes, dispatch->parameters, dispatch->parameter_bytes, PARAMETER_SLOT);
     /* A ramp has no memory, yet its slot must hold something. */
-    const struct binding *stand_in = dispatch->operands;
-    while (!stand_in->memory)
-        stand_in++;
+    struct binding stand_in = {0};
+    for (int i = 0; i < dispatch->operand_count && !stand_in.memory; i++)
+        stand_in = dispatch->operands[i];
     for (int i = 0; i < dispatch->operand_count; i++)
-        bind_slot(encoder, dispatch->operands[i].memory ? dispatch->operands[i] : *stand_in,
+        bind_slot(encoder, dispatch->operands[i].memory ? dispatch->operands[i] : stand_in,
                   FIRST_OPERAND_SLOT + i);
     SEND(encoder, dispatch, (MTLSize){dispatch->grid[0], dispatch->grid[1], 1},
          (MTLSize){dispatch->threads, 1, 1});

@@ -33,6 +33,7 @@ struct bfloat16_features {
     VkBool32 scalars, dot_products, matrices;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): Vulkan fixes the order */
 struct matrix_shape {
     VkStructureType type;
     void *next;

@@ -44,6 +44,8 @@ struct rewriter {
     uint32_t glsl, boolean, word, real, sign_bit, one, least;
 };
 
+static uint32_t new_id(struct rewriter *rewriter) { return rewriter->next_id++; }
+
 #define EMIT(rewriter, opcode, ...)                                                                \
     emit(rewriter, opcode, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
 
@@ -57,17 +59,17 @@ static uint32_t emit(struct rewriter *rewriter, uint32_t opcode, const uint32_t 
 }
 
 static uint32_t flushed(struct rewriter *r, uint32_t value, uint32_t id) {
-    uint32_t size = EMIT(r, OP_EXT_INST, r->real, r->next_id++, r->glsl, GLSL_ABS, value);
-    uint32_t tiny = EMIT(r, OP_F_LESS, r->boolean, r->next_id++, size, r->least);
-    uint32_t bits = EMIT(r, OP_BITCAST, r->word, r->next_id++, value);
-    uint32_t sign = EMIT(r, OP_BITWISE_AND, r->word, r->next_id++, bits, r->sign_bit);
-    uint32_t zero = EMIT(r, OP_BITCAST, r->real, r->next_id++, sign);
+    uint32_t size = EMIT(r, OP_EXT_INST, r->real, new_id(r), r->glsl, GLSL_ABS, value);
+    uint32_t tiny = EMIT(r, OP_F_LESS, r->boolean, new_id(r), size, r->least);
+    uint32_t bits = EMIT(r, OP_BITCAST, r->word, new_id(r), value);
+    uint32_t sign = EMIT(r, OP_BITWISE_AND, r->word, new_id(r), bits, r->sign_bit);
+    uint32_t zero = EMIT(r, OP_BITCAST, r->real, new_id(r), sign);
     return EMIT(r, OP_SELECT, r->real, id, tiny, zero, value);
 }
 
 static uint32_t weak(struct rewriter *r, uint32_t opcode, uint32_t left, uint32_t right,
                      uint32_t id) {
-    return flushed(r, EMIT(r, opcode, r->real, r->next_id++, left, right), id);
+    return flushed(r, EMIT(r, opcode, r->real, new_id(r), left, right), id);
 }
 
 static bool rewrite(struct rewriter *r, const uint32_t *word) {
@@ -75,11 +77,11 @@ static bool rewrite(struct rewriter *r, const uint32_t *word) {
     if (word[0] >> 16 < 5 || word[1] != r->real)
         return false;
     if (opcode == OP_F_DIV)
-        weak(r, OP_F_MUL, word[3], weak(r, OP_F_DIV, r->one, word[4], r->next_id++), word[2]);
+        weak(r, OP_F_MUL, word[3], weak(r, OP_F_DIV, r->one, word[4], new_id(r)), word[2]);
     else if (opcode == OP_F_ADD || opcode == OP_F_SUB || opcode == OP_F_MUL)
         weak(r, opcode, word[3], word[4], word[2]);
     else if (opcode == OP_EXT_INST && word[4] == GLSL_FMA)
-        weak(r, OP_F_ADD, weak(r, OP_F_MUL, word[5], word[6], r->next_id++), word[7], word[2]);
+        weak(r, OP_F_ADD, weak(r, OP_F_MUL, word[5], word[6], new_id(r)), word[7], word[2]);
     else
         return false;
     return true;
@@ -102,9 +104,9 @@ static VkResult create_weak_module(VkDevice owner, const VkShaderModuleCreateInf
         r.word = opcode == OP_TYPE_INT && word[2] == 32 ? word[1] : r.word;
         r.real = opcode == OP_TYPE_FLOAT && word[2] == 32 ? word[1] : r.real;
         if (opcode == OP_FUNCTION && r.real && !r.one) {
-            r.sign_bit = EMIT(&r, OP_CONSTANT, r.word, r.next_id++, 1u << 31);
-            r.one = EMIT(&r, OP_CONSTANT, r.real, r.next_id++, ONE);
-            r.least = EMIT(&r, OP_CONSTANT, r.real, r.next_id++, LEAST_NORMAL);
+            r.sign_bit = EMIT(&r, OP_CONSTANT, r.word, new_id(&r), 1u << 31);
+            r.one = EMIT(&r, OP_CONSTANT, r.real, new_id(&r), ONE);
+            r.least = EMIT(&r, OP_CONSTANT, r.real, new_id(&r), LEAST_NORMAL);
         }
         if (!r.one || !rewrite(&r, word)) {
             memcpy(r.next, word, (word[0] >> 16) * sizeof *word);

@@ -109,6 +109,8 @@ def test_every_way_to_make_a_tensor(alias):
         torch.ones(2).cuda(0),
         torch.ones(2).cuda(OURS, non_blocking=True),
         torch.ones(2).to(0),
+        torch.ones(2).cuda().new([1.0], device=alias),
+        torch.asarray([1.0], device=alias),
         nn.Linear(2, 2).cuda().weight,
     ]
     assert [tensor.device for tensor in made] == [OURS] * len(made)
@@ -273,7 +275,8 @@ def test_pinned_loaders(workers):
     assert [batch.cuda(non_blocking=True).tolist() for batch in batches] == [[0, 1], [2, 3]]
 
 
-def test_pinned_factories():
+def test_pinned_factories(alias):
+    assert torch.ones(4).pin_memory(alias).is_pinned(alias)
     assert torch.empty(4, pin_memory=True).is_pinned()
     assert torch.ones(4, device="cuda").to("cpu", non_blocking=True).is_pinned()
 

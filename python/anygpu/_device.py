@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from anygpu_launcher.settings import is_check_asked_for
 from torch.utils._pytree import tree_leaves
 
 from anygpu import (
@@ -62,7 +63,7 @@ def _compile_unless_ours(
 
 @functools.cache
 def register() -> None:
-    if _check.is_asked_for():
+    if is_check_asked_for():
         _check.start()
     torch.utils.rename_privateuse1_backend("anygpu")
     _native.install_device()

@@ -5,8 +5,8 @@ import os
 import sys
 from typing import NoReturn
 
-from anygpu_launcher import doctor, program
-from anygpu_launcher.settings import Settings
+from anygpu_launcher import doctor, engine, program
+from anygpu_launcher.settings import Settings, is_check_asked_for
 
 USAGE = (
     "anygpu run [--as cuda|mps] [--default-device] [--check] [--profile]"
@@ -66,9 +66,13 @@ def main() -> None:
         command = (program.for_module if options.is_module else program.for_name)(words)
         if options.check:
             os.environ["ANYGPU_CHECK"] = "1"
+        is_check_asked_for()
+        engine.check_settings()
         Settings(options.identity, options.default_device, True, options.profile).pass_on()
         program.become(command)
     except program.UnusableError as error:
         parser.exit(error.args[0], f"anygpu: {error.args[1]}\n")
+    except RuntimeError as error:
+        sys.exit(str(error))
     except OSError as error:
         parser.exit(126, f"anygpu: cannot run {words[0]}: {error.strerror}\n")

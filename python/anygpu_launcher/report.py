@@ -10,10 +10,10 @@ import uuid
 from pathlib import Path
 
 import torch
-from anygpu import _check, _identity, _native, module
+from anygpu import _identity, _native, module
 
 from anygpu_launcher import profile
-from anygpu_launcher.settings import Settings
+from anygpu_launcher.settings import Settings, is_check_asked_for
 
 MOST_OPERATORS_NAMED = 5
 
@@ -31,7 +31,7 @@ def _say(line: str) -> None:
 def _choice(notices: str, end_of_search: str) -> str:
     route = _native.route()
     hardware = f"the CPU ({_native.description()})" if route == "cpu" else _native.description()
-    choice = f'running on {hardware} as "{_identity.name}", by the {route} route'
+    choice = f"running on {hardware} by the {route} route"
     if os.environ.get("ANYGPU_DEVICE"):
         choice += ", as ANYGPU_DEVICE asks"
     elif route == "cpu":
@@ -40,7 +40,7 @@ def _choice(notices: str, end_of_search: str) -> str:
 
 
 def _announce(first_process: int | None, notices: str, end_of_search: str) -> None:
-    _say(f"anygpu: {_choice(notices, end_of_search)}")
+    _say(f'anygpu: {_choice(notices, end_of_search)}; it appears as "{_identity.name}"')
     if (sign := Settings.inherited().sign_of_use) and os.getpid() != first_process:
         with contextlib.suppress(OSError):  # it was made before, or its folder has gone
             Path(sign).touch(0o600, exist_ok=False)
@@ -125,4 +125,4 @@ def begin(trace: Path | None) -> None:
     first_process = os.getpid() if own_sign else None
     _operators.impl("announce", functools.partial(_announce, first_process), "CPU")
     _native.announce_first_device()
-    atexit.register(_end, os.getpid(), trace, _check.is_asked_for(), own_sign)
+    atexit.register(_end, os.getpid(), trace, is_check_asked_for(), own_sign)

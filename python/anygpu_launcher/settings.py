@@ -11,6 +11,13 @@ VARIABLE = "ANYGPU_RUN"
 ELSEWHERE = str(Path(__file__).absolute().with_name("elsewhere"))
 
 
+def is_check_asked_for() -> bool:
+    setting = os.environ.get("ANYGPU_CHECK") or "0"
+    if setting not in ("0", "1"):
+        raise RuntimeError(f"anygpu: ANYGPU_CHECK must be 0 or 1, not {setting!r}")
+    return setting == "1"
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     identity: str | None = None

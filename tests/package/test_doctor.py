@@ -5,7 +5,7 @@ import json
 import pytest
 
 # What pip's `anygpu` command runs.
-COMMAND = "import sys, anygpu_launcher; sys.exit(anygpu_launcher.main())"
+COMMAND = "import sys; from anygpu_launcher.command import main; sys.exit(main())"
 
 
 @pytest.fixture

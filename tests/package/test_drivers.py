@@ -40,7 +40,8 @@ def on_mac(launch, tmp_path):
     def on_mac(mac, script, **changes):
         (tmp_path / "a.py").write_text(script)
         no_vulkan = dict.fromkeys(["VK_ICD_FILENAMES", "VK_DRIVER_FILES"], tmp_path / "absent.json")
-        double = {"LD_LIBRARY_PATH": DOUBLE, "METAL_DOUBLE": mac, "CUDA_VISIBLE_DEVICES": "-1"}
+        (tmp_path / "libcuda.so.1").touch()  # it hides any real one
+        double = {"LD_LIBRARY_PATH": f"{DOUBLE}:{tmp_path}", "METAL_DOUBLE": mac}
         return launch("a.py", ANYGPU_DEVICE=None, **no_vulkan, **double, **changes)
 
     return on_mac
@@ -57,7 +58,7 @@ def on_mac(launch, tmp_path):
 )
 def test_the_right_value_is_printed_and_three_lines_say_why(on_mac, mac, refused, why):
     result = on_mac(mac, PRINTS, METAL_DOUBLE_REFUSE=refused)
-    assert result.stdout == "tensor([1.], device='anygpu:0')\n", result.stderr
+    assert result.stdout == "tensor([1.], device='mps:0')\n", result.stderr
     assert len(result.stderr.splitlines()) <= 3, result.stderr
     assert why in result.stderr
     for log in re.findall(r"the log is in (\S+?\.log)", result.stderr):
@@ -67,7 +68,7 @@ def test_the_right_value_is_printed_and_three_lines_say_why(on_mac, mac, refused
 @pytest.mark.slow
 def test_printing_and_gradient_scaling_need_no_float64_and_no_warning(on_mac):
     result = on_mac("m1", SCALES_GRADIENTS, ANYGPU_FALLBACK="error")
-    assert result.stdout == "tensor([ 1.2500, -2.2500], device='anygpu:0')\n", result.stderr
+    assert result.stdout == "tensor([ 1.2500, -2.2500], device='mps:0')\n", result.stderr
     first, _summary = result.stderr.splitlines()
     assert "by the metal route" in first
 

@@ -161,10 +161,10 @@ def test_the_first_line_says_why_there_is_no_gpu_and_the_last_counts(launch, tmp
 
 
 def test_a_device_that_cannot_be_used_stops_the_run(launch, tmp_path):
-    (tmp_path / "a.py").write_text(SHOWS_ITS_DEVICE)
+    (tmp_path / "a.py").write_text("print('ran')")
     result = launch("a.py", ANYGPU_DEVICE="abacus")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "anygpu: ANYGPU_DEVICE: 'abacus' is not a device" in result.stderr
+    assert re.fullmatch(r"anygpu: ANYGPU_DEVICE: 'abacus' is not a device.*\n", result.stderr)
 
 
 # Without site-packages there is no PyTorch, so these would fail otherwise if they imported it.
@@ -202,5 +202,5 @@ def test_help_needs_no_pytorch(python, words):
     [("cpu,cpu:0", "'cpu:0' is named twice"), ("cpu,", "'' is not a device")],
 )
 def test_a_bad_list_of_devices(launch, tmp_path, names, complaint):
-    (tmp_path / "a.py").write_text(SHOWS_ITS_DEVICE)
+    (tmp_path / "a.py").touch()
     assert complaint in launch("a.py", ANYGPU_DEVICE=names).stderr

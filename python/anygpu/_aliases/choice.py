@@ -97,6 +97,7 @@ def _read(file: str, source: str = "") -> None:
 
 def _assume(identity: str) -> None:
     _identity.name = identity
+    Settings.inherited().changed(parents_identity=identity).pass_on()
     torch.get_device_module.cache_clear()
     if identity == "cuda":
         torch.version.cuda, torch.version.hip = torch.version.cuda or CUDA_VERSION, None
@@ -104,11 +105,9 @@ def _assume(identity: str) -> None:
 
 def _decide() -> None:
     global _is_settled
-    settings = Settings.inherited()
     sign = next((sign for sign in Sign if sign in _signs), None)
-    identity, _is_settled = sign.value if sign else (settings.parents_identity, False)
+    identity, _is_settled = sign.value if sign else (Settings.inherited().parents_identity, False)
     _assume(identity)
-    settings.changed(parents_identity=identity).pass_on()
 
 
 def make(identity: str | None) -> None:
@@ -117,7 +116,6 @@ def make(identity: str | None) -> None:
     if identity or (asked and not _is_settled):
         _is_settled = True
         _assume(identity or asked[0])
-        Settings.inherited().changed(parents_identity=_identity.name).pass_on()
     elif not _is_settled:
         if sys.argv[:1] == ["-c"]:
             _read("<string>", sys.orig_argv[-len(sys.argv)])

@@ -79,10 +79,10 @@ def install() -> None:
     for name in ("_cuda_clearCublasWorkspaces", "_host_emptyCache"):  # called when tidying up
         replace(torch._C, name, do_nothing)
     _serve_package(torch.cuda, _common("cuda") | cuda.FUNCTIONS)
-    torch.cuda._cudart = torch.cuda.cudart()
-    _serve_package(torch.mps, _common("mps") | MPS)
+    common = _common("mps")
+    _serve_package(torch.mps, common | MPS)
     # Code for any accelerator expects these of the module that has the accelerator's name.
-    for name, value in _common("mps").items():
+    for name, value in common.items():
         if not hasattr(torch.mps, name):
             replace(torch.mps, name, value)
     replace(torch._C, "_accelerator_emptyHostCache", do_nothing)

@@ -6,14 +6,9 @@
 static int64_t compiles_for(ag_tensor *(*expression)(ag_tensor *), int64_t length) {
     ag_scope_begin();
     ag_tensor *x = ag_ones(device, AG_FLOAT32, AG_DIMS(length, 3));
-    int64_t before = statistic(AG_COMPILES);
-    ag_scope_begin();
-    ag_tensor *result = ag_keep(expression(x));
+    int64_t compiles = statistic_growth(AG_COMPILES, expression, x);
     assert_ok(ag_scope_end());
-    int64_t after = statistic(AG_COMPILES);
-    ag_release(result);
-    assert_ok(ag_scope_end());
-    return after - before;
+    return compiles;
 }
 
 /* Kernels that 57 further lengths need, after the first. All are odd, and so aligned alike. */

@@ -5,17 +5,6 @@
 
 enum { MEBIBYTE = 1 << 20 };
 
-/* Runs `expression` with its temporaries released, and returns how much a statistic grew. */
-static int64_t growth(ag_statistic which, ag_tensor *(*expression)(ag_tensor *), ag_tensor *x) {
-    int64_t before = statistic(which);
-    ag_scope_begin();
-    ag_tensor *result = ag_keep(expression(x));
-    assert_ok(ag_scope_end());
-    int64_t after = statistic(which);
-    ag_release(result);
-    return after - before;
-}
-
 static ag_tensor *ones(int64_t rows, int64_t columns) {
     return ag_ones(device, AG_FLOAT32, AG_DIMS(rows, columns));
 }
@@ -31,13 +20,14 @@ static ag_tensor *summed_chain(ag_tensor *x) { return ag_sum(chain(x), AG_ALL, f
 TEST(a_chain_and_its_sum_write_no_temporary) {
     ag_tensor *x = ones(1024, 1024);
     assert_in_range(statistic(AG_PEAK_DEVICE_BYTES), 4 * MEBIBYTE, 5 * MEBIBYTE);
-    assert_in_range(growth(AG_PEAK_DEVICE_BYTES, summed_chain, x), 1, MEBIBYTE / 16);
-    assert_in_range(growth(AG_KERNELS, summed_chain, x), 1, 2); /* partial sums take a second */
-    assert_int_equal(growth(AG_KERNELS, chain, x), 1);
+    assert_in_range(statistic_growth(AG_PEAK_DEVICE_BYTES, summed_chain, x), 1, MEBIBYTE / 16);
+    assert_in_range(statistic_growth(AG_KERNELS, summed_chain, x), 1,
+                    2); /* partial sums take a second */
+    assert_int_equal(statistic_growth(AG_KERNELS, chain, x), 1);
 
     assert_ok(stream_set_fusion(device->stream, false));
-    int64_t peak = growth(AG_PEAK_DEVICE_BYTES, summed_chain, x),
-            kernels = growth(AG_KERNELS, chain, x);
+    int64_t peak = statistic_growth(AG_PEAK_DEVICE_BYTES, summed_chain, x),
+            kernels = statistic_growth(AG_KERNELS, chain, x);
     assert_ok(stream_set_fusion(device->stream, true));
     assert_true(peak >= (int64_t)4 * MEBIBYTE);
     assert_int_equal(kernels, 8);
@@ -50,7 +40,7 @@ static ag_tensor *wide_sum_of_product(ag_tensor *x) {
 TEST(a_product_is_not_stored_wider_for_its_sum) {
     ag_tensor *x = ag_ones(device, AG_FLOAT16, AG_DIMS(1024, 8));
     assert_ok(stream_set_memory_limit(device->stream, stream_memory_bytes(device->stream)));
-    assert_in_range(growth(AG_PEAK_DEVICE_BYTES, wide_sum_of_product, x), 2 * MEBIBYTE,
+    assert_in_range(statistic_growth(AG_PEAK_DEVICE_BYTES, wide_sum_of_product, x), 2 * MEBIBYTE,
                     3 * MEBIBYTE);
 }
 
@@ -63,11 +53,13 @@ static ag_tensor *convolved(ag_tensor *x) {
                              &(ag_conv2d_options){.padding = {1, 1}}));
 }
 
-TEST(softmax_is_one_kernel) { assert_int_equal(growth(AG_KERNELS, softmax, ones(64, 100)), 1); }
+TEST(softmax_is_one_kernel) {
+    assert_int_equal(statistic_growth(AG_KERNELS, softmax, ones(64, 100)), 1);
+}
 
 TEST(maps_after_a_product_cost_no_kernel) {
-    assert_int_equal(growth(AG_KERNELS, dense, ones(32, 32)), 1);
-    assert_int_equal(growth(AG_KERNELS, convolved, ones(32, 32)), 1);
+    assert_int_equal(statistic_growth(AG_KERNELS, dense, ones(32, 32)), 1);
+    assert_int_equal(statistic_growth(AG_KERNELS, convolved, ones(32, 32)), 1);
 }
 
 static ag_tensor *unread_products(ag_tensor *x) {
@@ -77,7 +69,7 @@ static ag_tensor *unread_products(ag_tensor *x) {
 }
 
 TEST(an_unread_product_still_runs) {
-    assert_int_equal(growth(AG_KERNELS, unread_products, ones(32, 32)), 100);
+    assert_int_equal(statistic_growth(AG_KERNELS, unread_products, ones(32, 32)), 100);
 }
 
 /* An optimizer's step, over tensors of different lengths. */
@@ -108,8 +100,8 @@ static ag_tensor *summed_transposition(ag_tensor *x) {
 }
 
 TEST(only_a_small_transposition_joins_a_sum) {
-    assert_int_equal(growth(AG_KERNELS, summed_transposition, ones(64, 64)), 1);
-    assert_int_equal(growth(AG_KERNELS, summed_transposition, ones(512, 512)), 2);
+    assert_int_equal(statistic_growth(AG_KERNELS, summed_transposition, ones(64, 64)), 1);
+    assert_int_equal(statistic_growth(AG_KERNELS, summed_transposition, ones(512, 512)), 2);
 }
 
 static ag_tensor *views(ag_tensor *x) {
@@ -117,8 +109,8 @@ static ag_tensor *views(ag_tensor *x) {
 }
 
 TEST(views_cost_nothing) {
-    assert_int_equal(growth(AG_KERNELS, views, ones(4, 4)), 0);
-    assert_int_equal(growth(AG_ALLOCATED_BYTES, views, ones(4, 4)), 0);
+    assert_int_equal(statistic_growth(AG_KERNELS, views, ones(4, 4)), 0);
+    assert_int_equal(statistic_growth(AG_ALLOCATED_BYTES, views, ones(4, 4)), 0);
 }
 
 struct network {

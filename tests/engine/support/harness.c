@@ -69,6 +69,16 @@ int64_t statistic(ag_statistic which) {
     return ag_device_statistic(device, which);
 }
 
+int64_t statistic_growth(ag_statistic which, ag_tensor *(*expression)(ag_tensor *), ag_tensor *x) {
+    int64_t before = statistic(which);
+    ag_scope_begin();
+    ag_tensor *result = ag_keep(expression(x));
+    assert_ok(ag_scope_end());
+    int64_t after = statistic(which);
+    ag_release(result);
+    return after - before;
+}
+
 int begin_test(void **state) {
     (void)state;
     *case_name = '\0';

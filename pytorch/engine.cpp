@@ -1,6 +1,6 @@
-#include "engine.h"
+#include "pytorch/engine.h"
 
-#include "interpreter.h"
+#include "pytorch/device/interpreter.h"
 
 #include <cfloat>
 

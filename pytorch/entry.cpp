@@ -1,13 +1,13 @@
 // What Python calls, through ctypes. A function that can fail says whether it has succeeded.
-#include "check.h"
-#include "device.h"
-#include "fallback.h"
-#include "faults.h"
-#include "generator.h"
-#include "install.h"
-#include "memory.h"
-#include "profiling.h"
-#include "sparse.h"
+#include "pytorch/check/check.h"
+#include "pytorch/device/device.h"
+#include "pytorch/device/faults.h"
+#include "pytorch/device/generator.h"
+#include "pytorch/device/memory.h"
+#include "pytorch/device/profiling.h"
+#include "pytorch/dispatch/fallback.h"
+#include "pytorch/dispatch/sparse.h"
+#include "pytorch/install.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
@@ -58,12 +58,12 @@ void install_device(const char *version) {
     install_torchvision();
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1);
     for (auto install :
-         {install_factories,   install_tensors,    install_pointwise,  install_special,
-          install_activations, install_reductions, install_sorting,    install_indexing,
-          install_sequences,   install_reordering, install_distances,  install_products,
-          install_embeddings,  install_pooling,    install_resampling, install_norms,
-          install_losses,      install_random,     install_attention,  install_optimizers,
-          install_complex,     install_foreach,    install_composites, install_faults})
+         {install_factories,   install_tensors,    install_pointwise,   install_special,
+          install_activations, install_reductions, install_sorting,     install_indexing,
+          install_ranges,      install_reordering, install_distances,   install_products,
+          install_embeddings,  install_pooling,    install_interpolate, install_norms,
+          install_losses,      install_random,     install_attention,   install_optimizers,
+          install_complex,     install_foreach,    install_composites,  install_faults})
         install(library);
     install_nested(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));

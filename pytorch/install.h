@@ -1,7 +1,7 @@
 // Each file's registrations with PyTorch's dispatcher. None happens merely by loading the shim.
 #pragma once
 
-#include "engine.h"
+#include "pytorch/engine.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
@@ -28,15 +28,15 @@ void install_activations(torch::Library &library);
 void install_reductions(torch::Library &library);
 void install_sorting(torch::Library &library);
 void install_indexing(torch::Library &library);
-void install_sequences(torch::Library &library);
+void install_ranges(torch::Library &library);
 void install_reordering(torch::Library &library);
 void install_distances(torch::Library &library);
 void install_products(torch::Library &library);
 void install_embeddings(torch::Library &library);
 void install_pooling(torch::Library &library);
-void install_resampling(torch::Library &library);
+void install_interpolate(torch::Library &library);
 void install_norms(torch::Library &library);
-void install_shared_norms(torch::Library &library);
+void install_sync_batch_norm(torch::Library &library);
 void install_losses(torch::Library &library);
 void install_random(torch::Library &library);
 void install_attention(torch::Library &library);

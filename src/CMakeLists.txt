@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-include_directories(. ${PROJECT_SOURCE_DIR}/include)
+include_directories(. ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 file(GLOB loop_sources CONFIGURE_DEPENDS kernels/cpu/*.c)
@@ -47,7 +47,16 @@ embed(embedded_metal_copy ${CMAKE_CURRENT_SOURCE_DIR}/backends/metal/copy.kernel
 embed(embedded_metal_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/metal/prelude.kernel)
 embed(embedded_vulkan_prelude ${CMAKE_CURRENT_SOURCE_DIR}/backends/vulkan/prelude.kernel)
 
-add_library(engine_objects OBJECT ${sources})
+file(GLOB_RECURSE operator_headers CONFIGURE_DEPENDS ops/*.h)
+set(operator_list ${CMAKE_CURRENT_BINARY_DIR}/bridge/operators.h)
+add_custom_command(
+  OUTPUT ${operator_list}
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR} -DOUTPUT=${operator_list} -P
+          ${PROJECT_SOURCE_DIR}/cmake/list_operators.cmake
+  DEPENDS ${operator_headers}
+  VERBATIM)
+
+add_library(engine_objects OBJECT ${sources} ${operator_list})
 target_include_directories(engine_objects SYSTEM PRIVATE ${XXHASH_INCLUDE})
 target_compile_definitions(engine_objects PRIVATE ANYGPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(engine_objects PRIVATE vulkan_parts json_library)
@@ -75,6 +84,7 @@ install(FILES $<TARGET_FILE:anygpu> DESTINATION anygpu/_engine
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/anygpu base bridge ir ops routes stream
         DESTINATION anygpu/_engine/include ${python_part}
         FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN planner EXCLUDE)
+install(FILES ${operator_list} DESTINATION anygpu/_engine/include/bridge ${python_part})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/pytorch DESTINATION anygpu/_engine ${python_part})
 file(CONFIGURE OUTPUT version.txt CONTENT ${PROJECT_VERSION})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/version.txt DESTINATION anygpu/_engine ${python_part})

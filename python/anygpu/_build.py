@@ -59,7 +59,7 @@ def build(shim: Path, log: Path) -> None:
         flush=True,
     )
     started = time.monotonic()
-    sources = sorted(path.name for path in (ENGINE / "pytorch").glob("*.cpp"))
+    sources = sorted(path.relative_to(ENGINE) for path in (ENGINE / "pytorch").rglob("*.cpp"))
     jobs = min(os.cpu_count() or 1, MOST_JOBS)
     flags = ["-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-w", "-DNDEBUG"]
     flags += [f"-I{folder}" for folder in (ENGINE / "include", *include_folders)]
@@ -69,7 +69,7 @@ def build(shim: Path, log: Path) -> None:
     with tempfile.TemporaryDirectory(dir=shim.parent) as scratch:
 
         def compile_share(job: int) -> str:
-            unit = "".join(f"#include <pytorch/{name}>\n" for name in sources[job::jobs])
+            unit = "".join(f"#include <{name}>\n" for name in sources[job::jobs])
             output = f"{scratch}/{job}.o"
             _run([*compiler, *flags, f"-I{ENGINE}", "-xc++", "-c", "-", "-o", output], log, unit)
             return output

@@ -1,7 +1,7 @@
-#include "ops/activations.h"
+#include "ops/nn/activations.h"
 #include "autograd/call.h"
-#include "ops/arithmetic.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
+#include "ops/math/arithmetic.h"
 
 static const struct view *softmax_gradient(struct frame *frame, const struct node *node, int input,
                                            const struct view *gradient) {
@@ -73,7 +73,7 @@ ag_tensor *ag_elu(ag_tensor *input, double alpha) {
 static const struct view *leaky_relu_gradient(struct frame *frame, const struct node *node,
                                               int input, const struct view *gradient) {
     const struct view *operands[] = {&node->saved[input], REAL(node->setting)};
-    return op_chain(frame, gradient, FUNCTION_leaky_relu_slope, false, operands);
+    return op_chain_rule(frame, gradient, FUNCTION_leaky_relu_slope, false, operands);
 }
 
 ag_tensor *ag_leaky_relu(ag_tensor *input, double slope) {
@@ -91,7 +91,7 @@ ag_tensor *ag_leaky_relu(ag_tensor *input, double slope) {
 static const struct view *softplus_gradient(struct frame *frame, const struct node *node, int input,
                                             const struct view *gradient) {
     const struct view *operands[] = {&node->saved[input], REAL(node->setting), SOFTPLUS_THRESHOLD};
-    return op_chain(frame, gradient, FUNCTION_softplus_slope, false, operands);
+    return op_chain_rule(frame, gradient, FUNCTION_softplus_slope, false, operands);
 }
 
 ag_tensor *ag_softplus(ag_tensor *input, double beta) {

@@ -1,6 +1,6 @@
 #include "autograd/call.h"
 
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Making and copying tensors. */
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 #include "autograd/call.h"
-#include "ops/random.h"
+#include "ops/math/random.h"
 #include "routes/routes.h"
 
 static bool begin_factory(struct call *call, const char *name, ag_device *device, ag_dims dims,

@@ -1,6 +1,6 @@
 /* Gradients that the program computes. The node saves each input, and then the result. */
 #include "autograd/call.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 #include <stdlib.h>
 

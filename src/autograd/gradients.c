@@ -1,6 +1,6 @@
 /* The functions of anygpu/autograd.h. */
 #include "autograd/call.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 #include "stream/guards.h"
 
 ag_tensor *ag_require_grad(ag_tensor *tensor) {

@@ -1,12 +1,12 @@
 /* Picking, joining and ordering elements. */
-#include "ops/indexing.h"
 #include "autograd/call.h"
-#include "ops/checks.h"
-#include "ops/creation.h"
-#include "ops/distributions.h"
-#include "ops/reordering.h"
-#include "ops/scattering.h"
-#include "ops/sorting.h"
+#include "ops/core/checks.h"
+#include "ops/core/creation.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/reordering.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/sorting.h"
+#include "ops/math/distributions.h"
 
 #include <stdlib.h>
 
@@ -139,7 +139,7 @@ ag_tensor *ag_argsort(ag_tensor *input, int dimension, bool descending) {
     if (!call_begin(&call, "argsort", INPUTS(input)))
         return NULL;
     return call_end(
-        &call, op_cast(frame, op_sort_order(frame, &input->view, dimension, descending), AG_INT64));
+        &call, op_cast(frame, op_argsort(frame, &input->view, dimension, descending), AG_INT64));
 }
 
 ag_tensor *ag_multinomial(ag_tensor *weights, int64_t count, bool with_replacement) {

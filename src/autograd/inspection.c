@@ -1,6 +1,6 @@
 /* Asking about tensors, and reading them. */
 #include "autograd/call.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 #include <math.h>
 

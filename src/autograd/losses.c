@@ -1,5 +1,5 @@
 #include "autograd/call.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 /* ---- Of classes */
 

@@ -1,4 +1,4 @@
-#include "ops/norms.h"
+#include "ops/nn/norms.h"
 #include "autograd/call.h"
 
 enum { INPUT, WEIGHT, BIAS, MEAN = BIAS, INVERSE_DEVIATION, NORM_SAVES };

@@ -1,6 +1,6 @@
 /* Pointwise operators, out of place and in place. */
 #include "autograd/call.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 static const struct view *pointwise_gradient(struct frame *frame, const struct node *node,
                                              int input, const struct view *gradient) {

@@ -1,7 +1,7 @@
 /* Prints tensors much as PyTorch does, and always with their device. */
 #include "autograd/call.h"
 #include "base/arithmetic.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 #include <inttypes.h>
 #include <math.h>

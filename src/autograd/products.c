@@ -1,7 +1,7 @@
 /* Matrix products, convolution and pooling. */
 #include "autograd/call.h"
 #include "base/arithmetic.h"
-#include "ops/matmul.h"
+#include "ops/math/matmul.h"
 
 /* Each factor's gradient needs the other factor. */
 static struct node *record_product(struct call *call, const struct view *result,

@@ -1,7 +1,7 @@
 #include "autograd/call.h"
-#include "ops/creation.h"
-#include "ops/reordering.h"
-#include "ops/scans.h"
+#include "ops/core/creation.h"
+#include "ops/indexing/reordering.h"
+#include "ops/math/scans.h"
 
 static const struct view *reduce_gradient(struct frame *frame, const struct node *node, int input,
                                           const struct view *gradient) {

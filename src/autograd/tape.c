@@ -1,6 +1,6 @@
 #include "autograd/tape.h"
 
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 #include <stdlib.h>
 

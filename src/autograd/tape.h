@@ -3,12 +3,12 @@
 #define ANYGPU_AUTOGRAD_TAPE_H
 
 #include "autograd/tensor.h"
-#include "ops/attention.h"
-#include "ops/images.h"
-#include "ops/pointwise.h"
-#include "ops/pointwise_losses.h"
-#include "ops/reductions.h"
-#include "ops/views.h"
+#include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/views.h"
+#include "ops/nn/attention.h"
+#include "ops/nn/pointwise_losses.h"
+#include "ops/vision/conv.h"
 #include "stream/stream.h"
 
 struct node;

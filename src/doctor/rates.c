@@ -4,9 +4,9 @@
 
 #include "base/arithmetic.h"
 #include "base/system.h"
-#include "ops/creation.h"
-#include "ops/matmul.h"
-#include "ops/pointwise.h"
+#include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
+#include "ops/math/matmul.h"
 
 #include <math.h>
 

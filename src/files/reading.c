@@ -2,7 +2,7 @@
 #include "autograd/call.h"
 #include "base/arithmetic.h"
 #include "files/safetensors.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 #include "routes/routes.h"
 
 #include <sys/mman.h>

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/replacement.h"
 #include "files/safetensors.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -97,7 +97,7 @@ static inline bool is_claimed(const struct operation *operation) {
 }
 
 /* Whether it takes few channels at once, and so wants each one's plane together in memory. */
-static inline bool works_by_planes(const struct operation *operation) {
+static inline bool wants_channels_first(const struct operation *operation) {
     return is_pool((enum primitive)operation->primitive) || operation->groups > 1;
 }
 

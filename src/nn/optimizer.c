@@ -49,8 +49,8 @@ static ag_tensor *add_state(ag_optimizer *optimizer, const ag_named_tensor *para
 }
 
 static void update_by_sgd(struct frame *frame, const ag_optimizer *optimizer,
-                          const struct trained *trained, struct descent descent) {
-    op_sgd_step(frame, &(struct sgd){descent, optimizer->momentum}, &trained->parameter->view,
+                          const struct trained *trained, struct optimizer_settings settings) {
+    op_sgd_step(frame, &(struct sgd){settings, optimizer->momentum}, &trained->parameter->view,
                 gradient_of(trained), trained->mean ? &trained->mean->view : NULL);
 }
 
@@ -68,14 +68,14 @@ ag_optimizer *ag_sgd(ag_model *model, double learning_rate, double momentum) {
 }
 
 static void update_by_adamw(struct frame *frame, const ag_optimizer *optimizer,
-                            const struct trained *trained, struct descent descent) {
+                            const struct trained *trained, struct optimizer_settings settings) {
     const ag_adamw_options *options = &optimizer->adamw;
     const struct view *steps = &trained->steps->view;
     OP_INTO(frame, steps, add, steps,
-            descent.overflowed ? OP(frame, logical_not, descent.overflowed) : INTEGER(1));
+            settings.overflowed ? OP(frame, logical_not, settings.overflowed) : INTEGER(1));
     op_adam_step(
         frame,
-        &(struct adam){descent, options->betas[0], options->betas[1], options->epsilon, true},
+        &(struct adam){settings, options->betas[0], options->betas[1], options->epsilon, true},
         &trained->parameter->view, gradient_of(trained),
         &(struct adam_state){&trained->mean->view, &trained->square->view, NULL, steps});
 }
@@ -161,15 +161,15 @@ ag_status ag_step(ag_optimizer *optimizer) {
             frame_check(&frame, update_add_gradient(gradient_of(&optimizer->trained[i])->storage),
                         NULL);
     loss_scale_undo(&frame, optimizer);
-    struct descent descent = {REAL(optimizer->learning_rate)};
-    descent.overflowed = optimizer->scale.is_applied ? &optimizer->scale.overflowed->view : NULL;
+    struct optimizer_settings settings = {REAL(optimizer->learning_rate)};
+    settings.overflowed = optimizer->scale.is_applied ? &optimizer->scale.overflowed->view : NULL;
     for (int i = 0; i < optimizer->count && !frame_failed(&frame); i++) {
         const struct trained *trained = &optimizer->trained[i];
         struct frame own;
         frame_open(&own, frame.name);
-        descent.weight_decay = trained->weight_decay;
+        settings.weight_decay = trained->weight_decay;
         if (gradient_of(trained))
-            optimizer->update(&own, optimizer, trained, descent);
+            optimizer->update(&own, optimizer, trained, settings);
         frame_close_within(&frame, &own);
     }
     loss_scale_update(&frame, &optimizer->scale);

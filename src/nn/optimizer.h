@@ -2,7 +2,7 @@
 #define ANYGPU_NN_OPTIMIZER_H
 
 #include "nn/model.h"
-#include "ops/optimizers.h"
+#include "ops/nn/optimizers.h"
 
 struct trained {
     ag_tensor *parameter;
@@ -19,7 +19,8 @@ struct loss_scale {
 
 struct ag_optimizer {
     const char *kind;
-    void (*update)(struct frame *, const ag_optimizer *, const struct trained *, struct descent);
+    void (*update)(struct frame *, const ag_optimizer *, const struct trained *,
+                   struct optimizer_settings);
     ag_device *device;
     double learning_rate, momentum;
     ag_adamw_options adamw;

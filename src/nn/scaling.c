@@ -1,7 +1,7 @@
 /* What scales gradients before a step: loss scaling, and clipping. */
-#include "ops/scaling.h"
 #include "nn/optimizer.h"
-#include "ops/creation.h"
+#include "ops/core/creation.h"
+#include "ops/nn/loss_scaling.h"
 #include "routes/routes.h"
 
 #include <stdlib.h>

@@ -3,12 +3,12 @@
 #include "routes/routes.h"
 
 #include "base/arithmetic.h"
-#include "ops/attention.h"
-#include "ops/creation.h"
-#include "ops/matmul.h"
-#include "ops/pointwise.h"
-#include "ops/reductions.h"
-#include "ops/views.h"
+#include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/views.h"
+#include "ops/math/matmul.h"
+#include "ops/nn/attention.h"
 
 #include <math.h>
 #include <stdlib.h>

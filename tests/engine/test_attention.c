@@ -2,8 +2,8 @@
 #include "support/arrays.h"
 
 #include "autograd/tensor.h"
-#include "ops/creation.h"
-#include "ops/sequences.h"
+#include "ops/core/creation.h"
+#include "ops/nn/packed_sequences.h"
 #include "routes/routes.h"
 
 enum mask { UNMASKED, CAUSAL, BIASED, PACKED };
@@ -197,11 +197,11 @@ static void check_problems(const struct problem *problems, int count, ag_dtype d
         frame_open(&frame, "attention");
         const struct view *results[PARTS];
         if (problem->mask == PACKED)
-            op_limit_attention(
-                &frame, &attention,
-                &(struct sight){&place(starts_of(problem, false), AG_INT32, CONTIGUOUS)->view,
-                                &place(starts_of(problem, true), AG_INT32, CONTIGUOUS)->view, NULL,
-                                UNLIMITED, BEHIND, AHEAD, true});
+            op_limit_attention(&frame, &attention,
+                               &(struct attention_window){
+                                   &place(starts_of(problem, false), AG_INT32, CONTIGUOUS)->view,
+                                   &place(starts_of(problem, true), AG_INT32, CONTIGUOUS)->view,
+                                   NULL, UNLIMITED, BEHIND, AHEAD, true});
         op_attention(&frame, &attention);
         op_attention_gradients(&frame, &attention, PLACED(solution.gradients[RESULT]),
                                (bool[]){true, true, true}, results);

@@ -2,7 +2,7 @@
 #include "support/arrays.h"
 
 #include "autograd/tensor.h"
-#include "ops/pooling.h"
+#include "ops/vision/pooling.h"
 
 #include <string.h>
 

@@ -2,11 +2,11 @@
 #include "support/arrays.h"
 
 #include "autograd/tensor.h"
-#include "ops/creation.h"
-#include "ops/pointwise.h"
-#include "ops/scans.h"
-#include "ops/scattering.h"
-#include "ops/sorting.h"
+#include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/sorting.h"
+#include "ops/math/scans.h"
 
 static const struct view *view_of(struct array array, ag_dtype dtype, enum placement placement) {
     return &place(array, dtype, placement)->view;
@@ -85,10 +85,9 @@ TEST(sorting_is_stable_in_every_row) {
         }
         struct frame frame;
         frame_open(&frame, "sort");
-        assert_holds(&frame, op_sort_order(&frame, view_of(keys, AG_FLOAT32, TRANSPOSED), 1, true),
+        assert_holds(&frame, op_argsort(&frame, view_of(keys, AG_FLOAT32, TRANSPOSED), 1, true),
                      order);
-        assert_holds(&frame, op_sort_order(&frame, view_of(keys, AG_INT64, OFFSET), 1, true),
-                     order);
+        assert_holds(&frame, op_argsort(&frame, view_of(keys, AG_INT64, OFFSET), 1, true), order);
         assert_ok(frame_close(&frame));
     }
 }

@@ -24,7 +24,7 @@ def may_include(layer, other):
 
 def wrong_includes(path, text):
     for name in re.findall(r'^\s*#\s*include\s*["<](.+?)[">]', text, re.M):
-        places = (path.parent, ROOT / "src", ROOT / "include", ROOT / "examples")
+        places = (path.parent, ROOT / "src", ROOT / "include", ROOT / "examples", ROOT)
         found = [(place / name).resolve() for place in places if (place / name).exists()]
         if found and not may_include(layer_of(path), layer_of(found[0])):
             yield f"{path.relative_to(ROOT)} includes {name}"
@@ -41,7 +41,7 @@ def test_no_include_points_up():
 @pytest.mark.parametrize(
     ("path", "name"),
     [
-        ("src/stream/new.c", "ops/creation.h"),
+        ("src/stream/new.c", "ops/core/creation.h"),
         ("src/base/new.c", "../ir/layout.h"),
         ("examples/new.c", "base/error.h"),
         ("include/anygpu/new.h", "base/error.h"),

@@ -116,7 +116,7 @@ static bool runs_across(const struct alignment *alignment, const struct piece *f
 static bool transposes_in_rows(const struct alignment *alignment, const struct cluster *host,
                                const struct cluster *guest) {
     enum { FEWEST_POINTS = 1 << 18 };
-    bool by_rows = host->reduction_count || works_by_planes(&host->leader->operation);
+    bool by_rows = host->reduction_count || wants_channels_first(&host->leader->operation);
     if (!by_rows || domain_count(&guest->domain, AXIS_COLUMN) < FEWEST_POINTS)
         return false;
     const struct piece *fastest = NULL;

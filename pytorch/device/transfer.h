@@ -1,0 +1,14 @@
+#pragma once
+
+#include "pytorch/engine.h"
+
+namespace anygpu {
+
+// copy_ between the device and the CPU, or within the device, for every dtype.
+void copy_tensor(const at::Tensor &target, const at::Tensor &source);
+
+// These keep the strides of a dense tensor.
+at::Tensor copy_to_cpu(const at::Tensor &source);
+at::Tensor copy_to_device(const at::Tensor &source);
+
+} // namespace anygpu

@@ -1,0 +1,227 @@
+// Matrix products and convolution.
+#include "pytorch/dispatch/kernel.h"
+
+#include <ATen/ops/addr_native.h>
+
+namespace anygpu {
+namespace {
+
+// ---- Products
+
+// Only float32 has a tiled kernel. Beyond this many products of another dtype, PyTorch's CPU is
+// faster than ours, and than a GPU that would hand the work to ours.
+constexpr double MOST_UNTILED_PRODUCTS = 1 << 27;
+
+void require_quick(ag_dtype dtype, int64_t elements, int64_t uses) {
+    Call::require(dtype == AG_FLOAT32 || dtype == AG_FLOAT16 || dtype == AG_BFLOAT16 ||
+                  static_cast<double>(elements) * static_cast<double>(uses) <=
+                      MOST_UNTILED_PRODUCTS ||
+                  engine->device_has_float64_units(open_device()));
+}
+
+void require_factors(const view *left, const view *right, int left_rank, int right_rank) {
+    Call::require(left->layout.rank == left_rank && right->layout.rank == right_rank &&
+                  (left_rank < 3 || left->layout.sizes[0] == right->layout.sizes[0]));
+    require_quick(left->dtype, view_count(left),
+                  right_rank > 1 ? right->layout.sizes[right_rank - 1] : 1);
+}
+
+// Whether a product of narrow floats is to stay float32.
+bool stays_wide(const Call &call, const view *factor) {
+    const c10::IValue &asked = call["out_dtype?"];
+    if (asked.isNone() || asked.toScalarType() == torch_dtype(factor->dtype))
+        return false;
+    Call::require(asked.toScalarType() == c10::kFloat &&
+                      c10::isReducedFloatingType(torch_dtype(factor->dtype)),
+                  "out_dtype must be the operands' own, or float32 for 16-bit floats");
+    return true;
+}
+
+Handler product(int left_rank, int right_rank) {
+    return [=](Call &call) {
+        const view *left = call.tensor(call[0]), *right = call.tensor(call[1]);
+        require_factors(left, right, left_rank, right_rank);
+        call.give((stays_wide(call, left) ? engine->op_wide_matmul : engine->op_matmul)(call, left,
+                                                                                        right));
+    };
+}
+
+Handler add_product(int left_rank, int right_rank) {
+    return [=](Call &call) {
+        const view *addend = call.tensor(call[0]), *left = call.tensor(call[1]),
+                   *right = call.tensor(call[2]);
+        require_factors(left, right, left_rank, right_rank);
+        bool is_wide = stays_wide(call, left);
+        Call::require(holds_floats(left) &&
+                      (addend->dtype == left->dtype || (is_wide && addend->dtype == AG_FLOAT32)));
+        call.give((is_wide ? engine->op_wide_addmm : engine->op_addmm)(
+            call, addend, left, right, call.operand(call["beta"]), call.operand(call["alpha"])));
+    };
+}
+
+// PyTorch's own composition wants strides that suit CUDA, and leaves unused rows as it found them.
+void grouped_product(Call &call) {
+    const view *left = call.tensor("self"), *right = call.tensor("mat2"),
+               *ends = call.tensor("offs");
+    Call::require(call["bias"].isNone() && holds_floats(left) && left->dtype != AG_FLOAT64 &&
+                  (!ends || ends->dtype == AG_INT32));
+    if (!ends) {
+        product(3, 3)(call);
+        return;
+    }
+    call.give(engine->op_grouped_matmul(call, left, right, ends,
+                                        stays_wide(call, left) ? AG_FLOAT32 : left->dtype));
+    check(call.status()); // the CPU would take ends that are out of order, and leave gaps
+}
+
+// PyTorch's own composition rounds each term, which matters only to narrow floats.
+void add_outer_product(Call &call) {
+    const at::Tensor &self = call["self"].toTensor();
+    if (!c10::isReducedFloatingType(self.scalar_type()) ||
+        self.scalar_type() != call["vec1"].toTensor().scalar_type()) {
+        call.give_value(at::native::math_addr(self, call["vec1"].toTensor(),
+                                              call["vec2"].toTensor(), call["beta"].toScalar(),
+                                              call["alpha"].toScalar()));
+        return;
+    }
+    const view *left = call.tensor("vec1"), *right = call.tensor("vec2");
+    require_factors(left, right, 1, 1);
+    call.give(engine->op_addmm(call, call.tensor("self"), engine->op_unsqueeze(call, left, 1),
+                               engine->op_unsqueeze(call, right, 0), call.operand(call["beta"]),
+                               call.operand(call["alpha"])));
+}
+
+// A sum of products is one product, with the batches side by side.
+void add_summed_products(Call &call) {
+    const view *addend = call.tensor("self"), *left = call.tensor("batch1"),
+               *right = call.tensor("batch2");
+    require_factors(left, right, 3, 3);
+    require_one_dtype({addend, left});
+    Call::require(holds_floats(left) && left->layout.sizes[2] == right->layout.sizes[1]);
+    call.give(engine->op_addmm(
+        call, addend,
+        engine->op_merge_dimensions(call, engine->op_transpose(call, left, 0, 1), 1, 2),
+        engine->op_merge_dimensions(call, right, 0, 2), call.operand(call["beta"]),
+        call.operand(call["alpha"])));
+}
+
+// ---- Convolution
+
+// Of depth, height and width. One value stands for all, and images have no depth.
+std::array<int32_t, 3> read_triple(const c10::IValue &value) {
+    c10::DimVector given = value.toDimVector();
+    Call::require(!given.empty() && given.size() <= 3);
+    std::array<int32_t, 3> triple{};
+    for (size_t axis = 0; axis < 3; axis++) {
+        int64_t setting = given[(axis + 3 * given.size() - 3) % given.size()];
+        triple.at(axis) = static_cast<int32_t>(setting);
+        Call::require(triple.at(axis) == setting);
+    }
+    return triple;
+}
+
+// Of images or volumes. PyTorch has checked the shapes, and made two dimensions of one.
+class Convolution {
+  public:
+    explicit Convolution(Call &given)
+        : call(given), of_volumes(call["input"].toTensor().dim() == VOLUME_RANK) {
+        auto strides = read_triple(call["stride"]), paddings = read_triple(call["padding"]),
+             dilations = read_triple(call["dilation"]);
+        window planes{
+            {}, {strides[1], strides[2]}, {paddings[1], paddings[2]}, {dilations[1], dilations[2]}};
+        settings = {{planes, call.integer("groups")}, strides[0], paddings[0], dilations[0]};
+        if (!of_volumes) {
+            call.follow_format_of(call["input"].toTensor());
+            call.follow_format_of(call["weight"].toTensor());
+        }
+    }
+
+    const view *apply(const view *input, const view *weight, const view *bias) const {
+        return of_volumes ? engine->op_conv3d(call, input, weight, bias, &settings)
+                          : engine->op_conv(call, input, weight, bias, &settings.planes);
+    }
+
+    const view *apply_transposed(const view *input, const view *weight, const view *bias) const {
+        return engine->op_conv_transpose(call, input, weight, bias, &settings,
+                                         read_triple(call["output_padding"]).data());
+    }
+
+    const view *arranged(const view *gradient) const {
+        return engine->op_conv_arrange_gradient(call, gradient, &settings.planes);
+    }
+
+    const view *input_gradient(const view *gradient, const view *weight,
+                               const layout *input) const {
+        return of_volumes
+                   ? engine->op_conv3d_input_gradient(call, gradient, weight, input, &settings)
+                   : engine->op_conv_input_gradient(call, gradient, weight, input,
+                                                    &settings.planes);
+    }
+
+    const view *weight_gradient(const view *gradient, const view *input,
+                                const layout *weight) const {
+        return of_volumes
+                   ? engine->op_conv3d_weight_gradient(call, gradient, input, weight, &settings)
+                   : engine->op_conv_weight_gradient(call, gradient, input, weight,
+                                                     &settings.planes);
+    }
+
+  private:
+    Call &call;
+    bool of_volumes;
+    volume_settings settings{};
+};
+
+void convolution(Call &call) {
+    const view *input = call.tensor("input"), *weight = call.tensor("weight"),
+               *bias = call.tensor("bias");
+    require_one_dtype({input, weight, bias});
+    require_quick(input->dtype, view_count(input),
+                  view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
+    Convolution conv(call);
+    call.give(call.flag("transposed") ? conv.apply_transposed(input, weight, bias)
+                                      : conv.apply(input, weight, bias));
+}
+
+void convolution_backward(Call &call) {
+    const view *gradient = call.tensor("grad_output"), *input = call.tensor("input"),
+               *weight = call.tensor("weight");
+    require_one_dtype({gradient, input, weight});
+    require_quick(input->dtype, view_count(input),
+                  view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
+    Call::require(input->layout.rank == IMAGE_RANK || input->layout.rank == VOLUME_RANK);
+    Convolution conv(call);
+    c10::List<bool> wanted = call["output_mask"].toBoolList();
+    if (call.flag("transposed")) { // the input and the output trade places
+        call.give(wanted[0] ? conv.apply(gradient, weight, nullptr) : nullptr);
+        call.give(wanted[1] ? conv.weight_gradient(input, gradient, &weight->layout) : nullptr);
+    } else {
+        const view *arranged = wanted[0] && wanted[1] ? conv.arranged(gradient) : gradient;
+        call.give(wanted[0] ? conv.input_gradient(arranged, weight, &input->layout) : nullptr);
+        call.give(wanted[1] ? conv.weight_gradient(arranged, input, &weight->layout) : nullptr);
+    }
+    call.give(wanted[2] ? engine->op_conv_bias_gradient(call, gradient) : nullptr);
+}
+
+} // namespace
+
+void install_products(torch::Library &library) {
+    // clang-format off
+    install_rows(library, {
+        {"dot vdot", product(1, 1)},
+        {"mv", product(2, 1)},
+        {"mm mm.out mm.dtype mm.dtype_out", product(2, 2)},
+        {"bmm bmm.out bmm.dtype bmm.dtype_out", product(3, 3)},
+        {"addmv addmv_ addmv.out", add_product(2, 1)},
+        {"addmm addmm_ addmm.out addmm.dtype addmm.dtype_out", add_product(2, 2)},
+        {"baddbmm baddbmm_ baddbmm.out baddbmm.dtype baddbmm.dtype_out", add_product(3, 3)},
+        {"_grouped_mm", grouped_product},
+        {"convolution_overrideable", convolution, "output_padding"},
+        {"convolution_backward_overrideable", convolution_backward, "output_padding"},
+        {"addr", add_outer_product},
+        {"addbmm addbmm_ addbmm.out", add_summed_products},
+    });
+    // clang-format on
+}
+
+} // namespace anygpu

@@ -1,0 +1,50 @@
+// torchvision's own operators. It may be imported later, or never, so each is served from its first
+// call on.
+#include "pytorch/dispatch/kernel.h"
+
+namespace anygpu {
+namespace {
+
+void suppress_overlaps(Call &call) {
+    call.give(engine->op_nms(call, call.tensor("dets"), call.tensor("scores"),
+                             call.real("iou_threshold")));
+}
+
+roi_align regions_of(Call &call) {
+    return {call.tensor("rois"),
+            call.real("spatial_scale"),
+            {call.integer("pooled_height"), call.integer("pooled_width")},
+            call.integer("sampling_ratio"),
+            call.flag("aligned")};
+}
+
+void align_regions(Call &call) {
+    roi_align given = regions_of(call);
+    call.give(engine->op_roi_align(call, call.tensor("input"), &given));
+}
+
+void align_regions_backward(Call &call) {
+    roi_align given = regions_of(call);
+    layout images = call.shape({call.integer("batch_size"), call.integer("channels"),
+                                call.integer("height"), call.integer("width")});
+    call.give(engine->op_roi_align_gradient(call, call.tensor("grad"), &images, &given));
+}
+
+template <void (*handler)(Call &)>
+void serve(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    static const auto *const kernel = new Kernel(op, handler);
+    kernel->run(stack);
+}
+
+} // namespace
+
+void install_torchvision() {
+    using torch::CppFunction;
+    torch::Library &library = library_for(c10::DispatchKey::PrivateUse1, "torchvision");
+    library.impl("nms", CppFunction::makeFromBoxedFunction<&serve<suppress_overlaps>>());
+    library.impl("roi_align", CppFunction::makeFromBoxedFunction<&serve<align_regions>>());
+    library.impl("_roi_align_backward",
+                 CppFunction::makeFromBoxedFunction<&serve<align_regions_backward>>());
+}
+
+} // namespace anygpu

@@ -1,0 +1,31 @@
+/* Operators that pick elements by a mask, in row-major order. */
+#ifndef ANYGPU_OPS_INDEXING_MASKS_H
+#define ANYGPU_OPS_INDEXING_MASKS_H
+
+#include "ops/core/frame.h"
+
+enum { ALL_THAT_ARE_TRUE = -1 };
+
+/* The first `count` flat positions at which a mask is true, with `filler` for any that are lacking.
+ * For ALL_THAT_ARE_TRUE it waits. */
+const struct view *op_true_positions(struct frame *, const struct view *mask, int64_t count,
+                                     int64_t filler);
+
+/* These wait too. The first gives, for each dimension of the mask, the index at which it is true.
+ */
+void op_mask_indices(struct frame *, const struct view *mask, const struct view **indices);
+const struct view *op_masked_select(struct frame *, const struct view *input,
+                                    const struct view *mask);
+/* [count, dimensions], as op_true_positions counts and fills. */
+const struct view *op_nonzero(struct frame *, const struct view *input, int64_t count,
+                              int64_t filler);
+
+/* The input, with the elements of `source` in turn where the mask is true. */
+const struct view *op_masked_scatter(struct frame *, const struct view *input,
+                                     const struct view *mask, const struct view *source);
+
+/* Puts `filler` below, or else above, a diagonal of each matrix. */
+const struct view *op_triangular(struct frame *, const struct view *input, int64_t diagonal,
+                                 bool upper, const struct view *filler);
+
+#endif

@@ -1,0 +1,125 @@
+#include "ops/indexing/reordering.h"
+
+#include "base/arithmetic.h"
+#include "ops/core/checks.h"
+#include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/views.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/sorting.h"
+#include "ops/math/scans.h"
+#include "stream/storage.h"
+
+const struct view *op_concatenate(struct frame *frame, const struct view *const *parts, int count,
+                                  int dimension) {
+    struct stream *stream = frame_common_stream(frame, parts, count);
+    if (!stream || parts[0]->layout.rank == 0 ||
+        !frame_wrap_dimension(frame, &dimension, parts[0]->layout.rank))
+        return frame_reject(frame, "tensors with no dimensions cannot be joined");
+    struct layout shape = parts[0]->layout;
+    int64_t total = 0;
+    for (int i = 0; i < count; i++) {
+        shape.sizes[dimension] =
+            parts[i]->layout.rank == shape.rank ? parts[i]->layout.sizes[dimension] : 0;
+        if (!layout_same_shape(&shape, &parts[i]->layout) || parts[i]->dtype != parts[0]->dtype)
+            return frame_reject(frame, "part %d does not fit the first", i);
+        if (__builtin_add_overflow(total, shape.sizes[dimension], &total))
+            return frame_reject(frame, "the parts have too many elements");
+    }
+    shape.sizes[dimension] = total;
+    const struct view *result = op_empty(frame, stream, parts[0]->dtype, &shape);
+    struct view *place = frame_alias(frame, result);
+    for (int i = 0; i < count && !frame_failed(frame); i++) {
+        place->layout.sizes[dimension] = parts[i]->layout.sizes[dimension];
+        op_copy_into(frame, place, parts[i]);
+        place->layout.offset += place->layout.sizes[dimension] * place->layout.strides[dimension];
+    }
+    return result;
+}
+
+const struct view *op_flip(struct frame *frame, const struct view *input,
+                           dimension_set dimensions) {
+    const struct view *flipped = input;
+    for (int d = 0; d < input->layout.rank; d++) {
+        int64_t size = input->layout.sizes[d];
+        if (has_dimension(dimensions, d) && size > 1)
+            flipped = op_index_select(frame, flipped, d,
+                                      op_sequence(frame, view_stream(input), AG_INT64, size,
+                                                  INTEGER(size - 1), INTEGER(-1)));
+    }
+    const struct view *result = op_empty_like(frame, input, input->dtype);
+    op_copy_into(frame, result, flipped);
+    return result;
+}
+
+const struct view *op_roll(struct frame *frame, const struct view *input, int dimension,
+                           int64_t shift) {
+    if (input->layout.rank == 0)
+        return frame_reject(frame, "a tensor with no dimensions cannot be rolled along one");
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank) || view_count(input) == 0)
+        return input;
+    int64_t size = input->layout.sizes[dimension], moved = (shift % size + size) % size;
+    const struct view *parts[] = {op_narrow(frame, input, dimension, size - moved, moved),
+                                  op_narrow(frame, input, dimension, 0, size - moved)};
+    return op_concatenate(frame, parts, 2, dimension);
+}
+
+const struct view *op_repeat_interleave_indices(struct frame *frame, const struct view *repeats,
+                                                int64_t total) {
+    if (repeats->layout.rank != 1 || dtypes[repeats->dtype].category != CATEGORY_INTEGER)
+        return frame_reject(frame, "the repeats must be a vector of integers");
+    repeats = op_require(frame, op_clone(frame, repeats, repeats->dtype),
+                         OP(frame, ge, repeats, INTEGER(0)), "repeats cannot be negative");
+    const struct view *sum = op_reduce(frame, REDUCE_SUM, repeats, 1);
+    if (total < 0)
+        op_to_host(frame, &total, sum);
+    else
+        op_require(frame, repeats, OP(frame, eq, sum, INTEGER(total)),
+                   "the repeats do not add up to the given size");
+    const struct view *ends = op_scan(frame, FUNCTION_add, op_cast(frame, repeats, AG_INT64), 0);
+    const struct view *places = op_count_to(frame, repeats, AG_INT64, larger(total, 0));
+    return op_cast(frame, op_search_sorted(frame, ends, places, true), repeats->dtype);
+}
+
+/* For each padded position along an axis, the one that it copies. */
+static const struct view *padded_sources(struct frame *frame, const struct view *beside,
+                                         const struct layout *input, const struct padding *padding,
+                                         int axis) {
+    int64_t size = axis < input->rank ? input->sizes[input->rank - 1 - axis] : 0;
+    const int64_t *amounts = padding->amounts + 2 * axis;
+    int64_t limit = padding->reflects ? size : INT32_MAX;
+    if (frame_failed(frame) || size == 0 || larger(amounts[0], amounts[1]) >= limit ||
+        smaller(amounts[0], amounts[1]) < -INT32_MAX || size + amounts[0] + amounts[1] < 1)
+        return frame_reject(frame, "a tensor of shape %s cannot be padded so",
+                            shape_text(input).text);
+    const struct view *places =
+        op_sequence(frame, view_stream(beside), AG_INT64, size + amounts[0] + amounts[1],
+                    INTEGER(-amounts[0]), INTEGER(1));
+    const struct view *last = INTEGER(size - 1);
+    return padding->reflects
+               ? OP(frame, sub, last, OP(frame, abs, OP(frame, sub, last, OP(frame, abs, places))))
+               : OP(frame, clamp, places, INTEGER(0), last);
+}
+
+const struct view *op_pad(struct frame *frame, const struct view *input,
+                          const struct padding *padding) {
+    for (int axis = 0; axis < padding->axes; axis++)
+        input = op_index_select(frame, input, -1 - axis,
+                                padded_sources(frame, input, &input->layout, padding, axis));
+    return input;
+}
+
+const struct view *op_pad_gradient(struct frame *frame, const struct view *gradient,
+                                   const struct layout *input, const struct padding *padding) {
+    const struct view *sums = op_widen(frame, gradient);
+    for (int axis = 0; axis < padding->axes; axis++) {
+        const struct view *sources = padded_sources(frame, gradient, input, padding, axis);
+        int dimension = input->rank - 1 - axis;
+        if (frame_failed(frame) || gradient->layout.rank != input->rank)
+            return frame_reject(frame, "the gradient does not fit the input");
+        sums = op_sum_by_source(frame, sums, dimension, sources, input->sizes[dimension]);
+    }
+    return op_cast(frame, sums, gradient->dtype);
+}

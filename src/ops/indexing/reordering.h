@@ -1,0 +1,30 @@
+/* Operators that copy elements to other places: joining, reversing, rolling, repeating, padding. */
+#ifndef ANYGPU_OPS_INDEXING_REORDERING_H
+#define ANYGPU_OPS_INDEXING_REORDERING_H
+
+#include "ops/core/frame.h"
+
+/* The parts are of one dtype. */
+const struct view *op_concatenate(struct frame *, const struct view *const *parts, int count,
+                                  int dimension);
+
+const struct view *op_flip(struct frame *, const struct view *input, dimension_set dimensions);
+const struct view *op_roll(struct frame *, const struct view *input, int dimension, int64_t shift);
+
+/* Each position of the vector `repeats`, that many times. It waits if `total` is negative. */
+const struct view *op_repeat_interleave_indices(struct frame *, const struct view *repeats,
+                                                int64_t total);
+
+/* Before and after each of the last `axes` dimensions, starting from the last. Amounts may be
+ * negative. */
+struct padding {
+    int axes;
+    const int64_t *amounts;
+    bool reflects; /* or else it repeats the edge */
+};
+
+const struct view *op_pad(struct frame *, const struct view *input, const struct padding *);
+const struct view *op_pad_gradient(struct frame *, const struct view *gradient,
+                                   const struct layout *input, const struct padding *);
+
+#endif

@@ -1,0 +1,20 @@
+/* Stable sorting, and searching in what is sorted. NaN is the largest value. */
+#ifndef ANYGPU_OPS_INDEXING_SORTING_H
+#define ANYGPU_OPS_INDEXING_SORTING_H
+
+#include "ops/core/frame.h"
+
+/* The keys of ir/primitive.h for rows of integers that fit 32 bits, sorted along the last
+ * dimension. */
+const struct view *op_sorted_keys(struct frame *, const struct view *values);
+
+/* The positions along `dimension` that put the input in order. */
+const struct view *op_argsort(struct frame *, const struct view *input, int dimension,
+                              bool descending);
+
+/* Where each value would go in its row of `sorted`, before its equals or else `after` them. Either
+ * `sorted` is a vector, or the two differ only in their last size. They have one dtype. */
+const struct view *op_search_sorted(struct frame *, const struct view *sorted,
+                                    const struct view *values, bool after);
+
+#endif

@@ -1,0 +1,298 @@
+#include "ops/math/matmul.h"
+
+#include "base/arithmetic.h"
+#include "ops/core/creation.h"
+#include "ops/core/operand_packing.h"
+#include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/views.h"
+#include "stream/primitives.h"
+
+static int64_t size_from_end(const struct view *view, int back) {
+    return view->layout.sizes[view->layout.rank - back];
+}
+
+static void take_batch_shape(struct layout *shape, const struct view *matrices) {
+    layout_copy(shape, &matrices->layout);
+    shape->rank -= 2;
+}
+
+static void take_with_matrix(struct layout *shape, const struct layout *batch, int64_t rows,
+                             int64_t columns) {
+    layout_copy(shape, batch);
+    layout_insert_dimension(shape, shape->rank, rows, 0);
+    layout_insert_dimension(shape, shape->rank, columns, 0);
+}
+
+/* Every leading dimension becomes part of the rows. */
+static const struct view *as_matrix(struct frame *frame, const struct view *input) {
+    if (frame_failed(frame))
+        return &failed_view;
+    struct layout leading = input->layout;
+    leading.rank--;
+    return op_reshape(
+        frame, input,
+        &(struct layout){2, 0, {layout_count(&leading), size_from_end(input, 1)}, {0}});
+}
+
+/* The primitive takes two batch dimensions, which is enough for heads that were transposed. */
+static const struct view *as_batches(struct frame *frame, const struct view *matrices,
+                                     const struct layout *batch) {
+    int64_t rows = size_from_end(matrices, 2), columns = size_from_end(matrices, 1);
+    if (batch->rank == 0) { /* the usual case, which needs no search for strides */
+        struct view *single = frame_alias(frame, matrices);
+        while (single->layout.rank < 4)
+            layout_insert_dimension(&single->layout, 0, 1, rows * columns);
+        return single;
+    }
+    struct layout whole;
+    take_with_matrix(&whole, batch, rows, columns);
+    int64_t inner = batch->sizes[batch->rank - 1], outer = 1;
+    for (int d = 0; d < batch->rank - 1; d++)
+        outer *= batch->sizes[d];
+    return op_reshape(frame, op_expand(frame, matrices, &whole),
+                      SIZES(outer, inner, rows, columns));
+}
+
+/* For integers and float64. Fusion makes one kernel of each block, with no memory for its products,
+ * and blocks keep its indices narrow.
+ * NOLINTNEXTLINE(misc-no-recursion): each level halves a size */
+static void sum_products(struct frame *frame, const struct view *result, const struct view *left,
+                         const struct view *right) {
+    enum { MOST_PRODUCTS = 1 << 24, DEPTH = 3 };
+    const int64_t *sizes = result->layout.sizes;
+    int longest = 0;
+    for (int d = 1; d < result->layout.rank; d++)
+        longest = sizes[d] > sizes[longest] ? d : longest;
+    if (frame_failed(frame) || sizes[longest] <= 1 ||
+        size_from_end(left, 1) <= MOST_PRODUCTS / larger(view_count(result), 1)) {
+        frame_expect_terms(frame, view_count(result), size_from_end(left, 1));
+        const struct view *products =
+            OP(frame, mul, op_unsqueeze(frame, left, -1), op_unsqueeze(frame, right, -3));
+        op_copy_into(frame, result,
+                     op_squeeze(frame, op_reduce(frame, REDUCE_SUM, products, 1u << DEPTH), DEPTH));
+        return;
+    }
+    for (int64_t half = divide_up(sizes[longest], 2), start = 0; start < sizes[longest];
+         start += half) {
+        struct frame block;
+        frame_open(&block, frame->name);
+        sum_products(&block, op_narrow(&block, result, longest, start, half),
+                     longest == 3 ? left : op_narrow(&block, left, longest, start, half),
+                     longest == 2 ? right : op_narrow(&block, right, longest, start, half));
+        if (!frame_close_within(frame, &block))
+            return;
+    }
+}
+
+static const struct view *summed_product(struct frame *frame, const struct view *left,
+                                         const struct view *right) {
+    const int64_t *sizes = left->layout.sizes;
+    const struct view *result =
+        op_empty(frame, view_stream(left), left->dtype,
+                 SIZES(sizes[0], sizes[1], sizes[2], size_from_end(right, 1)));
+    sum_products(frame, result, left, right);
+    return result;
+}
+
+/* What is to become of a product, should a vendor's library do it and leave nothing to fuse. */
+struct ending {
+    const struct view *row; /* to be added, or NULL; cleared if it was */
+    ag_dtype dtype;
+    bool is_last; /* nothing but the row's addition precedes the rounding to `dtype` */
+};
+
+static const struct view *anchored_product(struct frame *frame, const struct view *left,
+                                           const struct view *right, struct ending *ending) {
+    const int64_t *sizes = left->layout.sizes;
+    struct layout shape = {4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
+    struct record record = {
+        frame->name,
+        {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
+        {left, right}};
+    record.operation.claimed = library_claims(&record, &shape);
+    bool finishes = record.operation.claimed && ending->is_last &&
+                    (!ending->row || ending->row->layout.sizes[0] == shape.sizes[3]);
+    if (finishes && ending->row) {
+        const struct view *row = ending->row;
+        if (row->layout.offset * dtypes[row->dtype].size % LIBRARY_ROW_ALIGNMENT != 0)
+            row = op_clone(frame, row, row->dtype);
+        record.operands[record.operation.input_count++] = op_expand(frame, row, &shape);
+        ending->row = NULL;
+    }
+    const struct view *result =
+        op_empty(frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
+    record.operands[record.operation.input_count] = result;
+    if (frame_failed(frame))
+        return &failed_view;
+    return frame_check(frame, primitive_anchor(&record), result);
+}
+
+/* Matrix units are many times faster on whole octets, which repays copying a large operand. */
+static const struct view *padded_product(struct frame *frame, const struct view *left,
+                                         const struct view *right, struct ending *ending) {
+    enum { WORTH_PADDING = 256 };
+    int64_t rows = size_from_end(left, 2), depth = size_from_end(left, 1),
+            columns = size_from_end(right, 1);
+    if (!suits_matrix_units(left) || smaller(rows, columns) < WORTH_PADDING ||
+        depth < WORTH_PADDING || layout_repeats(&left->layout) || layout_repeats(&right->layout))
+        return anchored_product(frame, left, right, ending);
+
+    if (!runs_down_columns(left) || runs_down_columns(right))
+        depth = round_up(depth, OCTET);
+    left = op_padded_matrices(frame, left, runs_down_columns(left) ? round_up(rows, OCTET) : rows,
+                              depth);
+    right = op_padded_matrices(frame, right, depth, round_up(columns, OCTET));
+    if (frame_failed(frame))
+        return &failed_view;
+    const struct view *result = anchored_product(frame, left, right, ending);
+    /* Nothing fuses across the slices, so a result that they cut is narrowed before them. */
+    bool is_cut = size_from_end(left, 2) > rows || size_from_end(right, 1) > columns;
+    if (is_cut && ending->is_last && !ending->row)
+        result = op_cast(frame, result, ending->dtype);
+    result = op_slice(frame, result, (struct slice){2, 0, rows, 1});
+    return op_contiguous(frame, op_slice(frame, result, (struct slice){3, 0, columns, 1}));
+}
+
+static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
+                                            const struct view *right, struct ending *ending) {
+    struct layout batch, other, shape;
+    take_batch_shape(&batch, left);
+    take_batch_shape(&other, right);
+    if (!broadcast_shape(frame, &batch, &other))
+        return &failed_view;
+    take_with_matrix(&shape, &batch, size_from_end(left, 2), size_from_end(right, 1));
+    if (!check_countable(frame, &shape))
+        return &failed_view;
+    if (other.rank == 0 && batch.rank > 0 && layout_is_contiguous(&left->layout)) {
+        left = as_matrix(frame, left); /* one tall product is faster than many short ones */
+        batch.rank = 0;
+    }
+    if (frame_failed(frame))
+        return &failed_view;
+    left = as_batches(frame, left, &batch);
+    right = as_batches(frame, right, &batch);
+    if (frame_failed(frame))
+        return &failed_view;
+    if (dtypes[left->dtype].type != TYPE_F32)
+        return op_reshape(frame, summed_product(frame, left, right), &shape);
+    return op_view(frame, padded_product(frame, left, right, ending), &shape);
+}
+
+/* Narrow floats give a float32 result, unless the ending has been seen to. */
+static const struct view *wide_product(struct frame *frame, const struct view *left,
+                                       const struct view *right, struct ending *ending) {
+    int left_rank = left->layout.rank, right_rank = right->layout.rank;
+    if (!frame_common_stream(frame, (const struct view *[]){left, right}, 2))
+        return &failed_view;
+    if (left_rank == 0 || right_rank == 0 ||
+        size_from_end(left, 1) != size_from_end(right, right_rank == 1 ? 1 : 2))
+        return frame_reject(frame, "the shapes %s and %s cannot be multiplied",
+                            shape_text(&left->layout).text, shape_text(&right->layout).text);
+    if (left->dtype != right->dtype || left->dtype == AG_BOOL)
+        return frame_reject(frame, "the operands must be numbers of one dtype, not %s and %s",
+                            dtypes[left->dtype].name, dtypes[right->dtype].name);
+
+    left = left_rank == 1 ? op_unsqueeze(frame, left, 0) : left;
+    right = right_rank == 1 ? op_unsqueeze(frame, right, 1) : right;
+    if (frame_failed(frame))
+        return &failed_view;
+    const struct view *result = multiply_matrices(frame, left, right, ending);
+    result = left_rank == 1 ? op_squeeze(frame, result, -2) : result;
+    return right_rank == 1 ? op_squeeze(frame, result, -1) : result;
+}
+
+static bool is_plain_row(const struct view *addend, const struct view *right) {
+    return view_stream(addend) == view_stream(right) && addend->dtype == right->dtype &&
+           addend->layout.rank == 1 && right->layout.rank > 1 &&
+           addend->layout.sizes[0] == size_from_end(right, 1) && addend->layout.strides[0] == 1;
+}
+
+/* `addend` may be NULL. */
+static const struct view *product_plus(struct frame *frame, const struct view *left,
+                                       const struct view *right, const struct view *addend) {
+    struct ending ending = {addend, left->dtype, !addend || is_plain_row(addend, right)};
+    const struct view *result = wide_product(frame, left, right, &ending);
+    if (ending.row && check_writable(frame, result, &addend->layout))
+        result = OP(frame, add, result, addend);
+    return op_cast(frame, result, left->dtype);
+}
+
+const struct view *op_wide_matmul(struct frame *frame, const struct view *left,
+                                  const struct view *right) {
+    return wide_product(frame, left, right, &(struct ending){0});
+}
+
+const struct view *op_matmul(struct frame *frame, const struct view *left,
+                             const struct view *right) {
+    return product_plus(frame, left, right, NULL);
+}
+
+static bool is_number(const struct view *number, int value) {
+    return dtype_is_float(number->dtype) ? number->number.real == value
+                                         : number->number.integer == value;
+}
+
+const struct view *op_wide_addmm(struct frame *frame, const struct view *addend,
+                                 const struct view *left, const struct view *right,
+                                 const struct view *addend_scale,
+                                 const struct view *product_scale) {
+    const struct view *result = op_wide_matmul(frame, left, right);
+    check_writable(frame, result, &addend->layout);
+    if (!is_number(product_scale, 1))
+        result = OP(frame, mul, result, product_scale);
+    return is_number(addend_scale, 0) ? result
+                                      : OP(frame, add_scaled, result, addend, addend_scale);
+}
+
+const struct view *op_addmm(struct frame *frame, const struct view *addend, const struct view *left,
+                            const struct view *right, const struct view *addend_scale,
+                            const struct view *product_scale) {
+    if (is_number(addend_scale, 1) && is_number(product_scale, 1))
+        return product_plus(frame, left, right, addend);
+    return op_cast(frame, op_wide_addmm(frame, addend, left, right, addend_scale, product_scale),
+                   left->dtype);
+}
+
+static const struct view *transposed(struct frame *frame, const struct view *matrices) {
+    return op_transpose(frame, matrices, -2, -1);
+}
+
+const struct view *op_matmul_gradient(struct frame *frame, bool of_left,
+                                      const struct view *gradient, const struct layout *own,
+                                      const struct view *other) {
+    /* Vectors are put back as the row and the column that they stood for. */
+    if ((of_left ? other->layout.rank : own->rank) == 1)
+        gradient = op_unsqueeze(frame, gradient, -1);
+    if ((of_left ? own->rank : other->layout.rank) == 1)
+        gradient = op_unsqueeze(frame, gradient, -2);
+    if (other->layout.rank == 1)
+        other = op_unsqueeze(frame, other, of_left ? 1 : 0);
+
+    const struct view *result;
+    if (of_left)
+        result = op_matmul(frame, gradient, transposed(frame, other));
+    else if (own->rank <= 2) /* the sum over batches is part of the product */
+        result = op_matmul(frame, transposed(frame, as_matrix(frame, other)),
+                           as_matrix(frame, gradient));
+    else
+        result = op_matmul(frame, transposed(frame, other), gradient);
+    return own->rank == 1 ? op_squeeze(frame, result, of_left ? -2 : -1) : result;
+}
+
+const struct view *op_linear(struct frame *frame, const struct view *input,
+                             const struct view *weight, const struct view *bias) {
+    if (input->layout.rank == 0 || weight->layout.rank != 2 ||
+        size_from_end(input, 1) != weight->layout.sizes[1])
+        return frame_reject(frame, "an input of shape %s does not fit a weight of shape %s",
+                            shape_text(&input->layout).text, shape_text(&weight->layout).text);
+    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
+        return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
+                            shape_text(&bias->layout).text, shape_text(&weight->layout).text);
+    return product_plus(frame, input, transposed(frame, weight), bias);
+}
+
+const struct view *op_linear_weight_gradient(struct frame *frame, const struct view *gradient,
+                                             const struct view *input) {
+    return op_matmul(frame, transposed(frame, as_matrix(frame, gradient)), as_matrix(frame, input));
+}

@@ -1,0 +1,36 @@
+/* Random numbers. Element n of a draw is Philox of the seed and a counter plus n, so it depends on
+ * neither the device nor what it is fused with. */
+#ifndef ANYGPU_OPS_MATH_RANDOM_H
+#define ANYGPU_OPS_MATH_RANDOM_H
+
+#include "ops/core/frame.h"
+
+struct generator {
+    struct stream *stream;
+    /* Gives the seed, and the first of `count` counters that nothing else will get. */
+    void (*reserve)(void *state, int64_t count, uint64_t *seed, uint64_t *first);
+    void *state;
+};
+
+/* The one that ag_seed seeds. */
+struct generator device_generator(struct stream *stream);
+
+/* In [low, high) */
+const struct view *op_uniform(struct frame *, const struct generator *, ag_dtype,
+                              const struct layout *shape, double low, double high);
+const struct view *op_normal(struct frame *, const struct generator *, ag_dtype,
+                             const struct layout *shape, double mean, double deviation);
+/* int64, in [low, high) */
+const struct view *op_random_integers(struct frame *, const struct generator *,
+                                      const struct layout *shape, int64_t low, int64_t high);
+/* int32, with every bit random */
+const struct view *op_random_words(struct frame *, const struct generator *,
+                                   const struct layout *shape);
+/* bool */
+const struct view *op_bernoulli(struct frame *, const struct generator *,
+                                const struct layout *shape, double probability);
+/* The same, from a cheaper hash than Philox. It is for dropout. */
+const struct view *op_random_mask(struct frame *, const struct generator *,
+                                  const struct layout *shape, double probability);
+
+#endif

@@ -1,0 +1,18 @@
+/* Running totals. The results are contiguous. */
+#ifndef ANYGPU_OPS_MATH_SCANS_H
+#define ANYGPU_OPS_MATH_SCANS_H
+
+#include "ops/core/frame.h"
+
+/* By any associative function of two arguments, and of the input's dtype. */
+const struct view *op_scan(struct frame *, enum function, const struct view *input, int dimension);
+
+/* Where each of `extremes`, the input's running maxima or minima, was last met. */
+const struct view *op_scan_positions(struct frame *, const struct view *input,
+                                     const struct view *extremes, int dimension);
+
+/* Down the rows of [terms, ...], starting afresh wherever the sorted vector `segments` changes. */
+const struct view *op_segmented_scan(struct frame *, enum function, const struct view *input,
+                                     const struct view *segments);
+
+#endif

@@ -1,0 +1,36 @@
+/* Losses between each element and its own target, and their gradients. */
+#ifndef ANYGPU_OPS_NN_POINTWISE_LOSSES_H
+#define ANYGPU_OPS_NN_POINTWISE_LOSSES_H
+
+#include "ops/nn/losses.h"
+
+enum distance { DISTANCE_SQUARED, DISTANCE_ABSOLUTE, DISTANCE_LOGISTIC };
+
+const struct view *op_distance_loss(struct frame *, enum distance, const struct view *input,
+                                    const struct view *target, ag_reduction);
+const struct view *op_distance_loss_gradient(struct frame *, enum distance, bool of_target,
+                                             const struct view *gradient, const struct view *input,
+                                             const struct view *target, ag_reduction);
+
+/* Quadratic within `width` of the target, and linear beyond. The smooth one has slopes of 1. */
+struct huber {
+    const struct view *input, *target;
+    double width;
+    bool smooth;
+    ag_reduction reduction;
+};
+
+const struct view *op_huber_loss(struct frame *, const struct huber *);
+const struct view *op_huber_loss_gradient(struct frame *, const struct view *gradient,
+                                          const struct huber *);
+
+/* Of probabilities. `weights` may be NULL. */
+const struct view *op_binary_cross_entropy(struct frame *, const struct view *input,
+                                           const struct view *target, const struct view *weights,
+                                           ag_reduction);
+const struct view *op_binary_cross_entropy_gradient(struct frame *, const struct view *gradient,
+                                                    const struct view *input,
+                                                    const struct view *target,
+                                                    const struct view *weights, ag_reduction);
+
+#endif

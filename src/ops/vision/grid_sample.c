@@ -1,0 +1,177 @@
+#include "ops/vision/grid_sample.h"
+
+#include "base/arithmetic.h"
+#include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/views.h"
+#include "ops/vision/taps.h"
+#include "stream/storage.h"
+
+#include <math.h>
+
+enum { MOST_AXES = 3, POINTS = 2 /* the dimension of taps' results */ };
+
+/* A position in elements, with its derivative. */
+struct coordinate {
+    const struct view *place, *slope;
+};
+
+static struct coordinate reflected(struct frame *frame, struct coordinate coordinate, int64_t size,
+                                   bool aligns_corners) {
+    const struct view *low = REAL(aligns_corners ? 0 : -0.5);
+    double span = (double)larger(size - aligns_corners, 1);
+    const struct view *shifted = OP(frame, sub, coordinate.place, low);
+    const struct view *phase = OP(frame, fmod, OP(frame, abs, shifted), REAL(2 * span)),
+                      *returns = OP(frame, ge, phase, REAL(span));
+    const struct view *place = OP(
+        frame, add, OP(frame, where, returns, OP(frame, sub, REAL(2 * span), phase), phase), low);
+    const struct view *flips = OP(frame, logical_xor, returns, OP(frame, lt, shifted, REAL(0)));
+    return (struct coordinate){
+        place, OP(frame, where, flips, OP(frame, neg, coordinate.slope), coordinate.slope)};
+}
+
+static struct coordinate brought_inside(struct frame *frame, const struct grid_sample *sampling,
+                                        struct coordinate coordinate, int64_t size) {
+    if (sampling->beyond == ZEROS_BEYOND)
+        return coordinate;
+    if (sampling->beyond == REFLECTION_BEYOND)
+        coordinate = reflected(frame, coordinate, size, sampling->aligns_corners);
+    const struct view *last = INTEGER(size - 1);
+    return (struct coordinate){OP(frame, fmin, OP(frame, fmax, coordinate.place, REAL(0)), last),
+                               OP(frame, mul, coordinate.slope,
+                                  OP(frame, hardtanh_slope, coordinate.place, REAL(0), last))};
+}
+
+/* Along one axis. They are [batch, 1, points, taps], with a dimension of taps for each axis. */
+struct axis_taps {
+    const struct view *sources, *distances, *slope;
+};
+
+static struct axis_taps taps_along(struct frame *frame, const struct grid_sample *sampling,
+                                   const struct view *points, int axis, int axes) {
+    int64_t size = sampling->input->layout.sizes[axes + 1 - axis];
+    bool cubic = sampling->interpolation == CUBIC, nearest = sampling->interpolation == NEAREST;
+    const struct view *stretch = REAL(0.5 * (double)(size - sampling->aligns_corners));
+    const struct view *given = op_with_trailing(frame, op_select(frame, points, -1, axis), axes);
+    struct coordinate at = {OP(frame, add_scaled, REAL(sampling->aligns_corners ? 0 : -0.5),
+                               OP(frame, add, given, REAL(1)), stretch),
+                            op_full(frame, view_stream(points), points->dtype, SIZES(1), stretch)};
+    struct coordinate place = cubic ? at : brought_inside(frame, sampling, at, size);
+
+    const struct view *first = nearest ? OP(frame, round, place.place)
+                                       : OP(frame, sub, OP(frame, floor, place.place), REAL(cubic));
+    const struct view *near = OP(frame, add, first,
+                                 op_with_trailing(frame,
+                                                  op_ramp(frame,
+                                                          SIZES(nearest ? 1
+                                                                : cubic ? 4
+                                                                        : 2),
+                                                          1),
+                                                  axis));
+    const struct view *sources =
+        cubic ? brought_inside(frame, sampling, (struct coordinate){near, at.slope}, size).place
+              : near;
+    const struct view *inside = OP(frame, logical_and, OP(frame, ge, sources, REAL(0)),
+                                   OP(frame, lt, sources, INTEGER(size)));
+    return (struct axis_taps){op_cast(frame, OP(frame, where, inside, sources, REAL(-1)), AG_INT64),
+                              OP(frame, sub, near, place.place), place.slope};
+}
+
+struct grid_taps {
+    int axes;
+    struct axis_taps along[MOST_AXES];
+    struct taps joint;
+};
+
+/* The product of each axis's weights, or for one axis of their derivatives by its coordinate. */
+static const struct view *joint_weights(struct frame *frame, const struct grid_taps *taps,
+                                        enum interpolation interpolation, int differentiated) {
+    const struct view *product = REAL(1);
+    for (int axis = 0; axis < taps->axes; axis++) {
+        const struct axis_taps *along = &taps->along[axis];
+        product =
+            OP(frame, mul, product,
+               axis != differentiated
+                   ? op_interpolation_weight(frame, interpolation, along->distances)
+                   : OP(frame, mul, op_interpolation_slope(frame, interpolation, along->distances),
+                        OP(frame, neg, along->slope)));
+    }
+    return op_merge_dimensions(frame, product, POINTS + 1, taps->axes);
+}
+
+static struct grid_taps taps_of(struct frame *frame, const struct grid_sample *sampling) {
+    const struct layout *input = &sampling->input->layout, *grid = &sampling->grid->layout;
+    struct grid_taps taps = {input->rank - 2, .joint = {INTEGER(0)}};
+    if (!frame_require_float(frame, sampling->input, "input") || taps.axes < 2 ||
+        taps.axes > MOST_AXES || grid->rank != input->rank || grid->sizes[0] != input->sizes[0] ||
+        grid->sizes[grid->rank - 1] != taps.axes || term_count(input, ~3u) == 0)
+        return (struct grid_taps){
+            .joint = {frame_reject(frame, "a grid of shape %s does not fit an input of shape %s",
+                                   shape_text(grid).text, shape_text(input).text)}};
+
+    const struct view *points = op_unsqueeze(
+        frame, op_merge_dimensions(frame, op_widen(frame, sampling->grid), 1, taps.axes), 1);
+    for (int axis = taps.axes - 1; axis >= 0; axis--) {
+        taps.along[axis] = taps_along(frame, sampling, points, axis, taps.axes);
+        const struct view *outer = taps.joint.sources, *own = taps.along[axis].sources;
+        taps.joint.sources =
+            OP(frame, where, OP(frame, lt, OP(frame, minimum, outer, own), INTEGER(0)), INTEGER(-1),
+               OP(frame, add_scaled, own, outer, INTEGER(input->sizes[input->rank - 1 - axis])));
+    }
+    taps.joint.sources = op_merge_dimensions(frame, taps.joint.sources, POINTS + 1, taps.axes);
+    if (sampling->interpolation != NEAREST)
+        taps.joint.weights = joint_weights(frame, &taps, sampling->interpolation, -1);
+    return taps;
+}
+
+static struct layout sampled_shape(const struct grid_sample *sampling) {
+    struct layout shape = sampling->grid->layout;
+    shape.rank--;
+    layout_insert_dimension(&shape, 1, sampling->input->layout.sizes[1], 0);
+    return shape;
+}
+
+const struct view *op_grid_sample(struct frame *frame, const struct grid_sample *sampling) {
+    struct grid_taps taps = taps_of(frame, sampling);
+    if (frame_failed(frame))
+        return &failed_view;
+    struct layout shape = sampled_shape(sampling);
+    const struct view *sums = op_filter(
+        frame, op_merge_dimensions(frame, sampling->input, POINTS, taps.axes), POINTS, &taps.joint);
+    return op_cast(frame, op_reshape(frame, sums, &shape), sampling->input->dtype);
+}
+
+void op_grid_sample_gradients(struct frame *frame, const struct grid_sample *sampling,
+                              const struct view *gradient, bool of_input,
+                              const struct view *results[2]) {
+    const struct view *input = sampling->input;
+    struct grid_taps taps = taps_of(frame, sampling);
+    results[0] = NULL;
+    results[1] = op_zeros(frame, input, input->dtype, &sampling->grid->layout);
+    if (frame_failed(frame))
+        return;
+    struct layout shape = sampled_shape(sampling);
+    gradient = op_merge_dimensions(frame, op_expand(frame, gradient, &shape), POINTS, taps.axes);
+    if (of_input) {
+        const struct view *sums = op_filter_gradient(frame, gradient, POINTS, &taps.joint,
+                                                     term_count(&input->layout, ~3u));
+        results[0] = op_cast(frame, op_reshape(frame, sums, &input->layout), input->dtype);
+    }
+    if (sampling->interpolation == NEAREST)
+        return;
+    const struct view *read =
+        op_tapped(frame, op_merge_dimensions(frame, input, POINTS, taps.axes), POINTS, &taps.joint);
+    const struct view *pulls = op_reduce(
+        frame, REDUCE_SUM,
+        OP_AS(frame, wide_dtype(input->dtype), mul, read, op_unsqueeze(frame, gradient, -1)),
+        1u << 1);
+    for (int axis = 0; axis < taps.axes; axis++) {
+        const struct view *target = op_select(frame, results[1], -1, axis);
+        const struct view *terms =
+            OP(frame, mul, pulls, joint_weights(frame, &taps, sampling->interpolation, axis));
+        op_copy_into(
+            frame, target,
+            op_reshape(frame, op_reduce(frame, REDUCE_SUM, terms, 2u << POINTS), &target->layout));
+    }
+}

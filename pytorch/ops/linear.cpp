@@ -1,5 +1,5 @@
-// A linear layer as one operator. PyTorch's own is a product among several views, each a step of
-// autograd, and those cost the host more than the product does.
+// A linear layer as one operator. PyTorch composes it of a product and several views, each a node
+// of autograd, and those nodes cost the host more than the product does.
 #include "pytorch/check/check.h"
 #include "pytorch/device/memory.h"
 #include "pytorch/install.h"
@@ -11,7 +11,7 @@ namespace {
 
 using OptionalTensor = std::optional<at::Tensor>;
 
-// Like PyTorch, it copies a strided batch so as to make one tall product.
+// A strided batch is copied, as PyTorch copies it, so that its rows make one tall product.
 const view *rows_of(frame *frame, const at::Tensor &tensor) {
     const view *values = view_of(frame, tensor, *engine_dtype(tensor.scalar_type()));
     return tensor.dim() > 2 ? engine->op_contiguous(frame, values) : values;
@@ -39,9 +39,10 @@ at::Tensor apply(const at::Tensor &input, const at::Tensor &weight, const at::Te
                                               bias.defined() ? rows_of(frame, bias) : nullptr));
 }
 
-// PyTorch has a step of autograd for it, meant for other devices. It comes back here, below
-// autograd. It is given what PyTorch's own would keep: a copy of a strided batch, and a view that
-// `weight.data = ...` leaves alone.
+// Records the call in autograd. PyTorch has an autograd kernel for linear, meant for other devices,
+// which saves the operands and then dispatches to `linear` below. That kernel is given what
+// PyTorch's own composition would save: a contiguous copy of a strided batch, and an alias of the
+// weight, which a later `weight.data = ...` leaves alone.
 at::Tensor apply_recorded(const at::Tensor &input, const at::Tensor &weight,
                           const OptionalTensor &bias) {
     static const c10::OperatorHandle op = *find_operator("linear");
@@ -58,7 +59,7 @@ at::Tensor linear(c10::DispatchKeySet keys, const at::Tensor &input, const at::T
     if (keys.has(c10::DispatchKey::AutogradFunctionality) && at::GradMode::is_enabled()) {
         if (input.requires_grad() && weight.requires_grad())
             return apply_recorded(input, weight, given_bias);
-        // That step would keep both factors, of which only one is needed.
+        // The autograd kernel would save both factors, and only one of them is needed here.
         if (input.requires_grad() || weight.requires_grad() ||
             (bias->defined() && bias->requires_grad()))
             return at::native::linear(input, weight, given_bias);
@@ -73,7 +74,8 @@ at::Tensor linear(c10::DispatchKeySet keys, const at::Tensor &input, const at::T
 
 using Gradients = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
-// In operators that can themselves be differentiated, batched or watched.
+// The gradients in PyTorch's own operators, which can be differentiated again, batched by vmap and
+// seen by a dispatch mode.
 Gradients composed_gradients(const at::Tensor &input, const at::Tensor &gradient,
                              const at::Tensor &weight, std::array<bool, 3> wanted) {
     at::Tensor rows = gradient.reshape({-1, weight.size(0)});
@@ -85,15 +87,9 @@ Gradients composed_gradients(const at::Tensor &input, const at::Tensor &gradient
 Gradients direct_gradients(const at::Tensor &input, const at::Tensor &gradient,
                            const at::Tensor &weight, std::array<bool, 3> wanted) {
     Frame frame("linear_backward");
-    const view *rows = rows_of(frame, gradient), *results[3] = {};
-    const dimension_set batch = (1u << (gradient.dim() - 1)) - 1;
-    if (wanted[2])
-        results[2] = engine->op_drop_dimensions(
-            frame, engine->op_reduce(frame, REDUCE_SUM, rows, batch), batch);
-    if (wanted[1])
-        results[1] = engine->op_linear_weight_gradient(frame, rows, rows_of(frame, input));
-    if (wanted[0]) // last, so that the next operator can join it
-        results[0] = engine->op_matmul(frame, rows, rows_of(frame, weight));
+    const view *rows = rows_of(frame, gradient), *results[3];
+    engine->op_linear_gradients(frame, rows, wanted[1] ? rows_of(frame, input) : nullptr,
+                                rows_of(frame, weight), false, wanted.data(), results);
     return {result_of(frame, results[0]), result_of(frame, results[1]),
             result_of(frame, results[2])};
 }

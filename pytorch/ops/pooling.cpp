@@ -11,7 +11,7 @@ int64_t axis_setting(const c10::IValue &value, int axis, int axes, int64_t other
     return given.empty() ? otherwise : given[axis % given.size()];
 }
 
-// The input may lack a batch.
+// A pooling operator's arguments. The input may lack a batch dimension.
 struct Pooling {
     Pooling(Call &given, window_kind kind, int axes)
         : call(given), input(call.tensor("self")), settings{kind, axes} {
@@ -28,8 +28,8 @@ struct Pooling {
             call["count_include_pad?"].isBool() && !call.flag("count_include_pad?");
         settings.divisor = call["divisor_override?"].toOptional<int64_t>().value_or(0);
         Call::require(settings.divisor || call["divisor_override?"].isNone());
-        // Of the pools of volumes, only the sliding maximum keeps channels last.
-        if (axes == 2 || (!call["dilation?"].isNone() && input->layout.rank == VOLUME_RANK))
+        // In three dimensions, only max_pool3d keeps channels last.
+        if (axes == 2 || (!call["dilation?"].isNone() && input->layout.rank == 5))
             call.follow_format_of(call["self"].toTensor());
         else
             call.lay_out(Call::CONTIGUOUS);
@@ -40,27 +40,21 @@ struct Pooling {
         Call::require((others == 1 || others == 2) && input->layout.sizes[others - 1] > 0);
     }
 
-    // Whether the pooling primitive serves it.
-    bool is_of_images() const {
-        return settings.kind == WINDOWS_SLIDE && settings.axes == 2 && !settings.divisor &&
-               holds_floats(input) && input->dtype != AG_FLOAT64;
-    }
-
-    image_settings for_images() const {
-        image_settings images{{}, 0, settings.ceil_mode, settings.exclude_padding};
+    // For im2col and col2im, which take the same arguments as 2-d pooling.
+    window window_2d() const {
+        window result{};
         for (int axis = 0; axis < 2; axis++) {
             const auto &along = settings.along[axis];
-            images.window.size[axis] = c10::checked_convert<int32_t>(along.size, "kernel_size");
-            images.window.stride[axis] = c10::checked_convert<int32_t>(along.stride, "stride");
-            images.window.padding[axis] = c10::checked_convert<int32_t>(along.padding, "padding");
-            images.window.dilation[axis] =
-                c10::checked_convert<int32_t>(along.dilation, "dilation");
+            result.size[axis] = c10::checked_convert<int32_t>(along.size, "kernel_size");
+            result.stride[axis] = c10::checked_convert<int32_t>(along.stride, "stride");
+            result.padding[axis] = c10::checked_convert<int32_t>(along.padding, "padding");
+            result.dilation[axis] = c10::checked_convert<int32_t>(along.dilation, "dilation");
         }
-        return images;
+        return result;
     }
 
     const view *batched(const view *images) const {
-        return images && lacks_batch ? engine->op_unsqueeze(call, images, 0) : images;
+        return lacks_batch ? engine->op_unsqueeze(call, images, 0) : images;
     }
     void give_unbatched(const view *result) const {
         call.give(lacks_batch ? engine->op_squeeze(call, result, 0) : result);
@@ -72,8 +66,8 @@ struct Pooling {
     bool lacks_batch = input->layout.rank == IMAGE_RANK - 1;
 };
 
-// The samples are [batch, channels, axes]. An image's run from its last axis, and a volume's do
-// not.
+// The samples of fractional pooling are [batch, channels, axes]. In two dimensions PyTorch lists
+// the last axis first, and in three it does not.
 void read_samples(Pooling &pool) {
     const view *samples = pool.call.tensor("random_samples");
     int axes = pool.settings.axes, others = pool.input->layout.rank - axes;
@@ -93,18 +87,10 @@ Handler maximum(window_kind kind, int axes) {
         Pooling pool(call, kind, axes);
         pool.require_planes();
         const view *positions = nullptr;
-        if (pool.is_of_images()) {
-            image_settings settings = pool.for_images();
-            pool.give_unbatched(
-                engine->op_max_pool2d(call, pool.batched(pool.input), &settings, &positions));
-            Call::require(positions != nullptr);
-            pool.give_unbatched(engine->op_cast(call, positions, AG_INT64));
-            return;
-        }
         if (kind == WINDOWS_FRACTIONAL)
             read_samples(pool);
-        call.give(engine->op_pool_maximum(call, pool.input, &pool.settings, &positions));
-        call.give(engine->op_contiguous(call, positions));
+        call.give(engine->op_max_pool(call, pool.input, &pool.settings, &positions));
+        call.give(engine->op_cast(call, positions, AG_INT64));
     };
 }
 
@@ -112,18 +98,11 @@ Handler average(window_kind kind, int axes) {
     return [=](Call &call) {
         Pooling pool(call, kind, axes);
         pool.require_planes();
-        if (pool.is_of_images()) {
-            image_settings settings = pool.for_images();
-            pool.give_unbatched(
-                engine->op_average_pool2d(call, pool.batched(pool.input), &settings));
-        } else {
-            call.give(engine->op_contiguous(
-                call, engine->op_pool_average(call, pool.input, &pool.settings)));
-        }
+        call.give(engine->op_average_pool(call, pool.input, &pool.settings));
     };
 }
 
-// That of a maximum is given the positions.
+// The backward of max pooling has the argument "indices", and that of an average does not.
 Handler pool_backward(window_kind kind, int axes) {
     return [=](Call &call) {
         Pooling pool(call, kind, axes);
@@ -133,17 +112,7 @@ Handler pool_backward(window_kind kind, int axes) {
         Call::require(gradient->layout.rank == input->rank && gradient->dtype == pool.input->dtype);
         for (int axis = 0; axis < axes; axis++)
             pool.settings.along[axis].outputs = gradient->layout.sizes[input->rank - axes + axis];
-        if (pool.is_of_images()) {
-            image_settings settings = pool.for_images();
-            pool.give_unbatched(
-                engine->op_pool2d_gradient(call, pool.batched(gradient), pool.batched(positions),
-                                           &pool.batched(pool.input)->layout, &settings));
-        } else {
-            call.give(
-                positions
-                    ? engine->op_unpool(call, FUNCTION_add, gradient, positions, input, axes)
-                    : engine->op_pool_average_gradient(call, gradient, input, &pool.settings));
-        }
+        call.give(engine->op_pool_gradient(call, gradient, positions, input, &pool.settings));
     };
 }
 
@@ -166,18 +135,18 @@ Handler unpool(int axes) {
 
 void unfold_images(Call &call) {
     Pooling windows(call, WINDOWS_SLIDE, 2);
-    image_settings settings = windows.for_images();
+    window settings = windows.window_2d();
     windows.give_unbatched(engine->op_contiguous(
-        call, engine->op_im2col(call, windows.batched(windows.input), &settings.window)));
+        call, engine->op_im2col(call, windows.batched(windows.input), &settings)));
 }
 
 void fold_images(Call &call) {
     Pooling windows(call, WINDOWS_SLIDE, 2);
     windows.lacks_batch = windows.input->layout.rank == 2;
-    image_settings settings = windows.for_images();
+    window settings = windows.window_2d();
     const auto *along = windows.settings.along;
     windows.give_unbatched(engine->op_col2im(call, windows.batched(windows.input), along[0].outputs,
-                                             along[1].outputs, &settings.window));
+                                             along[1].outputs, &settings));
 }
 
 } // namespace

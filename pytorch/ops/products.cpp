@@ -8,8 +8,9 @@ namespace {
 
 // ---- Products
 
-// Only float32 has a tiled kernel. Beyond this many products of another dtype, PyTorch's CPU is
-// faster than ours, and than a GPU that would hand the work to ours.
+// Products of integers and of float64 have no tiled kernel. Beyond this many multiplications,
+// PyTorch's CPU is faster than the engine's, and than a GPU that would hand the work to the
+// engine's.
 constexpr double MOST_UNTILED_PRODUCTS = 1 << 27;
 
 void require_quick(ag_dtype dtype, int64_t elements, int64_t uses) {
@@ -26,7 +27,7 @@ void require_factors(const view *left, const view *right, int left_rank, int rig
                   right_rank > 1 ? right->layout.sizes[right_rank - 1] : 1);
 }
 
-// Whether a product of narrow floats is to stay float32.
+// Whether a product of 16-bit floats is to stay float32.
 bool stays_wide(const Call &call, const view *factor) {
     const c10::IValue &asked = call["out_dtype?"];
     if (asked.isNone() || asked.toScalarType() == torch_dtype(factor->dtype))
@@ -59,7 +60,8 @@ Handler add_product(int left_rank, int right_rank) {
     };
 }
 
-// PyTorch's own composition wants strides that suit CUDA, and leaves unused rows as it found them.
+// PyTorch's own composition of _grouped_mm wants strides that suit CUDA, and leaves unused rows as
+// it found them.
 void grouped_product(Call &call) {
     const view *left = call.tensor("self"), *right = call.tensor("mat2"),
                *ends = call.tensor("offs");
@@ -74,7 +76,7 @@ void grouped_product(Call &call) {
     check(call.status()); // the CPU would take ends that are out of order, and leave gaps
 }
 
-// PyTorch's own composition rounds each term, which matters only to narrow floats.
+// PyTorch's own composition of addr rounds each term, which matters only to 16-bit floats.
 void add_outer_product(Call &call) {
     const at::Tensor &self = call["self"].toTensor();
     if (!c10::isReducedFloatingType(self.scalar_type()) ||
@@ -107,100 +109,56 @@ void add_summed_products(Call &call) {
 
 // ---- Convolution
 
-// Of depth, height and width. One value stands for all, and images have no depth.
-std::array<int32_t, 3> read_triple(const c10::IValue &value) {
+// One value stands for every spatial dimension.
+void read_per_axis(const c10::IValue &value, int axes, int32_t *settings) {
     c10::DimVector given = value.toDimVector();
-    Call::require(!given.empty() && given.size() <= 3);
-    std::array<int32_t, 3> triple{};
-    for (size_t axis = 0; axis < 3; axis++) {
-        int64_t setting = given[(axis + 3 * given.size() - 3) % given.size()];
-        triple.at(axis) = static_cast<int32_t>(setting);
-        Call::require(triple.at(axis) == setting);
+    Call::require(given.size() == 1 || static_cast<int>(given.size()) == axes);
+    for (int axis = 0; axis < axes; axis++) {
+        int64_t setting = given[axis % given.size()];
+        settings[axis] = static_cast<int32_t>(setting);
+        Call::require(settings[axis] == setting);
     }
-    return triple;
 }
 
-// Of images or volumes. PyTorch has checked the shapes, and made two dimensions of one.
-class Convolution {
-  public:
-    explicit Convolution(Call &given)
-        : call(given), of_volumes(call["input"].toTensor().dim() == VOLUME_RANK) {
-        auto strides = read_triple(call["stride"]), paddings = read_triple(call["padding"]),
-             dilations = read_triple(call["dilation"]);
-        window planes{
-            {}, {strides[1], strides[2]}, {paddings[1], paddings[2]}, {dilations[1], dilations[2]}};
-        settings = {{planes, call.integer("groups")}, strides[0], paddings[0], dilations[0]};
-        if (!of_volumes) {
-            call.follow_format_of(call["input"].toTensor());
-            call.follow_format_of(call["weight"].toTensor());
-        }
+// Reads a convolution's settings, and chooses the strides of its results. PyTorch has already made
+// a 2-d convolution of a 1-d one.
+convolution read_convolution(Call &call, const view *input, const view *weight) {
+    convolution settings{input->layout.rank - 2};
+    Call::require(settings.axes == 2 || settings.axes == 3);
+    require_quick(input->dtype, view_count(input),
+                  view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
+    read_per_axis(call["stride"], settings.axes, settings.stride);
+    read_per_axis(call["padding"], settings.axes, settings.padding);
+    read_per_axis(call["dilation"], settings.axes, settings.dilation);
+    settings.groups = call.integer("groups");
+    settings.transposed = call.flag("transposed");
+    if (settings.transposed)
+        read_per_axis(call["output_padding"], settings.axes, settings.output_padding);
+    if (settings.axes == 2) {
+        call.follow_format_of(call["input"].toTensor());
+        call.follow_format_of(call["weight"].toTensor());
     }
+    return settings;
+}
 
-    const view *apply(const view *input, const view *weight, const view *bias) const {
-        return of_volumes ? engine->op_conv3d(call, input, weight, bias, &settings)
-                          : engine->op_conv(call, input, weight, bias, &settings.planes);
-    }
-
-    const view *apply_transposed(const view *input, const view *weight, const view *bias) const {
-        return engine->op_conv_transpose(call, input, weight, bias, &settings,
-                                         read_triple(call["output_padding"]).data());
-    }
-
-    const view *arranged(const view *gradient) const {
-        return engine->op_conv_arrange_gradient(call, gradient, &settings.planes);
-    }
-
-    const view *input_gradient(const view *gradient, const view *weight,
-                               const layout *input) const {
-        return of_volumes
-                   ? engine->op_conv3d_input_gradient(call, gradient, weight, input, &settings)
-                   : engine->op_conv_input_gradient(call, gradient, weight, input,
-                                                    &settings.planes);
-    }
-
-    const view *weight_gradient(const view *gradient, const view *input,
-                                const layout *weight) const {
-        return of_volumes
-                   ? engine->op_conv3d_weight_gradient(call, gradient, input, weight, &settings)
-                   : engine->op_conv_weight_gradient(call, gradient, input, weight,
-                                                     &settings.planes);
-    }
-
-  private:
-    Call &call;
-    bool of_volumes;
-    volume_settings settings{};
-};
-
-void convolution(Call &call) {
+void convolution_forward(Call &call) {
     const view *input = call.tensor("input"), *weight = call.tensor("weight"),
                *bias = call.tensor("bias");
     require_one_dtype({input, weight, bias});
-    require_quick(input->dtype, view_count(input),
-                  view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
-    Convolution conv(call);
-    call.give(call.flag("transposed") ? conv.apply_transposed(input, weight, bias)
-                                      : conv.apply(input, weight, bias));
+    convolution settings = read_convolution(call, input, weight);
+    call.give(engine->op_convolution(call, input, weight, bias, &settings));
 }
 
 void convolution_backward(Call &call) {
     const view *gradient = call.tensor("grad_output"), *input = call.tensor("input"),
-               *weight = call.tensor("weight");
+               *weight = call.tensor("weight"), *results[3];
     require_one_dtype({gradient, input, weight});
-    require_quick(input->dtype, view_count(input),
-                  view_count(weight) / std::max<int64_t>(input->layout.sizes[1], 1));
-    Call::require(input->layout.rank == IMAGE_RANK || input->layout.rank == VOLUME_RANK);
-    Convolution conv(call);
-    c10::List<bool> wanted = call["output_mask"].toBoolList();
-    if (call.flag("transposed")) { // the input and the output trade places
-        call.give(wanted[0] ? conv.apply(gradient, weight, nullptr) : nullptr);
-        call.give(wanted[1] ? conv.weight_gradient(input, gradient, &weight->layout) : nullptr);
-    } else {
-        const view *arranged = wanted[0] && wanted[1] ? conv.arranged(gradient) : gradient;
-        call.give(wanted[0] ? conv.input_gradient(arranged, weight, &input->layout) : nullptr);
-        call.give(wanted[1] ? conv.weight_gradient(arranged, input, &weight->layout) : nullptr);
-    }
-    call.give(wanted[2] ? engine->op_conv_bias_gradient(call, gradient) : nullptr);
+    convolution settings = read_convolution(call, input, weight);
+    c10::List<bool> mask = call["output_mask"].toBoolList();
+    const bool wanted[] = {mask[0], mask[1], mask[2]};
+    engine->op_convolution_gradients(call, gradient, input, weight, &settings, wanted, results);
+    for (const view *result : results)
+        call.give(result);
 }
 
 } // namespace
@@ -216,7 +174,7 @@ void install_products(torch::Library &library) {
         {"addmm addmm_ addmm.out addmm.dtype addmm.dtype_out", add_product(2, 2)},
         {"baddbmm baddbmm_ baddbmm.out baddbmm.dtype baddbmm.dtype_out", add_product(3, 3)},
         {"_grouped_mm", grouped_product},
-        {"convolution_overrideable", convolution, "output_padding"},
+        {"convolution_overrideable", convolution_forward, "output_padding"},
         {"convolution_backward_overrideable", convolution_backward, "output_padding"},
         {"addr", add_outer_product},
         {"addbmm addbmm_ addbmm.out", add_summed_products},

@@ -54,6 +54,9 @@ static inline struct node *call_record(struct call *call, const struct view *res
 ag_tensor *call_end(struct call *call, const struct view *result);
 ag_status call_end_without_result(struct call *call);
 
+/* In a struct of options, a zero asks for the default. */
+static inline int or_default(int given, int otherwise) { return given ? given : otherwise; }
+
 /* Whether a handle that is not a tensor may be used. If not, the failure has been reported. */
 ag_status check_handle(const void *handle, const char *name, const char *role);
 

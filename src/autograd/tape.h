@@ -9,6 +9,7 @@
 #include "ops/nn/attention.h"
 #include "ops/nn/pointwise_losses.h"
 #include "ops/vision/conv.h"
+#include "ops/vision/pooling.h"
 #include "stream/stream.h"
 
 struct node;
@@ -56,7 +57,8 @@ struct node {
         enum function pointwise;
         int order[MAX_RANK];
         struct slice slice;
-        struct image_settings image;
+        struct convolution convolution;
+        struct pooling pooling;
         double setting; /* of an operator that has just one */
         int dimension;
         int64_t groups;

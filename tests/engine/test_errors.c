@@ -118,7 +118,7 @@ TEST(windows_whose_arithmetic_would_overflow) {
     for (int i = 0; i < LENGTH(poolings); i++) {
         struct frame frame;
         frame_open(&frame, "pool");
-        op_pool_maximum(&frame, input, &poolings[i], &positions);
+        op_max_pool(&frame, input, &poolings[i], &positions);
         check_failure(frame_close(&frame), AG_INVALID_ARGUMENT, "not fit 9 elements", __FILE__,
                       __LINE__);
     }

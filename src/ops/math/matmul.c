@@ -24,7 +24,7 @@ static void take_with_matrix(struct layout *shape, const struct layout *batch, i
     layout_insert_dimension(shape, shape->rank, columns, 0);
 }
 
-/* Every leading dimension becomes part of the rows. */
+/* Reshapes a tensor to a matrix, in which every leading dimension becomes part of the rows. */
 static const struct view *as_matrix(struct frame *frame, const struct view *input) {
     if (frame_failed(frame))
         return &failed_view;
@@ -54,9 +54,10 @@ static const struct view *as_batches(struct frame *frame, const struct view *mat
                       SIZES(outer, inner, rows, columns));
 }
 
-/* For integers and float64. Fusion makes one kernel of each block, with no memory for its products,
- * and blocks keep its indices narrow.
- * NOLINTNEXTLINE(misc-no-recursion): each level halves a size */
+/* Multiplies integers and float64, which the matmul primitive lacks, as a sum of pointwise
+ * products. The result is cut into blocks, so that indices stay narrow. Fusion makes one kernel of
+ * each block, and gives the products no memory. NOLINTNEXTLINE(misc-no-recursion): each level
+ * halves a size */
 static void sum_products(struct frame *frame, const struct view *result, const struct view *left,
                          const struct view *right) {
     enum { MOST_PRODUCTS = 1 << 24, DEPTH = 3 };
@@ -95,15 +96,16 @@ static const struct view *summed_product(struct frame *frame, const struct view 
     return result;
 }
 
-/* What is to become of a product, should a vendor's library do it and leave nothing to fuse. */
-struct ending {
-    const struct view *row; /* to be added, or NULL; cleared if it was */
+/* The steps that follow a product. Nothing fuses with a product that a vendor's library computes,
+ * so the library is asked to do these steps itself. */
+struct epilogue {
+    const struct view *row; /* a bias to add, or NULL; set to NULL once it has been added */
     ag_dtype dtype;
     bool is_last; /* nothing but the row's addition precedes the rounding to `dtype` */
 };
 
 static const struct view *anchored_product(struct frame *frame, const struct view *left,
-                                           const struct view *right, struct ending *ending) {
+                                           const struct view *right, struct epilogue *epilogue) {
     const int64_t *sizes = left->layout.sizes;
     struct layout shape = {4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
     struct record record = {
@@ -111,17 +113,17 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
         {left, right}};
     record.operation.claimed = library_claims(&record, &shape);
-    bool finishes = record.operation.claimed && ending->is_last &&
-                    (!ending->row || ending->row->layout.sizes[0] == shape.sizes[3]);
-    if (finishes && ending->row) {
-        const struct view *row = ending->row;
+    bool finishes = record.operation.claimed && epilogue->is_last &&
+                    (!epilogue->row || epilogue->row->layout.sizes[0] == shape.sizes[3]);
+    if (finishes && epilogue->row) {
+        const struct view *row = epilogue->row;
         if (row->layout.offset * dtypes[row->dtype].size % LIBRARY_ROW_ALIGNMENT != 0)
             row = op_clone(frame, row, row->dtype);
         record.operands[record.operation.input_count++] = op_expand(frame, row, &shape);
-        ending->row = NULL;
+        epilogue->row = NULL;
     }
     const struct view *result =
-        op_empty(frame, view_stream(left), finishes ? ending->dtype : AG_FLOAT32, &shape);
+        op_empty(frame, view_stream(left), finishes ? epilogue->dtype : AG_FLOAT32, &shape);
     record.operands[record.operation.input_count] = result;
     if (frame_failed(frame))
         return &failed_view;
@@ -130,13 +132,13 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
 
 /* Matrix units are many times faster on whole octets, which repays copying a large operand. */
 static const struct view *padded_product(struct frame *frame, const struct view *left,
-                                         const struct view *right, struct ending *ending) {
+                                         const struct view *right, struct epilogue *epilogue) {
     enum { WORTH_PADDING = 256 };
     int64_t rows = size_from_end(left, 2), depth = size_from_end(left, 1),
             columns = size_from_end(right, 1);
     if (!suits_matrix_units(left) || smaller(rows, columns) < WORTH_PADDING ||
         depth < WORTH_PADDING || layout_repeats(&left->layout) || layout_repeats(&right->layout))
-        return anchored_product(frame, left, right, ending);
+        return anchored_product(frame, left, right, epilogue);
 
     if (!runs_down_columns(left) || runs_down_columns(right))
         depth = round_up(depth, OCTET);
@@ -145,17 +147,17 @@ static const struct view *padded_product(struct frame *frame, const struct view 
     right = op_padded_matrices(frame, right, depth, round_up(columns, OCTET));
     if (frame_failed(frame))
         return &failed_view;
-    const struct view *result = anchored_product(frame, left, right, ending);
+    const struct view *result = anchored_product(frame, left, right, epilogue);
     /* Nothing fuses across the slices, so a result that they cut is narrowed before them. */
     bool is_cut = size_from_end(left, 2) > rows || size_from_end(right, 1) > columns;
-    if (is_cut && ending->is_last && !ending->row)
-        result = op_cast(frame, result, ending->dtype);
+    if (is_cut && epilogue->is_last && !epilogue->row)
+        result = op_cast(frame, result, epilogue->dtype);
     result = op_slice(frame, result, (struct slice){2, 0, rows, 1});
     return op_contiguous(frame, op_slice(frame, result, (struct slice){3, 0, columns, 1}));
 }
 
 static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
-                                            const struct view *right, struct ending *ending) {
+                                            const struct view *right, struct epilogue *epilogue) {
     struct layout batch, other, shape;
     take_batch_shape(&batch, left);
     take_batch_shape(&other, right);
@@ -176,12 +178,13 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
         return &failed_view;
     if (dtypes[left->dtype].type != TYPE_F32)
         return op_reshape(frame, summed_product(frame, left, right), &shape);
-    return op_view(frame, padded_product(frame, left, right, ending), &shape);
+    return op_view(frame, padded_product(frame, left, right, epilogue), &shape);
 }
 
-/* Narrow floats give a float32 result, unless the ending has been seen to. */
+/* The product of 16-bit floats is float32, except where the epilogue's rounding has already been
+ * applied to it. */
 static const struct view *wide_product(struct frame *frame, const struct view *left,
-                                       const struct view *right, struct ending *ending) {
+                                       const struct view *right, struct epilogue *epilogue) {
     int left_rank = left->layout.rank, right_rank = right->layout.rank;
     if (!frame_common_stream(frame, (const struct view *[]){left, right}, 2))
         return &failed_view;
@@ -197,7 +200,7 @@ static const struct view *wide_product(struct frame *frame, const struct view *l
     right = right_rank == 1 ? op_unsqueeze(frame, right, 1) : right;
     if (frame_failed(frame))
         return &failed_view;
-    const struct view *result = multiply_matrices(frame, left, right, ending);
+    const struct view *result = multiply_matrices(frame, left, right, epilogue);
     result = left_rank == 1 ? op_squeeze(frame, result, -2) : result;
     return right_rank == 1 ? op_squeeze(frame, result, -1) : result;
 }
@@ -211,16 +214,16 @@ static bool is_plain_row(const struct view *addend, const struct view *right) {
 /* `addend` may be NULL. */
 static const struct view *product_plus(struct frame *frame, const struct view *left,
                                        const struct view *right, const struct view *addend) {
-    struct ending ending = {addend, left->dtype, !addend || is_plain_row(addend, right)};
-    const struct view *result = wide_product(frame, left, right, &ending);
-    if (ending.row && check_writable(frame, result, &addend->layout))
+    struct epilogue epilogue = {addend, left->dtype, !addend || is_plain_row(addend, right)};
+    const struct view *result = wide_product(frame, left, right, &epilogue);
+    if (epilogue.row && check_writable(frame, result, &addend->layout))
         result = OP(frame, add, result, addend);
     return op_cast(frame, result, left->dtype);
 }
 
 const struct view *op_wide_matmul(struct frame *frame, const struct view *left,
                                   const struct view *right) {
-    return wide_product(frame, left, right, &(struct ending){0});
+    return wide_product(frame, left, right, &(struct epilogue){0});
 }
 
 const struct view *op_matmul(struct frame *frame, const struct view *left,
@@ -292,7 +295,26 @@ const struct view *op_linear(struct frame *frame, const struct view *input,
     return product_plus(frame, input, transposed(frame, weight), bias);
 }
 
-const struct view *op_linear_weight_gradient(struct frame *frame, const struct view *gradient,
-                                             const struct view *input) {
-    return op_matmul(frame, transposed(frame, as_matrix(frame, gradient)), as_matrix(frame, input));
+/* The sum, over all rows, of the outer product of a row of `left` and that row of `right`. */
+static const struct view *sum_outer_products(struct frame *frame, const struct view *left,
+                                             const struct view *right) {
+    const struct view *columns = transposed(frame, as_matrix(frame, left));
+    return op_matmul(frame, columns, as_matrix(frame, right));
+}
+
+void op_linear_gradients(struct frame *frame, const struct view *gradient, const struct view *input,
+                         const struct view *weight, bool column_major, const bool wanted[3],
+                         const struct view *results[3]) {
+    results[0] = results[1] = results[2] = NULL;
+    if (wanted[2])
+        results[2] = gradient->layout.rank > 1
+                         ? op_reduce_away(frame, REDUCE_SUM, gradient,
+                                          (1u << (gradient->layout.rank - 1)) - 1)
+                         : gradient;
+    if (wanted[1])
+        results[1] = column_major ? transposed(frame, sum_outer_products(frame, input, gradient))
+                                  : sum_outer_products(frame, gradient, input);
+    /* The input's gradient comes last, so that the next operator can fuse with it. */
+    if (wanted[0])
+        results[0] = op_matmul(frame, gradient, weight);
 }

@@ -1,292 +1,213 @@
+/* Every convolution is made of three operators, in two dimensions (conv2d.h) or three (conv3d.h):
+ * the forward pass, the input's gradient and the weight's gradient. A 1-d convolution is a 2-d one
+ * of height 1. A transposed convolution is the gradient of a plain convolution's input, so its
+ * input and its output trade places in all three operators. */
 #include "ops/vision/conv.h"
 
 #include "base/arithmetic.h"
 #include "ops/core/creation.h"
-#include "ops/core/operand_packing.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
-#include "ops/vision/im2col.h"
-#include "ops/vision/pooling.h"
-#include "stream/primitives.h"
+#include "ops/vision/conv3d.h"
 
 #include <inttypes.h>
 
-/* Keeps a window's arithmetic within the 32 bits that kernels give it. */
-enum { MAX_WINDOW_REACH = 1 << 24 };
+enum { FIRST_SPATIAL = IMAGE_CHANNEL + 1 };
 
-static bool check_image(struct frame *frame, const struct layout *image) {
-    const int64_t *sizes = image->sizes;
-    if (image->rank != IMAGE_RANK || sizes[IMAGE_Y] == 0 || sizes[IMAGE_X] == 0)
-        frame_reject(frame, "the input must be [batch, channels, height, width], not %s",
-                     shape_text(image).text);
-    else if (sizes[IMAGE_Y] * sizes[IMAGE_X] > INT32_MAX)
-        frame_reject(frame, "a plane of the input may have 2^31 - 1 elements at most");
-    return !frame_failed(frame);
-}
+/* ---- Shapes */
 
-static bool check_window(struct frame *frame, const struct window *window, int axis) {
-    int64_t size = window->size[axis], stride = window->stride[axis];
-    int64_t padding = window->padding[axis], dilation = window->dilation[axis];
-    if (size < 1 || stride < 1 || dilation < 1 || padding < 0 ||
-        larger(larger(size * dilation, stride), padding) > MAX_WINDOW_REACH)
-        frame_reject(frame,
-                     "a window of size %" PRId64 ", stride %" PRId64 ", padding %" PRId64
-                     " and dilation %" PRId64 " is not valid",
-                     size, stride, padding, dilation);
-    return !frame_failed(frame);
-}
-
-/* Sets the height and width of `shape`, an input's, to those of the output. */
-static bool slide_window(struct frame *frame, struct layout *shape,
-                         const struct image_settings *settings) {
-    const struct window *window = &settings->window;
-    int64_t outputs[2];
-    for (int axis = 0; axis < 2; axis++) {
-        if (!check_window(frame, window, axis))
-            return false;
-        struct pooled_axis along = window_axis(window, axis);
-        outputs[axis] =
-            op_count_windows(frame, shape->sizes[IMAGE_Y + axis], &along, settings->ceil_mode);
-        if (frame_failed(frame))
-            return false;
+static int64_t count_output_channels(struct frame *frame, const struct layout *input,
+                                     const struct layout *weight, const struct convolution *conv) {
+    int64_t channels = input->sizes[IMAGE_CHANNEL], outputs = 0;
+    int groups = conv->groups;
+    bool fits = weight->rank == input->rank && groups >= 1 && weight->sizes[0] % groups == 0 &&
+                channels % groups == 0;
+    if (fits && conv->transposed) {
+        fits = channels == weight->sizes[0] &&
+               !__builtin_mul_overflow(weight->sizes[1], groups, &outputs);
+    } else if (fits) {
+        fits = channels / groups == weight->sizes[1];
+        outputs = weight->sizes[0];
     }
-    shape->sizes[IMAGE_Y] = outputs[0];
-    shape->sizes[IMAGE_X] = outputs[1];
-    return true;
-}
-
-/* `second` and `extra_output` may be NULL. The result is float32, unless a vendor's library makes
- * it, and may have its channels last. */
-static const struct view *run(struct frame *frame, enum primitive primitive,
-                              const struct image_settings *settings, const struct view *first,
-                              const struct view *second, const struct layout *shape,
-                              const struct view *extra_output) {
-    if (first->dtype == AG_FLOAT64 || (second && second->dtype == AG_FLOAT64))
-        return is_pool(primitive) ? frame_reject(frame, "images cannot be float64")
-                                  : op_conv_by_im2col(frame, primitive, &settings->window,
-                                                      settings->groups, first, second, shape);
-    if (second && dtype_is_float(second->dtype) && second->dtype != first->dtype) {
-        first = op_widen(frame, first);
-        second = op_widen(frame, second);
-    }
-    struct record record = {frame->name,
-                            {.primitive = primitive,
-                             .dtype = first->dtype,
-                             .input_count = second ? 2 : 1,
-                             .output_count = extra_output ? 2 : 1,
-                             .exclude_padding = is_pool(primitive) && settings->exclude_padding,
-                             .groups = settings->groups,
-                             .window = settings->window},
-                            {first, second}};
-    for (int i = 0; i < record.operation.input_count && wants_channels_first(&record.operation);
-         i++)
-        record.operands[i] = op_with_channels_first(frame, record.operands[i]);
-    bool claimed = !frame_failed(frame) && library_claims(&record, shape);
-    if (claimed)
-        record.operation.claimed = true;
-    /* A weight's gradient is summed in the order of the input's memory. */
-    bool channels_last =
-        claimed || (primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT &&
-                    second->layout.strides[IMAGE_CHANNEL] == 1 && settings->groups == 1);
-    const struct view *result = (channels_last ? op_empty_channels_last : op_empty)(
-        frame, view_stream(first), claimed ? first->dtype : AG_FLOAT32, shape);
-    if (frame_failed(frame))
-        return &failed_view;
-    record.operands[record.operation.input_count] = result;
-    record.operands[record.operation.input_count + 1] = extra_output;
-    return frame_check(frame, primitive_anchor(&record), result);
-}
-
-/* A convolution's result as its caller expects it. */
-static const struct view *delivered(struct frame *frame, const struct view *sums, ag_dtype dtype) {
-    return op_contiguous(frame, op_cast(frame, sums, dtype));
-}
-
-static struct image_settings sized_by(const struct layout *weight,
-                                      const struct image_settings *settings) {
-    struct image_settings sized = *settings;
-    for (int axis = 0; axis < 2 && weight->rank == IMAGE_RANK; axis++)
-        sized.window.size[axis] = (int32_t)smaller(weight->sizes[IMAGE_Y + axis], INT32_MAX);
-    return sized;
-}
-
-static bool convolved_shape(struct frame *frame, const struct layout *input,
-                            const struct layout *weight, const struct image_settings *sized,
-                            struct layout *shape) {
-    int groups = sized->groups;
-    if (check_image(frame, input) &&
-        (weight->rank != IMAGE_RANK || groups < 1 || weight->sizes[0] % groups != 0 ||
-         input->sizes[IMAGE_CHANNEL] % groups != 0 ||
-         input->sizes[IMAGE_CHANNEL] / groups != weight->sizes[1]))
+    if (!fits)
         frame_reject(frame, "an input of shape %s does not fit a weight of shape %s in %d group%s",
                      shape_text(input).text, shape_text(weight).text, groups,
                      groups == 1 ? "" : "s");
-    *shape = *input;
-    if (frame_failed(frame) || !slide_window(frame, shape, sized))
+    return outputs;
+}
+
+static int64_t conv_transpose_size(struct frame *frame, int64_t size,
+                                   const struct window_axis *window, int64_t output_padding) {
+    if (!check_window_axis(frame, window))
+        return 0;
+    if (size > INT32_MAX)
+        frame_reject(frame, "a spatial dimension may have 2^31 - 1 elements at most");
+    if (output_padding < 0 || output_padding >= window->stride)
+        frame_reject(frame, "the output padding must be from 0 to %" PRId64 ", not %" PRId64,
+                     window->stride - 1, output_padding);
+    if (frame_failed(frame))
+        return 0;
+    int64_t reach = (window->size - 1) * window->dilation + 1;
+    int64_t outputs = (size - 1) * window->stride + reach + output_padding - 2 * window->padding;
+    if (outputs < 1)
+        frame_reject(frame, "the padding leaves no output");
+    return outputs;
+}
+
+static bool find_output_shape(struct frame *frame, const struct layout *input,
+                              const struct layout *weight, const struct convolution *conv,
+                              struct layout *output) {
+    if (!check_spatial_shape(frame, input, conv->axes))
         return false;
-    shape->sizes[IMAGE_CHANNEL] = weight->sizes[0];
-    return true;
+    layout_copy(output, input);
+    output->sizes[IMAGE_CHANNEL] = count_output_channels(frame, input, weight, conv);
+    for (int axis = 0; axis < conv->axes && !frame_failed(frame); axis++) {
+        int64_t *size = &output->sizes[FIRST_SPATIAL + axis];
+        struct window_axis window = {weight->sizes[FIRST_SPATIAL + axis], conv->stride[axis],
+                                     conv->padding[axis], conv->dilation[axis]};
+        *size = conv->transposed
+                    ? conv_transpose_size(frame, *size, &window, conv->output_padding[axis])
+                    : count_windows(frame, *size, &window, false);
+    }
+    return !frame_failed(frame) && check_countable(frame, output);
 }
 
-/* Kernels trust that what comes back from the output has the output's shape. */
-static void check_returning(struct frame *frame, const struct view *returning,
-                            const struct layout *output) {
-    if (returning && !layout_same_shape(&returning->layout, output))
-        frame_reject(frame, "a gradient of shape %s does not fit an output of shape %s",
-                     shape_text(&returning->layout).text, shape_text(output).text);
+/* ---- The three operators of a plain convolution, for any number of spatial dimensions */
+
+/* The dimensions that `conv` lacks are the outermost, and have no padding and a stride of 1. */
+static struct conv3d_settings settings_in_3d(const struct convolution *conv) {
+    struct conv3d_settings settings = {
+        {{.stride = {1, 1}, .dilation = {1, 1}}, conv->groups}, .stride = 1, .dilation = 1};
+    struct window *window = &settings.planes.window;
+    for (int axis = (int)larger(conv->axes - 2, 0); axis < conv->axes; axis++) {
+        window->stride[axis + 2 - conv->axes] = conv->stride[axis];
+        window->padding[axis + 2 - conv->axes] = conv->padding[axis];
+        window->dilation[axis + 2 - conv->axes] = conv->dilation[axis];
+    }
+    if (conv->axes == 3) {
+        settings.stride = conv->stride[0];
+        settings.padding = conv->padding[0];
+        settings.dilation = conv->dilation[0];
+    }
+    return settings;
 }
 
-/* On matrix units, copying the operands to put their channels last costs less than it gains. */
-static bool wants_channels_last(struct frame *frame, const struct view *first,
-                                const struct view *second, int64_t outputs,
-                                const struct image_settings *settings) {
-    return !frame_failed(frame) && first->dtype == second->dtype && suits_matrix_units(first) &&
-           settings->groups == 1 && outputs > OCTET && outputs % OCTET == 0 && view_count(first) &&
-           view_count(second);
+/* Gives the operand of a 1-d convolution a height of 1. */
+static const struct view *with_height(struct frame *frame, const struct view *operand,
+                                      const struct convolution *conv) {
+    return conv->axes == 1 ? op_unsqueeze(frame, operand, IMAGE_Y) : operand;
 }
 
-static const struct view *first_channels(struct frame *frame, const struct view *images,
-                                         int64_t count) {
-    return op_slice(frame, images, (struct slice){IMAGE_CHANNEL, 0, count, 1});
+static struct layout shape_with_height(const struct layout *shape, const struct convolution *conv) {
+    struct layout result = *shape;
+    if (conv->axes == 1)
+        layout_insert_dimension(&result, IMAGE_Y, 1, 0);
+    return result;
 }
 
-const struct view *op_conv_arrange_gradient(struct frame *frame, const struct view *gradient,
-                                            const struct image_settings *settings) {
-    if (gradient->layout.rank == IMAGE_RANK && settings->groups > 1)
-        return op_with_channels_first(frame, gradient);
-    return gradient->layout.rank == IMAGE_RANK &&
-                   wants_channels_last(frame, gradient, gradient,
-                                       gradient->layout.sizes[IMAGE_CHANNEL], settings)
-               ? op_with_channels_last(frame, gradient)
-               : gradient;
+static const struct view *without_height(struct frame *frame, const struct view *result,
+                                         const struct convolution *conv) {
+    return conv->axes == 1 ? op_squeeze(frame, result, IMAGE_Y) : result;
 }
 
-const struct view *op_conv(struct frame *frame, const struct view *input, const struct view *weight,
-                           const struct view *bias, const struct image_settings *settings) {
-    struct image_settings sized = sized_by(&weight->layout, settings);
-    struct layout shape;
+static const struct view *forward(struct frame *frame, const struct view *input,
+                                  const struct view *weight, const struct view *bias,
+                                  const struct convolution *conv) {
+    struct conv3d_settings settings = settings_in_3d(conv);
+    if (conv->axes == 3)
+        return op_conv3d(frame, input, weight, bias, &settings);
+    return without_height(frame,
+                          op_conv2d(frame, with_height(frame, input, conv),
+                                    with_height(frame, weight, conv), bias, &settings.planes),
+                          conv);
+}
+
+static const struct view *input_gradient(struct frame *frame, const struct view *gradient,
+                                         const struct view *weight, const struct layout *input,
+                                         const struct convolution *conv) {
+    struct conv3d_settings settings = settings_in_3d(conv);
+    if (conv->axes == 3)
+        return op_conv3d_input_gradient(frame, gradient, weight, input, &settings);
+    struct layout shape = shape_with_height(input, conv);
+    return without_height(frame,
+                          op_conv2d_input_gradient(frame, with_height(frame, gradient, conv),
+                                                   with_height(frame, weight, conv), &shape,
+                                                   &settings.planes),
+                          conv);
+}
+
+static const struct view *weight_gradient(struct frame *frame, const struct view *gradient,
+                                          const struct view *input, const struct layout *weight,
+                                          const struct convolution *conv) {
+    struct conv3d_settings settings = settings_in_3d(conv);
+    if (conv->axes == 3)
+        return op_conv3d_weight_gradient(frame, gradient, input, weight, &settings);
+    struct layout shape = shape_with_height(weight, conv);
+    return without_height(frame,
+                          op_conv2d_weight_gradient(frame, with_height(frame, gradient, conv),
+                                                    with_height(frame, input, conv), &shape,
+                                                    &settings.planes),
+                          conv);
+}
+
+/* The input's and the weight's gradient may each copy the output's gradient to another layout.
+ * Making that copy before both lets them share it. */
+static const struct view *packed_gradient(struct frame *frame, const struct view *gradient,
+                                          const struct convolution *conv) {
+    if (conv->axes == 3)
+        return gradient;
+    return without_height(
+        frame, op_conv2d_pack_gradient(frame, with_height(frame, gradient, conv), conv->groups),
+        conv);
+}
+
+/* ---- Entry points */
+
+const struct view *op_convolution(struct frame *frame, const struct view *input,
+                                  const struct view *weight, const struct view *bias,
+                                  const struct convolution *conv) {
+    struct layout output;
     if (!frame_common_stream(frame, (const struct view *[]){input, weight, bias}, 3) ||
         !frame_require_float(frame, input, "input") ||
         !frame_require_float(frame, weight, "weight") ||
-        !convolved_shape(frame, &input->layout, &weight->layout, &sized, &shape))
+        !find_output_shape(frame, &input->layout, &weight->layout, conv, &output))
         return &failed_view;
-    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->layout.sizes[0]))
+    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != output.sizes[IMAGE_CHANNEL]))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of shape %s",
                             shape_text(&bias->layout).text, shape_text(&weight->layout).text);
-    if (wants_channels_last(frame, weight, input, shape.sizes[IMAGE_CHANNEL], settings)) {
-        weight = op_with_channels_last(frame, weight);
-        input = op_with_channels_last(frame, input);
-    }
-    const struct view *result = run(frame, PRIMITIVE_CONV, &sized, weight, input, &shape, NULL);
+    if (!conv->transposed)
+        return forward(frame, input, weight, bias, conv);
+    const struct view *result = input_gradient(frame, input, weight, &output, conv);
     if (bias)
-        result = OP(frame, add, result, op_unsqueeze(frame, op_unsqueeze(frame, bias, 1), 1));
-    return delivered(frame, result, input->dtype);
+        result = OP(frame, add, result, op_with_trailing(frame, bias, conv->axes));
+    return op_cast(frame, result, input->dtype);
 }
 
-const struct view *op_conv_input_gradient(struct frame *frame, const struct view *gradient,
-                                          const struct view *weight, const struct layout *input,
-                                          const struct image_settings *settings) {
-    struct image_settings sized = sized_by(&weight->layout, settings);
+void op_convolution_gradients(struct frame *frame, const struct view *gradient,
+                              const struct view *input, const struct view *weight,
+                              const struct convolution *conv, const bool wanted[3],
+                              const struct view *results[3]) {
+    for (int i = 0; i < 3; i++)
+        results[i] = wanted[i] ? &failed_view : NULL;
     struct layout output;
-    if (convolved_shape(frame, input, &weight->layout, &sized, &output))
-        check_returning(frame, gradient, &output);
-    if (wants_channels_last(frame, weight, gradient, weight->layout.sizes[0], settings)) {
-        weight = first_channels(frame, op_with_channels_last(frame, weight),
-                                weight->layout.sizes[IMAGE_CHANNEL]);
-        gradient = op_with_channels_last(frame, gradient);
+    if ((wanted[0] || wanted[1]) &&
+        (!find_output_shape(frame, &input->layout, &weight->layout, conv, &output) ||
+         !check_gradient_shape(frame, gradient, &output)))
+        return;
+    if (conv->transposed) {
+        if (wanted[0])
+            results[0] = forward(frame, gradient, weight, NULL, conv);
+        if (wanted[1])
+            results[1] = weight_gradient(frame, input, gradient, &weight->layout, conv);
+    } else {
+        const struct view *packed =
+            wanted[0] && wanted[1] ? packed_gradient(frame, gradient, conv) : gradient;
+        if (wanted[0])
+            results[0] = input_gradient(frame, packed, weight, &input->layout, conv);
+        if (wanted[1])
+            results[1] = weight_gradient(frame, packed, input, &weight->layout, conv);
     }
-    return delivered(
-        frame, run(frame, PRIMITIVE_CONV_INPUT_GRADIENT, &sized, weight, gradient, input, NULL),
-        gradient->dtype);
-}
-
-const struct view *op_conv_weight_gradient(struct frame *frame, const struct view *gradient,
-                                           const struct view *input, const struct layout *weight,
-                                           const struct image_settings *settings) {
-    struct image_settings sized = sized_by(weight, settings);
-    struct layout output;
-    if (convolved_shape(frame, &input->layout, weight, &sized, &output))
-        check_returning(frame, gradient, &output);
-    struct layout padded = *weight;
-    if (wants_channels_last(frame, gradient, input, weight->sizes[0], settings)) {
-        gradient = op_with_channels_last(frame, gradient);
-        input = op_with_channels_last(frame, input);
-        padded.sizes[IMAGE_CHANNEL] = input->layout.sizes[IMAGE_CHANNEL];
-    }
-    const struct view *sums =
-        run(frame, PRIMITIVE_CONV_WEIGHT_GRADIENT, &sized, gradient, input, &padded, NULL);
-    if (frame_failed(frame))
-        return &failed_view;
-    return delivered(frame, first_channels(frame, sums, weight->sizes[IMAGE_CHANNEL]),
-                     gradient->dtype);
-}
-
-const struct view *op_conv_bias_gradient(struct frame *frame, const struct view *gradient) {
-    return op_reduce_away(frame, REDUCE_SUM, gradient, ~(1u << IMAGE_CHANNEL));
-}
-
-static bool pooled_shape(struct frame *frame, const struct layout *input,
-                         const struct image_settings *settings, struct layout *shape) {
-    const struct window *window = &settings->window;
-    *shape = *input;
-    if (!check_image(frame, input) || !slide_window(frame, shape, settings))
-        return false;
-    if (window->padding[0] > window->size[0] / 2 || window->padding[1] > window->size[1] / 2)
-        frame_reject(frame, "the padding may be half of the window at most");
-    return !frame_failed(frame);
-}
-
-const struct view *op_max_pool2d(struct frame *frame, const struct view *input,
-                                 const struct image_settings *settings,
-                                 const struct view **positions) {
-    struct layout shape;
-    if (!frame_require_float(frame, input, "input") ||
-        !pooled_shape(frame, &input->layout, settings, &shape))
-        return &failed_view;
-    if (positions)
-        *positions = op_empty(frame, view_stream(input), AG_INT32, &shape);
-    return op_cast(frame,
-                   run(frame, PRIMITIVE_MAX_POOL, settings, input, NULL, &shape,
-                       positions ? *positions : NULL),
-                   input->dtype);
-}
-
-const struct view *op_average_pool2d(struct frame *frame, const struct view *input,
-                                     const struct image_settings *settings) {
-    struct layout shape;
-    if (settings->window.dilation[0] != 1 || settings->window.dilation[1] != 1)
-        return frame_reject(frame, "an average has no dilation");
-    if (!frame_require_float(frame, input, "input") ||
-        !pooled_shape(frame, &input->layout, settings, &shape))
-        return &failed_view;
-    return op_cast(frame, run(frame, PRIMITIVE_AVERAGE_POOL, settings, input, NULL, &shape, NULL),
-                   input->dtype);
-}
-
-/* A position fits in the low half of an int64, which can be read where it lies. */
-static const struct view *as_int32(struct frame *frame, const struct view *positions) {
-    if (positions->dtype != AG_INT64)
-        return op_cast(frame, positions, AG_INT32);
-    struct view *halves = frame_alias(frame, positions);
-    halves->dtype = AG_INT32;
-    halves->layout.offset *= 2;
-    for (int d = 0; d < halves->layout.rank; d++)
-        halves->layout.strides[d] *= 2;
-    return halves;
-}
-
-const struct view *op_pool2d_gradient(struct frame *frame, const struct view *gradient,
-                                      const struct view *positions, const struct layout *input,
-                                      const struct image_settings *settings) {
-    struct layout output;
-    if (pooled_shape(frame, input, settings, &output)) {
-        check_returning(frame, gradient, &output);
-        check_returning(frame, positions, &output);
-    }
-    return op_cast(
-        frame,
-        run(frame, positions ? PRIMITIVE_MAX_POOL_GRADIENT : PRIMITIVE_AVERAGE_POOL_GRADIENT,
-            settings, gradient, positions ? as_int32(frame, positions) : NULL, input, NULL),
-        gradient->dtype);
+    if (wanted[2])
+        results[2] = op_reduce_away(frame, REDUCE_SUM, gradient, ~(1u << IMAGE_CHANNEL));
 }

@@ -1,37 +1,30 @@
-/* Convolution, pooling, and their gradients. */
+/* Convolution over one, two or three spatial dimensions, plain or transposed, and its gradients. */
 #ifndef ANYGPU_OPS_VISION_CONV_H
 #define ANYGPU_OPS_VISION_CONV_H
 
-#include "ops/core/frame.h"
+#include "ops/vision/windows.h"
 
-struct image_settings {
-    struct window window; /* a convolution takes the size from its weight */
+/* Each array holds `axes` values, outermost dimension first. The weight's shape gives the size of
+ * the window. */
+struct convolution {
+    int axes;
+    int32_t stride[MAX_SPATIAL_AXES], padding[MAX_SPATIAL_AXES], dilation[MAX_SPATIAL_AXES];
+    int32_t output_padding[MAX_SPATIAL_AXES]; /* added at the far edges of a transposed output */
     int groups;
-    bool ceil_mode, exclude_padding;
+    bool transposed;
 };
 
-/* `bias` may be NULL. */
-const struct view *op_conv(struct frame *, const struct view *input, const struct view *weight,
-                           const struct view *bias, const struct image_settings *);
-/* The two gradients below may each rearrange theirs. Doing it first spares one copy. */
-const struct view *op_conv_arrange_gradient(struct frame *, const struct view *gradient,
-                                            const struct image_settings *);
-const struct view *op_conv_input_gradient(struct frame *, const struct view *gradient,
-                                          const struct view *weight, const struct layout *input,
-                                          const struct image_settings *);
-const struct view *op_conv_weight_gradient(struct frame *, const struct view *gradient,
-                                           const struct view *input, const struct layout *weight,
-                                           const struct image_settings *);
-const struct view *op_conv_bias_gradient(struct frame *, const struct view *gradient);
+/* The input is [batch, channels, ...]. The weight is [out channels, channels / groups, ...], or
+ * [channels, out channels / groups, ...] for a transposed convolution. `bias` may be NULL. */
+const struct view *op_convolution(struct frame *, const struct view *input,
+                                  const struct view *weight, const struct view *bias,
+                                  const struct convolution *);
 
-/* Unless `positions` is NULL, it receives where in its plane each maximum was. */
-const struct view *op_max_pool2d(struct frame *, const struct view *input,
-                                 const struct image_settings *, const struct view **positions);
-const struct view *op_average_pool2d(struct frame *, const struct view *input,
-                                     const struct image_settings *);
-/* `positions` is NULL for an average. */
-const struct view *op_pool2d_gradient(struct frame *, const struct view *gradient,
-                                      const struct view *positions, const struct layout *input,
-                                      const struct image_settings *);
+/* The gradients of the input, the weight and the bias, in that order, with NULL for those that are
+ * not wanted. The input's values are read only for the weight's gradient, and the weight's only for
+ * the input's, so an operand whose values are not read may be a view that has just a layout. */
+void op_convolution_gradients(struct frame *, const struct view *gradient, const struct view *input,
+                              const struct view *weight, const struct convolution *,
+                              const bool wanted[3], const struct view *results[3]);
 
 #endif

@@ -5,13 +5,13 @@
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
 #include "ops/math/matmul.h"
-#include "ops/vision/pooling.h"
 #include "ops/vision/taps.h"
+#include "ops/vision/windows.h"
 #include "stream/storage.h"
 
 static struct taps taps_of(struct frame *frame, const struct view *beside, int64_t size,
-                           struct pooled_axis axis) {
-    int64_t count = op_count_windows(frame, size, &axis, false);
+                           struct window_axis axis) {
+    int64_t count = count_windows(frame, size, &axis, false);
     const struct view *first = op_sequence(frame, view_stream(beside), AG_INT64, count,
                                            INTEGER(-axis.padding), INTEGER(axis.stride));
     return op_taps_within(
@@ -25,8 +25,8 @@ const struct view *op_im2col(struct frame *frame, const struct view *images,
                             shape_text(&images->layout).text);
     const struct view *patches = images;
     for (int axis = 1; axis >= 0; axis--) {
-        struct taps taps =
-            taps_of(frame, images, images->layout.sizes[IMAGE_Y + axis], window_axis(window, axis));
+        struct taps taps = taps_of(frame, images, images->layout.sizes[IMAGE_Y + axis],
+                                   axis_of_window(window, axis));
         patches = op_tapped(frame, patches, IMAGE_Y + axis, &taps);
     }
     patches = op_permute(frame, patches, (const int[]){0, 1, 3, 5, 2, 4});
@@ -35,8 +35,8 @@ const struct view *op_im2col(struct frame *frame, const struct view *images,
 
 const struct view *op_col2im(struct frame *frame, const struct view *patches, int64_t height,
                              int64_t width, const struct window *window) {
-    struct taps down = taps_of(frame, patches, height, window_axis(window, 0)),
-                across = taps_of(frame, patches, width, window_axis(window, 1));
+    struct taps down = taps_of(frame, patches, height, axis_of_window(window, 0)),
+                across = taps_of(frame, patches, width, axis_of_window(window, 1));
     const int64_t *sizes = patches->layout.sizes, *rows = down.sources->layout.sizes,
                   *columns = across.sources->layout.sizes;
     if (frame_failed(frame) || patches->layout.rank != 3 || smaller(height, width) < 1 ||
@@ -62,12 +62,12 @@ const struct view *op_unfold_gradient(struct frame *frame, const struct view *gr
     int64_t size = input->sizes[dimension];
     struct taps taps =
         taps_of(frame, gradient, size,
-                (struct pooled_axis){gradient->layout.sizes[input->rank], step, 0, 1});
+                (struct window_axis){gradient->layout.sizes[input->rank], step, 0, 1});
     return op_tapped_gradient(frame, op_move_dimension(frame, gradient, input->rank, dimension + 1),
                               dimension, &taps, size);
 }
 
-/* [batch, groups, channels of a group, positions] */
+/* Reshapes images to [batch, groups, channels of a group, positions]. */
 static const struct view *in_groups(struct frame *frame, const struct view *values, int groups) {
     if (frame_failed(frame))
         return &failed_view;

@@ -1,4 +1,4 @@
-/* The windows of a tensor, laid out as elements, and the sums that put them back. */
+/* im2col, which copies each window of an image to a column, and col2im, which sums them back. */
 #ifndef ANYGPU_OPS_VISION_IM2COL_H
 #define ANYGPU_OPS_VISION_IM2COL_H
 
@@ -9,12 +9,13 @@ const struct view *op_im2col(struct frame *, const struct view *images, const st
 const struct view *op_col2im(struct frame *, const struct view *patches, int64_t height,
                              int64_t width, const struct window *);
 
-/* Of a view whose last dimension runs within windows that are `step` apart along `dimension`. */
+/* The gradient of PyTorch's Tensor.unfold: a view whose last dimension runs within windows that
+ * are `step` apart along `dimension`. */
 const struct view *op_unfold_gradient(struct frame *, const struct view *gradient,
                                       const struct layout *input, int dimension, int64_t step);
 
-/* One of the convolution primitives as a matrix product, for dtypes that they lack. The operands
- * fit one another, and `shape` is the result's. */
+/* Computes a convolution primitive as a matrix product, for dtypes that the primitives lack. The
+ * operands fit one another, and `shape` is the result's. */
 const struct view *op_conv_by_im2col(struct frame *, enum primitive, const struct window *,
                                      int groups, const struct view *first,
                                      const struct view *second, const struct layout *shape);

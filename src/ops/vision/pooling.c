@@ -1,3 +1,5 @@
+/* Sliding windows over images of float32 or narrower go to the pooling primitives (pool2d.h).
+ * Everything else is pooled one dimension at a time, by gathering each window (taps.h). */
 #include "ops/vision/pooling.h"
 
 #include "base/arithmetic.h"
@@ -7,31 +9,12 @@
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/scatter.h"
+#include "ops/vision/pool2d.h"
 #include "ops/vision/taps.h"
 #include "stream/storage.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-int64_t op_count_windows(struct frame *frame, int64_t size, const struct pooled_axis *axis,
-                         bool ceil_mode) {
-    bool valid = smaller(axis->size, smaller(axis->stride, axis->dilation)) > 0 &&
-                 axis->padding >= 0 &&
-                 larger(larger(axis->size, axis->stride), larger(axis->dilation, axis->padding)) <=
-                     INT32_MAX;
-    int64_t room = !valid ? -1
-                          : size + 2 * axis->padding - (axis->size - 1) * axis->dilation - 1 +
-                                (ceil_mode ? axis->stride - 1 : 0);
-    if (room < 0) {
-        frame_reject(frame,
-                     "a window of size %" PRId64 ", stride %" PRId64 ", padding %" PRId64
-                     " and dilation %" PRId64 " does not fit %" PRId64 " elements",
-                     axis->size, axis->stride, axis->padding, axis->dilation, size);
-        return 0;
-    }
-    int64_t last = room / axis->stride; /* a window must not start in the far padding */
-    return ceil_mode && last * axis->stride >= size + axis->padding ? last : last + 1;
-}
 
 /* The windows along one dimension. Their first and last positions may be in the padding. */
 struct windows {
@@ -42,8 +25,8 @@ struct windows {
 static const struct windows failed_windows = {&failed_view, &failed_view, 1, 1};
 
 static struct windows sliding(struct frame *frame, const struct view *beside, int64_t size,
-                              const struct pooled_axis *axis, bool ceil_mode) {
-    int64_t count = op_count_windows(frame, size, axis, ceil_mode);
+                              const struct window_axis *axis, bool ceil_mode) {
+    int64_t count = count_windows(frame, size, axis, ceil_mode);
     if (axis->padding > axis->size / 2 || (axis->padding > 0 && axis->dilation > size))
         frame_reject(frame, "a window may lie wholly in the padding");
     if (frame_failed(frame))
@@ -65,7 +48,7 @@ static struct windows adapted(struct frame *frame, const struct view *beside, in
         divide_up(size, cells) + (size % cells != 0), 1};
 }
 
-static struct windows fractional(struct frame *frame, int64_t size, const struct pooled_axis *axis,
+static struct windows fractional(struct frame *frame, int64_t size, const struct window_axis *axis,
                                  int earlier_axes) {
     int64_t room = axis->size < 1 ? -1 : size - axis->size;
     if (room < axis->outputs - 1) {
@@ -88,13 +71,14 @@ static struct windows fractional(struct frame *frame, int64_t size, const struct
 static struct windows windows_of(struct frame *frame, const struct view *beside,
                                  const struct layout *input, const struct pooling *pooling,
                                  int axis) {
-    const struct pooled_axis *settings = &pooling->along[axis];
+    const struct window_axis *settings = &pooling->along[axis];
     int64_t size =
         input->rank > pooling->axes ? input->sizes[input->rank - pooling->axes + axis] : 0;
     if (size < 1 || size > INT32_MAX ||
         (pooling->kind != WINDOWS_SLIDE &&
          (settings->outputs < 1 || settings->outputs > INT32_MAX)))
-        frame_reject(frame, "a tensor of shape %s cannot be pooled so", shape_text(input).text);
+        frame_reject(frame, "a tensor of shape %s cannot be pooled with these settings",
+                     shape_text(input).text);
     if (frame_failed(frame))
         return failed_windows;
     return pooling->kind == WINDOWS_SLIDE
@@ -121,8 +105,9 @@ static struct taps taps_of_maximum(struct frame *frame, const struct windows *wi
         op_unsqueeze(frame, low, -1), op_unsqueeze(frame, high, -1))};
 }
 
-const struct view *op_pool_maximum(struct frame *frame, const struct view *input,
-                                   const struct pooling *pooling, const struct view **positions) {
+static const struct view *gathered_maximum(struct frame *frame, const struct view *input,
+                                           const struct pooling *pooling,
+                                           const struct view **positions) {
     const struct view *values = input;
     int64_t stride = 1;
     *positions = NULL;
@@ -180,7 +165,7 @@ static const struct view *divided(struct frame *frame, const struct view *sums,
                    dtype);
 }
 
-/* The cells along a dimension, if they are all of one whole size; else 0. They need no taps. */
+/* The size of adaptive windows that divide a dimension exactly, and so need no gather; else 0. */
 static int64_t whole_cell(const struct layout *input, const struct pooling *pooling, int axis) {
     int64_t cells = pooling->along[axis].outputs;
     if (pooling->kind != WINDOWS_ADAPT || input->rank <= pooling->axes || cells < 1)
@@ -189,8 +174,8 @@ static int64_t whole_cell(const struct layout *input, const struct pooling *pool
     return size % cells == 0 ? size / cells : 0;
 }
 
-const struct view *op_pool_average(struct frame *frame, const struct view *input,
-                                   const struct pooling *pooling) {
+static const struct view *gathered_average(struct frame *frame, const struct view *input,
+                                           const struct pooling *pooling) {
     const struct view *values = input;
     for (int axis = pooling->axes - 1; axis >= 0 && !frame_failed(frame); axis--) {
         int d = input->layout.rank - pooling->axes + axis;
@@ -207,9 +192,10 @@ const struct view *op_pool_average(struct frame *frame, const struct view *input
     return divided(frame, values, pooling, input->dtype);
 }
 
-const struct view *op_pool_average_gradient(struct frame *frame, const struct view *gradient,
-                                            const struct layout *input,
-                                            const struct pooling *pooling) {
+static const struct view *gathered_average_gradient(struct frame *frame,
+                                                    const struct view *gradient,
+                                                    const struct layout *input,
+                                                    const struct pooling *pooling) {
     const struct view *sums = gradient;
     for (int axis = 0; axis < pooling->axes && !frame_failed(frame); axis++) {
         int d = input->rank - pooling->axes + axis;
@@ -228,6 +214,65 @@ const struct view *op_pool_average_gradient(struct frame *frame, const struct vi
         }
     }
     return op_contiguous(frame, divided(frame, sums, pooling, gradient->dtype));
+}
+
+static bool suits_primitives(ag_dtype dtype, const struct pooling *pooling) {
+    return pooling->kind == WINDOWS_SLIDE && pooling->axes == 2 && !pooling->divisor &&
+           dtypes[dtype].type == TYPE_F32;
+}
+
+/* The primitives need a batch dimension, which an input of shape `input` may lack. */
+static const struct view *with_batch(struct frame *frame, const struct view *images,
+                                     const struct layout *input) {
+    return images && input->rank == IMAGE_RANK - 1 ? op_unsqueeze(frame, images, 0) : images;
+}
+
+static const struct view *without_batch(struct frame *frame, const struct view *images,
+                                        const struct layout *input) {
+    return input->rank == IMAGE_RANK - 1 ? op_squeeze(frame, images, 0) : images;
+}
+
+const struct view *op_max_pool(struct frame *frame, const struct view *input,
+                               const struct pooling *pooling, const struct view **positions) {
+    const struct layout *shape = &input->layout;
+    if (suits_primitives(input->dtype, pooling)) {
+        const struct view *result =
+            op_max_pool2d(frame, with_batch(frame, input, shape), pooling, positions);
+        if (positions)
+            *positions = without_batch(frame, *positions, shape);
+        return without_batch(frame, result, shape);
+    }
+    const struct view *found, *result = gathered_maximum(frame, input, pooling, &found);
+    if (positions)
+        *positions = op_contiguous(frame, found);
+    return result;
+}
+
+const struct view *op_average_pool(struct frame *frame, const struct view *input,
+                                   const struct pooling *pooling) {
+    for (int axis = 0; axis < pooling->axes && pooling->kind == WINDOWS_SLIDE; axis++)
+        if (pooling->along[axis].dilation != 1)
+            return frame_reject(frame, "an average has no dilation");
+    if (!suits_primitives(input->dtype, pooling))
+        return op_contiguous(frame, gathered_average(frame, input, pooling));
+    const struct layout *shape = &input->layout;
+    return without_batch(frame, op_average_pool2d(frame, with_batch(frame, input, shape), pooling),
+                         shape);
+}
+
+const struct view *op_pool_gradient(struct frame *frame, const struct view *gradient,
+                                    const struct view *positions, const struct layout *input,
+                                    const struct pooling *pooling) {
+    if (!suits_primitives(gradient->dtype, pooling))
+        return positions ? op_unpool(frame, FUNCTION_add, gradient, positions, input, pooling->axes)
+                         : gathered_average_gradient(frame, gradient, input, pooling);
+    struct layout batched = *input;
+    if (input->rank == IMAGE_RANK - 1)
+        layout_insert_dimension(&batched, 0, 1, 0);
+    const struct view *result =
+        op_pool2d_gradient(frame, with_batch(frame, gradient, input),
+                           with_batch(frame, positions, input), &batched, pooling);
+    return without_batch(frame, result, input);
 }
 
 const struct view *op_unpool(struct frame *frame, enum function combine, const struct view *values,

@@ -62,8 +62,9 @@ Handler complex_map(function function, int arity, int first = 0) {
 
 void complex_power(Call &call) {
     bool is_real_number = call[1].isDouble() || call[1].isInt();
-    function shortcut =
-        is_real_number ? power_function(call[1].toScalar().toDouble()) : FUNCTION_pow;
+    function shortcut = is_real_number
+                            ? engine->op_power_function(AG_FLOAT64, call.operand(call[1]))
+                            : FUNCTION_pow;
     complex_map(shortcut, 2)(call);
 }
 
@@ -209,9 +210,7 @@ void complex_sum_of_numbers(Call &call) {
 
 // ---- Fourier transforms
 
-enum Domain { REAL_TO_COMPLEX, COMPLEX_TO_COMPLEX, COMPLEX_TO_REAL };
-
-Handler fourier(Domain domain) {
+Handler fourier(fft_kind kind) {
     return [=](Call &call) {
         const at::Tensor &self = call["self"].toTensor();
         c10::DimVector dimensions = call["dim"].toDimVector();
@@ -220,35 +219,17 @@ Handler fourier(Domain domain) {
         part = part == c10::kBFloat16 ? c10::kFloat : part;
         ag_dtype dtype = Call::dtype(part == c10::kHalf ? c10::kFloat : part);
         Call::require(c10::isFloatingType(part) &&
-                      self.is_complex() == (domain != REAL_TO_COMPLEX) && !dimensions.empty());
-        bool inverse =
-            domain == COMPLEX_TO_REAL || (domain == COMPLEX_TO_COMPLEX && !call.flag("forward"));
-        int last = static_cast<int>(c10::maybe_wrap_dim(dimensions.back(), self.dim(), false));
-        if (domain ==
-            REAL_TO_COMPLEX) // the last dimension is halved first, and otherwise restored last
-            std::reverse(dimensions.begin(), dimensions.end());
-
-        complex_pair values = call.parts(self, dtype);
-        double count = 1;
-        for (int64_t listed : dimensions) {
-            int dimension = static_cast<int>(c10::maybe_wrap_dim(listed, self.dim()));
-            bool restores = domain == COMPLEX_TO_REAL && dimension == last;
-            int64_t length = restores ? call["last_dim_size"].toInt() : self.size(dimension);
-            Call::require(length > 0 && self.size(dimension) > 0);
-            if (restores)
-                values = engine->op_mirror_spectrum(call, values, dimension, length);
-            values = engine->op_fft(call, values, dimension, inverse);
-            if (dimension == last && call.flag("onesided?"))
-                values = {engine->op_narrow(call, values.real, last, 0, length / 2 + 1),
-                          engine->op_narrow(call, values.imaginary, last, 0, length / 2 + 1)};
-            count *= static_cast<double>(length);
-        }
-        // The normalization is the power of the count's square root to divide by.
-        const view *scale = call.number(std::pow(count, -0.5 * call.real("normalization")));
-        for (const view **each : {&values.real, &values.imaginary})
-            *each = engine->op_pointwise(call, FUNCTION_mul, std::array{*each, scale}.data());
+                      self.is_complex() == (kind != FFT_REAL_TO_COMPLEX));
+        bool to_real = kind == FFT_COMPLEX_TO_REAL;
+        fft settings{kind,
+                     {static_cast<int>(dimensions.size()), dimensions.data()},
+                     to_real || (kind == FFT_COMPLEX_TO_COMPLEX && !call.flag("forward")),
+                     call.flag("onesided?"),
+                     to_real ? call["last_dim_size"].toInt() : 0,
+                     call.real("normalization")};
+        complex_pair values = engine->op_fft(call, call.parts(self, dtype), &settings);
         call.lay_out(Call::CONTIGUOUS);
-        if (domain == COMPLEX_TO_REAL)
+        if (to_real)
             call.give(engine->op_cast(call, values.real, Call::dtype(part)));
         else
             call.give(values, c10::toComplexType(part));
@@ -263,9 +244,9 @@ void install_complex(torch::Library &library) {
         {"complex.out", from_reals(false)},
         {"polar.out", from_reals(true)},
         {"conj_physical_ conj_physical.out", conjugate},
-        {"_fft_r2c _fft_r2c.out", fourier(REAL_TO_COMPLEX)},
-        {"_fft_c2c _fft_c2c.out", fourier(COMPLEX_TO_COMPLEX)},
-        {"_fft_c2r _fft_c2r.out", fourier(COMPLEX_TO_REAL)},
+        {"_fft_r2c _fft_r2c.out", fourier(FFT_REAL_TO_COMPLEX)},
+        {"_fft_c2c _fft_c2c.out", fourier(FFT_COMPLEX_TO_COMPLEX)},
+        {"_fft_c2r _fft_c2r.out", fourier(FFT_COMPLEX_TO_REAL)},
     });
 #define OF_ONE(name) {#name, complex_map(FUNCTION_##name, 1)}
     add_complex_rows({

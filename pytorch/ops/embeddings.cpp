@@ -13,12 +13,9 @@ void embedding_backward(Call &call) {
 
 void limit_rows(Call &call) {
     const view *table = call.updated_self();
-    const std::array<const view *, MAX_RANK> indices{
-        engine->op_flatten(call, call.index("indices"))};
     Call::require(table->layout.rank == 2);
-    const view *rows = engine->op_renorm(call, engine->op_index(call, table, indices.data()), 0,
-                                         call.real("norm_type"), call.real("max_norm"));
-    engine->op_index_put(call, FUNCTION_copy, table, indices.data(), rows);
+    engine->op_embedding_renorm(call, table, call.index("indices"), call.real("norm_type"),
+                                call.real("max_norm"));
 }
 
 embedding_bag bags_of(Call &call) {

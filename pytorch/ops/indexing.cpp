@@ -83,19 +83,15 @@ void index_put(Call &call) {
 void take(Call &call) {
     const view *index = call.tensor("index");
     Call::require(index->dtype == AG_INT64);
-    call.give(engine->op_contiguous(
-        call, engine->op_index(call, engine->op_flatten(call, call.tensor("self")), &index)));
+    call.give(engine->op_take(call, call.tensor("self"), index));
 }
 
 void put(Call &call) {
-    const view *target = call.updated_self(), *flat = engine->op_flatten(call, target);
-    const view *index = engine->op_flatten(call, call.tensor("index")),
-               *source = engine->op_flatten(call, call.tensor("source"));
+    const view *target = call.updated_self(), *index = call.tensor("index"),
+               *source = call.tensor("source");
     Call::require(index->dtype == AG_INT64 && source->dtype == target->dtype &&
                   view_count(index) == view_count(source));
-    engine->op_index_put(call, accumulation(call), flat, &index, source);
-    if (flat->storage != target->storage)
-        engine->op_copy_into(call, target, engine->op_reshape(call, flat, &target->layout));
+    engine->op_put(call, accumulation(call), target, index, source);
 }
 
 // A tensor with no dimensions is scattered as a vector.
@@ -197,6 +193,7 @@ void nonzero(Call &call) {
                                  is_static ? call["size"].toInt() : int64_t{ALL_THAT_ARE_TRUE},
                                  is_static ? call["fill_value"].toInt() : 0));
 }
+
 Handler triangle(bool upper) {
     return [=](Call &call) {
         call.give(engine->op_contiguous(call, engine->op_triangular(call, call.tensor("self"),

@@ -37,14 +37,6 @@ Handler map(function function, int arity, Takes takes) {
     };
 }
 
-function power_function(double exponent) {
-    return exponent == 0.5    ? FUNCTION_sqrt
-           : exponent == -0.5 ? FUNCTION_rsqrt
-           : exponent == 2    ? FUNCTION_square
-           : exponent == 3    ? FUNCTION_cube
-                              : FUNCTION_pow;
-}
-
 namespace {
 
 void add_with_alpha(Call &call, bool subtracts, int first, int second) {
@@ -79,9 +71,7 @@ void power(Call &call) {
                   (base->dtype != AG_BOOL && exponent->dtype != AG_BOOL));
     if (exponent->kind == VIEW_NUMBER && !holds_floats(exponent) && !holds_floats(base))
         Call::require(exponent->number.integer >= 0);
-    bool has_shortcuts = exponent->kind == VIEW_NUMBER && holds_floats(base);
-    give_pointwise(call, has_shortcuts ? power_function(real_value(exponent)) : FUNCTION_pow,
-                   {base, exponent});
+    give_pointwise(call, engine->op_power_function(base->dtype, exponent), {base, exponent});
 }
 
 void clamp(Call &call) {
@@ -180,15 +170,8 @@ void replace_non_finite(Call &call) {
 }
 
 void equal(Call &call) {
-    Operands operands{call.tensor("self"), call.tensor("other")};
-    bool all_equal = sizes_of(operands[0]) == sizes_of(operands[1]);
-    if (all_equal)
-        engine->op_to_host(
-            call, &all_equal,
-            engine->op_reduce(call, REDUCE_ALL,
-                              engine->op_pointwise(call, FUNCTION_eq, operands.data()),
-                              EVERY_DIMENSION));
-    call.give_value(all_equal);
+    const view *first = call.tensor("self"), *second = call.tensor("other");
+    call.give_value(engine->op_equal(call, first, second));
 }
 
 void cross(Call &call) {

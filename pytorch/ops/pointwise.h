@@ -15,8 +15,4 @@ void give_pointwise(Call &call, function function, const Operands &operands);
 // The function of the operator's first `arity` arguments.
 Handler map(function function, int arity, Takes takes = ANYTHING);
 
-// PyTorch takes some exponents for roots, which differ from powers at -0 and at -infinity, and some
-// for products, which are cheaper.
-function power_function(double exponent);
-
 } // namespace anygpu

@@ -46,13 +46,8 @@ Handler triangle_indices(bool upper) {
         ag_dtype dtype =
             Call::dtype(call["dtype"].toOptional<c10::ScalarType>().value_or(c10::kLong));
         Call::require(shape.sizes[0] >= 0 && shape.sizes[1] >= 0 && dtype != AG_BOOL);
-        const view *all = engine->op_full(call, open_stream(), AG_BOOL, &shape, call.number(true));
-        const view *pairs = engine->op_nonzero(
-            call,
-            engine->op_triangular(call, all, call["offset"].toInt(), upper, call.number(false)),
-            ALL_THAT_ARE_TRUE, 0);
-        call.give(engine->op_contiguous(
-            call, engine->op_cast(call, engine->op_transpose(call, pairs, 0, 1), dtype)));
+        call.give(engine->op_triangular_indices(call, open_stream(), dtype, &shape,
+                                                call["offset"].toInt(), upper));
     };
 }
 

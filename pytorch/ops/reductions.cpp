@@ -109,17 +109,7 @@ void count_nonzero(Call &call) {
     reduction.give(reduction.by(REDUCE_SUM));
 }
 
-void trace(Call &call) {
-    view *diagonal = engine->frame_alias(call, call.tensor("self"));
-    layout &line = diagonal->layout;
-    Call::require(line.rank == 2);
-    line = {1,
-            line.offset,
-            {std::min(line.sizes[0], line.sizes[1])},
-            {line.strides[0] + line.strides[1]}};
-    call.give(engine->op_squeeze(
-        call, engine->op_reduce(call, REDUCE_SUM, diagonal, EVERY_DIMENSION), 0));
-}
+void trace(Call &call) { call.give(engine->op_trace(call, call.tensor("self"))); }
 
 void norm(Call &call) {
     Reduction reduction(call);

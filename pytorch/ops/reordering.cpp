@@ -62,9 +62,7 @@ void roll(Call &call) {
     c10::DimVector shifts = call["shifts"].toDimVector(), dimensions = call["dims"].toDimVector();
     Call::require(shifts.size() == std::max<size_t>(dimensions.size(), 1));
     if (dimensions.empty())
-        input = engine->op_reshape(
-            call, engine->op_roll(call, engine->op_flatten(call, input), 0, shifts[0]),
-            &input->layout);
+        input = engine->op_roll_flattened(call, input, shifts[0]);
     for (size_t i = 0; i < dimensions.size(); i++)
         input = engine->op_roll(call, input, c10::checked_convert<int>(dimensions[i], "dims"),
                                 shifts[i]);
@@ -78,18 +76,8 @@ void repeat_each(Call &call) {
 }
 
 void shuffle_channels(Call &call) {
-    const view *input = call.tensor("self");
-    int64_t groups = call["groups"].toInt();
-    Call::require(input->layout.rank > 2 && groups > 0 && input->layout.sizes[1] % groups == 0);
-    if (view_count(input) > 0)
-        input = engine->op_merge_dimensions(
-            call,
-            engine->op_transpose(
-                call, engine->op_split_dimension(call, input, 1, input->layout.sizes[1] / groups),
-                1, 2),
-            1, 2);
     call.follow_format_of(call["self"].toTensor());
-    call.give(engine->op_contiguous(call, input));
+    call.give(engine->op_channel_shuffle(call, call.tensor("self"), call["groups"].toInt()));
 }
 
 Handler pad(int axes, bool reflects) {

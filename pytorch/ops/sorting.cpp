@@ -2,7 +2,6 @@
 #include "pytorch/dispatch/kernel.h"
 
 #include <ATen/native/TypeProperties.h>
-#include <c10/core/WrapDimMinimal.h>
 
 namespace anygpu {
 namespace {
@@ -23,15 +22,10 @@ void sort(Call &call) {
 
 void top(Call &call) {
     const view *input = call.tensor("self");
-    int dimension = static_cast<int>(c10::maybe_wrap_dim(call["dim"].toInt(), input->layout.rank));
-    int64_t count = call["k"].toInt(),
-            length = input->layout.rank ? input->layout.sizes[dimension] : 1;
-    Call::require(count >= 0 && count <= length && input->dtype != AG_BOOL);
-    const view *order = count == 1 && call.flag("largest")
-                            ? engine->op_reduce(call, REDUCE_ARGMAX, input, 1U << dimension)
-                            : engine->op_argsort(call, input, dimension, call.flag("largest"));
+    Call::require(input->dtype != AG_BOOL);
     give_picked(call, input,
-                input->layout.rank ? engine->op_narrow(call, order, dimension, 0, count) : order,
+                engine->op_topk_positions(call, input, call.integer("dim"), call["k"].toInt(),
+                                          call.flag("largest")),
                 true);
 }
 
@@ -52,12 +46,7 @@ Handler median(bool skips_nan) {
                         call.flag("keepdim"));
             return;
         }
-        input = engine->op_flatten(call, input);
-        call.give(engine->op_squeeze(
-            call,
-            engine->op_gather(call, input, 0,
-                              engine->op_median_position(call, input, 0, skips_nan)),
-            0));
+        call.give(engine->op_median(call, input, skips_nan));
     };
 }
 

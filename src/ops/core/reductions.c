@@ -206,3 +206,23 @@ const struct view *op_nansum(struct frame *frame, const struct view *input,
     return op_reduce(frame, REDUCE_SUM,
                      OP(frame, where, OP(frame, isnan, input), BOOLEAN(false), input), dimensions);
 }
+
+const struct view *op_trace(struct frame *frame, const struct view *matrix) {
+    const struct layout *own = &matrix->layout;
+    if (own->rank != 2)
+        return frame_reject(frame, "the input must be a matrix, not %s", shape_text(own).text);
+    struct view *diagonal = frame_alias(frame, matrix);
+    diagonal->layout = (struct layout){1,
+                                       own->offset,
+                                       {smaller(own->sizes[0], own->sizes[1])},
+                                       {own->strides[0] + own->strides[1]}};
+    return op_squeeze(frame, op_reduce(frame, REDUCE_SUM, diagonal, EVERY_DIMENSION), 0);
+}
+
+bool op_equal(struct frame *frame, const struct view *first, const struct view *second) {
+    bool equal = layout_same_shape(&first->layout, &second->layout);
+    if (equal)
+        op_to_host(frame, &equal,
+                   op_reduce(frame, REDUCE_ALL, OP(frame, eq, first, second), EVERY_DIMENSION));
+    return equal;
+}

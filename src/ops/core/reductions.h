@@ -55,4 +55,10 @@ const struct view *op_sum_to_shape(struct frame *, const struct view *gradient,
 /* A sum in which NaN counts as 0. */
 const struct view *op_nansum(struct frame *, const struct view *input, dimension_set dimensions);
 
+/* The sum of a matrix's main diagonal. */
+const struct view *op_trace(struct frame *, const struct view *matrix);
+
+/* Whether two tensors have the same shape and equal elements. Waits for the device. */
+bool op_equal(struct frame *, const struct view *first, const struct view *second);
+
 #endif

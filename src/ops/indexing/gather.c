@@ -162,3 +162,17 @@ void op_index_put(struct frame *frame, enum function combine, const struct view 
     op_expand(frame, values, &joint.index->layout); /* only to check that they broadcast */
     op_scatter_checked(frame, combine, joint.table, 0, joint.index, values);
 }
+
+const struct view *op_take(struct frame *frame, const struct view *source,
+                           const struct view *index) {
+    return op_contiguous(frame, op_index(frame, op_flatten(frame, source), &index));
+}
+
+void op_put(struct frame *frame, enum function combine, const struct view *target,
+            const struct view *index, const struct view *values) {
+    const struct view *flat = op_flatten(frame, target);
+    index = op_flatten(frame, index);
+    op_index_put(frame, combine, flat, &index, op_flatten(frame, values));
+    if (flat->storage != target->storage) /* the target's strides made op_flatten copy it */
+        op_copy_into(frame, target, op_reshape(frame, flat, &target->layout));
+}

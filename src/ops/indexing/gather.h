@@ -1,5 +1,5 @@
 /* Operators that pick elements by position. An index that is out of range spoils the result.
- * Only op_index and op_index_put take negative ones. */
+ * Only op_index, op_index_put, op_take and op_put accept negative indices. */
 #ifndef ANYGPU_OPS_INDEXING_GATHER_H
 #define ANYGPU_OPS_INDEXING_GATHER_H
 
@@ -31,5 +31,11 @@ const struct view *op_index(struct frame *, const struct view *source,
 /* `combine` is as in ops/indexing/scatter.h. */
 void op_index_put(struct frame *, enum function combine, const struct view *target,
                   const struct view *const *indices, const struct view *values);
+
+/* op_index and op_index_put with one index, which counts the tensor's elements in row-major order.
+ * For op_put, the index and the values have equally many elements. */
+const struct view *op_take(struct frame *, const struct view *source, const struct view *index);
+void op_put(struct frame *, enum function combine, const struct view *target,
+            const struct view *index, const struct view *values);
 
 #endif

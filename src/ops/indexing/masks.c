@@ -103,3 +103,11 @@ const struct view *op_triangular(struct frame *frame, const struct view *input, 
     kept = upper ? OP(frame, ge, kept, INTEGER(diagonal)) : OP(frame, le, kept, INTEGER(diagonal));
     return OP(frame, where, kept, input, filler);
 }
+
+const struct view *op_triangular_indices(struct frame *frame, struct stream *stream, ag_dtype dtype,
+                                         const struct layout *shape, int64_t diagonal, bool upper) {
+    const struct view *all = op_full(frame, stream, AG_BOOL, shape, BOOLEAN(true));
+    const struct view *pairs = op_nonzero(
+        frame, op_triangular(frame, all, diagonal, upper, BOOLEAN(false)), ALL_THAT_ARE_TRUE, 0);
+    return op_contiguous(frame, op_cast(frame, op_transpose(frame, pairs, 0, 1), dtype));
+}

@@ -28,4 +28,9 @@ const struct view *op_masked_scatter(struct frame *, const struct view *input,
 const struct view *op_triangular(struct frame *, const struct view *input, int64_t diagonal,
                                  bool upper, const struct view *filler);
 
+/* The [2, count] rows and columns of the elements that op_triangular keeps in a matrix of `shape`.
+ * Waits for the device. */
+const struct view *op_triangular_indices(struct frame *, struct stream *, ag_dtype,
+                                         const struct layout *shape, int64_t diagonal, bool upper);
+
 #endif

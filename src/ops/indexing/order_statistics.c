@@ -27,6 +27,19 @@ static int64_t length_along(struct frame *frame, const struct view *input, int *
     return length;
 }
 
+const struct view *op_topk_positions(struct frame *frame, const struct view *input, int dimension,
+                                     int64_t count, bool largest) {
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
+        return &failed_view;
+    int64_t length = term_count(&input->layout, 1u << dimension);
+    if (count < 0 || count > length)
+        return frame_reject(frame, "k must be from 0 to %" PRId64 ", not %" PRId64, length, count);
+    const struct view *order = count == 1 && largest
+                                   ? op_reduce(frame, REDUCE_ARGMAX, input, 1u << dimension)
+                                   : op_argsort(frame, input, dimension, largest);
+    return input->layout.rank ? op_narrow(frame, order, dimension, 0, count) : order;
+}
+
 const struct view *op_kthvalue_position(struct frame *frame, const struct view *input,
                                         int dimension, int64_t rank) {
     int64_t length = length_along(frame, input, &dimension);
@@ -49,6 +62,12 @@ const struct view *op_median_position(struct frame *frame, const struct view *in
     if (!skips_nan)
         rank = OP(frame, where, OP(frame, lt, numbers, INTEGER(length)), numbers, rank);
     return op_gather_unchecked(frame, op_argsort(frame, input, dimension, false), dimension, rank);
+}
+
+const struct view *op_median(struct frame *frame, const struct view *input, bool skips_nan) {
+    input = op_flatten(frame, input);
+    return op_squeeze(
+        frame, op_gather(frame, input, 0, op_median_position(frame, input, 0, skips_nan)), 0);
 }
 
 /* Whether each element along `dimension` differs from the one before it. */

@@ -4,15 +4,22 @@
 
 #include "ops/core/frame.h"
 
-/* These three give positions, and keep `dimension` with size 1. Of equals, medians are the first.
- */
+/* The positions of the `count` largest or smallest elements along `dimension`, the best first. */
+const struct view *op_topk_positions(struct frame *, const struct view *input, int dimension,
+                                     int64_t count, bool largest);
+
+/* The position of the element that has `rank` others before it in a stable sort. Like the median's
+ * and the mode's position, the result keeps `dimension` with size 1. */
 const struct view *op_kthvalue_position(struct frame *, const struct view *input, int dimension,
                                         int64_t rank);
-/* The lower median. A NaN is the median, unless NaNs are skipped. */
+/* The position of the lower median. A NaN is the median, unless NaNs are skipped. */
 const struct view *op_median_position(struct frame *, const struct view *input, int dimension,
                                       bool skips_nan);
-/* The last place of the smallest of the commonest values. */
+/* The last position of the most common value, and of the smallest one if several tie. */
 const struct view *op_mode_position(struct frame *, const struct view *input, int dimension);
+
+/* The lower median of all the elements, with no dimensions. */
+const struct view *op_median(struct frame *, const struct view *input, bool skips_nan);
 
 struct unique {
     const struct view *values;  /* in order, or as they come */

@@ -12,6 +12,8 @@
 #include "ops/math/scans.h"
 #include "stream/storage.h"
 
+#include <inttypes.h>
+
 const struct view *op_concatenate(struct frame *frame, const struct view *const *parts, int count,
                                   int dimension) {
     struct stream *stream = frame_common_stream(frame, parts, count);
@@ -64,6 +66,24 @@ const struct view *op_roll(struct frame *frame, const struct view *input, int di
     const struct view *parts[] = {op_narrow(frame, input, dimension, size - moved, moved),
                                   op_narrow(frame, input, dimension, 0, size - moved)};
     return op_concatenate(frame, parts, 2, dimension);
+}
+
+const struct view *op_roll_flattened(struct frame *frame, const struct view *input, int64_t shift) {
+    return op_reshape(frame, op_roll(frame, op_flatten(frame, input), 0, shift), &input->layout);
+}
+
+const struct view *op_channel_shuffle(struct frame *frame, const struct view *input,
+                                      int64_t groups) {
+    const struct layout *shape = &input->layout;
+    if (shape->rank <= 2 || groups < 1 || shape->sizes[IMAGE_CHANNEL] % groups != 0)
+        return frame_reject(frame, "the channels of %s do not make %" PRId64 " equal groups",
+                            shape_text(shape).text, groups);
+    if (view_count(input) == 0)
+        return input;
+    const struct view *grouped =
+        op_split_dimension(frame, input, IMAGE_CHANNEL, shape->sizes[IMAGE_CHANNEL] / groups);
+    return op_contiguous(frame,
+                         op_merge_dimensions(frame, op_transpose(frame, grouped, 1, 2), 1, 2));
 }
 
 const struct view *op_repeat_interleave_indices(struct frame *frame, const struct view *repeats,

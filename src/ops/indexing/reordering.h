@@ -10,6 +10,12 @@ const struct view *op_concatenate(struct frame *, const struct view *const *part
 
 const struct view *op_flip(struct frame *, const struct view *input, dimension_set dimensions);
 const struct view *op_roll(struct frame *, const struct view *input, int dimension, int64_t shift);
+/* Rolls all the elements in row-major order, and keeps the shape. */
+const struct view *op_roll_flattened(struct frame *, const struct view *input, int64_t shift);
+
+/* Cuts the channels of [batch, channels, ...] into `groups` equal runs, and interleaves the runs.
+ */
+const struct view *op_channel_shuffle(struct frame *, const struct view *input, int64_t groups);
 
 /* Each position of the vector `repeats`, that many times. It waits if `total` is negative. */
 const struct view *op_repeat_interleave_indices(struct frame *, const struct view *repeats,

@@ -105,3 +105,15 @@ const struct view *op_cross(struct frame *frame, const struct view *first,
     }
     return result;
 }
+
+enum function op_power_function(ag_dtype base, const struct view *exponent) {
+    if (exponent->kind != VIEW_NUMBER || !dtype_is_float(base))
+        return FUNCTION_pow;
+    double value =
+        dtype_is_float(exponent->dtype) ? exponent->number.real : (double)exponent->number.integer;
+    return value == 0.5    ? FUNCTION_sqrt
+           : value == -0.5 ? FUNCTION_rsqrt
+           : value == 2    ? FUNCTION_square
+           : value == 3    ? FUNCTION_cube
+                           : FUNCTION_pow;
+}

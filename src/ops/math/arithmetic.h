@@ -29,4 +29,9 @@ const struct view *op_chain_rule(struct frame *, const struct view *gradient, en
 const struct view *op_cross(struct frame *, const struct view *first, const struct view *second,
                             int dimension);
 
+/* The function that raises a tensor of dtype `base` to `exponent`. As in PyTorch, a float is raised
+ * to the numbers 0.5 and -0.5 by a square root, which differs from a power at -0 and at -infinity,
+ * and to 2 and 3 by products, which are cheaper. */
+enum function op_power_function(ag_dtype base, const struct view *exponent);
+
 #endif

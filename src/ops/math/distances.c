@@ -5,6 +5,7 @@
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
+#include "ops/indexing/gather.h"
 #include "ops/indexing/masks.h"
 #include "stream/storage.h"
 
@@ -91,6 +92,13 @@ const struct view *op_renorm(struct frame *frame, const struct view *input, int 
     const struct view *shrunk = OP(frame, div, REAL(limit), OP(frame, add, norms, REAL(1e-7)));
     return OP_AS(frame, input->dtype, mul, input,
                  OP(frame, where, OP(frame, gt, norms, REAL(limit)), shrunk, REAL(1)));
+}
+
+void op_embedding_renorm(struct frame *frame, const struct view *table, const struct view *index,
+                         double order, double limit) {
+    const struct view *indices[MAX_RANK] = {op_flatten(frame, index)};
+    const struct view *rows = op_renorm(frame, op_index(frame, table, indices), 0, order, limit);
+    op_index_put(frame, FUNCTION_copy, table, indices, rows);
 }
 
 const struct view *op_weight_norm(struct frame *frame, const struct view *directions,

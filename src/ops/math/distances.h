@@ -19,6 +19,9 @@ const struct view *op_pdist_gradient(struct frame *, const struct view *gradient
 /* Scales down each slice along `dimension` whose norm is above `limit`. */
 const struct view *op_renorm(struct frame *, const struct view *input, int dimension, double order,
                              double limit);
+/* Applies op_renorm, in place, to the rows of the matrix `table` that `index` names. */
+void op_embedding_renorm(struct frame *, const struct view *table, const struct view *index,
+                         double order, double limit);
 
 /* Gives each slice of `directions` along `dimension` its own of `lengths`. `norms` receives theirs.
  */

@@ -7,6 +7,8 @@
 #include "ops/indexing/gather.h"
 #include "stream/storage.h"
 
+#include <math.h>
+
 typedef struct complex_pair pair;
 
 /* A length up to the first is one product. A longer one is split by a factor, if it has one. */
@@ -114,8 +116,8 @@ static pair transform(struct frame *frame, pair z, int64_t signals, int64_t leng
 }
 /* NOLINTEND(misc-no-recursion) */
 
-struct complex_pair op_fft(struct frame *frame, struct complex_pair signal, int dimension,
-                           bool inverse) {
+/* The unscaled transform along one dimension. */
+static pair transform_along(struct frame *frame, pair signal, int dimension, bool inverse) {
     if (signal.imaginary->kind == VIEW_NUMBER)
         signal.imaginary = op_full(frame, view_stream(signal.real), signal.real->dtype,
                                    &signal.real->layout, signal.imaginary);
@@ -130,8 +132,8 @@ struct complex_pair op_fft(struct frame *frame, struct complex_pair signal, int 
     return transposed(frame, reshaped(frame, spectra, &lines.real->layout), dimension, -1);
 }
 
-struct complex_pair op_mirror_spectrum(struct frame *frame, struct complex_pair half, int dimension,
-                                       int64_t length) {
+/* The whole spectrum of a real signal of `length`, from its first length / 2 + 1 terms. */
+static pair mirror_spectrum(struct frame *frame, pair half, int dimension, int64_t length) {
     int rank = half.real->layout.rank;
     if (!frame_wrap_dimension(frame, &dimension, rank) || rank == 0 || length < 1 ||
         half.real->layout.sizes[dimension] <= length / 2)
@@ -146,4 +148,43 @@ struct complex_pair op_mirror_spectrum(struct frame *frame, struct complex_pair 
                   OP(frame, slope_gradient,
                      op_index_select(frame, half.imaginary, dimension, sources),
                      op_with_trailing(frame, signs, rank - 1 - dimension))};
+}
+
+static int wrapped_dimension(struct frame *frame, const struct layout *shape, int64_t listed) {
+    int dimension = (int)clamped(listed, INT32_MIN, INT32_MAX);
+    if (!frame_wrap_dimension(frame, &dimension, shape->rank))
+        return 0;
+    if (shape->rank == 0 || shape->sizes[dimension] == 0)
+        frame_reject(frame, "dimension %d has no elements to transform", dimension);
+    return dimension;
+}
+
+struct complex_pair op_fft(struct frame *frame, struct complex_pair signal, const struct fft *fft) {
+    const struct layout *shape = &signal.real->layout;
+    const int64_t *listed = fft->dimensions.values;
+    int count = fft->dimensions.count;
+    if (count < 1)
+        return (pair){frame_reject(frame, "there must be a dimension to transform"), &failed_view};
+    int last = wrapped_dimension(frame, shape, listed[count - 1]);
+    double points = 1;
+    for (int i = 0; i < count; i++) {
+        /* The last dimension is halved before the other transforms, or restored after them. */
+        int dimension = wrapped_dimension(
+            frame, shape, listed[fft->kind == FFT_REAL_TO_COMPLEX ? count - 1 - i : i]);
+        if (frame_failed(frame))
+            return (pair){&failed_view, &failed_view};
+        bool restores = fft->kind == FFT_COMPLEX_TO_REAL && dimension == last;
+        int64_t length = restores ? fft->real_length : shape->sizes[dimension];
+        if (restores)
+            signal = mirror_spectrum(frame, signal, dimension, length);
+        signal = transform_along(frame, signal, dimension, fft->inverse);
+        if (dimension == last && fft->one_sided)
+            signal = (pair){op_narrow(frame, signal.real, last, 0, length / 2 + 1),
+                            op_narrow(frame, signal.imaginary, last, 0, length / 2 + 1)};
+        points *= (double)length;
+    }
+    const struct view *scale = REAL(pow(points, -0.5 * fft->normalization));
+    signal.real = OP(frame, mul, signal.real, scale);
+    signal.imaginary = OP(frame, mul, signal.imaginary, scale);
+    return signal;
 }

@@ -4,11 +4,19 @@
 
 #include "ops/math/complex.h"
 
-/* Unscaled. The inverse differs only in the sign of its exponent. */
-struct complex_pair op_fft(struct frame *, struct complex_pair signal, int dimension, bool inverse);
+enum fft_kind { FFT_REAL_TO_COMPLEX, FFT_COMPLEX_TO_COMPLEX, FFT_COMPLEX_TO_REAL };
 
-/* The whole spectrum of a real signal of `length`, from its first length / 2 + 1 terms. */
-struct complex_pair op_mirror_spectrum(struct frame *, struct complex_pair half, int dimension,
-                                       int64_t length);
+struct fft {
+    enum fft_kind kind;
+    ag_dims dimensions;  /* to transform along; a real signal's spectrum is halved along the last */
+    bool inverse;        /* an inverse transform differs only in the sign of its exponent */
+    bool one_sided;      /* keep only the first length / 2 + 1 terms of a real signal's spectrum */
+    int64_t real_length; /* for FFT_COMPLEX_TO_REAL: the result's size along the last dimension */
+    double normalization; /* the result is divided by this power of sqrt(the number of points) */
+};
+
+/* The transform along one or more dimensions. A real signal has the number 0 as its imaginary part,
+ * and of a real result only the real part is meaningful. */
+struct complex_pair op_fft(struct frame *, struct complex_pair signal, const struct fft *);
 
 #endif

@@ -5,35 +5,103 @@
 
 #include "anygpu/tensor.h"
 
-/* ---- Pointwise. Any operand may be an ag_number or an ag_integer, if one is a tensor. */
+/* ---- Pointwise. Any operand may be an ag_number or an ag_integer, if one is a tensor. Where
+ * an operand has no gradient, the call fails if that operand requires one. */
 
+/* Signs and rounding */
 AG_API ag_tensor *ag_neg(ag_tensor *input);
 AG_API ag_tensor *ag_abs(ag_tensor *input);
 AG_API ag_tensor *ag_sign(ag_tensor *input);
 AG_API ag_tensor *ag_floor(ag_tensor *input);
 AG_API ag_tensor *ag_ceil(ag_tensor *input);
 AG_API ag_tensor *ag_round(ag_tensor *input); /* halves go to the even neighbour */
+AG_API ag_tensor *ag_trunc(ag_tensor *input);
+AG_API ag_tensor *ag_frac(ag_tensor *input);
+
+/* Powers and logarithms */
+AG_API ag_tensor *ag_square(ag_tensor *input);
 AG_API ag_tensor *ag_reciprocal(ag_tensor *input);
 AG_API ag_tensor *ag_sqrt(ag_tensor *input);
 AG_API ag_tensor *ag_rsqrt(ag_tensor *input);
 AG_API ag_tensor *ag_exp(ag_tensor *input);
+AG_API ag_tensor *ag_exp2(ag_tensor *input);
+AG_API ag_tensor *ag_expm1(ag_tensor *input);
 AG_API ag_tensor *ag_log(ag_tensor *input);
+AG_API ag_tensor *ag_log2(ag_tensor *input);
+AG_API ag_tensor *ag_log10(ag_tensor *input);
 AG_API ag_tensor *ag_log1p(ag_tensor *input);
+
+/* Trigonometric and hyperbolic functions */
 AG_API ag_tensor *ag_sin(ag_tensor *input);
 AG_API ag_tensor *ag_cos(ag_tensor *input);
+AG_API ag_tensor *ag_tan(ag_tensor *input);
+AG_API ag_tensor *ag_asin(ag_tensor *input);
+AG_API ag_tensor *ag_acos(ag_tensor *input);
+AG_API ag_tensor *ag_atan(ag_tensor *input);
+AG_API ag_tensor *ag_sinh(ag_tensor *input);
+AG_API ag_tensor *ag_cosh(ag_tensor *input);
 AG_API ag_tensor *ag_tanh(ag_tensor *input);
+AG_API ag_tensor *ag_asinh(ag_tensor *input);
+AG_API ag_tensor *ag_acosh(ag_tensor *input);
+AG_API ag_tensor *ag_atanh(ag_tensor *input);
+AG_API ag_tensor *ag_sinc(ag_tensor *input); /* sin(pi x) / (pi x) */
+
+/* Special functions, as in torch.special */
+AG_API ag_tensor *ag_erf(ag_tensor *input);
+AG_API ag_tensor *ag_erfc(ag_tensor *input);
+AG_API ag_tensor *ag_erfcx(ag_tensor *input);
+AG_API ag_tensor *ag_erfinv(ag_tensor *input);
+AG_API ag_tensor *ag_ndtri(ag_tensor *input);
+AG_API ag_tensor *ag_log_ndtr(ag_tensor *input);
+AG_API ag_tensor *ag_entr(ag_tensor *input);
+AG_API ag_tensor *ag_lgamma(ag_tensor *input);
+AG_API ag_tensor *ag_digamma(ag_tensor *input);
+/* The regularized lower and upper incomplete gamma functions. `shape` has no gradient. */
+AG_API ag_tensor *ag_igamma(ag_tensor *shape, ag_tensor *input);
+AG_API ag_tensor *ag_igammac(ag_tensor *shape, ag_tensor *input);
+
+/* Activations that have no settings. The others are further down. */
 AG_API ag_tensor *ag_sigmoid(ag_tensor *input);
+AG_API ag_tensor *ag_log_sigmoid(ag_tensor *input);
+AG_API ag_tensor *ag_hardsigmoid(ag_tensor *input);
+AG_API ag_tensor *ag_hardswish(ag_tensor *input);
 AG_API ag_tensor *ag_relu(ag_tensor *input);
 AG_API ag_tensor *ag_silu(ag_tensor *input);
-AG_API ag_tensor *ag_logical_not(ag_tensor *input);
+AG_API ag_tensor *ag_mish(ag_tensor *input);
 
+/* Arithmetic. In ag_floor_divide, ag_fmod and ag_remainder, an integer divisor of 0 fails, or
+ * spoils the result with AG_BAD_VALUE; see ag_wait. */
 AG_API ag_tensor *ag_add(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_sub(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_mul(ag_tensor *left, ag_tensor *right);
-AG_API ag_tensor *ag_div(ag_tensor *left, ag_tensor *right); /* integers give float32 */
+AG_API ag_tensor *ag_div(ag_tensor *left, ag_tensor *right);          /* integers give float32 */
+AG_API ag_tensor *ag_floor_divide(ag_tensor *left, ag_tensor *right); /* no gradient */
+AG_API ag_tensor *ag_fmod(ag_tensor *left, ag_tensor *right);         /* signed as `left` is */
+AG_API ag_tensor *ag_remainder(ag_tensor *left, ag_tensor *right);    /* signed as `right` is */
 AG_API ag_tensor *ag_pow(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_maximum(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_minimum(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_fmax(ag_tensor *left, ag_tensor *right); /* ignores a NaN */
+AG_API ag_tensor *ag_fmin(ag_tensor *left, ag_tensor *right); /* ignores a NaN */
+AG_API ag_tensor *ag_atan2(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_hypot(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_copysign(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_logaddexp(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_logaddexp2(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_xlogy(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_xlog1py(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_heaviside(ag_tensor *left, ag_tensor *right); /* no gradient */
+
+AG_API ag_tensor *ag_where(ag_tensor *condition, ag_tensor *chosen, ag_tensor *otherwise);
+AG_API ag_tensor *ag_clamp(ag_tensor *input, ag_tensor *low, ag_tensor *high);
+AG_API ag_tensor *ag_lerp(ag_tensor *start, ag_tensor *end, ag_tensor *weight);
+
+/* Tests, comparisons and logic, which give bools */
+AG_API ag_tensor *ag_isnan(ag_tensor *input);
+AG_API ag_tensor *ag_isposinf(ag_tensor *input);
+AG_API ag_tensor *ag_isneginf(ag_tensor *input);
+AG_API ag_tensor *ag_signbit(ag_tensor *input);
+AG_API ag_tensor *ag_logical_not(ag_tensor *input);
 AG_API ag_tensor *ag_eq(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_ne(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_lt(ag_tensor *left, ag_tensor *right);
@@ -42,9 +110,17 @@ AG_API ag_tensor *ag_gt(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_ge(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_logical_and(ag_tensor *left, ag_tensor *right);
 AG_API ag_tensor *ag_logical_or(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_logical_xor(ag_tensor *left, ag_tensor *right);
 
-AG_API ag_tensor *ag_where(ag_tensor *condition, ag_tensor *chosen, ag_tensor *otherwise);
-AG_API ag_tensor *ag_clamp(ag_tensor *input, ag_tensor *low, ag_tensor *high);
+/* Functions of integers */
+AG_API ag_tensor *ag_bitwise_not(ag_tensor *input);
+AG_API ag_tensor *ag_bitwise_and(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_bitwise_or(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_bitwise_xor(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_gcd(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_lcm(ag_tensor *left, ag_tensor *right);
+AG_API ag_tensor *ag_bitwise_left_shift(ag_tensor *input, ag_tensor *bits);
+AG_API ag_tensor *ag_bitwise_right_shift(ag_tensor *input, ag_tensor *bits);
 
 /* ---- In place. `source` is broadcast to `target` and may overlap it. autograd.h says which
  * targets can be differentiated. */
@@ -168,6 +244,15 @@ AG_API ag_tensor *ag_gelu(ag_tensor *input, bool approximate); /* by tanh, as in
 AG_API ag_tensor *ag_leaky_relu(ag_tensor *input, double slope);
 AG_API ag_tensor *ag_elu(ag_tensor *input, double alpha);
 AG_API ag_tensor *ag_softplus(ag_tensor *input, double beta);
+AG_API ag_tensor *ag_hardshrink(ag_tensor *input, double lambda);
+AG_API ag_tensor *ag_softshrink(ag_tensor *input, double lambda);
+/* The input is first clamped to [epsilon, 1 - epsilon], unless `epsilon` is negative. */
+AG_API ag_tensor *ag_logit(ag_tensor *input, double epsilon);
+/* Leaky ReLU of [batch, channels, ...]. `weight` is a vector of one slope, or one for each channel.
+ */
+AG_API ag_tensor *ag_prelu(ag_tensor *input, ag_tensor *weight);
+/* The first half along `dimension`, times the sigmoid of the second half. */
+AG_API ag_tensor *ag_glu(ag_tensor *input, int dimension);
 AG_API ag_tensor *ag_softmax(ag_tensor *input, int dimension);
 AG_API ag_tensor *ag_log_softmax(ag_tensor *input, int dimension);
 /* While training, zeroes elements with the given probability and scales the rest up. */

@@ -1,7 +1,6 @@
 #include "ops/nn/activations.h"
-#include "autograd/call.h"
+#include "autograd/pointwise.h"
 #include "ops/core/creation.h"
-#include "ops/math/arithmetic.h"
 
 static const struct view *softmax_gradient(struct frame *frame, const struct node *node, int input,
                                            const struct view *gradient) {
@@ -70,39 +69,90 @@ ag_tensor *ag_elu(ag_tensor *input, double alpha) {
                           elu_gradient);
 }
 
-static const struct view *leaky_relu_gradient(struct frame *frame, const struct node *node,
-                                              int input, const struct view *gradient) {
-    const struct view *operands[] = {&node->saved[input], REAL(node->setting)};
-    return op_chain_rule(frame, gradient, FUNCTION_leaky_relu_slope, false, operands);
+static const struct view *glu_gradient(struct frame *frame, const struct node *node, int input,
+                                       const struct view *gradient) {
+    return op_glu_gradient(frame, gradient, &node->saved[input], (int)node->setting);
+}
+
+ag_tensor *ag_glu(ag_tensor *input, int dimension) {
+    struct call call;
+    if (!call_begin(&call, "glu", INPUTS(input)))
+        return NULL;
+    return end_activation(&call, &input->view, dimension,
+                          op_glu(&call.frame, &input->view, dimension), glu_gradient);
+}
+
+/* A pointwise function of a float tensor and one setting. */
+static ag_tensor *with_setting(enum function function, ag_tensor *input, double setting) {
+    struct call call;
+    if (!call_begin(&call, functions[function].name, INPUTS(input)))
+        return NULL;
+    frame_require_float(&call.frame, &input->view, "input");
+    if (function == FUNCTION_softshrink && !(setting >= 0))
+        frame_reject(&call.frame, "lambda must be 0 or more, not %g", setting);
+    return call_end_pointwise(&call, function,
+                              (const struct view *[MAX_INPUTS]){&input->view, REAL(setting)});
 }
 
 ag_tensor *ag_leaky_relu(ag_tensor *input, double slope) {
-    struct call call;
-    if (!call_begin(&call, "leaky_relu", INPUTS(input)))
-        return NULL;
-    frame_require_float(&call.frame, &input->view, "input");
-    return end_activation(&call, &input->view, slope,
-                          OP(&call.frame, leaky_relu, &input->view, REAL(slope)),
-                          leaky_relu_gradient);
+    return with_setting(FUNCTION_leaky_relu, input, slope);
 }
 
-#define SOFTPLUS_THRESHOLD REAL(20) /* PyTorch's, from which it is the identity */
+ag_tensor *ag_hardshrink(ag_tensor *input, double lambda) {
+    return with_setting(FUNCTION_hardshrink, input, lambda);
+}
 
-static const struct view *softplus_gradient(struct frame *frame, const struct node *node, int input,
-                                            const struct view *gradient) {
-    const struct view *operands[] = {&node->saved[input], REAL(node->setting), SOFTPLUS_THRESHOLD};
-    return op_chain_rule(frame, gradient, FUNCTION_softplus_slope, false, operands);
+ag_tensor *ag_softshrink(ag_tensor *input, double lambda) {
+    return with_setting(FUNCTION_softshrink, input, lambda);
+}
+
+ag_tensor *ag_logit(ag_tensor *input, double epsilon) {
+    return with_setting(FUNCTION_logit, input, epsilon);
 }
 
 ag_tensor *ag_softplus(ag_tensor *input, double beta) {
+    enum { THRESHOLD = 20 }; /* PyTorch's default, above which softplus is the identity */
     struct call call;
     if (!call_begin(&call, "softplus", INPUTS(input)))
         return NULL;
-    const struct view *values = call_wide(&call, input);
-    frame_require_float(&call.frame, values, "input");
-    return end_activation(&call, values, beta,
-                          OP(&call.frame, softplus, values, REAL(beta), SOFTPLUS_THRESHOLD),
-                          softplus_gradient);
+    const struct view *operands[] = {call_wide(&call, input), REAL(beta), REAL(THRESHOLD)};
+    frame_require_float(&call.frame, operands[0], "input");
+    return call_end_pointwise(&call, FUNCTION_softplus, operands);
+}
+
+/* PReLU is leaky ReLU with a tensor of slopes, which was reshaped to broadcast along the channels.
+ */
+static const struct view *prelu_gradient(struct frame *frame, const struct node *node, int input,
+                                         const struct view *gradient) {
+    gradient = op_pointwise_gradient(frame, FUNCTION_leaky_relu, input, gradient, node->saved);
+    return input == 0 ? gradient
+                      : op_reshape(frame, op_sum_to_shape(frame, gradient, &node->saved[1].layout),
+                                   &node->inputs[1].shape);
+}
+
+ag_tensor *ag_prelu(ag_tensor *input, ag_tensor *weight) {
+    struct call call;
+    struct frame *frame = &call.frame;
+    if (!call_begin(&call, "prelu", INPUTS(input, weight)))
+        return NULL;
+    frame_require_float(frame, &input->view, "input");
+    const struct layout *shape = &input->view.layout, *own = &weight->view.layout;
+    int64_t channels = shape->rank > 1 ? shape->sizes[1] : 1;
+    if (own->rank != 1 || (own->sizes[0] != 1 && own->sizes[0] != channels))
+        return call_end(
+            &call, frame_reject(frame, "a weight of shape %s does not fit an input of shape %s",
+                                shape_text(own).text, shape_text(shape).text));
+    const struct view *values = call_narrow(&call, input), *slopes = call_narrow(&call, weight);
+    slopes = shape->rank > 0 ? op_with_trailing(frame, slopes, shape->rank - 2)
+                             : op_squeeze(frame, slopes, 0);
+    const struct view *result = OP(frame, leaky_relu, values, slopes);
+    struct node *node =
+        call_record_with(&call, result, (struct derivative){prelu_gradient, NULL, POINTWISE_SAVES});
+    if (node) {
+        node_save(node, 0, values);
+        node_save(node, 1, slopes);
+    }
+    return call_end(&call, result);
 }
 
 static const struct view *dropout_gradient(struct frame *frame, const struct node *node, int input,

@@ -1,6 +1,8 @@
 /* Pointwise operators, out of place and in place. */
-#include "autograd/call.h"
+#include "autograd/pointwise.h"
+
 #include "ops/core/creation.h"
+#include "ops/math/arithmetic.h"
 
 static const struct view *pointwise_gradient(struct frame *frame, const struct node *node,
                                              int input, const struct view *gradient) {
@@ -9,89 +11,80 @@ static const struct view *pointwise_gradient(struct frame *frame, const struct n
 
 static void record_pointwise(struct call *call, enum function function,
                              const struct view *const *inputs, const struct view *result) {
-    struct node *node = call_record(call, result, pointwise_gradient);
+    struct node *node = call_record_with(
+        call, result, (struct derivative){pointwise_gradient, NULL, POINTWISE_SAVES});
     if (!node)
         return;
     node->pointwise = function;
-    for (int saved = 0; saved < SAVED_COUNT; saved++) {
-        bool needed = false;
-        for (int i = 0; i < node->input_count; i++)
-            needed |= node->inputs[i].node && pointwise_gradient_needs(function, i, saved);
-        if (needed)
-            node_save(node, saved, saved == SAVED_RESULT ? result : inputs[saved]);
-    }
+    unsigned needs = 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (node_wants(node, i))
+            needs |= pointwise_gradient_needs(&call->frame, function, i);
+    for (int place = 0; place < POINTWISE_SAVES; place++)
+        if (needs >> place & 1)
+            node_save(node, place, place == POINTWISE_RESULT ? result : inputs[place]);
 }
 
-static bool needs_range_of_float32(enum function function) {
-    return function == FUNCTION_exp || function == FUNCTION_log || function == FUNCTION_log1p ||
-           function == FUNCTION_pow || function == FUNCTION_reciprocal ||
-           function == FUNCTION_rsqrt;
+ag_tensor *call_end_pointwise(struct call *call, enum function function,
+                              const struct view *const *operands) {
+    enum function computed =
+        function == FUNCTION_pow ? op_power_function(operands[0]->dtype, operands[1]) : function;
+    const struct view *result = op_pointwise(&call->frame, computed, operands);
+    record_pointwise(call, function, operands, result);
+    return call_end(call, result);
 }
 
-static ag_tensor *pointwise(enum function function, struct call_inputs inputs) {
+enum autocast_rule { AUTOCAST_AS_GIVEN, AUTOCAST_FLOAT32 };
+
+static ag_tensor *pointwise(const char *name, enum function function, enum autocast_rule autocast,
+                            struct call_inputs inputs) {
     struct call call;
     inputs.numbers_allowed = true;
-    if (!call_begin(&call, functions[function].name, inputs))
+    if (!call_begin(&call, name, inputs))
         return NULL;
     const struct view *views[MAX_INPUTS] = {0};
     for (int i = 0; i < inputs.count; i++)
-        views[i] = needs_range_of_float32(function) ? call_wide(&call, inputs.tensors[i])
-                                                    : &inputs.tensors[i]->view;
-    const struct view *result = op_pointwise(&call.frame, function, views);
-    record_pointwise(&call, function, views, result);
+        views[i] = autocast == AUTOCAST_FLOAT32 ? call_wide(&call, inputs.tensors[i])
+                                                : &inputs.tensors[i]->view;
+    return call_end_pointwise(&call, function, views);
+}
+
+ag_tensor *ag_bitwise_left_shift(ag_tensor *input, ag_tensor *bits) {
+    return pointwise("bitwise_left_shift", FUNCTION_shift_left, AUTOCAST_AS_GIVEN,
+                     INPUTS(input, bits));
+}
+
+ag_tensor *ag_bitwise_right_shift(ag_tensor *input, ag_tensor *bits) {
+    return pointwise("bitwise_right_shift", FUNCTION_shift_right, AUTOCAST_AS_GIVEN,
+                     INPUTS(input, bits));
+}
+
+/* `on_floats` is the function that the division applies to floats, and gives the gradient rules. */
+static ag_tensor *divide(enum division division, enum function on_floats, ag_tensor *dividend,
+                         ag_tensor *divisor) {
+    struct call call;
+    struct call_inputs inputs = INPUTS(dividend, divisor);
+    inputs.numbers_allowed = true;
+    if (!call_begin(&call, functions[on_floats].name, inputs))
+        return NULL;
+    const struct view *views[MAX_INPUTS] = {&dividend->view, &divisor->view};
+    if (!frame_common_stream(&call.frame, views, 2))
+        return call_end(&call, &failed_view);
+    const struct view *result = op_divide(&call.frame, division, views[0], views[1]);
+    record_pointwise(&call, on_floats, views, result);
     return call_end(&call, result);
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): these define functions */
-#define UNARY(name)                                                                                \
-    ag_tensor *ag_##name(ag_tensor *input) { return pointwise(FUNCTION_##name, INPUTS(input)); }
-#define BINARY(name)                                                                               \
-    ag_tensor *ag_##name(ag_tensor *left, ag_tensor *right) {                                      \
-        return pointwise(FUNCTION_##name, INPUTS(left, right));                                    \
-    }
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-UNARY(neg)
-UNARY(abs)
-UNARY(sign)
-UNARY(floor)
-UNARY(ceil)
-UNARY(round)
-UNARY(reciprocal)
-UNARY(sqrt)
-UNARY(rsqrt)
-UNARY(exp)
-UNARY(log)
-UNARY(log1p)
-UNARY(sin)
-UNARY(cos)
-UNARY(tanh)
-UNARY(sigmoid)
-UNARY(relu)
-UNARY(silu)
-UNARY(logical_not)
-BINARY(add)
-BINARY(sub)
-BINARY(mul)
-BINARY(div)
-BINARY(pow)
-BINARY(maximum)
-BINARY(minimum)
-BINARY(eq)
-BINARY(ne)
-BINARY(lt)
-BINARY(le)
-BINARY(gt)
-BINARY(ge)
-BINARY(logical_and)
-BINARY(logical_or)
-
-ag_tensor *ag_where(ag_tensor *condition, ag_tensor *chosen, ag_tensor *otherwise) {
-    return pointwise(FUNCTION_where, INPUTS(condition, chosen, otherwise));
+ag_tensor *ag_floor_divide(ag_tensor *left, ag_tensor *right) {
+    return divide(FLOORED_QUOTIENT, FUNCTION_floor_divide, left, right);
 }
 
-ag_tensor *ag_clamp(ag_tensor *input, ag_tensor *low, ag_tensor *high) {
-    return pointwise(FUNCTION_clamp, INPUTS(input, low, high));
+ag_tensor *ag_fmod(ag_tensor *left, ag_tensor *right) {
+    return divide(TRUNCATED_REMAINDER, FUNCTION_fmod, left, right);
+}
+
+ag_tensor *ag_remainder(ag_tensor *left, ag_tensor *right) {
+    return divide(FLOORED_REMAINDER, FUNCTION_remainder, left, right);
 }
 
 /* ---- In place */
@@ -183,3 +176,21 @@ ag_status ag_div_(ag_tensor *target, ag_tensor *source) {
 ag_status ag_relu_(ag_tensor *target) {
     return in_place("relu_", FUNCTION_relu, INPUTS(target), NULL);
 }
+
+/* ---- The EXPORT rows of ir/functions.def, which has its own REAL and INTEGER */
+
+#undef REAL
+#undef INTEGER
+/* NOLINTBEGIN(bugprone-macro-parentheses): these macros define functions */
+#define PARAMETERS_1 ag_tensor *a
+#define PARAMETERS_2 PARAMETERS_1, ag_tensor *b
+#define PARAMETERS_3 PARAMETERS_2, ag_tensor *c
+#define INPUTS_1 INPUTS(a)
+#define INPUTS_2 INPUTS(a, b)
+#define INPUTS_3 INPUTS(a, b, c)
+#define EXPORT(name, arity, autocast)                                                              \
+    ag_tensor *ag_##name(PARAMETERS_##arity) {                                                     \
+        return pointwise(#name, FUNCTION_##name, AUTOCAST_##autocast, INPUTS_##arity);             \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+#include "ir/functions.def"

@@ -14,6 +14,9 @@
 
 struct node;
 
+/* The places in which most operators save views for their gradients. */
+enum { SAVED_FIRST, SAVED_SECOND, SAVED_RESULT, SAVED_COUNT };
+
 /* The gradient of one input. The tape undoes broadcasting, and a change of dtype or device. */
 typedef const struct view *gradient_function(struct frame *, const struct node *, int input,
                                              const struct view *gradient);

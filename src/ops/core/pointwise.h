@@ -30,13 +30,15 @@ bool broadcast_shape(struct frame *, struct layout *shape, const struct layout *
 /* Whether values of shape `source` may be written over `target`. */
 bool check_writable(struct frame *, const struct view *target, const struct layout *source);
 
-/* What a gradient formula can ask to have been saved. */
-enum saved { SAVED_FIRST, SAVED_SECOND, SAVED_RESULT, SAVED_COUNT };
+/* A gradient rule reads from an array that holds the function's inputs, and then its result. */
+enum { POINTWISE_RESULT = MAX_INPUTS, POINTWISE_SAVES };
 
-bool pointwise_gradient_needs(enum function, int input, enum saved saved);
+/* Rejects an input that has no gradient rule. Otherwise returns the places in that array which the
+ * rule reads, one bit each. */
+unsigned pointwise_gradient_needs(struct frame *, enum function, int input);
 /* The gradient of one input, in the result's shape. */
 const struct view *op_pointwise_gradient(struct frame *, enum function, int input,
                                          const struct view *gradient,
-                                         const struct view saved[SAVED_COUNT]);
+                                         const struct view saved[POINTWISE_SAVES]);
 
 #endif

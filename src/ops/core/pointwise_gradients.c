@@ -1,89 +1,97 @@
-/* Each input's gradient is a row of ir/functions.def, applied to the result's gradient and to up to
- * two saved values. An input with no rule takes the result's gradient as it is. */
+/* The GRADIENT rows of ir/functions.def. Each rule is expanded twice: to code that computes the
+ * gradient, and to a constant that says which saved values that code reads. */
+#include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
+#include "ops/math/arithmetic.h"
+#include "stream/storage.h"
 
-struct rule {
-    enum function function;
-    enum saved arguments[MAX_INPUTS - 1];
-};
+#include <math.h>
 
-#define RULE(function, ...)                                                                        \
-    {                                                                                              \
-        FUNCTION_##function, { __VA_ARGS__ }                                                       \
+enum { INPUT_A, INPUT_B, INPUT_C };
+
+/* One step of a rule may meet only numbers, as when ag_number gave an input. An operator needs a
+ * tensor to know its device, so the first argument is then made one. */
+static const struct view **with_a_tensor(struct frame *frame, const struct view *gradient,
+                                         const struct view *arguments[MAX_INPUTS]) {
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (arguments[i] && arguments[i]->kind != VIEW_NUMBER)
+            return arguments;
+    arguments[0] = op_full(frame, view_stream(gradient), wide_dtype(gradient->dtype),
+                           &(struct layout){0}, arguments[0]);
+    return arguments;
+}
+
+/* ir/functions.def has its own REAL and INTEGER, so N cannot use those of ops/core/frame.h. */
+#undef REAL
+#undef INTEGER
+#define N(value)                                                                                   \
+    (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_FLOAT32, .number.real = (value)})
+#define G gradient
+#define A (&saved[INPUT_A])
+#define B (&saved[INPUT_B])
+#define C (&saved[INPUT_C])
+#define Y (&saved[POINTWISE_RESULT])
+#define ARGUMENTS(...)                                                                             \
+    with_a_tensor(frame, gradient, (const struct view *[MAX_INPUTS]){__VA_ARGS__})
+#define F(row, ...) op_pointwise(frame, FUNCTION_##row, ARGUMENTS(__VA_ARGS__))
+#define CHAIN(row, ...)                                                                            \
+    op_chain_rule(frame, gradient, FUNCTION_##row, false, ARGUMENTS(__VA_ARGS__))
+#define MASKED(row, ...)                                                                           \
+    op_chain_rule(frame, gradient, FUNCTION_##row, true, ARGUMENTS(__VA_ARGS__))
+#define GRADIENT(name, input, rule)                                                                \
+    static const struct view *name##_by_##input(struct frame *frame, const struct view *gradient,  \
+                                                const struct view *saved) {                        \
+        return (void)frame, (void)saved, (rule);                                                   \
     }
-#define FIRST SAVED_FIRST
-#define SECOND SAVED_SECOND
-#define RESULT SAVED_RESULT
-#define NOTHING SAVED_COUNT
+#include "ir/functions.def"
 
-_Static_assert(FUNCTION_copy == 0, "a rule that is left out must be a copy");
+#undef N
+#undef G
+#undef A
+#undef B
+#undef C
+#undef Y
+#undef F
+#undef CHAIN
+#undef MASKED
 
-static const struct rule rules[FUNCTION_COUNT][MAX_INPUTS] = {
-    [FUNCTION_neg] = {RULE(neg, NOTHING)},
-    [FUNCTION_abs] = {RULE(abs_gradient, FIRST)},
-    [FUNCTION_sign] = {RULE(zero_gradient, NOTHING)},
-    [FUNCTION_floor] = {RULE(zero_gradient, NOTHING)},
-    [FUNCTION_ceil] = {RULE(zero_gradient, NOTHING)},
-    [FUNCTION_round] = {RULE(zero_gradient, NOTHING)},
-    [FUNCTION_relu] = {RULE(relu_gradient, RESULT)},
-    [FUNCTION_reciprocal] = {RULE(reciprocal_gradient, RESULT)},
-    [FUNCTION_sqrt] = {RULE(sqrt_gradient, RESULT)},
-    [FUNCTION_rsqrt] = {RULE(rsqrt_gradient, RESULT)},
-    [FUNCTION_exp] = {RULE(mul, RESULT)},
-    [FUNCTION_log] = {RULE(div, FIRST)},
-    [FUNCTION_log1p] = {RULE(log1p_gradient, FIRST)},
-    [FUNCTION_sin] = {RULE(sin_gradient, FIRST)},
-    [FUNCTION_cos] = {RULE(cos_gradient, FIRST)},
-    [FUNCTION_tanh] = {RULE(tanh_gradient, RESULT)},
-    [FUNCTION_sigmoid] = {RULE(sigmoid_gradient, RESULT)},
-    [FUNCTION_silu] = {RULE(silu_gradient, FIRST)},
-    [FUNCTION_sub] = {RULE(copy, NOTHING), RULE(neg, NOTHING)},
-    [FUNCTION_mul] = {RULE(mul, SECOND), RULE(mul, FIRST)},
-    [FUNCTION_div] = {RULE(div, SECOND), RULE(divisor_gradient, FIRST, SECOND)},
-    [FUNCTION_pow] = {RULE(base_gradient, FIRST, SECOND), RULE(exponent_gradient, FIRST, SECOND)},
-    [FUNCTION_maximum] = {RULE(maximum_gradient, FIRST, SECOND),
-                          RULE(maximum_gradient, SECOND, FIRST)},
-    [FUNCTION_minimum] = {RULE(maximum_gradient, SECOND, FIRST),
-                          RULE(maximum_gradient, FIRST, SECOND)},
-    [FUNCTION_where] = {[1] = RULE(where_true_gradient, FIRST), RULE(where_false_gradient, FIRST)},
-    [FUNCTION_clamp] = {RULE(equal_gradient, FIRST, RESULT)}, /* and see bound_gradient */
+#define N(value) 0u
+#define G 0u
+#define A (1u << INPUT_A)
+#define B (1u << INPUT_B)
+#define C (1u << INPUT_C)
+#define Y (1u << POINTWISE_RESULT)
+#define UNION_OF(first, second, third, ...) ((first) | (second) | (third))
+#define F(row, ...) UNION_OF(__VA_ARGS__, 0u, 0u, 0u)
+#define CHAIN F
+#define MASKED F
+
+static const struct rule {
+    const struct view *(*compute)(struct frame *, const struct view *gradient,
+                                  const struct view *saved);
+    unsigned needs;
+} rules[FUNCTION_COUNT][MAX_INPUTS] = {
+#define GRADIENT(name, input, rule) [FUNCTION_##name][INPUT_##input] = {name##_by_##input, rule},
+#include "ir/functions.def"
 };
 
-static bool is_bound(enum function function, int input) {
-    return function == FUNCTION_clamp && input > 0;
+static const struct rule *find_rule(struct frame *frame, enum function function, int input) {
+    static const char *const ordinals[MAX_INPUTS] = {"first", "second", "third"};
+    if (rules[function][input].compute)
+        return &rules[function][input];
+    frame_reject(frame, "there is no gradient for the %s operand; use ag_detach or ag_no_grad",
+                 ordinals[input]);
+    return NULL;
 }
 
-/* Where clamp's bounds cross, the upper one wins. Telling that takes three saved values. */
-static const struct view *bound_gradient(struct frame *frame, bool upper,
-                                         const struct view *gradient,
-                                         const struct view saved[SAVED_COUNT]) {
-    const struct view *input = &saved[FIRST], *low = &saved[SECOND], *result = &saved[RESULT];
-    const struct view *chosen =
-        upper ? OP(frame, logical_or, OP(frame, gt, input, result), OP(frame, gt, low, result))
-              : OP(frame, logical_and, OP(frame, lt, input, result), OP(frame, eq, low, result));
-    return OP(frame, where, chosen, gradient, REAL(0));
-}
-
-bool pointwise_gradient_needs(enum function function, int input, enum saved saved) {
-    if (is_bound(function, input))
-        return true;
-    const struct rule *rule = &rules[function][input];
-    for (int i = 1; i < functions[rule->function].arity; i++)
-        if (rule->arguments[i - 1] == saved)
-            return true;
-    return false;
+unsigned pointwise_gradient_needs(struct frame *frame, enum function function, int input) {
+    const struct rule *rule = find_rule(frame, function, input);
+    return rule ? rule->needs : 0;
 }
 
 const struct view *op_pointwise_gradient(struct frame *frame, enum function function, int input,
                                          const struct view *gradient,
-                                         const struct view saved[SAVED_COUNT]) {
-    if (is_bound(function, input))
-        return bound_gradient(frame, input == 2, gradient, saved);
-    const struct rule *rule = &rules[function][input];
-    if (rule->function == FUNCTION_copy)
-        return gradient;
-    const struct view *arguments[MAX_INPUTS] = {gradient};
-    for (int i = 1; i < functions[rule->function].arity; i++)
-        arguments[i] = &saved[rule->arguments[i - 1]];
-    return op_pointwise(frame, rule->function, arguments);
+                                         const struct view saved[POINTWISE_SAVES]) {
+    const struct rule *rule = find_rule(frame, function, input);
+    return rule ? rule->compute(frame, gradient, saved) : &failed_view;
 }

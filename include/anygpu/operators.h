@@ -147,10 +147,35 @@ AG_API ag_tensor *ag_all(ag_tensor *input, ag_dims dimensions, bool keep);
 AG_API ag_tensor *ag_argmax(ag_tensor *input, ag_dims dimensions, bool keep);
 AG_API ag_tensor *ag_argmin(ag_tensor *input, ag_dims dimensions, bool keep);
 
-/* Running sums along `dimension`. Integers give int64. */
-AG_API ag_tensor *ag_cumsum(ag_tensor *input, int dimension);
+/* ---- Sorting and scans, along `dimension`. Equal elements keep their order, and NaN is the
+ * largest value. */
 
-/* ---- Picking and joining. An index holds integers from 0. One that is out of range spoils the
+/* Elements of an input, and their int64 positions in it. Both are NULL on failure. Outside a scope,
+ * release both. */
+typedef struct ag_values_and_indices {
+    ag_tensor *values, *indices;
+} ag_values_and_indices;
+
+AG_API ag_values_and_indices ag_sort(ag_tensor *input, int dimension, bool descending);
+/* The int64 positions that sort `input`. */
+AG_API ag_tensor *ag_argsort(ag_tensor *input, int dimension, bool descending);
+/* The `k` largest elements in descending order, or the `k` smallest in ascending order. */
+AG_API ag_values_and_indices ag_topk(ag_tensor *input, int64_t k, int dimension, bool largest);
+/* The `k`th smallest element, counting from 1. `keep` leaves the dimension in place with size 1. */
+AG_API ag_values_and_indices ag_kthvalue(ag_tensor *input, int64_t k, int dimension, bool keep);
+/* The lower of two middle elements, or NaN if there is a NaN. */
+AG_API ag_values_and_indices ag_median(ag_tensor *input, int dimension, bool keep);
+
+/* Running sums and products. Integers give int64. */
+AG_API ag_tensor *ag_cumsum(ag_tensor *input, int dimension);
+AG_API ag_tensor *ag_cumprod(ag_tensor *input, int dimension);
+/* log(cumsum(exp(input))) of floats, without overflow. */
+AG_API ag_tensor *ag_logcumsumexp(ag_tensor *input, int dimension);
+/* Running maxima and minima, each with the last position at which it was seen. */
+AG_API ag_values_and_indices ag_cummax(ag_tensor *input, int dimension);
+AG_API ag_values_and_indices ag_cummin(ag_tensor *input, int dimension);
+
+/* ---- Indexing. An index holds integers from 0. One that is out of range spoils the
  * result with AG_BAD_INDEX; see ag_wait. */
 
 /* The rows of `table`, [rows, width], that `index` names: [the index's shape, width]. */
@@ -159,17 +184,50 @@ AG_API ag_tensor *ag_embedding(ag_tensor *table, ag_tensor *index);
 AG_API ag_tensor *ag_gather(ag_tensor *input, int dimension, ag_tensor *index);
 /* A whole slice for each element of the vector `index`. */
 AG_API ag_tensor *ag_index_select(ag_tensor *input, int dimension, ag_tensor *index);
-/* The reverse: writes the slices of `source` where `index`, which must not repeat, says. It cannot
- * be differentiated. */
+/* A copy of `input`, with each element of `source` written where `index` says along `dimension`.
+ * `index` has the input's rank, and `source` is a number or has the index's shape. Where indices
+ * repeat, the last value stays. */
+AG_API ag_tensor *ag_scatter(ag_tensor *input, int dimension, ag_tensor *index, ag_tensor *source);
+/* Like ag_scatter, but adds the elements, in an order that is the same on every run. */
+AG_API ag_tensor *ag_scatter_add(ag_tensor *input, int dimension, ag_tensor *index,
+                                 ag_tensor *source);
+/* Like ag_scatter and ag_scatter_add, with a whole slice for each element of the vector `index`. */
+AG_API ag_tensor *ag_index_copy(ag_tensor *input, int dimension, ag_tensor *index,
+                                ag_tensor *source);
+AG_API ag_tensor *ag_index_add(ag_tensor *input, int dimension, ag_tensor *index,
+                               ag_tensor *source);
+/* ag_index_copy in place, for an index that does not repeat. It cannot be differentiated. */
 AG_API ag_status ag_index_copy_(ag_tensor *target, int dimension, ag_tensor *index,
                                 ag_tensor *source);
-/* Joins one or more tensors that differ only along `dimension`. */
-AG_API ag_tensor *ag_cat(ag_tensors parts, int dimension);
-/* The int64 positions that sort `input`. Equals keep their order, and NaN is the largest. */
-AG_API ag_tensor *ag_argsort(ag_tensor *input, int dimension, bool descending);
 /* Draws `count` positions from a vector of weights, or from each row of a matrix. Weights that are
  * negative, not finite or all zero spoil the result with AG_BAD_VALUE; see ag_wait. */
 AG_API ag_tensor *ag_multinomial(ag_tensor *weights, int64_t count, bool with_replacement);
+
+/* ---- Joining, reordering and padding. The results are copies. */
+
+/* Joins one or more tensors that differ only along `dimension`. */
+AG_API ag_tensor *ag_cat(ag_tensors parts, int dimension);
+/* Joins one or more tensors of the same shape along a new dimension. */
+AG_API ag_tensor *ag_stack(ag_tensors parts, int dimension);
+/* Reverses the listed dimensions. An empty list reverses none. */
+AG_API ag_tensor *ag_flip(ag_tensor *input, ag_dims dimensions);
+/* Moves elements `shift` places along `dimension`. Those that leave one end enter at the other. */
+AG_API ag_tensor *ag_roll(ag_tensor *input, int64_t shift, int dimension);
+/* Zeroes each matrix above, or below, a diagonal. The main one is 0, and those above it positive.
+ */
+AG_API ag_tensor *ag_tril(ag_tensor *input, int64_t diagonal);
+AG_API ag_tensor *ag_triu(ag_tensor *input, int64_t diagonal);
+
+typedef enum ag_padding {
+    AG_PAD_CONSTANT = 0,
+    AG_PAD_REFLECT = 1,   /* by less than the dimension's size */
+    AG_PAD_REPLICATE = 2, /* repeats the edge */
+    AG_PAD_CIRCULAR = 3,  /* by 0 up to the dimension's size */
+} ag_padding;
+
+/* `amounts` is {before, after} for the last dimension, then for the one before it, and so on. A
+ * negative amount crops. `value` is read only for AG_PAD_CONSTANT. */
+AG_API ag_tensor *ag_pad(ag_tensor *input, ag_dims amounts, ag_padding mode, double value);
 
 /* ---- Products */
 
@@ -195,11 +253,11 @@ AG_API ag_tensor *ag_attention(ag_tensor *query, ag_tensor *key, ag_tensor *valu
 
 /* ---- Norms. The weight and the bias are vectors, and either may be NULL. */
 
-/* These two are over the last dimension. */
+/* Layer norm and RMS norm are over the last dimension. */
 AG_API ag_tensor *ag_layer_norm(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
                                 double epsilon);
 AG_API ag_tensor *ag_rms_norm(ag_tensor *input, ag_tensor *weight, double epsilon);
-/* Of [batch, channels, ...], over each of `groups` equal runs of channels. */
+/* Normalizes [batch, channels, ...] over each of `groups` equal runs of channels. */
 AG_API ag_tensor *ag_group_norm(ag_tensor *input, int64_t groups, ag_tensor *weight,
                                 ag_tensor *bias, double epsilon);
 
@@ -208,13 +266,15 @@ typedef struct ag_running_moments {
     double momentum;            /* the share of a new batch in them; PyTorch's is 0.1 */
 } ag_running_moments;
 
-/* Of [batch, channels, ...], over all but the channels. Training uses the batch's own moments, and
- * updates `running` in place unless it is NULL. Otherwise it uses `running`. */
+/* Normalizes [batch, channels, ...] over all but the channels. Training uses the batch's own
+ * moments, and updates `running` in place unless it is NULL. Otherwise it uses `running`. */
 AG_API ag_tensor *ag_batch_norm(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
                                 const ag_running_moments *running, bool training, double epsilon);
 
-/* ---- Images: floats narrower than float64, [batch, channels, height, width]. Pairs are {vertical,
- * horizontal}. Options may be NULL, and a zero in them asks for the default. */
+/* ---- Convolution and pooling, of floats. An input is [batch, channels] followed by [length],
+ * [height, width] or [depth, height, width]. An array in the options has a value for each of those
+ * spatial dimensions, in that order. Options may be NULL, and a zero in them asks for the default.
+ */
 
 typedef struct ag_conv2d_options {
     int stride[2];   /* 1 */
@@ -231,12 +291,82 @@ typedef struct ag_pool2d_options {
     bool exclude_padding; /* leave the padding out of an average's divisor */
 } ag_pool2d_options;
 
-/* weight is [out channels, channels / groups, height, width]; bias may be NULL. */
+typedef struct ag_conv_options {
+    int stride[3];         /* 1 */
+    int padding[3];        /* 0 */
+    int dilation[3];       /* 1 */
+    int groups;            /* 1 */
+    int output_padding[3]; /* 0; less than the stride, and only for a transposed convolution */
+} ag_conv_options;
+
+typedef struct ag_pool_options {
+    int stride[3];        /* the window's size */
+    int padding[3];       /* 0 */
+    int dilation[3];      /* 1; for max pooling only */
+    bool ceil_mode;       /* keep a last window that hangs over the edge */
+    bool exclude_padding; /* leave the padding out of an average's divisor */
+} ag_pool_options;
+
+/* weight is [out channels, channels / groups, the window's sizes]; bias may be NULL. */
+AG_API ag_tensor *ag_conv1d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                            const ag_conv_options *options);
 AG_API ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
                             const ag_conv2d_options *options);
-/* `window` holds one size for a square, or two. */
+AG_API ag_tensor *ag_conv3d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                            const ag_conv_options *options);
+/* weight is [channels, out channels / groups, the window's sizes]; bias may be NULL. */
+AG_API ag_tensor *ag_conv_transpose1d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                                      const ag_conv_options *options);
+AG_API ag_tensor *ag_conv_transpose2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                                      const ag_conv_options *options);
+AG_API ag_tensor *ag_conv_transpose3d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
+                                      const ag_conv_options *options);
+
+/* `window` holds a size for each spatial dimension, or one size for all of them. */
+AG_API ag_tensor *ag_max_pool1d(ag_tensor *input, ag_dims window, const ag_pool_options *options);
 AG_API ag_tensor *ag_max_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options);
+AG_API ag_tensor *ag_max_pool3d(ag_tensor *input, ag_dims window, const ag_pool_options *options);
+AG_API ag_tensor *ag_avg_pool1d(ag_tensor *input, ag_dims window, const ag_pool_options *options);
 AG_API ag_tensor *ag_avg_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options);
+AG_API ag_tensor *ag_avg_pool3d(ag_tensor *input, ag_dims window, const ag_pool_options *options);
+/* Pools to the spatial sizes in `size`, which may also be one size for all dimensions. */
+AG_API ag_tensor *ag_adaptive_max_pool1d(ag_tensor *input, ag_dims size);
+AG_API ag_tensor *ag_adaptive_max_pool2d(ag_tensor *input, ag_dims size);
+AG_API ag_tensor *ag_adaptive_max_pool3d(ag_tensor *input, ag_dims size);
+AG_API ag_tensor *ag_adaptive_avg_pool1d(ag_tensor *input, ag_dims size);
+AG_API ag_tensor *ag_adaptive_avg_pool2d(ag_tensor *input, ag_dims size);
+AG_API ag_tensor *ag_adaptive_avg_pool3d(ag_tensor *input, ag_dims size);
+
+/* ---- Interpolation, of [batch, channels] followed by spatial dimensions */
+
+typedef enum ag_interpolation {
+    AG_NEAREST = 0,
+    AG_NEAREST_EXACT = 1, /* measures from the centers of elements, as Pillow does */
+    AG_LINEAR = 2,        /* bilinear in two dimensions, and trilinear in three */
+    AG_CUBIC = 3,         /* bicubic in two dimensions, and tricubic in three */
+} ag_interpolation;
+
+typedef struct ag_interpolate_options {
+    ag_interpolation mode;
+    bool align_corners, antialias; /* only for AG_LINEAR and AG_CUBIC */
+} ag_interpolate_options;
+
+/* Resizes one to three spatial dimensions. `size` has a new size for each, or one for all of them.
+ * NULL options ask for AG_NEAREST. */
+AG_API ag_tensor *ag_interpolate(ag_tensor *input, ag_dims size,
+                                 const ag_interpolate_options *options);
+
+typedef enum ag_grid_padding {
+    AG_GRID_ZEROS = 0,
+    AG_GRID_BORDER = 1,
+    AG_GRID_REFLECTION = 2,
+} ag_grid_padding;
+
+/* Samples an input of two or three spatial dimensions at the points of `grid`, which is [batch,
+ * height, width, 2] or [batch, depth, height, width, 3]. A point's coordinates run from -1 to 1,
+ * and start with that of the width. `mode` is not AG_NEAREST_EXACT. */
+AG_API ag_tensor *ag_grid_sample(ag_tensor *input, ag_tensor *grid, ag_interpolation mode,
+                                 ag_grid_padding padding, bool align_corners);
 
 /* ---- Activations, of floats */
 
@@ -257,7 +387,7 @@ AG_API ag_tensor *ag_softmax(ag_tensor *input, int dimension);
 AG_API ag_tensor *ag_log_softmax(ag_tensor *input, int dimension);
 /* While training, zeroes elements with the given probability and scales the rest up. */
 AG_API ag_tensor *ag_dropout(ag_tensor *input, double probability, bool training);
-/* The same for whole channels of [batch, channels, height, width]. */
+/* Like ag_dropout, but zeroes whole channels of [batch, channels, height, width]. */
 AG_API ag_tensor *ag_dropout2d(ag_tensor *input, double probability, bool training);
 
 /* ---- Losses */
@@ -267,7 +397,8 @@ typedef enum ag_reduction { AG_MEAN = 0, AG_SUM = 1, AG_NO_REDUCTION = 2 } ag_re
 /* `input` is [classes] or [batch, classes, ...], and `target` holds class numbers in that shape
  * less the classes. A number out of range spoils the result with AG_BAD_INDEX; see ag_wait. */
 AG_API ag_tensor *ag_nll_loss(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
-/* The same, of scores before their softmax. Samples of AG_IGNORED_CLASS do not count. */
+/* Like ag_nll_loss, but of scores before their softmax. Samples of AG_IGNORED_CLASS do not count.
+ */
 enum { AG_IGNORED_CLASS = -100 };
 AG_API ag_tensor *ag_cross_entropy(ag_tensor *input, ag_tensor *target, ag_reduction reduction);
 /* `input` and `target` have the same shape. */

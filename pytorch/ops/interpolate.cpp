@@ -21,24 +21,24 @@ bool suits_rough_kernel(const at::Tensor &input, c10::IntArrayRef sizes) {
 }
 
 // A backward operator has its input's size as one more argument. The scales are the last ones.
-Handler resample(int axes, interpolation kind, bool antialiases = false) {
+Handler upsample(int axes, interpolation kind, bool antialiases = false) {
     return [=](Call &call) {
         bool is_backward = !call["input_size?"].isNone();
         const view *given = call.tensor(call[0]);
         c10::DimVector sizes = call["output_size"].toDimVector();
-        Call::require(given->layout.rank == FIRST_RESAMPLED + axes &&
+        Call::require(given->layout.rank == FIRST_INTERPOLATED + axes &&
                       static_cast<int>(sizes.size()) == axes && given->layout.sizes[1] > 0 &&
                       (holds_floats(given) || given->dtype == AG_UINT8));
         layout output = given->layout;
-        std::copy(sizes.begin(), sizes.end(), output.sizes + FIRST_RESAMPLED);
-        resizing settings{kind, call.flag("align_corners?"), antialiases,
-                          is_backward || suits_rough_kernel(call[0].toTensor(), sizes)};
+        std::copy(sizes.begin(), sizes.end(), output.sizes + FIRST_INTERPOLATED);
+        interpolate_settings settings{kind, call.flag("align_corners?"), antialiases,
+                                      is_backward || suits_rough_kernel(call[0].toTensor(), sizes)};
         for (int axis = 0, first = 2 + is_backward + (kind >= LINEAR); axis < axes; axis++)
             settings.factors[axis] = call[first + axis].toOptional<double>().value_or(0);
 
         call.follow_format_of(call[0].toTensor());
         layout input = is_backward ? call.shape(call["input_size"].toDimVector()) : given->layout;
-        Call::require(!is_backward || sizes_of(given).slice(FIRST_RESAMPLED).equals(sizes));
+        Call::require(!is_backward || sizes_of(given).slice(FIRST_INTERPOLATED).equals(sizes));
         call.give(engine->op_contiguous(
             call, is_backward ? engine->op_interpolate_gradient(call, given, &input, &settings)
                               : engine->op_interpolate(call, given, &output, &settings)));
@@ -65,7 +65,7 @@ Handler sample_grid(int axes) {
         int mode = call.integer("interpolation_mode"), beyond = call.integer("padding_mode");
         require_one_dtype({input, grid, gradient});
         Call::require(
-            input->layout.rank == FIRST_RESAMPLED + axes && mode >= 0 &&
+            input->layout.rank == FIRST_INTERPOLATED + axes && mode >= 0 &&
             (mode < CUBIC_MODE || (mode == CUBIC_MODE && (axes == 2 || has_tricubic_grids()))) &&
             beyond >= 0 && beyond <= REFLECTION_BEYOND);
         grid_sample sampling{input, grid, by_mode[mode], static_cast<beyond_edge>(beyond),
@@ -88,19 +88,19 @@ void install_interpolate(torch::Library &library) {
     // clang-format off
 #define BOTH_WAYS(name) #name ".out " #name "_backward.grad_input"
     install_rows(library, {
-        {"upsample_nearest2d upsample_nearest2d_backward", resample(2, NEAREST)},
-        {BOTH_WAYS(upsample_nearest1d), resample(1, NEAREST)},
-        {BOTH_WAYS(upsample_nearest2d), resample(2, NEAREST)},
-        {BOTH_WAYS(upsample_nearest3d), resample(3, NEAREST)},
-        {BOTH_WAYS(_upsample_nearest_exact1d), resample(1, NEAREST_CENTER)},
-        {BOTH_WAYS(_upsample_nearest_exact2d), resample(2, NEAREST_CENTER)},
-        {BOTH_WAYS(_upsample_nearest_exact3d), resample(3, NEAREST_CENTER)},
-        {BOTH_WAYS(upsample_linear1d), resample(1, LINEAR)},
-        {BOTH_WAYS(upsample_bilinear2d), resample(2, LINEAR)},
-        {BOTH_WAYS(upsample_trilinear3d), resample(3, LINEAR)},
-        {BOTH_WAYS(upsample_bicubic2d), resample(2, CUBIC)},
-        {BOTH_WAYS(_upsample_bilinear2d_aa), resample(2, LINEAR, true)},
-        {BOTH_WAYS(_upsample_bicubic2d_aa), resample(2, CUBIC, true)},
+        {"upsample_nearest2d upsample_nearest2d_backward", upsample(2, NEAREST)},
+        {BOTH_WAYS(upsample_nearest1d), upsample(1, NEAREST)},
+        {BOTH_WAYS(upsample_nearest2d), upsample(2, NEAREST)},
+        {BOTH_WAYS(upsample_nearest3d), upsample(3, NEAREST)},
+        {BOTH_WAYS(_upsample_nearest_exact1d), upsample(1, NEAREST_CENTER)},
+        {BOTH_WAYS(_upsample_nearest_exact2d), upsample(2, NEAREST_CENTER)},
+        {BOTH_WAYS(_upsample_nearest_exact3d), upsample(3, NEAREST_CENTER)},
+        {BOTH_WAYS(upsample_linear1d), upsample(1, LINEAR)},
+        {BOTH_WAYS(upsample_bilinear2d), upsample(2, LINEAR)},
+        {BOTH_WAYS(upsample_trilinear3d), upsample(3, LINEAR)},
+        {BOTH_WAYS(upsample_bicubic2d), upsample(2, CUBIC)},
+        {BOTH_WAYS(_upsample_bilinear2d_aa), upsample(2, LINEAR, true)},
+        {BOTH_WAYS(_upsample_bicubic2d_aa), upsample(2, CUBIC, true)},
         {"grid_sampler_2d grid_sampler_2d_backward", sample_grid(2)},
         {"grid_sampler_3d grid_sampler_3d_backward", sample_grid(3)},
     });

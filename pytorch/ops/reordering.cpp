@@ -80,14 +80,15 @@ void shuffle_channels(Call &call) {
     call.give(engine->op_channel_shuffle(call, call.tensor("self"), call["groups"].toInt()));
 }
 
-Handler pad(int axes, bool reflects) {
+Handler pad(int axes, ag_padding mode) {
     return [=](Call &call) {
         const view *input = call.tensor("self"), *gradient = call.tensor("grad_output?");
         c10::DimVector amounts = call["padding"].toDimVector();
         int others = input->layout.rank - axes;
         Call::require(static_cast<int>(amounts.size()) == 2 * axes &&
                       (others == 1 || others == 2) && input->layout.sizes[others - 1] > 0);
-        padding settings{axes, amounts.data(), reflects};
+        padding settings{axes, {}, mode};
+        std::copy(amounts.begin(), amounts.end(), settings.amounts);
         call.follow_format_of(call["self"].toTensor());
         call.give(gradient ? engine->op_pad_gradient(call, gradient, &input->layout, &settings)
                            : engine->op_pad(call, input, &settings));
@@ -112,12 +113,12 @@ void install_reordering(torch::Library &library) {
         {"repeat_interleave.Tensor", repeat_each},
         {"channel_shuffle", shuffle_channels},
         {"unfold_backward", unfold_backward, "size"},
-        {"reflection_pad1d.out reflection_pad1d_backward.grad_input", pad(1, true)},
-        {"reflection_pad2d reflection_pad2d.out reflection_pad2d_backward", pad(2, true)},
-        {"reflection_pad3d.out reflection_pad3d_backward.grad_input", pad(3, true)},
-        {"replication_pad1d.out replication_pad1d_backward.grad_input", pad(1, false)},
-        {"replication_pad2d.out replication_pad2d_backward", pad(2, false)},
-        {"replication_pad3d.out replication_pad3d_backward", pad(3, false)},
+        {"reflection_pad1d.out reflection_pad1d_backward.grad_input", pad(1, AG_PAD_REFLECT)},
+        {"reflection_pad2d reflection_pad2d.out reflection_pad2d_backward", pad(2, AG_PAD_REFLECT)},
+        {"reflection_pad3d.out reflection_pad3d_backward.grad_input", pad(3, AG_PAD_REFLECT)},
+        {"replication_pad1d.out replication_pad1d_backward.grad_input", pad(1, AG_PAD_REPLICATE)},
+        {"replication_pad2d.out replication_pad2d_backward", pad(2, AG_PAD_REPLICATE)},
+        {"replication_pad3d.out replication_pad3d_backward", pad(3, AG_PAD_REPLICATE)},
     });
     // clang-format on
 }

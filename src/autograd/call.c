@@ -132,3 +132,19 @@ ag_tensor *call_end(struct call *call, const struct view *result) {
     scope_adopt(tensor);
     return tensor;
 }
+
+const struct view *call_unshared(struct call *call, const struct view *result) {
+    return result->storage == call->inputs.tensors[0]->view.storage
+               ? op_clone(&call->frame, result, result->dtype)
+               : result;
+}
+
+bool read_spatial_sizes(struct frame *frame, ag_dims given, int axes, const char *role,
+                        int64_t *sizes) {
+    static const char *const counts[] = {"", " or two", " or three"};
+    if ((given.count != 1 && given.count != axes) || !given.values)
+        frame_reject(frame, "%s is one size%s", role, counts[axes - 1]);
+    for (int axis = 0; axis < axes && !frame_failed(frame); axis++)
+        sizes[axis] = given.values[axis % given.count];
+    return !frame_failed(frame);
+}

@@ -54,6 +54,14 @@ static inline struct node *call_record(struct call *call, const struct view *res
 ag_tensor *call_end(struct call *call, const struct view *result);
 ag_status call_end_without_result(struct call *call);
 
+/* Operators may return their input when they have nothing to do. This copies such a result, for a
+ * public function that promises a new tensor. */
+const struct view *call_unshared(struct call *call, const struct view *result);
+
+/* Reads a size for each of `axes` spatial dimensions, from a list of that many or of one for all.
+ */
+bool read_spatial_sizes(struct frame *, ag_dims given, int axes, const char *role, int64_t *sizes);
+
 /* In a struct of options, a zero asks for the default. */
 static inline int or_default(int given, int otherwise) { return given ? given : otherwise; }
 

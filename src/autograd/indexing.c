@@ -1,14 +1,11 @@
-/* Picking, joining and ordering elements. */
-#include "autograd/call.h"
+/* Reading and writing elements by an index. */
+#include "autograd/indexing.h"
+
 #include "ops/core/checks.h"
 #include "ops/core/creation.h"
 #include "ops/indexing/gather.h"
-#include "ops/indexing/reordering.h"
 #include "ops/indexing/scatter.h"
-#include "ops/indexing/sorting.h"
 #include "ops/math/distributions.h"
-
-#include <stdlib.h>
 
 static const struct view *embedding_gradient(struct frame *frame, const struct node *node,
                                              int input, const struct view *gradient) {
@@ -38,8 +35,19 @@ static const struct view *gather_gradient(struct frame *frame, const struct node
                                           const struct view *gradient) {
     const struct view *sums =
         op_zeros(frame, gradient, gradient->dtype, &node->inputs[input].shape);
-    op_scatter(frame, FUNCTION_add, sums, node->dimension, &node->saved[SAVED_SECOND], gradient);
+    const struct view *positions = &node->saved[SAVED_SECOND];
+    op_scatter(frame, FUNCTION_add, sums, node->dimension, positions,
+               op_reshape(frame, gradient, &positions->layout));
     return sums;
+}
+
+void record_gather(struct call *call, const struct view *result, int dimension,
+                   const struct view *positions) {
+    struct node *node = call_record(call, result, gather_gradient);
+    if (node) {
+        node->dimension = dimension;
+        node_save(node, SAVED_SECOND, positions);
+    }
 }
 
 static ag_tensor *gather(ag_tensor *input, int dimension, ag_tensor *index, bool whole_slices) {
@@ -54,11 +62,7 @@ static ag_tensor *gather(ag_tensor *input, int dimension, ag_tensor *index, bool
         !op_index_fits(frame, shape, dimension, &positions->layout))
         return call_end(&call, &failed_view);
     const struct view *result = op_gather(frame, &input->view, dimension, positions);
-    struct node *node = call_record(&call, result, gather_gradient);
-    if (node) {
-        node->dimension = dimension;
-        node_save(node, SAVED_SECOND, positions);
-    }
+    record_gather(&call, result, dimension, positions);
     return call_end(&call, result);
 }
 
@@ -68,6 +72,72 @@ ag_tensor *ag_gather(ag_tensor *input, int dimension, ag_tensor *index) {
 
 ag_tensor *ag_index_select(ag_tensor *input, int dimension, ag_tensor *index) {
     return gather(input, dimension, index, true);
+}
+
+enum { SCATTER_INPUT, SCATTER_INDEX, SCATTER_SOURCE };
+
+static const struct view *scatter_gradient(struct frame *frame, const struct node *node, int input,
+                                           const struct view *gradient) {
+    const struct view *positions = &node->saved[SAVED_SECOND];
+    if (input == SCATTER_SOURCE)
+        return op_gather(frame, gradient, node->along.dimension, positions);
+    if (node->along.function == FUNCTION_add)
+        return gradient;
+    /* The elements that were overwritten have no say in the result. */
+    const struct view *rest = op_clone(frame, gradient, gradient->dtype);
+    op_scatter(frame, FUNCTION_copy, rest, node->along.dimension, positions, INTEGER(0));
+    return rest;
+}
+
+static ag_tensor *scatter(const char *name, enum function combine, bool whole_slices,
+                          struct call_inputs inputs, int dimension) {
+    struct call call;
+    struct frame *frame = &call.frame;
+    inputs.numbers_allowed = true;
+    if (!call_begin(&call, name, inputs))
+        return NULL;
+    const struct view *input = &inputs.tensors[SCATTER_INPUT]->view,
+                      *positions = &inputs.tensors[SCATTER_INDEX]->view,
+                      *source = &inputs.tensors[SCATTER_SOURCE]->view;
+    if (input->kind == VIEW_NUMBER || positions->kind == VIEW_NUMBER)
+        frame_reject(frame, "only the source may be a number");
+    struct stream *stream =
+        frame_common_stream(frame, (const struct view *[]){input, positions, source}, 3);
+    if (whole_slices)
+        positions = op_spread_index(frame, positions, &input->layout, dimension);
+    if (source->kind != VIEW_NUMBER && !layout_same_shape(&source->layout, &positions->layout))
+        frame_reject(frame, "the source must have the shape %s, not %s",
+                     shape_text(&positions->layout).text, shape_text(&source->layout).text);
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
+        return call_end(&call, &failed_view);
+    source = source->kind == VIEW_NUMBER
+                 ? op_full(frame, stream, input->dtype, &(struct layout){0}, source)
+                 : op_cast(frame, source, input->dtype);
+    const struct view *result = op_clone(frame, input, input->dtype);
+    op_scatter(frame, combine, result, dimension, positions, source);
+    struct node *node = call_record(&call, result, scatter_gradient);
+    if (node) {
+        node->along.dimension = dimension;
+        node->along.function = combine;
+        node_save(node, SAVED_SECOND, positions);
+    }
+    return call_end(&call, result);
+}
+
+ag_tensor *ag_scatter(ag_tensor *input, int dimension, ag_tensor *index, ag_tensor *source) {
+    return scatter("scatter", FUNCTION_copy, false, INPUTS(input, index, source), dimension);
+}
+
+ag_tensor *ag_scatter_add(ag_tensor *input, int dimension, ag_tensor *index, ag_tensor *source) {
+    return scatter("scatter_add", FUNCTION_add, false, INPUTS(input, index, source), dimension);
+}
+
+ag_tensor *ag_index_copy(ag_tensor *input, int dimension, ag_tensor *index, ag_tensor *source) {
+    return scatter("index_copy", FUNCTION_copy, true, INPUTS(input, index, source), dimension);
+}
+
+ag_tensor *ag_index_add(ag_tensor *input, int dimension, ag_tensor *index, ag_tensor *source) {
+    return scatter("index_add", FUNCTION_add, true, INPUTS(input, index, source), dimension);
 }
 
 ag_status ag_index_copy_(ag_tensor *target, int dimension, ag_tensor *index, ag_tensor *source) {
@@ -92,54 +162,6 @@ ag_status ag_index_copy_(ag_tensor *target, int dimension, ag_tensor *index, ag_
                  op_cast(frame, from, to->dtype));
     }
     return call_end_without_result(&call);
-}
-
-static const struct view *part_gradient(struct frame *frame, const struct node *node, int input,
-                                        const struct view *gradient) {
-    const struct node_input *part = &node->inputs[input];
-    return op_narrow(frame, gradient, node->dimension, part->start,
-                     part->shape.sizes[node->dimension]);
-}
-
-static const struct view *concatenate(struct frame *frame, ag_tensors parts, int dimension) {
-    if (parts.count == 0)
-        return frame_reject(frame, "there must be a tensor to join");
-    const struct view **views = calloc((size_t)parts.count, sizeof(const struct view *));
-    if (!views)
-        return frame_check(frame, FAIL_HOST_MEMORY(), NULL);
-    ag_dtype dtype = AG_BOOL;
-    for (int i = 0; i < parts.count; i++)
-        dtype = dtype_promote(dtype, parts.items[i]->view.dtype);
-    for (int i = 0; i < parts.count; i++)
-        views[i] = op_cast(frame, &parts.items[i]->view, dtype);
-    const struct view *result = op_concatenate(frame, views, parts.count, dimension);
-    free(views);
-    return result;
-}
-
-ag_tensor *ag_cat(ag_tensors parts, int dimension) {
-    struct call call;
-    if (!call_begin(&call, "cat", (struct call_inputs){parts.count, parts.items}))
-        return NULL;
-    const struct view *result = concatenate(&call.frame, parts, dimension);
-    struct node *node = call_record_with(&call, result, (struct derivative){part_gradient});
-    if (node) {
-        node->dimension = dimension + (dimension < 0 ? result->layout.rank : 0);
-        for (int64_t i = 0, start = 0; i < parts.count; i++) {
-            node->inputs[i].start = start;
-            start += parts.items[i]->view.layout.sizes[node->dimension];
-        }
-    }
-    return call_end(&call, result);
-}
-
-ag_tensor *ag_argsort(ag_tensor *input, int dimension, bool descending) {
-    struct call call;
-    struct frame *frame = &call.frame;
-    if (!call_begin(&call, "argsort", INPUTS(input)))
-        return NULL;
-    return call_end(
-        &call, op_cast(frame, op_argsort(frame, &input->view, dimension, descending), AG_INT64));
 }
 
 ag_tensor *ag_multinomial(ag_tensor *weights, int64_t count, bool with_replacement) {

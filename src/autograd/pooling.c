@@ -1,4 +1,4 @@
-/* Pooling. */
+/* Max and average pooling, by sliding windows or adaptive ones. */
 #include "autograd/call.h"
 #include "base/arithmetic.h"
 
@@ -8,33 +8,33 @@ static const struct view *pool_gradient(struct frame *frame, const struct node *
                             &node->inputs[input].shape, &node->pooling);
 }
 
-static struct pooling pool_settings(struct frame *frame, ag_dims window,
-                                    const ag_pool2d_options *options) {
-    ag_pool2d_options given = options ? *options : (ag_pool2d_options){0};
-    struct pooling settings = {WINDOWS_SLIDE, 2, .ceil_mode = given.ceil_mode,
+/* `sizes` are those of a sliding window, or of an adaptive pooling's result. */
+static struct pooling pool_settings(struct frame *frame, enum window_kind kind, int axes,
+                                    ag_dims sizes, const ag_pool_options *options) {
+    ag_pool_options given = options ? *options : (ag_pool_options){0};
+    struct pooling settings = {kind, axes, .ceil_mode = given.ceil_mode,
                                .exclude_padding = given.exclude_padding};
-    if (window.count < 1 || window.count > 2 || !window.values) {
-        frame_reject(frame, "a window is one size or two");
-        return settings;
-    }
-    for (int axis = 0; axis < 2; axis++) {
-        int size = (int)clamped(window.values[axis % window.count], INT32_MIN, INT32_MAX);
+    int64_t each[MAX_SPATIAL_AXES] = {0};
+    read_spatial_sizes(frame, sizes, axes, kind == WINDOWS_SLIDE ? "a window" : "the output size",
+                       each);
+    for (int axis = 0; axis < axes; axis++) {
+        int size = (int)clamped(each[axis], INT32_MIN, INT32_MAX);
         settings.along[axis] =
             (struct window_axis){size, or_default(given.stride[axis], size), given.padding[axis],
-                                 or_default(given.dilation[axis], 1)};
+                                 or_default(given.dilation[axis], 1), each[axis]};
     }
     return settings;
 }
 
-static ag_tensor *pool(bool maximum, ag_tensor *input, ag_dims window,
-                       const ag_pool2d_options *options) {
+static ag_tensor *pool(const char *name, bool maximum, enum window_kind kind, int axes,
+                       ag_tensor *input, ag_dims sizes, const ag_pool_options *options) {
     struct call call;
     struct frame *frame = &call.frame;
-    if (!call_begin(&call, maximum ? "max_pool2d" : "avg_pool2d", INPUTS(input)))
+    if (!call_begin(&call, name, INPUTS(input)))
         return NULL;
-    struct pooling settings = pool_settings(frame, window, options);
+    struct pooling settings = pool_settings(frame, kind, axes, sizes, options);
     if (!frame_require_float(frame, &input->view, "input") ||
-        !check_spatial_shape(frame, &input->view.layout, settings.axes))
+        !check_spatial_shape(frame, &input->view.layout, axes))
         return call_end(&call, &failed_view);
     const struct view *positions = NULL;
     const struct view *result = maximum
@@ -49,10 +49,43 @@ static ag_tensor *pool(bool maximum, ag_tensor *input, ag_dims window,
     return call_end(&call, result);
 }
 
+static ag_tensor *pool2d(const char *name, bool maximum, ag_tensor *input, ag_dims window,
+                         const ag_pool2d_options *options) {
+    ag_pool2d_options given = options ? *options : (ag_pool2d_options){0};
+    ag_pool_options general = {{given.stride[0], given.stride[1]},
+                               {given.padding[0], given.padding[1]},
+                               {given.dilation[0], given.dilation[1]},
+                               given.ceil_mode,
+                               given.exclude_padding};
+    return pool(name, maximum, WINDOWS_SLIDE, 2, input, window, &general);
+}
+
 ag_tensor *ag_max_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options) {
-    return pool(true, input, window, options);
+    return pool2d("max_pool2d", true, input, window, options);
 }
 
 ag_tensor *ag_avg_pool2d(ag_tensor *input, ag_dims window, const ag_pool2d_options *options) {
-    return pool(false, input, window, options);
+    return pool2d("avg_pool2d", false, input, window, options);
 }
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these macros define functions */
+#define SLIDING(name, maximum, axes)                                                               \
+    ag_tensor *ag_##name(ag_tensor *input, ag_dims window, const ag_pool_options *options) {       \
+        return pool(#name, maximum, WINDOWS_SLIDE, axes, input, window, options);                  \
+    }
+#define ADAPTIVE(name, maximum, axes)                                                              \
+    ag_tensor *ag_##name(ag_tensor *input, ag_dims size) {                                         \
+        return pool(#name, maximum, WINDOWS_ADAPT, axes, input, size, NULL);                       \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+SLIDING(max_pool1d, true, 1)
+SLIDING(max_pool3d, true, 3)
+SLIDING(avg_pool1d, false, 1)
+SLIDING(avg_pool3d, false, 3)
+ADAPTIVE(adaptive_max_pool1d, true, 1)
+ADAPTIVE(adaptive_max_pool2d, true, 2)
+ADAPTIVE(adaptive_max_pool3d, true, 3)
+ADAPTIVE(adaptive_avg_pool1d, false, 1)
+ADAPTIVE(adaptive_avg_pool2d, false, 2)
+ADAPTIVE(adaptive_avg_pool3d, false, 3)

@@ -87,6 +87,8 @@ static ag_tensor *convolve(const char *name, ag_tensor *input, ag_tensor *weight
     for (int axis = 0; axis < settings.axes; axis++) {
         settings.stride[axis] = or_default(settings.stride[axis], 1);
         settings.dilation[axis] = or_default(settings.dilation[axis], 1);
+        if (settings.output_padding[axis] && !settings.transposed)
+            frame_reject(&call.frame, "only a transposed convolution has output padding");
     }
     const struct view *operands[MAX_INPUTS];
     narrow_operands(&call, operands);
@@ -110,3 +112,31 @@ ag_tensor *ag_conv2d(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,
     }
     return convolve("conv2d", input, weight, bias, settings);
 }
+
+static ag_tensor *convolve_with(const char *name, int axes, bool transposed, ag_tensor *input,
+                                ag_tensor *weight, ag_tensor *bias,
+                                const ag_conv_options *options) {
+    ag_conv_options given = options ? *options : (ag_conv_options){0};
+    struct convolution settings = {axes, .groups = given.groups, .transposed = transposed};
+    for (int axis = 0; axis < axes; axis++) {
+        settings.stride[axis] = given.stride[axis];
+        settings.padding[axis] = given.padding[axis];
+        settings.dilation[axis] = given.dilation[axis];
+        settings.output_padding[axis] = given.output_padding[axis];
+    }
+    return convolve(name, input, weight, bias, settings);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): this macro defines functions */
+#define CONVOLUTION(name, axes, transposed)                                                        \
+    ag_tensor *ag_##name(ag_tensor *input, ag_tensor *weight, ag_tensor *bias,                     \
+                         const ag_conv_options *options) {                                         \
+        return convolve_with(#name, axes, transposed, input, weight, bias, options);               \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+CONVOLUTION(conv1d, 1, false)
+CONVOLUTION(conv3d, 3, false)
+CONVOLUTION(conv_transpose1d, 1, true)
+CONVOLUTION(conv_transpose2d, 2, true)
+CONVOLUTION(conv_transpose3d, 3, true)

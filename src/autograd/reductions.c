@@ -1,6 +1,6 @@
+/* Reductions and scans. */
 #include "autograd/call.h"
 #include "ops/core/creation.h"
-#include "ops/indexing/reordering.h"
 #include "ops/math/scans.h"
 
 static const struct view *reduce_gradient(struct frame *frame, const struct node *node, int input,
@@ -48,27 +48,46 @@ REDUCTION(all, REDUCE_ALL)
 REDUCTION(argmax, REDUCE_ARGMAX)
 REDUCTION(argmin, REDUCE_ARGMIN)
 
-static const struct view *cumsum_gradient(struct frame *frame, const struct node *node, int input,
-                                          const struct view *gradient) {
+static const struct view *scan_gradient(struct frame *frame, const struct node *node, int input,
+                                        const struct view *gradient) {
     (void)input;
-    dimension_set along = 1u << node->dimension;
-    return op_flip(frame,
-                   op_scan(frame, FUNCTION_add, op_flip(frame, gradient, along), node->dimension),
-                   along);
+    return op_scan_gradient(frame, node->along.function, gradient, node_saved(node, SAVED_FIRST),
+                            node_saved(node, SAVED_RESULT), node->along.dimension);
+}
+
+static ag_tensor *scan(const char *name, enum function function, ag_tensor *input, int dimension) {
+    struct call call;
+    struct frame *frame = &call.frame;
+    if (!call_begin(&call, name, INPUTS(input)))
+        return NULL;
+    if (function == FUNCTION_logaddexp)
+        frame_require_float(frame, &input->view, "input");
+    const struct view *terms = dtype_is_float(input->view.dtype)
+                                   ? call_wide(&call, input)
+                                   : op_cast(frame, &input->view, AG_INT64);
+    if (!frame_wrap_dimension(frame, &dimension, terms->layout.rank))
+        return call_end(&call, &failed_view);
+    const struct view *result = call_unshared(&call, op_scan(frame, function, terms, dimension));
+    struct node *node = call_record(&call, result, scan_gradient);
+    if (node) {
+        node->along.dimension = dimension;
+        node->along.function = function;
+        if (function != FUNCTION_add) {
+            node_save(node, SAVED_FIRST, terms);
+            node_save(node, SAVED_RESULT, result);
+        }
+    }
+    return call_end(&call, result);
 }
 
 ag_tensor *ag_cumsum(ag_tensor *input, int dimension) {
-    struct call call;
-    if (!call_begin(&call, "cumsum", INPUTS(input)))
-        return NULL;
-    const struct view *terms = dtype_is_float(input->view.dtype)
-                                   ? call_wide(&call, input)
-                                   : op_cast(&call.frame, &input->view, AG_INT64);
-    if (!frame_wrap_dimension(&call.frame, &dimension, terms->layout.rank))
-        return call_end(&call, &failed_view);
-    const struct view *result = op_scan(&call.frame, FUNCTION_add, terms, dimension);
-    struct node *node = call_record(&call, result, cumsum_gradient);
-    if (node)
-        node->dimension = dimension;
-    return call_end(&call, result);
+    return scan("cumsum", FUNCTION_add, input, dimension);
+}
+
+ag_tensor *ag_cumprod(ag_tensor *input, int dimension) {
+    return scan("cumprod", FUNCTION_mul, input, dimension);
+}
+
+ag_tensor *ag_logcumsumexp(ag_tensor *input, int dimension) {
+    return scan("logcumsumexp", FUNCTION_logaddexp, input, dimension);
 }

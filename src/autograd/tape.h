@@ -6,9 +6,11 @@
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
+#include "ops/indexing/reordering.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/pointwise_losses.h"
 #include "ops/vision/conv.h"
+#include "ops/vision/grid_sample.h"
 #include "ops/vision/pooling.h"
 #include "stream/stream.h"
 
@@ -62,9 +64,25 @@ struct node {
         struct slice slice;
         struct convolution convolution;
         struct pooling pooling;
-        double setting; /* of an operator that has just one */
+        struct padding padding;
+        struct interpolate_settings interpolate;
+        struct grid_sample grid_sample; /* its pointers are not kept */
+        double setting;                 /* of an operator that has just one */
         int dimension;
+        dimension_set dimensions;
         int64_t groups;
+        struct {
+            int dimension;
+            enum function function;
+        } along; /* of a scan or a scatter */
+        struct {
+            int dimension;
+            int64_t shift;
+        } roll;
+        struct {
+            int64_t diagonal;
+            bool upper;
+        } triangle;
         struct {
             enum reducer reducer;
             dimension_set dimensions;

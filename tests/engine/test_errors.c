@@ -92,6 +92,68 @@ TEST(dtypes_and_values_that_do_not_fit) {
     assert_rejected(ag_device_statistic(device, (ag_statistic)99), "99");
 }
 
+TEST(spatial_settings_that_do_not_fit) {
+    ag_tensor *line = ZEROS(1, 4, 5), *image = ZEROS(1, 4, 5, 5), *grid = ZEROS(1, 2, 2, 2);
+    const ag_conv_options padded = {.stride = {2}, .output_padding = {2}};
+    assert_rejected(ag_conv1d(image, ZEROS(2, 4, 3), NULL, NULL), "[batch, channels, length]");
+    assert_rejected(ag_conv1d(line, ZEROS(2, 4, 3), NULL, &padded), "only a transposed");
+    assert_rejected(ag_conv3d(ZEROS(1, 4, 2, 5, 5), ZEROS(2, 3, 1, 1, 1), NULL, NULL),
+                    "[1, 4, 2, 5, 5] does not fit a weight of shape [2, 3, 1, 1, 1]");
+    assert_rejected(ag_conv3d(ZEROS(1, 4, 2, 5, 5), ZEROS(2, 4, 3, 1, 1), NULL, NULL),
+                    "does not fit 2 elements");
+    assert_rejected(ag_conv_transpose1d(line, ZEROS(2, 4, 3), NULL, NULL),
+                    "weight of shape [2, 4, 3]");
+    assert_rejected(ag_conv_transpose1d(line, ZEROS(4, 2, 3), ZEROS(4), NULL), "bias of shape [4]");
+    assert_rejected(ag_conv_transpose1d(line, ZEROS(4, 2, 3), NULL, &padded), "from 0 to 1, not 2");
+    assert_rejected(
+        ag_conv_transpose1d(line, ZEROS(4, 2, 3), NULL, &(ag_conv_options){.padding = {4}}),
+        "leaves no output");
+    assert_rejected(ag_max_pool1d(line, AG_DIMS(6), NULL), "does not fit 5 elements");
+    assert_rejected(ag_avg_pool3d(image, AG_DIMS(2), NULL), "depth, height, width");
+    assert_rejected(ag_adaptive_avg_pool2d(image, AG_DIMS(1, 2, 3)), "one size or two");
+    assert_rejected(ag_adaptive_max_pool2d(image, AG_DIMS(0)), "cannot be pooled");
+    assert_rejected(ag_interpolate(ZEROS(5, 5), AG_DIMS(2), NULL), "3 to 5 dimensions");
+    assert_rejected(ag_interpolate(image, AG_DIMS(0, 2), NULL), "to [1, 4, 0, 2]");
+    assert_rejected(ag_interpolate(image, AG_DIMS(2), &(ag_interpolate_options){.antialias = true}),
+                    "need AG_LINEAR");
+    assert_rejected(ag_interpolate(image, AG_DIMS(2), &(ag_interpolate_options){9}),
+                    "9 is not a mode");
+    assert_rejected(ag_grid_sample(image, line, AG_LINEAR, AG_GRID_ZEROS, false),
+                    "grid of shape [1, 4, 5]");
+    assert_rejected(ag_grid_sample(image, grid, AG_NEAREST_EXACT, AG_GRID_ZEROS, false),
+                    "only for ag_interpolate");
+    assert_rejected(ag_grid_sample(image, grid, AG_LINEAR, 3, false), "3 is not");
+}
+
+TEST(reorderings_that_do_not_fit) {
+    ag_tensor *x = ZEROS(2, 3);
+    assert_rejected(ag_pad(x, AG_DIMS(1, 1, 1), AG_PAD_CONSTANT, 0), "must be pairs");
+    assert_rejected(ag_pad(x, AG_DIMS(1, 1, 1, 1, 1, 1), AG_PAD_CONSTANT, 0), "4 numbers at most");
+    assert_rejected(ag_pad(x, AG_DIMS(-2, -2), AG_PAD_CONSTANT, 0), "by -2 and -2");
+    assert_rejected(ag_pad(x, AG_DIMS(INT64_MAX, 1), AG_PAD_CONSTANT, 0), "cannot be padded");
+    assert_rejected(ag_pad(x, AG_DIMS(3, 0), AG_PAD_REFLECT, 0), "by 3 and 0");
+    assert_rejected(ag_pad(x, AG_DIMS(0, 4), AG_PAD_CIRCULAR, 0), "by 0 and 4");
+    assert_rejected(ag_pad(x, AG_DIMS(1, 1), 4, 0), "4 is not a mode");
+    assert_rejected(ag_topk(x, 4, 1, true).indices, "k must be from 0 to 3, not 4");
+    assert_rejected(ag_kthvalue(x, 0, 1, false).values, "k must be from 1 to 3, not 0");
+    assert_rejected(ag_median(ZEROS(0), 0, false).values, "has no elements");
+    assert_rejected(ag_sort(x, 2, false).values, "dimension 2 is outside");
+    assert_rejected(ag_cummax(ag_sum(x, AG_ALL, false), 0).values, "must have a dimension");
+    assert_rejected(ag_logcumsumexp(INTEGERS(3), 0), "not int64");
+    assert_rejected(ag_scatter(x, 1, INTEGERS(2, 2), x), "the shape [2, 2], not [2, 3]");
+    assert_rejected(ag_scatter(x, 1, INTEGERS(3, 2), ag_number(1)), "index of shape [3, 2]");
+    assert_rejected(ag_scatter_add(x, 1, x, x), "an index cannot be float32");
+    assert_rejected(ag_scatter_add(x, 1, ag_integer(0), x), "only the source may be a number");
+    assert_rejected(ag_index_add(x, 0, INTEGERS(1), x), "the shape [1, 3], not [2, 3]");
+    assert_rejected(ag_stack(AG_TENSORS(x, ZEROS(2, 4)), 0), "part 1 does not fit");
+    assert_rejected(ag_roll(x, 1, -3), "dimension -3 is outside");
+    assert_rejected(ag_tril(ZEROS(3), 0), "two dimensions or more");
+    assert_rejected(ag_glu(x, 1), "must be even");
+    assert_rejected(ag_prelu(x, ZEROS(2)), "weight of shape [2]");
+    assert_rejected(ag_softshrink(x, -1), "0 or more");
+    assert_rejected(ag_remainder(INTEGERS(2), ag_integer(0)), "divided by zero");
+}
+
 TEST(huge_and_malformed_shapes) {
     const int64_t huge = (int64_t)1 << 40;
     ag_tensor *column = ag_expand(ZEROS(1, 1), AG_DIMS(huge, 1)), *row = ag_transpose(column, 0, 1);
@@ -209,6 +271,7 @@ TEST(outside_a_scope_null_carries_the_earlier_message) {
 }
 
 SUITE(CASE(shapes_that_do_not_fit), CASE(windows_that_do_not_fit),
+      CASE(spatial_settings_that_do_not_fit), CASE(reorderings_that_do_not_fit),
       CASE(dimensions_and_positions_out_of_range), CASE(dtypes_and_values_that_do_not_fit),
       CASE(huge_and_malformed_shapes), CASE(windows_whose_arithmetic_would_overflow),
       CASE(null_arguments), CASE(devices_that_do_not_exist), CASE(tensors_on_different_devices),

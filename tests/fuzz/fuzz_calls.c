@@ -45,7 +45,7 @@ static double real(void) {
 
 static ag_dims dims(void) {
     static int64_t values[MOST_DIMS];
-    int choice = byte(), count = choice < 224 ? choice % 5 : choice % (MOST_DIMS + 2) - 1;
+    int choice = byte(), count = choice < 224 ? choice % 6 : choice % (MOST_DIMS + 2) - 1;
     for (int i = 0; i < count; i++)
         values[i] = integer();
     return (ag_dims){count, choice == UINT8_MAX ? NULL : values};
@@ -72,6 +72,30 @@ static const ag_conv2d_options *conv_options(void) {
 static const ag_pool2d_options *pool_options(void) {
     static ag_pool2d_options options;
     for (int i = 0; i < 2; i++) {
+        options.stride[i] = small_integer();
+        options.padding[i] = small_integer();
+        options.dilation[i] = small_integer();
+    }
+    options.ceil_mode = flag();
+    options.exclude_padding = flag();
+    return flag() ? &options : NULL;
+}
+
+static const ag_conv_options *general_conv_options(void) {
+    static ag_conv_options options;
+    for (int i = 0; i < 3; i++) {
+        options.stride[i] = small_integer();
+        options.padding[i] = small_integer();
+        options.dilation[i] = small_integer();
+        options.output_padding[i] = flag() ? small_integer() : 0;
+    }
+    options.groups = small_integer();
+    return flag() ? &options : NULL;
+}
+
+static const ag_pool_options *general_pool_options(void) {
+    static ag_pool_options options;
+    for (int i = 0; i < 3; i++) {
         options.stride[i] = small_integer();
         options.padding[i] = small_integer();
         options.dilation[i] = small_integer();
@@ -133,14 +157,27 @@ static ag_tensor *view(void) {
     }
 }
 
+/* Every EXPORT row of the table of functions, and the pointwise functions that are not rows. */
+static ag_tensor *(*const unary[])(ag_tensor *) = {
+#define EXPORT_1(name) name,
+#define EXPORT_2(name)
+#define EXPORT_3(name)
+#define EXPORT(name, arity, autocast) EXPORT_##arity(ag_##name)
+#include "ir/functions.def"
+    ag_clone, ag_contiguous};
+#undef EXPORT_1
+#undef EXPORT_2
+static ag_tensor *(*const binary[])(ag_tensor *, ag_tensor *) = {
+#define EXPORT_1(name)
+#define EXPORT_2(name) name,
+#define EXPORT(name, arity, autocast) EXPORT_##arity(ag_##name)
+#include "ir/functions.def"
+    ag_floor_divide,        ag_fmod, ag_remainder, ag_bitwise_left_shift,
+    ag_bitwise_right_shift, ag_prelu};
+static ag_tensor *(*const ternary[])(ag_tensor *, ag_tensor *, ag_tensor *) = {ag_where, ag_clamp,
+                                                                               ag_lerp};
+
 static ag_tensor *pointwise(void) {
-    static ag_tensor *(*const unary[])(ag_tensor *) = {
-        ag_neg,  ag_abs,     ag_sign, ag_floor, ag_ceil,        ag_round, ag_reciprocal,
-        ag_sqrt, ag_rsqrt,   ag_exp,  ag_log,   ag_log1p,       ag_sin,   ag_cos,
-        ag_tanh, ag_sigmoid, ag_relu, ag_silu,  ag_logical_not, ag_clone, ag_contiguous};
-    static ag_tensor *(*const binary[])(ag_tensor *, ag_tensor *) = {
-        ag_add, ag_sub, ag_mul, ag_div, ag_pow, ag_maximum,     ag_minimum,   ag_eq,
-        ag_ne,  ag_lt,  ag_le,  ag_gt,  ag_ge,  ag_logical_and, ag_logical_or};
     static ag_status (*const in_place[])(ag_tensor *, ag_tensor *) = {ag_copy_, ag_add_, ag_sub_,
                                                                       ag_mul_, ag_div_};
     ag_tensor *x = tensor();
@@ -150,7 +187,7 @@ static ag_tensor *pointwise(void) {
     case 1:
         return ONE_OF(binary)(x, tensor());
     case 2:
-        return (flag() ? ag_where : ag_clamp)(x, tensor(), tensor());
+        return ONE_OF(ternary)(x, tensor(), tensor());
     case 3:
         return ag_cast(x, dtype());
     case 4:
@@ -214,9 +251,78 @@ static ag_tensor *pick(void) {
     }
 }
 
+static ag_tensor *either(ag_values_and_indices both) { return flag() ? both.indices : both.values; }
+
+static ag_tensor *sort_or_scan(void) {
+    ag_tensor *x = tensor();
+    switch (byte() % 6) {
+    case 0:
+        return either(ag_sort(x, small_integer(), flag()));
+    case 1:
+        return either((flag() ? ag_topk : ag_kthvalue)(x, integer(), small_integer(), flag()));
+    case 2:
+        return either(ag_median(x, small_integer(), flag()));
+    case 3:
+        return either((flag() ? ag_cummax : ag_cummin)(x, small_integer()));
+    case 4:
+        return ag_cumprod(x, small_integer());
+    default:
+        return ag_logcumsumexp(x, small_integer());
+    }
+}
+
+static ag_tensor *reorder(void) {
+    static ag_tensor *(*const scatters[])(ag_tensor *, int, ag_tensor *, ag_tensor *) = {
+        ag_scatter, ag_scatter_add, ag_index_copy, ag_index_add};
+    ag_tensor *x = tensor();
+    switch (byte() % 7) {
+    case 0:
+        return ONE_OF(scatters)(x, small_integer(), tensor(), tensor());
+    case 1:
+        return ag_stack((ag_tensors){byte() % 5 - 1, (ag_tensor *[]){x, tensor(), tensor()}},
+                        small_integer());
+    case 2:
+        return ag_flip(x, dims());
+    case 3:
+        return ag_roll(x, integer(), small_integer());
+    case 4:
+        return (flag() ? ag_tril : ag_triu)(x, integer());
+    case 5:
+        return ag_glu(x, small_integer());
+    default:
+        return ag_pad(x, dims(), (ag_padding)(byte() % 5), real());
+    }
+}
+
+static ag_tensor *spatial(void) {
+    static ag_tensor *(*const convolutions[])(ag_tensor *, ag_tensor *, ag_tensor *,
+                                              const ag_conv_options *) = {
+        ag_conv1d, ag_conv3d, ag_conv_transpose1d, ag_conv_transpose2d, ag_conv_transpose3d};
+    static ag_tensor *(*const sliding[])(ag_tensor *, ag_dims, const ag_pool_options *) = {
+        ag_max_pool1d, ag_max_pool3d, ag_avg_pool1d, ag_avg_pool3d};
+    static ag_tensor *(*const adaptive[])(ag_tensor *, ag_dims) = {
+        ag_adaptive_max_pool1d, ag_adaptive_max_pool2d, ag_adaptive_max_pool3d,
+        ag_adaptive_avg_pool1d, ag_adaptive_avg_pool2d, ag_adaptive_avg_pool3d};
+    ag_tensor *x = tensor();
+    ag_interpolation mode = (ag_interpolation)(byte() % 5);
+    switch (byte() % 5) {
+    case 0:
+        return ONE_OF(convolutions)(x, tensor(), tensor(), general_conv_options());
+    case 1:
+        return ONE_OF(sliding)(x, dims(), general_pool_options());
+    case 2:
+        return ONE_OF(adaptive)(x, dims());
+    case 3:
+        return ag_interpolate(x, dims(),
+                              flag() ? &(ag_interpolate_options){mode, flag(), flag()} : NULL);
+    default:
+        return ag_grid_sample(x, tensor(), mode, (ag_grid_padding)(byte() % 4), flag());
+    }
+}
+
 static ag_tensor *transform(void) {
-    static ag_tensor *(*const activations[])(ag_tensor *, double) = {ag_leaky_relu, ag_elu,
-                                                                     ag_softplus};
+    static ag_tensor *(*const activations[])(ag_tensor *, double) = {
+        ag_leaky_relu, ag_elu, ag_softplus, ag_hardshrink, ag_softshrink, ag_logit};
     ag_tensor *x = tensor();
     switch (byte() % 8) {
     case 0:
@@ -330,7 +436,8 @@ static ag_tensor *inspect(void) {
 
 static void call_one(void) {
     static ag_tensor *(*const families[])(void) = {
-        make, make, view, pointwise, sum, pick, transform, differentiate, learn, inspect};
+        make,    make,    view,      pointwise,     sum,   pick,   sort_or_scan,
+        reorder, spatial, transform, differentiate, learn, inspect};
     int choice = byte();
     ag_scope_begin();
     if (choice >= 240)

@@ -14,6 +14,7 @@ BOOL, UINT8, INT32, INT64, FLOAT32 = range(5)
 FLOAT16, BFLOAT16 = 7, 8
 MEAN, SUM, NO_REDUCTION = range(3)
 Pair = c_int * 2
+Triple = c_int * 3
 
 
 class EngineError(Exception):
@@ -36,6 +37,10 @@ class Tensors(ctypes.Structure):
     _fields_ = (("count", c_int), ("items", ctypes.POINTER(Handle)))
 
 
+class ValuesAndIndices(ctypes.Structure):
+    _fields_ = (("values", Handle), ("indices", Handle))
+
+
 def struct(**fields):
     """Make a type whose instances are passed by address."""
     return type("Struct", (ctypes.Structure,), {"_fields_": list(fields.items())})
@@ -45,6 +50,13 @@ ConvOptions = struct(stride=Pair, padding=Pair, dilation=Pair, groups=c_int)
 PoolOptions = struct(
     stride=Pair, padding=Pair, dilation=Pair, ceil_mode=c_bool, exclude_padding=c_bool
 )
+GeneralConvOptions = struct(
+    stride=Triple, padding=Triple, dilation=Triple, groups=c_int, output_padding=Triple
+)
+GeneralPoolOptions = struct(
+    stride=Triple, padding=Triple, dilation=Triple, ceil_mode=c_bool, exclude_padding=c_bool
+)
+InterpolateOptions = struct(mode=c_int, align_corners=c_bool, antialias=c_bool)
 AttentionOptions = struct(causal=c_bool, mask=Handle, dropout=c_double, scale=c_double)
 RunningMoments = struct(mean=Handle, variance=Handle, momentum=c_double)
 AdamwOptions = struct(betas=c_double * 2, epsilon=c_double)
@@ -62,6 +74,7 @@ TYPES = {
     "ag_status": Status,
     "ag_dims": Dims,
     "ag_tensors": Tensors,
+    "ag_values_and_indices": ValuesAndIndices,
 }
 
 
@@ -104,7 +117,8 @@ class Library:
         def call(*arguments):
             assert len(arguments) == len([wanted for wanted in parameters if wanted])
             result = function(*map(to_c, arguments, parameters))
-            failed = {Status: bool(result), Handle: not result}
+            first = result.values if function.restype is ValuesAndIndices else result
+            failed = {Status: bool(first), Handle: not first, ValuesAndIndices: not first}
             if failed.get(function.restype):
                 raise EngineError(self.error_message())
             return result.decode(errors="replace") if isinstance(result, bytes) else result

@@ -13,6 +13,7 @@ from library import (
     AttentionOptions,
     EngineError,
     Handle,
+    InterpolateOptions,
     RunningMoments,
     struct,
 )
@@ -22,6 +23,7 @@ from torch.nn import functional
 pytestmark = pytest.mark.usefixtures("seeded")
 
 ROWS = torch.tensor([[4, 0, 4], [2, 4, 1]])
+DISTINCT = torch.tensor([[4, 0, 3], [2, 4, 1]])
 CLASSES = torch.tensor([3, -100, 0, 6, -100])
 REDUCTIONS = {MEAN: "mean", SUM: "sum", NO_REDUCTION: "none"}
 
@@ -31,7 +33,17 @@ CASES = [
     ("embedding", [(5, 7), ROWS], lambda table, index: functional.embedding(index, table)),
     ("gather", [(3, 5), 1, ROWS], torch.gather),
     ("index_select", [(2, 5, 3), -2, ROWS[0]], torch.index_select),
+    ("scatter", [(2, 5), 1, DISTINCT, (2, 3)], torch.scatter),
+    ("scatter_add", [(3, 5), -1, ROWS, (2, 3)], torch.scatter_add),
+    ("index_copy", [(2, 5, 3), 1, ROWS[1], (2, 3, 3)], torch.index_copy),
+    ("index_add", [(2, 5, 3), -2, ROWS[0], (2, 3, 3)], torch.index_add),
     ("cumsum", [(3, 70), 1], torch.cumsum),
+    ("cumprod", [(9, 3), 0], torch.cumprod),
+    ("logcumsumexp", [(3, 70), -1], torch.logcumsumexp),
+    ("flip", [(2, 3, 4), [0, -1]], torch.flip),
+    ("roll", [(3, 5), -7, -1], torch.roll),
+    ("tril", [(2, 4, 5), -1], torch.tril),
+    ("triu", [(2, 4, 5), 1], torch.triu),
     (
         "layer_norm",
         [(2, 3, 40), (40,), (40,), 1e-3],
@@ -55,6 +67,12 @@ CASES = [
     ("leaky_relu", [(4, 33), 0.2], functional.leaky_relu),
     ("elu", [(4, 33), 1.5], functional.elu),
     ("softplus", [(4, 33), 12.0], functional.softplus),
+    ("hardshrink", [(4, 33), 0.4], functional.hardshrink),
+    ("softshrink", [(4, 33), 0.4], functional.softshrink),
+    ("logit", [(4, 33), 0.125], torch.logit),
+    ("prelu", [(2, 3, 4, 5), (3,)], functional.prelu),
+    ("prelu", [(9,), (1,)], functional.prelu),
+    ("glu", [(4, 6, 3), -2], functional.glu),
     *(
         (
             "huber_loss",
@@ -90,6 +108,67 @@ def test_values_and_gradients(ag, device, name, arguments, theirs):
         lambda *inputs: getattr(ag, name)(*filled(inputs, lambda x: upload(ag, device, x))),
         lambda *inputs: theirs(*filled(inputs, lambda x: x)),
         [torch.randn(shape) for shape in arguments if isinstance(shape, tuple)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "theirs"),
+    [
+        ("sort", (0, True), torch.sort),
+        ("topk", (3, -1, True), torch.topk),
+        ("topk", (1, 1, True), torch.topk),
+        ("topk", (2, 0, False), torch.topk),
+        ("kthvalue", (2, 1, False), torch.kthvalue),
+        ("median", (0, True), torch.median),
+        ("cummax", (1,), torch.cummax),
+        ("cummin", (-2,), torch.cummin),
+    ],
+)
+def test_values_with_their_indices(ag, device, name, arguments, theirs):
+    x = torch.randn(4, 7)
+    assert_same_both_ways(
+        ag,
+        device,
+        lambda x: getattr(ag, name)(x, *arguments).values,
+        lambda x: theirs(x, *arguments).values,
+        [x],
+    )
+    with ag.scope():
+        indices = download(ag, getattr(ag, name)(upload(ag, device, x), *arguments).indices)
+    torch.testing.assert_close(indices, theirs(x, *arguments).indices)
+
+
+def test_cumprod_through_zeros(ag, device):
+    x = torch.tensor([[2.0, 0, 3, 4], [0, 2, 0, 3], [1.5, 2, 3, 0], [2, 3, 0, 0]])
+    assert_same_both_ways(ag, device, lambda x: ag.cumprod(x, 1), lambda x: x.cumprod(1), [x])
+
+
+def test_scatter_takes_a_number(ag, device):
+    assert_same_both_ways(
+        ag,
+        device,
+        lambda x: ag.scatter(x, 1, upload(ag, device, ROWS), ag.number(2.5)),
+        lambda x: x.scatter(1, ROWS, 2.5),
+        [torch.randn(3, 5)],
+    )
+
+
+def test_a_result_that_equals_its_input_is_still_a_copy(ag, device):
+    with ag.scope():
+        x = upload(ag, device, torch.ones(1, 1, 1))
+        linear = InterpolateOptions(mode=2)
+        for result in (ag.cumsum(x, 0), ag.pad(x, (), 1, 0), ag.interpolate(x, (1,), linear)):
+            ag.fill_(result, 5)
+        assert download(ag, x).item() == 1
+
+
+def test_stack_takes_a_part_twice(ag, device):
+    assert_same_both_ways(
+        ag,
+        device,
+        lambda x, y: ag.stack([x, y, x], -2),
+        lambda x, y: torch.stack([x, y, x], -2),
+        [torch.randn(2, 4), torch.randn(2, 4)],
     )
 
 

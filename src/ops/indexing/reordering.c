@@ -103,28 +103,74 @@ const struct view *op_repeat_interleave_indices(struct frame *frame, const struc
     return op_cast(frame, op_search_sorted(frame, ends, places, true), repeats->dtype);
 }
 
-/* For each padded position along an axis, the one that it copies. */
+static const struct view *reject_amounts(struct frame *frame, const struct layout *input,
+                                         const int64_t amounts[2]) {
+    return frame_reject(
+        frame, "a tensor of shape %s cannot be padded by %" PRId64 " and %" PRId64 " in this mode",
+        shape_text(input).text, amounts[0], amounts[1]);
+}
+
+/* With a `direction` of -1 the amounts are negated, which undoes the padding. */
+static const struct view *pad_with_constant(struct frame *frame, const struct view *input,
+                                            const struct padding *padding, int direction,
+                                            double value) {
+    struct layout shape = input->layout;
+    const struct view *kept = input;
+    for (int axis = 0; axis < padding->axes; axis++) {
+        const int64_t *amounts = padding->amounts + 2 * axis;
+        int d = shape.rank - 1 - axis;
+        if (d < 0 || larger(amounts[0], amounts[1]) > MAX_ELEMENTS ||
+            smaller(amounts[0], amounts[1]) < -MAX_ELEMENTS)
+            return reject_amounts(frame, &input->layout, amounts);
+        int64_t before = direction * amounts[0], after = direction * amounts[1];
+        int64_t count = shape.sizes[d] + smaller(before, 0) + smaller(after, 0);
+        if (count < 0)
+            return reject_amounts(frame, &input->layout, amounts);
+        kept = op_narrow(frame, kept, d, larger(-before, 0), count);
+        shape.sizes[d] += before + after;
+    }
+    const struct view *result =
+        op_full(frame, view_stream(input), input->dtype, &shape, REAL(value));
+    const struct view *inside = result;
+    for (int axis = 0; axis < padding->axes && !frame_failed(frame); axis++) {
+        int d = shape.rank - 1 - axis;
+        inside = op_narrow(frame, inside, d, larger(direction * padding->amounts[2 * axis], 0),
+                           kept->layout.sizes[d]);
+    }
+    op_copy_into(frame, inside, kept);
+    return result;
+}
+
+/* For each position of the padded result along one axis, the position in the input that it copies.
+ */
 static const struct view *padded_sources(struct frame *frame, const struct view *beside,
                                          const struct layout *input, const struct padding *padding,
                                          int axis) {
     int64_t size = axis < input->rank ? input->sizes[input->rank - 1 - axis] : 0;
     const int64_t *amounts = padding->amounts + 2 * axis;
-    int64_t limit = padding->reflects ? size : INT32_MAX;
-    if (frame_failed(frame) || size == 0 || larger(amounts[0], amounts[1]) >= limit ||
-        smaller(amounts[0], amounts[1]) < -INT32_MAX || size + amounts[0] + amounts[1] < 1)
-        return frame_reject(frame, "a tensor of shape %s cannot be padded so",
-                            shape_text(input).text);
+    bool reflects = padding->mode == AG_PAD_REFLECT, wraps = padding->mode == AG_PAD_CIRCULAR;
+    int64_t most = reflects ? size - 1
+                   : wraps  ? size
+                            : INT32_MAX - 1,
+            least = wraps ? 0 : -INT32_MAX;
+    if (frame_failed(frame) || size == 0 || larger(amounts[0], amounts[1]) > most ||
+        smaller(amounts[0], amounts[1]) < least || size + amounts[0] + amounts[1] < 1)
+        return reject_amounts(frame, input, amounts);
     const struct view *places =
         op_sequence(frame, view_stream(beside), AG_INT64, size + amounts[0] + amounts[1],
                     INTEGER(-amounts[0]), INTEGER(1));
     const struct view *last = INTEGER(size - 1);
-    return padding->reflects
+    if (wraps)
+        return OP(frame, unsigned_remainder, OP(frame, add, places, INTEGER(size)), INTEGER(size));
+    return reflects
                ? OP(frame, sub, last, OP(frame, abs, OP(frame, sub, last, OP(frame, abs, places))))
                : OP(frame, clamp, places, INTEGER(0), last);
 }
 
 const struct view *op_pad(struct frame *frame, const struct view *input,
                           const struct padding *padding) {
+    if (padding->mode == AG_PAD_CONSTANT)
+        return pad_with_constant(frame, input, padding, 1, padding->value);
     for (int axis = 0; axis < padding->axes; axis++)
         input = op_index_select(frame, input, -1 - axis,
                                 padded_sources(frame, input, &input->layout, padding, axis));
@@ -133,6 +179,8 @@ const struct view *op_pad(struct frame *frame, const struct view *input,
 
 const struct view *op_pad_gradient(struct frame *frame, const struct view *gradient,
                                    const struct layout *input, const struct padding *padding) {
+    if (padding->mode == AG_PAD_CONSTANT)
+        return pad_with_constant(frame, gradient, padding, -1, 0);
     const struct view *sums = op_widen(frame, gradient);
     for (int axis = 0; axis < padding->axes; axis++) {
         const struct view *sources = padded_sources(frame, gradient, input, padding, axis);

@@ -2,6 +2,7 @@
 #ifndef ANYGPU_OPS_INDEXING_REORDERING_H
 #define ANYGPU_OPS_INDEXING_REORDERING_H
 
+#include "anygpu/operators.h"
 #include "ops/core/frame.h"
 
 /* The parts are of one dtype. */
@@ -21,12 +22,13 @@ const struct view *op_channel_shuffle(struct frame *, const struct view *input, 
 const struct view *op_repeat_interleave_indices(struct frame *, const struct view *repeats,
                                                 int64_t total);
 
-/* Before and after each of the last `axes` dimensions, starting from the last. Amounts may be
- * negative. */
+/* `amounts` holds a pair for each of the last `axes` dimensions, starting from the last: the
+ * elements to add before it and after it. A negative amount removes elements. */
 struct padding {
     int axes;
-    const int64_t *amounts;
-    bool reflects; /* or else it repeats the edge */
+    int64_t amounts[MAX_RANK];
+    ag_padding mode;
+    double value; /* for AG_PAD_CONSTANT */
 };
 
 const struct view *op_pad(struct frame *, const struct view *input, const struct padding *);

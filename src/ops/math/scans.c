@@ -6,6 +6,7 @@
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/masks.h"
+#include "ops/indexing/reordering.h"
 #include "stream/storage.h"
 
 #include <math.h>
@@ -88,6 +89,57 @@ const struct view *op_scan(struct frame *frame, enum function function, const st
                     REAL(0), totals);
     }
     return op_contiguous(frame, op_cast(frame, totals, input->dtype));
+}
+
+static const struct view *reverse_scan(struct frame *frame, enum function function,
+                                       const struct view *input, int dimension) {
+    dimension_set along = 1u << dimension;
+    return op_flip(frame, op_scan(frame, function, op_flip(frame, input, along), dimension), along);
+}
+
+/* Before a line's first zero, the product of the other factors is found by dividing. At that zero
+ * it is the running product with a 1 in the zero's place, and after it the gradient is 0. */
+static const struct view *cumprod_gradient(struct frame *frame, const struct view *gradient,
+                                           const struct view *input, const struct view *result,
+                                           int dimension) {
+    const struct view *is_zero = OP(frame, eq, input, REAL(0));
+    const struct view *zeros =
+        op_scan(frame, FUNCTION_add, op_cast(frame, is_zero, AG_INT64), dimension);
+    const struct view *is_first_zero =
+        OP(frame, logical_and, is_zero, OP(frame, eq, zeros, INTEGER(1)));
+    const struct view *patched =
+        op_scan(frame, FUNCTION_mul, OP(frame, where, is_first_zero, REAL(1), input), dimension);
+    const struct view *at_zero =
+        reverse_scan(frame, FUNCTION_add, OP(frame, mul, gradient, patched), dimension);
+    const struct view *before_zero =
+        OP(frame, div,
+           reverse_scan(frame, FUNCTION_add, OP(frame, mul, gradient, result), dimension), input);
+    return OP(frame, where, OP(frame, eq, zeros, INTEGER(0)), before_zero,
+              OP(frame, where, is_first_zero, at_zero, REAL(0)));
+}
+
+/* Element i gets the sum over k >= i of gradient[k] * exp(input[i] - result[k]). The sum is taken
+ * in logarithms, so this function takes only the positive part of `gradient`. */
+static const struct view *logcumsumexp_gradient(struct frame *frame, const struct view *gradient,
+                                                const struct view *input, const struct view *result,
+                                                int dimension) {
+    const struct view *terms = OP(frame, sub, OP(frame, log, OP(frame, relu, gradient)), result);
+    return OP(frame, exp,
+              OP(frame, add, input, reverse_scan(frame, FUNCTION_logaddexp, terms, dimension)));
+}
+
+const struct view *op_scan_gradient(struct frame *frame, enum function function,
+                                    const struct view *gradient, const struct view *input,
+                                    const struct view *result, int dimension) {
+    if (function == FUNCTION_add)
+        return reverse_scan(frame, FUNCTION_add, gradient, dimension);
+    gradient = op_widen(frame, gradient);
+    input = op_widen(frame, input);
+    if (function == FUNCTION_mul)
+        return cumprod_gradient(frame, gradient, input, result, dimension);
+    const struct view *positive = logcumsumexp_gradient(frame, gradient, input, result, dimension);
+    return OP(frame, sub, positive,
+              logcumsumexp_gradient(frame, OP(frame, neg, gradient), input, result, dimension));
 }
 
 const struct view *op_scan_positions(struct frame *frame, const struct view *input,

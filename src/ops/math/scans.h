@@ -7,6 +7,12 @@
 /* By any associative function of two arguments, and of the input's dtype. */
 const struct view *op_scan(struct frame *, enum function, const struct view *input, int dimension);
 
+/* The gradient of a scan by add, mul or logaddexp. A scan by add reads neither `input` nor
+ * `result`. `dimension` is not negative. */
+const struct view *op_scan_gradient(struct frame *, enum function, const struct view *gradient,
+                                    const struct view *input, const struct view *result,
+                                    int dimension);
+
 /* Where each of `extremes`, the input's running maxima or minima, was last met. */
 const struct view *op_scan_positions(struct frame *, const struct view *input,
                                      const struct view *extremes, int dimension);

@@ -12,14 +12,14 @@
 
 static bool check_sizes(struct frame *frame, const struct view *given, const struct layout *shape) {
     const struct layout *own = &given->layout;
-    bool fits =
-        own->rank > FIRST_RESAMPLED && own->rank <= FIRST_RESAMPLED + 3 && own->rank == shape->rank;
+    bool fits = own->rank > FIRST_INTERPOLATED && own->rank <= FIRST_INTERPOLATED + 3 &&
+                own->rank == shape->rank;
     for (int d = 0; fits && d < own->rank; d++)
-        fits = d < FIRST_RESAMPLED ? own->sizes[d] == shape->sizes[d]
-                                   : smaller(own->sizes[d], shape->sizes[d]) > 0 &&
-                                         larger(own->sizes[d], shape->sizes[d]) <= INT32_MAX;
+        fits = d < FIRST_INTERPOLATED ? own->sizes[d] == shape->sizes[d]
+                                      : smaller(own->sizes[d], shape->sizes[d]) > 0 &&
+                                            larger(own->sizes[d], shape->sizes[d]) <= INT32_MAX;
     if (!fits)
-        frame_reject(frame, "the shape %s cannot be resampled to %s", shape_text(own).text,
+        frame_reject(frame, "the shape %s cannot be interpolated to %s", shape_text(own).text,
                      shape_text(shape).text);
     return check_countable(frame, shape);
 }
@@ -42,22 +42,23 @@ const struct view *op_interpolation_slope(struct frame *frame, enum interpolatio
 }
 
 /* 0 where the ratio of the sizes stands in for it. */
-static double factor_of(const struct resizing *resizing, int dimension, int64_t from, int64_t to) {
+static double factor_of(const struct interpolate_settings *settings, int dimension, int64_t from,
+                        int64_t to) {
     bool is_ignored =
-        resizing->interpolation == NEAREST
-            ? resizing->is_rough && (to == from || to == 2 * from)
-            : resizing->interpolation == LINEAR && !resizing->antialiases && to == from;
-    return is_ignored ? 0 : resizing->factors[dimension - FIRST_RESAMPLED];
+        settings->interpolation == NEAREST
+            ? settings->is_rough && (to == from || to == 2 * from)
+            : settings->interpolation == LINEAR && !settings->antialiases && to == from;
+    return is_ignored ? 0 : settings->factors[dimension - FIRST_INTERPOLATED];
 }
 
 /* Enlarging by a power of two repeats each element, with no rounding to allow for. */
 static bool only_repeats(const struct layout *small, const struct layout *large,
-                         const struct resizing *resizing) {
-    if (resizing->interpolation != NEAREST)
+                         const struct interpolate_settings *settings) {
+    if (settings->interpolation != NEAREST)
         return false;
-    for (int d = FIRST_RESAMPLED; d < small->rank; d++) {
+    for (int d = FIRST_INTERPOLATED; d < small->rank; d++) {
         int64_t times = large->sizes[d] / small->sizes[d];
-        double factor = factor_of(resizing, d, small->sizes[d], large->sizes[d]);
+        double factor = factor_of(settings, d, small->sizes[d], large->sizes[d]);
         if (times * small->sizes[d] != large->sizes[d] || (times & (times - 1)) ||
             (factor > 0 && factor != (double)times))
             return false;
@@ -65,35 +66,36 @@ static bool only_repeats(const struct layout *small, const struct layout *large,
     return true;
 }
 
-/* Follows each resampled dimension of the large view with one that counts its repeats. */
+/* Follows each interpolated dimension of the large view with one that counts its repeats. */
 static const struct view *by_repeats(struct frame *frame, const struct view *large,
                                      const struct layout *small) {
-    for (int d = small->rank - 1; d >= FIRST_RESAMPLED && !frame_failed(frame); d--)
+    for (int d = small->rank - 1; d >= FIRST_INTERPOLATED && !frame_failed(frame); d--)
         large = op_split_dimension(frame, large, d, large->layout.sizes[d] / small->sizes[d]);
     return large;
 }
 
-/* One dimension's resizing. Positions are rounded as PyTorch's are, in the wide dtype. */
-struct axis_resizing {
+/* The interpolation of one dimension. Positions are rounded as PyTorch's are, in the wide dtype. */
+struct interpolated_axis {
     int64_t from, to;
     double step;                /* between the sources of neighbouring results */
     const struct view *results; /* 0, 1, ... */
 };
 
-static struct axis_resizing axis_of(struct frame *frame, const struct view *beside, int64_t from,
-                                    int64_t to, int dimension, const struct resizing *resizing) {
-    double factor = factor_of(resizing, dimension, from, to);
-    double step = resizing->aligns_corners ? (to > 1 ? (double)(from - 1) / (double)(to - 1) : 0)
+static struct interpolated_axis axis_of(struct frame *frame, const struct view *beside,
+                                        int64_t from, int64_t to, int dimension,
+                                        const struct interpolate_settings *settings) {
+    double factor = factor_of(settings, dimension, from, to);
+    double step = settings->aligns_corners ? (to > 1 ? (double)(from - 1) / (double)(to - 1) : 0)
                   : factor <= 0            ? (double)from / (double)to
                                            : 1 / factor;
     bool is_double =
-        beside->dtype == AG_FLOAT64 && (resizing->interpolation >= LINEAR || !resizing->is_rough);
-    return (struct axis_resizing){
+        beside->dtype == AG_FLOAT64 && (settings->interpolation >= LINEAR || !settings->is_rough);
+    return (struct interpolated_axis){
         from, to, step,
         op_arange(frame, view_stream(beside), is_double ? AG_FLOAT64 : AG_FLOAT32, SIZES(to, 1))};
 }
 
-static const struct view *centers_of(struct frame *frame, const struct axis_resizing *axis) {
+static const struct view *centers_of(struct frame *frame, const struct interpolated_axis *axis) {
     return OP(frame, mul, OP(frame, add, axis->results, REAL(0.5)), REAL(axis->step));
 }
 
@@ -104,7 +106,8 @@ static const struct view *sources_near(struct frame *frame, const struct view *p
 
 /* The finer way subtracts a half from each center in a fused multiply-add, and adds it again. That
  * moves only a center just short of 1, which may round up to it. */
-static const struct view *with_fused_rounding(struct frame *frame, const struct axis_resizing *axis,
+static const struct view *with_fused_rounding(struct frame *frame,
+                                              const struct interpolated_axis *axis,
                                               const struct view *centers) {
     float step = (float)axis->step, result = roundf(1 / step - 0.5f);
     bool rounds_up = (result + 0.5f) * step < 1 && fmaf(result + 0.5f, step, -0.5f) + 0.5f >= 1;
@@ -114,7 +117,7 @@ static const struct view *with_fused_rounding(struct frame *frame, const struct 
 }
 
 /* When shrinking, the filter is widened to cover every source. */
-static struct taps antialiased_taps(struct frame *frame, const struct axis_resizing *axis,
+static struct taps antialiased_taps(struct frame *frame, const struct interpolated_axis *axis,
                                     bool cubic) {
     double width = fmax(axis->step, 1), reach = cubic ? 2 * width : width;
     const struct view *centers = centers_of(frame, axis);
@@ -136,16 +139,16 @@ static struct taps antialiased_taps(struct frame *frame, const struct axis_resiz
                          OP(frame, where, inside, OP(frame, div, weights, total), REAL(0))};
 }
 
-static struct taps taps_for(struct frame *frame, const struct axis_resizing *axis,
-                            const struct resizing *resizing) {
-    enum interpolation interpolation = resizing->interpolation;
+static struct taps taps_for(struct frame *frame, const struct interpolated_axis *axis,
+                            const struct interpolate_settings *settings) {
+    enum interpolation interpolation = settings->interpolation;
     bool cubic = interpolation == CUBIC;
-    if (resizing->antialiases)
+    if (settings->antialiases)
         return antialiased_taps(frame, axis, cubic);
-    bool from_corner = interpolation == NEAREST || resizing->aligns_corners;
+    bool from_corner = interpolation == NEAREST || settings->aligns_corners;
     const struct view *places =
         from_corner ? OP(frame, mul, axis->results, REAL(axis->step)) : centers_of(frame, axis);
-    if (interpolation == NEAREST_CENTER && !resizing->is_rough && places->dtype == AG_FLOAT32)
+    if (interpolation == NEAREST_CENTER && !settings->is_rough && places->dtype == AG_FLOAT32)
         places = with_fused_rounding(frame, axis, places);
     if (interpolation < LINEAR)
         return (struct taps){sources_near(frame, op_cast(frame, places, AG_FLOAT32), axis->from)};
@@ -159,28 +162,29 @@ static struct taps taps_for(struct frame *frame, const struct axis_resizing *axi
 }
 
 /* PyTorch's antialiasing skips a dimension whose size stays, but its gradient does not. */
-static bool changes_nothing(const struct axis_resizing *axis, bool skips_same_size) {
+static bool changes_nothing(const struct interpolated_axis *axis, bool skips_same_size) {
     return axis->from == axis->to && (axis->step == 1 || skips_same_size);
 }
 
 const struct view *op_interpolate(struct frame *frame, const struct view *input,
-                                  const struct layout *shape, const struct resizing *resizing) {
+                                  const struct layout *shape,
+                                  const struct interpolate_settings *settings) {
     if (!check_sizes(frame, input, shape) ||
-        (resizing->interpolation >= LINEAR && !frame_require_float(frame, input, "input")))
+        (settings->interpolation >= LINEAR && !frame_require_float(frame, input, "input")))
         return &failed_view;
-    if (only_repeats(&input->layout, shape, resizing)) {
+    if (only_repeats(&input->layout, shape, settings)) {
         const struct view *result = op_empty(frame, view_stream(input), input->dtype, shape);
         op_copy_into(frame, by_repeats(frame, result, &input->layout),
                      by_repeats(frame, input, &input->layout));
         return result;
     }
     const struct view *values = input;
-    for (int d = shape->rank - 1; d >= FIRST_RESAMPLED; d--) {
-        struct axis_resizing axis =
-            axis_of(frame, input, input->layout.sizes[d], shape->sizes[d], d, resizing);
-        if (changes_nothing(&axis, resizing->antialiases))
+    for (int d = shape->rank - 1; d >= FIRST_INTERPOLATED; d--) {
+        struct interpolated_axis axis =
+            axis_of(frame, input, input->layout.sizes[d], shape->sizes[d], d, settings);
+        if (changes_nothing(&axis, settings->antialiases))
             continue;
-        struct taps taps = taps_for(frame, &axis, resizing);
+        struct taps taps = taps_for(frame, &axis, settings);
         values = taps.weights ? op_filter(frame, values, d, &taps)
                               : op_squeeze(frame, op_tapped(frame, values, d, &taps), d + 1);
     }
@@ -189,26 +193,26 @@ const struct view *op_interpolate(struct frame *frame, const struct view *input,
 
 const struct view *op_interpolate_gradient(struct frame *frame, const struct view *gradient,
                                            const struct layout *input,
-                                           const struct resizing *resizing) {
+                                           const struct interpolate_settings *settings) {
     if (!check_sizes(frame, gradient, input) || !frame_require_float(frame, gradient, "gradient"))
         return &failed_view;
-    if (only_repeats(input, &gradient->layout, resizing)) {
+    if (only_repeats(input, &gradient->layout, settings)) {
         dimension_set repeats = 0;
-        for (int d = FIRST_RESAMPLED; d < input->rank; d++)
-            repeats |= 2u << (2 * d - FIRST_RESAMPLED);
+        for (int d = FIRST_INTERPOLATED; d < input->rank; d++)
+            repeats |= 2u << (2 * d - FIRST_INTERPOLATED);
         return op_reduce_away(frame, REDUCE_SUM, by_repeats(frame, gradient, input), repeats);
     }
     /* PyTorch's plain cubic gradient ignores the factors where no size changes. */
-    if (resizing->interpolation == CUBIC && !resizing->antialiases &&
+    if (settings->interpolation == CUBIC && !settings->antialiases &&
         layout_same_shape(input, &gradient->layout))
         return gradient;
     const struct view *sums = gradient;
-    for (int d = FIRST_RESAMPLED; d < input->rank; d++) {
-        struct axis_resizing axis =
-            axis_of(frame, gradient, input->sizes[d], gradient->layout.sizes[d], d, resizing);
+    for (int d = FIRST_INTERPOLATED; d < input->rank; d++) {
+        struct interpolated_axis axis =
+            axis_of(frame, gradient, input->sizes[d], gradient->layout.sizes[d], d, settings);
         if (changes_nothing(&axis, false))
             continue;
-        struct taps taps = taps_for(frame, &axis, resizing);
+        struct taps taps = taps_for(frame, &axis, settings);
         sums = op_filter_gradient(frame, sums, d, &taps, axis.from);
     }
     return op_cast(frame, sums, gradient->dtype);

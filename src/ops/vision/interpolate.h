@@ -1,28 +1,29 @@
-/* Resizing [batch, channels, ...] after its first two dimensions. Only the sizes of `shape` and
- * `input` matter. */
+/* Interpolation of [batch, channels, ...] to other spatial sizes, as in PyTorch's interpolate. Only
+ * the sizes of the `shape` and `input` layouts matter. */
 #ifndef ANYGPU_OPS_VISION_INTERPOLATE_H
 #define ANYGPU_OPS_VISION_INTERPOLATE_H
 
 #include "ops/core/frame.h"
 
-enum { FIRST_RESAMPLED = 2 };
+enum { FIRST_INTERPOLATED = 2 };
 
 enum interpolation { NEAREST, NEAREST_CENTER, LINEAR, CUBIC };
 
-struct resizing {
+struct interpolate_settings {
     enum interpolation interpolation;
     bool aligns_corners, antialiases;
     /* PyTorch's CPU has two ways to find the nearest source. The rough one works in float32
      * whatever the dtype, and for NEAREST ignores the factor where a size stays or doubles. */
     bool is_rough;
-    double
-        factors[3]; /* the enlargements that pick the sources, or 0 for the ratios of the sizes */
+    /* The scale factors that pick the sources, or 0 for the ratios of the sizes. */
+    double factors[3];
 };
 
 const struct view *op_interpolate(struct frame *, const struct view *input,
-                                  const struct layout *shape, const struct resizing *);
+                                  const struct layout *shape, const struct interpolate_settings *);
 const struct view *op_interpolate_gradient(struct frame *, const struct view *gradient,
-                                           const struct layout *input, const struct resizing *);
+                                           const struct layout *input,
+                                           const struct interpolate_settings *);
 
 /* The weight of a linear or cubic filter's tap, from its signed distance. */
 const struct view *op_interpolation_weight(struct frame *, enum interpolation,

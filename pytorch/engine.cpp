@@ -24,7 +24,8 @@ void check(ag_status status) {
         rethrow_interrupt();
     std::string message = c10::str("anygpu: ", ag_error_message());
     TORCH_CHECK_WITH(OutOfMemoryError, status != AG_OUT_OF_MEMORY, message);
-    // A bad index is told late, so it must not pass for the end of somebody's data.
+    // A bad index is reported late. Inside __getitem__, Python would take an IndexError for the end
+    // of the data.
     TORCH_CHECK_INDEX(status != AG_BAD_INDEX || is_inside_getitem(), message);
     TORCH_CHECK(false, message);
 }

@@ -28,32 +28,35 @@ void check(ag_status status);
 inline thread_local c10::DeviceIndex current_index = 0;
 inline c10::Device the_device() { return {device_type, current_index}; }
 
-// Those that the program may see. This opens the engine's first device, unless all are hidden.
+// The number of devices that the program may see. This opens the engine's first device, unless all
+// are hidden.
 int device_count();
 // From now on CUDA_VISIBLE_DEVICES picks and orders the devices.
 void heed_visible_devices();
-// The engine's notices about its choice are then handed to Python with the first device.
+// After this call, the engine's notices about its choice of device are handed to Python when the
+// first device opens.
 void announce_first_device();
-// -1 stands for the current one. Throws if there is no such device.
+// Checks a device's index, in which -1 stands for the current device. Throws if there is no such
+// device.
 c10::DeviceIndex checked_index(c10::DeviceIndex index);
 
-// These open the current device on first use.
+// open_device and open_stream open the current device on first use.
 ag_device *open_device();
 stream *open_stream();
-// Waits, and leaves faults to the reads and waits that the program makes itself.
+// Waits for the queued work. Faults are left for the program's own reads and waits to report.
 void finish_queue();
 // The device's memory when it was opened, whatever budget has been set since.
 int64_t total_memory();
-// nullptr until it is opened.
+// The device, or nullptr if it has not been opened.
 ag_device *device_if_open(int index);
 bool has_lost_gpu_to_fork();
 
 class OnDevice {
   public:
     explicit OnDevice(c10::DeviceIndex index) : OnDevice() { current_index = checked_index(index); }
-    // A tensor elsewhere changes nothing.
+    // Makes the tensor's device current, if it is one of ours.
     explicit OnDevice(const at::TensorBase &tensor) : OnDevice() { follow(tensor); }
-    // The first of ours among an operator's arguments.
+    // Makes current the first of our devices among an operator's arguments.
     explicit OnDevice(c10::ArrayRef<c10::IValue> arguments) : OnDevice() { follow(arguments); }
     OnDevice(const OnDevice &) = delete;
     OnDevice &operator=(const OnDevice &) = delete;
@@ -68,7 +71,7 @@ class OnDevice {
     }
 
   private:
-    // Once it has run, the destructor does, even if the other constructor throws.
+    // The other constructors delegate to this one, so that the destructor runs even if they throw.
     OnDevice() { outermost = outermost ? outermost : this; }
 
     static bool follow(const at::TensorBase &tensor);
@@ -96,7 +99,8 @@ inline c10::IntArrayRef sizes_of(const view *values) {
     return {values->layout.sizes, static_cast<size_t>(values->layout.rank)};
 }
 
-// Nothing, for the dtypes that the engine can only hold: complex, float8, wide unsigned.
+// The engine's dtype, or nothing for the dtypes that the engine can only store: complex, float8 and
+// wide unsigned ones.
 std::optional<ag_dtype> engine_dtype(c10::ScalarType type);
 c10::ScalarType torch_dtype(ag_dtype dtype);
 inline bool holds_floats(const view *values) {
@@ -106,7 +110,7 @@ inline double real_value(const view *number) {
     return holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
 }
 double largest_float(ag_dtype dtype);
-// From the number by which PyTorch names a loss's reduction.
+// The engine's reduction for the number by which PyTorch names a loss's reduction.
 std::optional<ag_reduction> engine_reduction(int64_t number);
 
 } // namespace anygpu

@@ -8,12 +8,13 @@
 
 namespace anygpu {
 
-// It is never destroyed, so its kernels stay for as long as tensors do.
+// The library for a dispatch key. It is never destroyed, so its kernels stay for as long as tensors
+// do.
 inline torch::Library &library_for(c10::DispatchKey key, const char *space = "aten") {
     return *new torch::Library(torch::Library::IMPL, space, key, __FILE__, __LINE__);
 }
 
-// `name` is "add.Tensor", say. Nothing if this version of PyTorch lacks it.
+// The operator named, say, "add.Tensor", or nothing if this version of PyTorch lacks it.
 inline std::optional<c10::OperatorHandle> find_operator(const std::string &name) {
     size_t dot = name.find('.');
     return c10::Dispatcher::singleton().findSchema(

@@ -4,7 +4,7 @@
 
 namespace anygpu {
 
-// While it lives, PyTorch's warnings on this thread are dropped.
+// PyTorch's warnings on this thread are dropped for as long as an object of this class lives.
 class Unheard final : c10::WarningHandler {
     void process(const c10::Warning &) override {}
 

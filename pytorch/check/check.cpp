@@ -107,7 +107,7 @@ void report(const c10::FunctionSchema &schema, const torch::jit::Stack &argument
 
 // ---- The comparison
 
-// Nothing, if each output has the CPU's shape and dtype.
+// Describes an output whose shape or dtype differs from the CPU's, if there is one.
 std::optional<std::string> difference_in_form(const Reference &reference, const Outputs &actual,
                                               const Outputs &expected, bool compares_dtypes) {
     for (size_t i = 0; i < actual.size(); i++) {

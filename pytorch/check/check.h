@@ -17,12 +17,12 @@ void start_checking(LineFinder finder);
 // A line for each outcome of each operator: the outcome, the name and a count, with spaces between.
 std::string check_counts();
 
-// One call. It is made before the device overwrites any of the arguments.
+// One checked call. It is constructed before the device overwrites any of the arguments.
 class CheckedCall {
   public:
     CheckedCall(const c10::FunctionSchema &schema, c10::ArrayRef<c10::IValue> arguments);
 
-    // Compares these, and the arguments that were written, with the CPU's.
+    // Compares the results, and the arguments that were written, with the CPU's.
     void finish(c10::ArrayRef<c10::IValue> results) const;
 
   private:
@@ -30,7 +30,7 @@ class CheckedCall {
     torch::jit::Stack on_device, on_cpu;
 };
 
-// For an overload that has returned, and writes no argument.
+// Checks a call that has already returned, of an overload that writes no argument.
 void check_call(const char *overload, c10::ArrayRef<c10::IValue> arguments,
                 c10::ArrayRef<c10::IValue> results);
 

@@ -26,7 +26,8 @@ double attention_scale(const Reference &call) {
                                                        std::sqrt(call["query"].toTensor().size(3)));
 }
 
-// The result and the weights. Dropout is left out, since only the shapes are compared then.
+// Attention's result and weights, by the plain formula. Dropout is left out, since with dropout
+// only the shapes are compared.
 Stack attention_formula(const Reference &call) {
     c10::IValue none, bias = call["attn_bias"];
     return call_on_cpu("_scaled_dot_product_attention_math",
@@ -43,7 +44,8 @@ Stack attention_result(const Reference &call) {
     return results;
 }
 
-// Like every fused kernel it starts from the rounded result, and so shares its sensitivity to that.
+// Attention's gradients. Like a fused kernel, this formula starts from the rounded result, and so
+// is as sensitive to that rounding.
 Stack attention_gradients(const Reference &call) {
     at::Tensor weights = attention_formula(call)[1].toTensor(),
                gradient = call["grad_out"].toTensor();

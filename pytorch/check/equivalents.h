@@ -5,7 +5,8 @@
 
 namespace anygpu::checking {
 
-// It writes to the call's arguments, and throws if the CPU refuses them.
+// Runs the call on the CPU. This writes to the call's arguments, and throws if the CPU refuses
+// them.
 torch::jit::Stack results_on_cpu(const Reference &call);
 
 } // namespace anygpu::checking

@@ -37,7 +37,8 @@ class Reference {
     bool is_any_of(std::initializer_list<std::string_view> names) const;
     bool is_random() const;
 
-    // Each gives nothing if the CPU refuses the call.
+    // The CPU's outputs, in three precisions. Each function gives nothing if the CPU refuses the
+    // call.
     std::optional<Outputs> as_given() const;
     std::optional<Outputs> in_float64() const;
     // In float32 or wider, with each float input shrunk at random by up to this share.

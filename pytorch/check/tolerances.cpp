@@ -42,7 +42,7 @@ Arithmetic arithmetic_of(const Reference &call) {
 
 bool is_double(c10::ScalarType type) { return c10::toRealValueType(type) == c10::kDouble; }
 
-// The distance from one to the next number.
+// The distance from 1 to the next number of this dtype.
 double spacing(c10::ScalarType type) {
     c10::ScalarType real = c10::toRealValueType(type);
     return real == c10::kHalf       ? 0x1p-10
@@ -78,7 +78,7 @@ double absolute_leeway(const Reference &call, Arithmetic arithmetic, c10::Scalar
     return is_double(type) ? DBL_MIN : FLT_MIN;
 }
 
-// In a dtype that every operator takes.
+// The tensor as a vector, in a dtype that every operator takes.
 at::Tensor flat(const at::Tensor &tensor) {
     c10::ScalarType type = tensor.scalar_type();
     return tensor.reshape(-1).to(is_inexact(type) ? at_precision(type, c10::kDouble) : c10::kLong);
@@ -112,7 +112,7 @@ class Suspects {
     bool remain() const { return positions.numel() > 0; }
     bool may_be_rounding() const { return remain() && is_inexact(type); }
 
-    // From now on this is what elements are measured against.
+    // Makes `precise` the reference that the remaining elements are measured against.
     void appeal_to(const at::Tensor &precise) {
         if (!may_be_rounding() || !is_comparable(precise))
             return;

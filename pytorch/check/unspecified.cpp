@@ -71,11 +71,11 @@ void forget_workspaces(const Reference &call, Outputs &expected) {
         keep_first(1);
     else if (call.is_any_of({"_batch_norm_with_update", "_batch_norm_no_update"}))
         keep_first(3);
-    // It fills these in some cases where they were not asked for.
+    // The CPU fills the inverse and the counts in some cases where they were not asked for.
     for (auto [wish, position] : {std::pair("return_inverse?", 1), std::pair("return_counts?", 2)})
         if (!call[wish].toOptional<bool>().value_or(true))
             expected[position].tensor.reset();
-    // It drops the batch dimensions of an empty gradient.
+    // The CPU drops the batch dimensions of an empty gradient.
     if (call.is_any_of({"_cdist_backward"}) && call.arguments[0].toTensor().numel() == 0)
         keep_first(0);
 }

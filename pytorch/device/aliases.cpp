@@ -32,7 +32,7 @@ void call_on_our_device(const c10::OperatorHandle &op, torch::jit::Stack *stack)
     op.callBoxed(stack);
 }
 
-// Without these, moving a tensor to where it already is would copy it.
+// Without these overrides of Tensor.to, moving a tensor to where it already is would copy it.
 at::Tensor to_device(const at::Tensor &self, c10::Device device, c10::ScalarType type,
                      bool non_blocking, bool copy, std::optional<c10::MemoryFormat> format) {
     return at::native::to(self, resolved(device), type, non_blocking, copy, format);

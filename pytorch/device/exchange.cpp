@@ -19,7 +19,8 @@ struct InFlight {
         return exchanges;
     }
 
-    // The caller holds it too: freeing its tensors may take Python's lock, so not under this one.
+    // The caller also holds the exchange, so it is not freed under this lock: freeing its tensors
+    // may take Python's lock.
     void remove(const Exchange *exchange) {
         std::lock_guard guard(lock);
         std::erase_if(exchanges, [&](const auto &each) { return each.get() == exchange; });
@@ -30,7 +31,8 @@ struct InFlight {
     std::atomic<uint64_t> started = 0;
 };
 
-// It is never destroyed, since gloo's threads may outlast the statics.
+// The list of exchanges in flight is never destroyed, since gloo's threads may outlast the static
+// destructors.
 InFlight &in_flight() {
     static auto *all = new InFlight;
     return *all;
@@ -125,7 +127,8 @@ c10::intrusive_ptr<c10::ivalue::Future> Exchange::getFuture() {
 
 // NOLINTBEGIN(misc-no-recursion): the oldest lands first, so it goes one level deep
 
-// Only once: a second wait for gloo's receive would be for another message.
+// Gloo's work is waited for only once, since a second wait for a receive would be for another
+// message.
 void Exchange::drive(std::chrono::milliseconds timeout) {
     if (is_driven.exchange(true))
         return;

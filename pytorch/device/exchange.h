@@ -25,8 +25,8 @@ class Exchange final : public c10d::Work {
     // A send has no lane, since it has nothing to land.
     explicit Exchange(std::optional<Lane> its_lane) : lane(std::move(its_lane)) {}
 
-    // These give the copy that gloo works on. They first wait for the exchanges that will write to
-    // the tensor, and for no others.
+    // input and output give the copy of a tensor that gloo works on. They first wait for the
+    // exchanges that will write to the tensor, and for no others.
     static at::Tensor input(const at::Tensor &tensor);
     at::Tensor output(const at::Tensor &tensor, bool is_overwritten);
     at::Tensor receiver(const at::Tensor &tensor);
@@ -53,7 +53,8 @@ class Exchange final : public c10d::Work {
     // Null where gloo has none, as for a receive, which only a wait completes.
     c10::intrusive_ptr<c10::ivalue::Future> future;
     std::atomic<bool> is_driven = false;
-    // It was the `number`th to start. The first `earlier` were with gloo before its launch.
+    // This exchange was the `number`th to start. The first `earlier` exchanges had reached gloo
+    // before its launch.
     uint64_t number = 0, earlier = 0;
 };
 

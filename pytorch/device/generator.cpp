@@ -35,7 +35,7 @@ class Counter final : public c10::GeneratorImpl {
         memcpy(state.get(), bytes.data(), sizeof(State));
     }
 
-    // These two make generators that draw from one stream.
+    // The two graphsafe functions make generators that draw from one shared sequence.
     c10::intrusive_ptr<GeneratorImpl> graphsafe_get_state() const override {
         auto twin = c10::make_intrusive<Counter>(device_.index());
         twin->state = state;
@@ -74,7 +74,8 @@ class Counter final : public c10::GeneratorImpl {
 
 at::Generator new_generator(c10::DeviceIndex index) { return at::make_generator<Counter>(index); }
 
-// There is one for every device that there could be, so that seeding opens none.
+// There is a default generator for every device that there could be, so that seeding opens no
+// device.
 const at::Generator &default_generator(c10::DeviceIndex index) {
     static const auto *const shared = [] {
         auto *created = new std::vector<at::Generator>;

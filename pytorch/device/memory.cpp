@@ -66,8 +66,8 @@ class AddressBook {
     } usage[MAX_CHOSEN_DEVICES] = {};
 
   private:
-    // Its pages are not touched until they are needed, and it never moves, so reading needs no
-    // lock.
+    // The table's pages are not touched until they are needed. The table never moves, so reading it
+    // needs no lock.
     Entry *entries = static_cast<Entry *>(calloc(size_t{1} << NUMBER_BITS, sizeof(Entry)));
     int64_t used = 1, first_free = 0;
 };

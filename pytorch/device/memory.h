@@ -8,12 +8,12 @@ namespace anygpu {
 
 void install_allocator();
 c10::Allocator *pinned_allocator();
-// Each says whether that has changed anything.
+// pin and unpin return whether they changed anything.
 bool pin(const void *data, size_t bytes);
 bool unpin(const void *data);
 bool is_pinned(const void *data);
 c10::Device device_at(const void *address);
-// nullptr for an address that is not ours.
+// The engine storage that an address names, or nullptr for an address that is not ours.
 storage *storage_at(const void *address);
 // Throws unless the tensor is on the current device.
 void check_is_here(const at::TensorBase &tensor);
@@ -27,7 +27,7 @@ at::Tensor tensor_of(const view *values);
 // The view of a device tensor's elements as `dtype`, whose size must be that of the tensor's.
 view *view_of(frame *frame, const at::TensorBase &tensor, ag_dtype dtype);
 
-// Keeps as much of the contents as fits.
+// Resizes a storage, and keeps as much of its contents as fits.
 void resize_storage(const c10::Storage &storage, size_t bytes);
 
 // Whether a kernel above autograd may hand it straight to the engine: no layer between wants it.

@@ -5,7 +5,7 @@
 
 namespace anygpu {
 
-// Wait for the devices after the first of these, and before the second.
+// The caller waits for the devices after start_profiling, and again before stop_profiling.
 void start_profiling();
 // A line for each step: its device's index, its category, how many seconds ago it began, how many
 // it took, and its name.

@@ -15,7 +15,7 @@ namespace {
 
 bool is_plain(const at::Tensor &tensor) { return !tensor.is_conj() && !tensor.is_neg(); }
 
-// The same elements, with as few dimensions as both tensors allow.
+// Views both tensors with as few dimensions as their strides allow.
 void merge_dimensions(at::Tensor &target, at::Tensor &source) {
     c10::DimVector sizes, target_strides, source_strides;
     c10::DimVector order(target.dim());

@@ -78,7 +78,7 @@ const view *Call::operand(const c10::IValue &value) {
     const view *scalar = number(at::native::_local_scalar_dense_cpu(given));
     if (given.unsafeGetTensorImpl()->is_wrapped_number())
         return scalar;
-    // Unlike a Python number it has a dtype, which takes part in promotion.
+    // Unlike a Python number, a tensor on the CPU has a dtype, which takes part in promotion.
     layout no_dimensions{};
     return engine->op_full(state, open_stream(), dtype(given.scalar_type()), &no_dimensions,
                            scalar);
@@ -201,7 +201,8 @@ c10::DimVector Call::strides_for(c10::IntArrayRef sizes, c10::ScalarType type) c
     return strides_in_format(sizes, result_layout == CHANNELS_LAST);
 }
 
-// The usual cases, which need no working out.
+// Recognizes the usual cases in which a result already has PyTorch's strides, without working those
+// out.
 bool Call::keeps_strides(const view *result) const {
     c10::IntArrayRef sizes = sizes_of(result), strides = strides_of(result);
     auto has_no_size_1 = [&] { return std::find(sizes.begin(), sizes.end(), 1) == sizes.end(); };

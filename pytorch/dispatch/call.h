@@ -65,7 +65,8 @@ class Call {
         unread &= ~(uint64_t{1} << position);
         return arguments[position];
     }
-    // Where no other argument can matter, or another handler reads them.
+    // Marks every argument as read. Use it where no other argument can matter, or another handler
+    // reads them.
     void ignore_the_rest() { unread = 0; }
     bool flag(std::string_view name) const {
         const c10::IValue &value = (*this)[name];
@@ -85,9 +86,9 @@ class Call {
     // A tensor on the device, or nullptr for None.
     const view *tensor(const c10::IValue &value);
     const view *tensor(const char *name) { return tensor((*this)[name]); }
-    // Of int64 or int32.
+    // A tensor of indices on the device, which must be int64 or int32.
     const view *index(const char *name);
-    // Also a Scalar, or a tensor on the CPU with no dimensions.
+    // Like `tensor`, but also takes a Scalar, or a tensor on the CPU with no dimensions.
     const view *operand(const c10::IValue &value);
     const view *number(const c10::Scalar &value);
     // PyTorch refuses to store a number that overflows the tensor's dtype.
@@ -112,7 +113,7 @@ class Call {
     // The next result, where it is not a tensor on the device.
     void give_value(c10::IValue value);
 
-    // These choose the strides of new results, which are otherwise the engine's.
+    // A handler may choose the strides of its new results, which are otherwise the engine's.
     enum Layout {
         ENGINES,
         CONTIGUOUS,
@@ -135,7 +136,7 @@ class Call {
     // Lets a result go to a destination of another dtype, as those of binary operators may.
     void allow_casts() { casts = true; }
 
-    // Throws Refusal, if at all, before it writes anything.
+    // Delivers the results. If it throws Refusal, it does so before it writes anything.
     Results finish();
 
     const c10::FunctionSchema &schema;

@@ -33,7 +33,7 @@ complex_pair stored_parts(frame *frame, const at::Tensor &tensor) {
     return {real, imaginary};
 }
 
-// It is its own inverse.
+// Applies a tensor's lazy conjugation and negation. Applying them twice undoes them.
 complex_pair with_lazy_signs(frame *frame, const at::Tensor &tensor, complex_pair values) {
     if (tensor.is_neg())
         values.real = engine->op_pointwise(frame, FUNCTION_neg, &values.real);

@@ -6,7 +6,7 @@
 
 namespace anygpu {
 
-// True of the engine's own dtypes too.
+// Whether `decoded` can read this dtype. That includes the engine's own dtypes.
 bool is_decodable(c10::ScalarType type);
 
 // The imaginary part of a real tensor is nullptr.

@@ -9,7 +9,7 @@
 namespace anygpu {
 
 void fall_back(const c10::OperatorHandle &op, torch::jit::Stack *stack);
-// To the kernel for another layout.
+// Falls back to the CPU's kernel for another layout, such as a sparse one.
 void fall_back_to(c10::DispatchKey cpu_key, const c10::OperatorHandle &op,
                   torch::jit::Stack *stack);
 
@@ -22,7 +22,7 @@ inline bool is_read_first(const c10::Argument &argument) {
 // throws.
 bool holds_on_cpu(c10::function_ref<bool()> question);
 
-// Counts it, then warns or throws as ANYGPU_FALLBACK says.
+// Counts a fallback, then warns or throws as ANYGPU_FALLBACK says.
 void note_fallback(const std::string &name);
 std::string fallback_counts();
 

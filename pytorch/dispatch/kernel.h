@@ -39,7 +39,7 @@ class Kernel {
     static const Kernel &named(const std::string &overload);
     static const Kernel &named(const c10::FunctionSchema &schema);
 
-    // On the device of its arguments, or else as a fallback.
+    // Runs the operator on the device of its arguments, or else as a fallback.
     void run(torch::jit::Stack *stack) const;
     // Replaces the arguments with the results, or leaves them and returns false. It never flushes.
     bool try_on_device(torch::jit::Stack &stack, Call::Refusal *refusal = nullptr) const;

@@ -13,7 +13,7 @@ inline bool has_sparse_layout(const at::Tensor &tensor) {
         c10::DispatchKeySet({c10::DispatchKey::Sparse, c10::DispatchKey::SparseCsr}));
 }
 
-// Its indices and values; nothing for a dense tensor.
+// A sparse tensor's indices and values, or nothing for a dense tensor.
 std::vector<at::Tensor> sparse_members(const at::Tensor &tensor);
 
 // Does to `target` what the CPU has done to its copy, which had `former` members before that.

@@ -22,15 +22,16 @@ void gelu_backward(Call &call) {
 
 constexpr bool MASKS = true, SCALES = false;
 
-// `slope` takes the arguments after the gradient, and then `otherwise` for one that is None.
-Handler chain(function slope, int arity, bool masks, double otherwise = 0) {
+// The backward of an activation. `derivative` takes the arguments that follow the gradient, with
+// `otherwise` in place of one that is None.
+Handler chain(function derivative, int arity, bool masks, double otherwise = 0) {
     return [=](Call &call) {
         const view *gradient = call.tensor(call[0]);
         Operands operands{};
         for (int i = 0; i < arity; i++)
             operands[i] = call[i + 1].isNone() ? call.number(otherwise) : call.operand(call[i + 1]);
         require_one_dtype({gradient, operands[0]});
-        call.give(engine->op_chain_rule(call, gradient, slope, masks, operands.data()));
+        call.give(engine->op_chain_rule(call, gradient, derivative, masks, operands.data()));
     };
 }
 
@@ -41,7 +42,7 @@ void logit(Call &call) {
                    {call.tensor("self"), call.number(call.real("eps", NO_EPSILON))});
 }
 
-// Its settings take the input's dtype.
+// A function whose two settings are first converted to the input's dtype.
 Handler with_bounds(function function) {
     return [=](Call &call) {
         Operands operands{call.tensor(call[0])};
@@ -89,7 +90,7 @@ void prelu_backward(Call &call) {
                                     Operands{call.tensor("self"), call.number(0)}.data()));
 }
 
-void exponential_unit(Call &call) {
+void elu_and_backward(Call &call) {
     elu settings{call.real("alpha"), call.real("scale"), call.real("input_scale")};
     const view *gradient = call.tensor("grad_output?");
     call.give(gradient ? engine->op_elu_gradient(call, gradient, call.tensor("self_or_result"),
@@ -97,7 +98,7 @@ void exponential_unit(Call &call) {
                        : engine->op_elu(call, call.tensor("self"), &settings));
 }
 
-void gated_unit(Call &call) {
+void glu_and_backward(Call &call) {
     const view *input = call.tensor("self"), *gradient = call.tensor("grad_output?");
     int dimension = call.integer("dim");
     call.give(gradient ? engine->op_glu_gradient(call, gradient, input, dimension)
@@ -124,8 +125,8 @@ void install_activations(torch::Library &library) {
         {"logit logit_ logit.out", logit},
         {"log_sigmoid_forward log_sigmoid_forward.output", log_sigmoid},
         {"_prelu_kernel", prelu},
-        {"elu.out elu_backward.grad_input", exponential_unit},
-        {"glu.out glu_backward glu_backward.grad_input", laid_out(Call::CONTIGUOUS, gated_unit)},
+        {"elu.out elu_backward.grad_input", elu_and_backward},
+        {"glu.out glu_backward glu_backward.grad_input", laid_out(Call::CONTIGUOUS, glu_and_backward)},
 
         {"threshold_backward threshold_backward.grad_input", laid_out(Call::BY_SWAPPED_OPERANDS, map(FUNCTION_threshold_gradient, 3, FLOATS))},
         {"sigmoid_backward sigmoid_backward.grad_input", map(FUNCTION_sigmoid_gradient, 2, FLOATS)},

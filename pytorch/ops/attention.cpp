@@ -74,7 +74,7 @@ void attend(Call &call) {
         call.lay_out(Call::CONTIGUOUS);
     engine->op_attention(call, &operands);
     call.give(operands.result);
-    call.give(operands.statistics);            // in the place of the logarithms of the totals
+    call.give(operands.row_statistics);        // in place of the logsumexp
     for (int unused = 0; unused < 2; unused++) // for sequences of uneven length
         call.give(nullptr);
     call.give_value(operands.query->layout.sizes[2]);
@@ -90,7 +90,7 @@ void attend_backward(Call &call) {
     if (operands.dropout > 0)
         draw.restore(call["philox_seed"].toTensor(), call["philox_offset"].toTensor());
     operands.result = call.tensor("out");
-    operands.statistics = call.tensor("logsumexp");
+    operands.row_statistics = call.tensor("logsumexp");
     c10::List<bool> mask = call["grad_input_mask"].toBoolList();
     for (const view *gradient : attention_gradients_of(call, operands, call.tensor("grad_out"),
                                                        {mask[0], mask[1], mask[2], mask[3]}))

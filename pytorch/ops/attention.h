@@ -12,7 +12,8 @@ class Draw {
     void reserve_for(const attention &operands);
     // Takes the place that `words` gave. The first tensor may hold both.
     void restore(const at::Tensor &first, const at::Tensor &second);
-    // On the CPU, so that backward need not wait to read them.
+    // The seed and the counter, as a tensor on the CPU, so that backward need not wait to read
+    // them.
     at::Tensor words() const;
 
     const generator source{open_stream(), repeat, this};
@@ -27,7 +28,7 @@ class Draw {
 attention attention_of(Call &call, const view *query, const view *key, const view *value,
                        const Draw &draw);
 
-// Of the query, the key, the value and the bias, where they are wanted.
+// The gradients of the query, the key, the value and the bias, where they are wanted.
 std::array<const view *, 4> attention_gradients_of(Call &call, const attention &operands,
                                                    const view *gradient,
                                                    std::array<bool, 4> wanted);

@@ -20,7 +20,7 @@ bool is_ordinary(const at::Tensor &tensor) {
                c10::DispatchKeySet({c10::DispatchKey::Python, c10::DispatchKey::Functionalize}));
 }
 
-// Nor do vmap and grad.
+// vmap and grad have no rules for the fused operators either.
 bool is_transformed() {
     return c10::impl::tls_is_dispatch_key_included(
                c10::DispatchKey::FuncTorchDynamicLayerBackMode) ||
@@ -39,7 +39,7 @@ bool wants_fused(const at::Tensor &query) {
             (settings.userEnabledCuDNNSDP() && c10::isReducedFloatingType(query.scalar_type())));
 }
 
-// Why these cannot be fused, or nullptr.
+// The reason why attention over these operands cannot be fused, or nullptr.
 const char *obstacle_to_fusing(const at::Tensor &query, const at::Tensor &key,
                                const at::Tensor &value, const at::Tensor &mask, bool causal,
                                bool grouped) {

@@ -199,7 +199,7 @@ void complex_norm(Call &call) {
 }
 
 // A NaN in either part leaves out the whole number.
-void complex_sum_of_numbers(Call &call) {
+void complex_nansum(Call &call) {
     call.ignore_the_rest();
     torch::jit::Stack stack(call.arguments.begin(), call.arguments.end());
     const at::Tensor &self = call["self"].toTensor();
@@ -273,7 +273,7 @@ void install_complex(torch::Library &library) {
         {"bmm baddbmm", complex_product(3, 3)},
         {"equal", complex_equal},
         {"linalg_vector_norm", complex_norm},
-        {"nansum", complex_sum_of_numbers},
+        {"nansum", complex_nansum},
         {"sum mean cumsum trace where masked_fill masked_select masked_scatter tril triu cat stack", by_parts},
         {"gather index index_select take put _index_put_impl index_fill index_add index_copy", by_parts},
         {"normal uniform", by_parts},

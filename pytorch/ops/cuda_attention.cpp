@@ -30,7 +30,7 @@ class NamedAttention {
     void forward() {
         attend();
         call.give(restored(operands.result));
-        call.give(logarithms_to_give());
+        call.give(logsumexp_to_give());
         if (family == CUDNN || (family == FLASH && is_outer)) {
             call.give(limits.query_starts);
             call.give(limits.key_starts);
@@ -51,7 +51,7 @@ class NamedAttention {
         Call::require(sizes_of(target) == sizes_of(result) && target->dtype == result->dtype,
                       "out must have the result's shape and dtype");
         engine->op_copy_into(call, target, result);
-        call.give(logarithms_to_give());
+        call.give(logsumexp_to_give());
     }
 
     void backward() {
@@ -60,9 +60,9 @@ class NamedAttention {
         else if (operands.dropout > 0)
             draw.restore(call["philox_seed"].toTensor(), call["philox_offset"].toTensor());
         operands.result = arranged(call.tensor("out"));
-        engine->op_attention_restore(call, &operands, logarithms_from(call.tensor("logsumexp")));
+        engine->op_attention_restore(call, &operands, logsumexp_from(call.tensor("logsumexp")));
         if (const view *gradient = call.tensor("grad_logsumexp?"))
-            operands.logarithms_gradient = logarithms_from(gradient);
+            operands.logsumexp_gradient = logsumexp_from(gradient);
         std::array wanted{true, true, true, call.flag("bias_requires_grad?")};
         if (const c10::IValue &mask = call["grad_input_mask?"]; mask.isList())
             for (size_t i = 0; i < wanted.size(); i++)
@@ -123,7 +123,7 @@ class NamedAttention {
 
     bool has_heads_first() const { return !is_packed && (is_outer || family == CUDNN); }
 
-    // As [batch, heads, length, width].
+    // Views an operand as [batch, heads, length, width].
     const view *arranged(const view *given) const {
         if (is_packed)
             given = engine->op_unsqueeze(call, given, 0);
@@ -155,16 +155,16 @@ class NamedAttention {
     }
 
     // Efficient attention has a row for each sequence and head, in whole blocks.
-    const view *padded_logarithms(const view *logarithms) {
+    const view *padded_logsumexp(const view *logsumexp) {
         constexpr int64_t block = 32;
         const view *filler = call.number(INFINITY);
-        layout shape = logarithms->layout;
+        layout shape = logsumexp->layout;
         int64_t longest = limits.query_starts ? limits.most_queries : query_count();
         int64_t length =
             call.flag("compute_log_sumexp") ? (longest + block - 1) / block * block : 0;
         if (limits.query_starts) {
             const view *packed =
-                engine->op_transpose(call, engine->op_squeeze(call, logarithms, 0), 0, 1);
+                engine->op_transpose(call, engine->op_squeeze(call, logsumexp, 0), 0, 1);
             return engine->op_transpose(
                 call, engine->op_pad_sequences(call, packed, limits.query_starts, length, filler),
                 1, 2);
@@ -172,20 +172,20 @@ class NamedAttention {
         shape.sizes[2] = length;
         const view *padded = engine->op_full(call, open_stream(), AG_FLOAT32, &shape, filler);
         if (length > 0)
-            engine->op_copy_into(call, engine->op_narrow(call, padded, 2, 0, longest), logarithms);
+            engine->op_copy_into(call, engine->op_narrow(call, padded, 2, 0, longest), logsumexp);
         return padded;
     }
 
-    const view *logarithms_to_give() {
-        const view *logarithms = engine->op_attention_logarithms(call, &operands);
-        return engine->op_contiguous(call, family == EFFICIENT ? padded_logarithms(logarithms)
-                                           : is_packed ? engine->op_squeeze(call, logarithms, 0)
+    const view *logsumexp_to_give() {
+        const view *logsumexp = engine->op_attention_logsumexp(call, &operands);
+        return engine->op_contiguous(call, family == EFFICIENT ? padded_logsumexp(logsumexp)
+                                           : is_packed ? engine->op_squeeze(call, logsumexp, 0)
                                            : family == CUDNN
-                                               ? engine->op_unsqueeze(call, logarithms, -1)
-                                               : logarithms);
+                                               ? engine->op_unsqueeze(call, logsumexp, -1)
+                                               : logsumexp);
     }
 
-    const view *logarithms_from(const view *given) const {
+    const view *logsumexp_from(const view *given) const {
         Call::require(given && view_count(given) > 0, "forward did not keep the logsumexp");
         if (family == EFFICIENT && limits.query_starts) {
             const view *packed = engine->op_pack_sequences(
@@ -214,7 +214,8 @@ Handler named_attention(Family family, void (NamedAttention::*pass)()) {
 } // namespace
 
 void install_cuda_attention(torch::Library &library) {
-    // These tune CUDA's kernels, bound what the starts tell exactly, or matter only to dropout.
+    // These arguments go unread. They tune CUDA's kernels, bound what the starts tell exactly, or
+    // matter only to dropout.
     constexpr const char *hints =
         "max_q max_k max_seqlen_k compute_log_sumexp num_splits num_splits_key "
         "shared_storage_dqdkdv rng_state unused philox_seed philox_offset";

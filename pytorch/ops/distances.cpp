@@ -5,7 +5,7 @@ namespace anygpu {
 namespace {
 
 // The gradient comes first, under a name that depends on PyTorch's release.
-void between_rows(Call &call) {
+void cdist(Call &call) {
     const view *first = call.tensor("x1"), *second = call.tensor("x2"),
                *distances = call.tensor("cdist?");
     call.give(distances ? engine->op_cdist_gradient(call, call.tensor(call[0]), first, second,
@@ -13,14 +13,14 @@ void between_rows(Call &call) {
                         : engine->op_cdist(call, first, second, call.real("p")));
 }
 
-void between_pairs(Call &call) {
+void pdist(Call &call) {
     const view *rows = call.tensor("self");
     call.give(call["pdist?"].isTensor()
                   ? engine->op_pdist_gradient(call, call.tensor(call[0]), rows, call.real("p"))
                   : engine->op_pdist(call, rows, call.real("p")));
 }
 
-void limit_norms(Call &call) {
+void renorm(Call &call) {
     call.give(engine->op_renorm(call, call.tensor("self"), call.integer("dim"), call.real("p"),
                                 call.real("maxnorm")));
 }
@@ -46,9 +46,9 @@ void weight_norm_backward(Call &call) {
 void install_distances(torch::Library &library) {
     // clang-format off
     install_rows(library, {
-        {"_cdist_forward _cdist_backward", between_rows, "compute_mode"},
-        {"_pdist_forward _pdist_backward", between_pairs},
-        {"renorm.out", limit_norms},
+        {"_cdist_forward _cdist_backward", cdist, "compute_mode"},
+        {"_pdist_forward _pdist_backward", pdist},
+        {"renorm.out", renorm},
         {"_weight_norm_interface", weight_norm},
         {"_weight_norm_interface_backward", weight_norm_backward, "dim"},
     });

@@ -11,7 +11,7 @@ void embedding_backward(Call &call) {
                                             call["padding_idx"].toInt()));
 }
 
-void limit_rows(Call &call) {
+void embedding_renorm(Call &call) {
     const view *table = call.updated_self();
     Call::require(table->layout.rank == 2);
     engine->op_embedding_renorm(call, table, call.index("indices"), call.real("norm_type"),
@@ -32,7 +32,7 @@ embedding_bag bags_of(Call &call) {
             call.tensor("maximum_indices?")};
 }
 
-void reduce_bags(Call &call) {
+void embedding_bag_forward(Call &call) {
     embedding_bag settings = bags_of(call);
     const view *table = call.tensor("weight"), *offsets = call.index("offsets");
     require_one_dtype({table, settings.weights});
@@ -42,7 +42,7 @@ void reduce_bags(Call &call) {
         call.give(result);
 }
 
-void bags_backward(Call &call) {
+void embedding_bag_backward(Call &call) {
     Call::require(!call.flag("scale_grad_by_freq?") && !call.flag("sparse?"));
     embedding_bag settings = bags_of(call);
     Call::require(call["offset2bag"].toTensor().sizes() == sizes_of(settings.indices));
@@ -59,9 +59,9 @@ void install_embeddings(torch::Library &library) {
     // clang-format off
     install_rows(library, {
         {"embedding_dense_backward", embedding_backward},
-        {"embedding_renorm_", limit_rows},
-        {"_embedding_bag _embedding_bag_forward_only", reduce_bags, "scale_grad_by_freq sparse"},
-        {"_embedding_bag_backward _embedding_bag_per_sample_weights_backward", bags_backward, "offsets"},
+        {"embedding_renorm_", embedding_renorm},
+        {"_embedding_bag _embedding_bag_forward_only", embedding_bag_forward, "scale_grad_by_freq sparse"},
+        {"_embedding_bag_backward _embedding_bag_per_sample_weights_backward", embedding_bag_backward, "offsets"},
     });
     // clang-format on
 }

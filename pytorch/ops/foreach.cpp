@@ -9,7 +9,8 @@
 namespace anygpu {
 namespace {
 
-// Of each argument among the single operator's. Empty if one has no known place.
+// The position of each of the foreach operator's arguments among those of the operator on one
+// tensor. Empty if one has no known place.
 std::vector<size_t> places_among(const c10::FunctionSchema &single,
                                  const c10::FunctionSchema &listed) {
     constexpr std::string_view operands[] = {"other", "scalar", "scalars", "tensors1", "weights"};

@@ -18,7 +18,7 @@ Handler pick(decltype(op_gather) *bridge::*op) {
 
 using Indices = std::array<const view *, MAX_RANK>;
 
-// As on other devices, they may be on the CPU.
+// As on other devices, an index may be on the CPU.
 const view *uploaded_index(Call &call, const c10::IValue &given) {
     bool on_cpu = given.isTensor() && given.toTensor().defined() && given.toTensor().is_cpu();
     const view *index =

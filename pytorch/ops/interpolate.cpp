@@ -1,4 +1,4 @@
-// Resizing, and sampling on a grid.
+// Interpolation, and sampling on a grid.
 #include "pytorch/dispatch/fallback.h"
 #include "pytorch/dispatch/kernel.h"
 
@@ -47,7 +47,7 @@ Handler upsample(int axes, interpolation kind, bool antialiases = false) {
 
 constexpr int CUBIC_MODE = 2;
 
-// Older releases of PyTorch refuse them.
+// Older releases of PyTorch refuse cubic sampling on a 3-d grid.
 bool has_tricubic_grids() {
     static const bool has = holds_on_cpu([] {
         return at::grid_sampler_3d(at::zeros({1, 1, 1, 1, 1}), at::zeros({1, 1, 1, 1, 3}),

@@ -56,7 +56,7 @@ Handler huber_loss(bool smooth) {
     };
 }
 
-void binary_entropy(Call &call) {
+void binary_cross_entropy(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
                *weights = call.tensor("weight"), *gradient = call.tensor("grad_output?");
     require_one_dtype({input, target, weights, gradient});
@@ -79,7 +79,7 @@ void give_margin_loss(Call &call, const view *loss, bool is_batch) {
     call.give(is_batch ? loss : engine->op_squeeze(call, loss, 0));
 }
 
-void hinge_loss(Call &call) {
+void multi_margin_loss(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
                *gradient = call.tensor("grad_output?");
     multi_margin loss{as_samples(call, input), engine->op_flatten(call, target),
@@ -96,7 +96,7 @@ void hinge_loss(Call &call) {
         give_margin_loss(call, engine->op_multi_margin_loss(call, &loss), target->layout.rank > 0);
 }
 
-void multilabel_loss(Call &call) {
+void multilabel_margin_loss(Call &call) {
     const view *input = call.tensor("self"), *target = call.tensor("target"),
                *gradient = call.tensor("grad_output?"), *is_right = nullptr;
     Call::require(target->dtype == AG_INT64 &&
@@ -123,7 +123,7 @@ std::vector<int64_t> lengths_on_host(const c10::IValue &given) {
     return {lengths.const_data_ptr<int64_t>(), lengths.const_data_ptr<int64_t>() + lengths.numel()};
 }
 
-void connectionist_loss(Call &call) {
+void ctc_loss(Call &call) {
     std::vector<int64_t> times = lengths_on_host(call["input_lengths"]),
                          lengths = lengths_on_host(call["target_lengths"]);
     const at::Tensor &targets = call["targets"].toTensor();
@@ -156,11 +156,11 @@ void install_losses(torch::Library &library) {
         {"mse_loss_backward", laid_out(Call::CONTIGUOUS, mse_loss_backward)},
         {"huber_loss huber_loss.out huber_loss_backward.out", huber_loss(false)},
         {"smooth_l1_loss.out smooth_l1_loss_backward.grad_input", huber_loss(true)},
-        {"binary_cross_entropy binary_cross_entropy.out binary_cross_entropy_backward", binary_entropy},
-        {"multi_margin_loss multi_margin_loss.out multi_margin_loss_backward", hinge_loss},
-        {"multilabel_margin_loss_forward multilabel_margin_loss_backward", multilabel_loss, "is_target"},
-        {"_ctc_loss _ctc_loss.Tensor", connectionist_loss, "zero_infinity"},
-        {"_ctc_loss_backward _ctc_loss_backward.Tensor", connectionist_loss},
+        {"binary_cross_entropy binary_cross_entropy.out binary_cross_entropy_backward", binary_cross_entropy},
+        {"multi_margin_loss multi_margin_loss.out multi_margin_loss_backward", multi_margin_loss},
+        {"multilabel_margin_loss_forward multilabel_margin_loss_backward", multilabel_margin_loss, "is_target"},
+        {"_ctc_loss _ctc_loss.Tensor", ctc_loss, "zero_infinity"},
+        {"_ctc_loss_backward _ctc_loss_backward.Tensor", ctc_loss},
     });
     // clang-format on
 }

@@ -161,7 +161,7 @@ void split_exponent(Call &call) {
     call.give(engine->op_pointwise(call, FUNCTION_binary_exponent, &input));
 }
 
-void replace_non_finite(Call &call) {
+void nan_to_num(Call &call) {
     const view *input = call.tensor("self");
     double largest = largest_float(input->dtype);
     const double replacements[] = {call.real("nan"), call.real("posinf", largest),
@@ -232,7 +232,7 @@ void install_pointwise(torch::Library &library) {
         {"copysign.out", map(FUNCTION_copysign, 2)},
         {"nextafter.out", next_after},
         {"frexp.Tensor_out", split_exponent},
-        {"nan_to_num.out", replace_non_finite},
+        {"nan_to_num.out", nan_to_num},
         {"fmax.out", map(FUNCTION_fmax, 2)},
         {"fmin.out", map(FUNCTION_fmin, 2)},
         {"heaviside.out", map(FUNCTION_heaviside, 2)},

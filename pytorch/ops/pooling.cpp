@@ -133,14 +133,14 @@ Handler unpool(int axes) {
     };
 }
 
-void unfold_images(Call &call) {
+void im2col(Call &call) {
     Pooling windows(call, WINDOWS_SLIDE, 2);
     window settings = windows.window_2d();
     windows.give_unbatched(engine->op_contiguous(
         call, engine->op_im2col(call, windows.batched(windows.input), &settings)));
 }
 
-void fold_images(Call &call) {
+void col2im(Call &call) {
     Pooling windows(call, WINDOWS_SLIDE, 2);
     windows.lacks_batch = windows.input->layout.rank == 2;
     window settings = windows.window_2d();
@@ -172,8 +172,8 @@ void install_pooling(torch::Library &library) {
         {"fractional_max_pool3d_backward", pool_backward(WINDOWS_FRACTIONAL, 3)},
         {"max_unpool2d max_unpool2d.out", unpool(2)},
         {"max_unpool3d max_unpool3d.out", unpool(3)},
-        {"im2col im2col.out", unfold_images},
-        {"col2im col2im.out", fold_images},
+        {"im2col im2col.out", im2col},
+        {"col2im col2im.out", col2im},
     });
     // clang-format on
 }

@@ -104,14 +104,14 @@ void multinomial(Call &call) {
                                      call["num_samples"].toInt(), call.flag("replacement")));
 }
 
-void permutation(Call &call) {
+void randperm(Call &call) {
     generator source = engine_generator(call["generator"]);
     ag_dtype dtype = Call::dtype(call["out"].toTensor().scalar_type());
     Call::require(call["n"].toInt() <= end_of_integers(dtype));
     call.give(engine->op_cast(call, engine->op_randperm(call, &source, call["n"].toInt()), dtype));
 }
 
-void random_leaky_relu(Call &call) {
+void rrelu(Call &call) {
     generator source = engine_generator(call["generator"]);
     const view *input = call.tensor("self"),
                *slopes = call.number((call.real("lower") + call.real("upper")) / 2);
@@ -161,8 +161,8 @@ void install_random(torch::Library &library) {
         {"_standard_gamma", sample_each(&bridge::op_gamma)},
         {"_sample_dirichlet", sample_each(&bridge::op_dirichlet)},
         {"multinomial multinomial.out", multinomial},
-        {"randperm.generator_out", permutation},
-        {"rrelu_with_noise rrelu_with_noise_ rrelu_with_noise.out", random_leaky_relu},
+        {"randperm.generator_out", randperm},
+        {"rrelu_with_noise rrelu_with_noise_ rrelu_with_noise.out", rrelu},
         {"native_dropout", laid_out(Call::BY_OPERANDS, dropout), "p"},
         {"native_dropout_backward", laid_out(Call::BY_OPERANDS, dropout_backward)},
     });

@@ -21,7 +21,7 @@ void arange(Call &call) {
 
 ag_dtype dtype_of_out(Call &call) { return Call::dtype(call["out"].toTensor().scalar_type()); }
 
-void spaced(Call &call) {
+void linspace(Call &call) {
     ag_dtype dtype = dtype_of_out(call);
     Call::require(dtype != AG_BOOL && !call["start"].isComplexDouble() &&
                   !call["end"].isComplexDouble());
@@ -34,7 +34,7 @@ void spaced(Call &call) {
                                   end("end"), base));
 }
 
-void identity(Call &call) {
+void eye(Call &call) {
     int64_t rows = call["n"].toInt();
     call.give(engine->op_eye(call, open_stream(), dtype_of_out(call), rows,
                              call["m?"].toOptional<int64_t>().value_or(rows)));
@@ -57,8 +57,8 @@ void install_ranges(torch::Library &library) {
     // clang-format off
     install_rows(library, {
         {"arange.start_out", arange},
-        {"linspace.out logspace.out", spaced},
-        {"eye.out eye.m_out", identity},
+        {"linspace.out logspace.out", linspace},
+        {"eye.out eye.m_out", eye},
         {"tril_indices", triangle_indices(false), "layout device pin_memory"},
         {"triu_indices", triangle_indices(true), "layout device pin_memory"},
     });

@@ -53,7 +53,7 @@ Handler both(reducer first, reducer second) {
 
 enum Spread { VARIANCE, DEVIATION };
 
-Handler spread(Spread kind, bool with_mean) {
+Handler variance(Spread kind, bool with_mean) {
     return [=](Call &call) {
         Reduction reduction(call);
         double correction = call.real("correction", 1);
@@ -94,7 +94,7 @@ Handler running_extreme(function function) {
     };
 }
 
-void sum_of_numbers(Call &call) {
+void nansum(Call &call) {
     Reduction reduction(call);
     const view *input = call.tensor("self");
     const view *sums = engine->op_nansum(
@@ -150,11 +150,11 @@ void install_reductions(torch::Library &library) {
         {"sum sum.dim_IntList sum.IntList_out", reduce(REDUCE_SUM)},
         {"prod prod.dim_int prod.int_out", reduce(REDUCE_PRODUCT)},
         {"mean mean.dim mean.out", reduce(REDUCE_MEAN)},
-        {"var.correction var.correction_out", spread(VARIANCE, false)},
-        {"var_mean.correction", spread(VARIANCE, true)},
-        {"std.correction std.correction_out", spread(DEVIATION, false)},
-        {"std_mean.correction", spread(DEVIATION, true)},
-        {"nansum nansum.out", sum_of_numbers},
+        {"var.correction var.correction_out", variance(VARIANCE, false)},
+        {"var_mean.correction", variance(VARIANCE, true)},
+        {"std.correction std.correction_out", variance(DEVIATION, false)},
+        {"std_mean.correction", variance(DEVIATION, true)},
+        {"nansum nansum.out", nansum},
         {"count_nonzero.dim_IntList", count_nonzero},
         {"trace", trace},
         {"cumsum cumsum_ cumsum.out", scan(FUNCTION_add)},

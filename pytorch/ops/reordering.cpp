@@ -69,13 +69,13 @@ void roll(Call &call) {
     call.give(input);
 }
 
-void repeat_each(Call &call) {
+void repeat_interleave(Call &call) {
     Call::require(call.real("output_size") >= 0);
     call.give(engine->op_repeat_interleave_indices(
         call, call.index("repeats"), call["output_size"].toOptional<int64_t>().value_or(-1)));
 }
 
-void shuffle_channels(Call &call) {
+void channel_shuffle(Call &call) {
     call.follow_format_of(call["self"].toTensor());
     call.give(engine->op_channel_shuffle(call, call.tensor("self"), call["groups"].toInt()));
 }
@@ -110,8 +110,8 @@ void install_reordering(torch::Library &library) {
         {"stack", stack},
         {"flip", flip},
         {"roll", roll},
-        {"repeat_interleave.Tensor", repeat_each},
-        {"channel_shuffle", shuffle_channels},
+        {"repeat_interleave.Tensor", repeat_interleave},
+        {"channel_shuffle", channel_shuffle},
         {"unfold_backward", unfold_backward, "size"},
         {"reflection_pad1d.out reflection_pad1d_backward.grad_input", pad(1, AG_PAD_REFLECT)},
         {"reflection_pad2d reflection_pad2d.out reflection_pad2d_backward", pad(2, AG_PAD_REFLECT)},

@@ -20,7 +20,7 @@ void sort(Call &call) {
                 true);
 }
 
-void top(Call &call) {
+void topk(Call &call) {
     const view *input = call.tensor("self");
     Call::require(input->dtype != AG_BOOL);
     give_picked(call, input,
@@ -29,7 +29,7 @@ void top(Call &call) {
                 true);
 }
 
-void ranked(Call &call) {
+void kthvalue(Call &call) {
     const view *input = call.tensor("self");
     give_picked(
         call, input,
@@ -74,7 +74,7 @@ void give_places(Call &call, const view *sorted, bool after) {
         call, engine->op_cast(call, places, call.flag("out_int32") ? AG_INT32 : AG_INT64)));
 }
 
-void search(Call &call) {
+void searchsorted(Call &call) {
     const view *sorted = call.tensor("sorted_sequence"), *sorter = call.tensor("sorter");
     std::string side =
         call["side"].toOptional<std::string>().value_or(call.flag("right") ? "right" : "left");
@@ -115,7 +115,7 @@ void is_in(Call &call) {
     call.give(engine->op_contiguous(call, found));
 }
 
-void count_values(Call &call) {
+void bincount(Call &call) {
     const view *values = call.tensor("self"),
                *weights = view_count(values) ? call.tensor("weights") : nullptr;
     if (weights && weights->dtype != AG_FLOAT32)
@@ -123,14 +123,14 @@ void count_values(Call &call) {
     call.give(engine->op_bincount(call, values, weights, call["minlength"].toInt()));
 }
 
-void histogram(Call &call) {
+void histc(Call &call) {
     const view *values = call.tensor("self");
     int64_t bins = call["bins"].toInt();
     if (holds_floats(values)) {
         call.give(engine->op_histogram(call, values, bins, call.real("min"), call.real("max")));
         return;
     }
-    // The CPU has no integer form, and would say only that.
+    // PyTorch's CPU has no histc of integers, so a fallback could not give these errors.
     int64_t low = call["min"].toScalar().toLong(), high = call["max"].toScalar().toLong();
     TORCH_CHECK(bins > 0, "torch.histc: bins must be > 0");
     TORCH_CHECK(low <= high, "torch.histc: max must be larger than min");
@@ -143,19 +143,19 @@ void install_sorting(torch::Library &library) {
     // clang-format off
     install_rows(library, {
         {"sort.values_stable", sort, "stable"},
-        {"topk.values", top, "sorted"},
-        {"kthvalue.values", ranked},
+        {"topk.values", topk, "sorted"},
+        {"kthvalue.values", kthvalue},
         {"median median.dim_values", median(false)},
         {"nanmedian nanmedian.dim_values", median(true)},
         {"mode mode.values", mode},
-        {"searchsorted.Tensor searchsorted.Tensor_out searchsorted.Scalar searchsorted.Scalar_out", search},
+        {"searchsorted.Tensor searchsorted.Tensor_out searchsorted.Scalar searchsorted.Scalar_out", searchsorted},
         {"bucketize.Tensor bucketize.Tensor_out bucketize.Scalar", bucketize},
         {"_unique _unique2 unique_dim", unique(true), "sorted"},
         {"unique_consecutive unique_dim_consecutive", unique(false)},
         {"isin.Tensor_Tensor isin.Tensor_Tensor_out isin.Tensor_Scalar isin.Tensor_Scalar_out", is_in, "assume_unique"},
         {"isin.Scalar_Tensor_out", is_in, "assume_unique"},
-        {"bincount", count_values, "weights"},
-        {"histc histc.out", histogram},
+        {"bincount", bincount, "weights"},
+        {"histc histc.out", histc},
     });
     // clang-format on
 }

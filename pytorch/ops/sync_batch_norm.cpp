@@ -4,7 +4,8 @@
 namespace anygpu {
 namespace {
 
-// Its dtype may be the input's or a wider one, whatever the others have.
+// A vector with a value for each channel. Its dtype may be the input's or a wider one, whatever the
+// other vectors have.
 const view *for_each_channel(Call &call, const char *name) {
     const at::Tensor &input = call["input"].toTensor();
     const view *given = call.tensor(name);

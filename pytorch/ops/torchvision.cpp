@@ -5,7 +5,7 @@
 namespace anygpu {
 namespace {
 
-void suppress_overlaps(Call &call) {
+void nms(Call &call) {
     call.give(engine->op_nms(call, call.tensor("dets"), call.tensor("scores"),
                              call.real("iou_threshold")));
 }
@@ -18,12 +18,12 @@ roi_align regions_of(Call &call) {
             call.flag("aligned")};
 }
 
-void align_regions(Call &call) {
+void roi_align_forward(Call &call) {
     roi_align given = regions_of(call);
     call.give(engine->op_roi_align(call, call.tensor("input"), &given));
 }
 
-void align_regions_backward(Call &call) {
+void roi_align_backward(Call &call) {
     roi_align given = regions_of(call);
     layout images = call.shape({call.integer("batch_size"), call.integer("channels"),
                                 call.integer("height"), call.integer("width")});
@@ -41,10 +41,10 @@ void serve(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
 void install_torchvision() {
     using torch::CppFunction;
     torch::Library &library = library_for(c10::DispatchKey::PrivateUse1, "torchvision");
-    library.impl("nms", CppFunction::makeFromBoxedFunction<&serve<suppress_overlaps>>());
-    library.impl("roi_align", CppFunction::makeFromBoxedFunction<&serve<align_regions>>());
+    library.impl("nms", CppFunction::makeFromBoxedFunction<&serve<nms>>());
+    library.impl("roi_align", CppFunction::makeFromBoxedFunction<&serve<roi_align_forward>>());
     library.impl("_roi_align_backward",
-                 CppFunction::makeFromBoxedFunction<&serve<align_regions_backward>>());
+                 CppFunction::makeFromBoxedFunction<&serve<roi_align_backward>>());
 }
 
 } // namespace anygpu

@@ -31,7 +31,7 @@ static void attention_gradients(struct frame *frame, const struct node *node,
     attention.value = node_saved(node, VALUE);
     attention.bias = node_saved(node, BIAS);
     attention.result = node_saved(node, RESULT);
-    attention.statistics = node_saved(node, STATISTICS);
+    attention.row_statistics = node_saved(node, STATISTICS);
     attention.generator = &generator;
     bool wanted[] = {node_wants(node, QUERY), node_wants(node, KEY), node_wants(node, VALUE)};
     op_attention_gradients(frame, &attention, gradient, wanted, results);
@@ -79,7 +79,7 @@ ag_tensor *ag_attention(ag_tensor *query, ag_tensor *key, ag_tensor *value,
         node->attention.draw[0] = draw.state[0];
         node->attention.draw[1] = draw.state[1];
         const struct view *saved[] = {attention.query, attention.key,    attention.value,
-                                      attention.bias,  attention.result, attention.statistics};
+                                      attention.bias,  attention.result, attention.row_statistics};
         for (int place = 0; place < ATTENTION_SAVES; place++)
             node_save(node, place, saved[place]);
     }

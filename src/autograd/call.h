@@ -34,12 +34,14 @@ struct call {
     struct frame frame;
 };
 
-/* If this is false the call is over, and call.frame.status says why. */
+/* Checks the inputs and opens the frame. If the result is false the call is over, and
+ * call.frame.status says why. */
 bool call_begin(struct call *call, const char *name, struct call_inputs inputs);
 
 bool call_needs_gradient(const struct call *call);
 
-/* An operand's view, or NULL for NULL. Under ag_autocast, a float is narrowed, or else widened. */
+/* An operand's view, or NULL for NULL. Under ag_autocast, call_narrow casts a float to the scope's
+ * 16-bit dtype, and call_wide casts it to float32. */
 const struct view *call_narrow(struct call *call, const ag_tensor *tensor);
 const struct view *call_wide(struct call *call, const ag_tensor *tensor);
 

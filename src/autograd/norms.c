@@ -30,7 +30,7 @@ static bool norm_begin(struct call *call, const char *name, struct call_inputs i
     return !frame_failed(frame) || call_end_without_result(call) == AG_OK;
 }
 
-/* What stands in for the groups of a norm that has none. */
+/* Values of a node's `groups` that tell the other norms from group norm. */
 enum { OF_ROWS = 0, OF_BATCH = -1, OF_RUNNING_MOMENTS = -2 };
 
 static void norm_gradients(struct frame *frame, const struct node *node,

@@ -23,12 +23,14 @@ enum { SAVED_FIRST, SAVED_SECOND, SAVED_RESULT, SAVED_COUNT };
 typedef const struct view *gradient_function(struct frame *, const struct node *, int input,
                                              const struct view *gradient);
 
-/* The same, of every input that needs one, where they share their work. */
+/* The gradients of all the inputs that need one, for an operator whose gradients share their work.
+ */
 typedef void joint_gradient_function(struct frame *, const struct node *,
                                      const struct view *gradient,
                                      const struct view *results[MAX_INPUTS]);
 
-/* It has one of the two functions, and a leaf has neither. */
+/* How a node is differentiated. An operator's node has one of the two functions, and a leaf has
+ * neither. */
 struct derivative {
     gradient_function *of_one;
     joint_gradient_function *of_all;
@@ -102,7 +104,8 @@ struct node {
         } custom;
     };
 
-    /* Its storage is NULL while there is none. A leaf keeps its gradient; others pass it on. */
+    /* The gradient's storage is NULL until one arrives. A leaf keeps its gradient, and other nodes
+     * pass theirs on. */
     struct view gradient;
     int consumers; /* during a backward pass: nodes that have yet to add to the gradient */
     struct node *next;
@@ -111,13 +114,13 @@ struct node {
     struct node_input inputs[];
 };
 
-/* With one reference and no input that needs a gradient, or NULL. */
+/* A node with one reference and no input that needs a gradient, or NULL if memory ran out. */
 struct node *node_create(const char *name, struct derivative derivative, int input_count);
 void node_release(struct node *node);                                  /* ignores NULL */
 void node_save(struct node *node, int place, const struct view *view); /* ignores NULL */
 void node_clear_gradient(struct node *node);
 
-/* NULL if no tensor was saved there. */
+/* The view that was saved in `place`, or NULL if no tensor was. */
 static inline const struct view *node_saved(const struct node *node, int place) {
     return node->saved[place].storage ? &node->saved[place] : NULL;
 }
@@ -130,7 +133,8 @@ static inline bool is_leaf(const ag_tensor *tensor) {
     return tensor->node && tensor->node->input_count == 0;
 }
 
-/* For operators whose gradient is only what the tape undoes by itself. */
+/* The gradient of an operator that only broadcasts, casts or moves its input, all of which the tape
+ * undoes. */
 gradient_function pass_gradient;
 
 /* Runs the tape backwards from `root`, whose gradient is `seed`. */

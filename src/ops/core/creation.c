@@ -105,7 +105,8 @@ const struct view *op_eye(struct frame *frame, struct stream *stream, ag_dtype d
 
 void op_to_host(struct frame *frame, void *destination, const struct view *input) {
     input = op_contiguous(frame, input);
-    /* What the wait reports is already named for the operator that caused it. */
+    /* frame_check is not used here, because a failure that the wait reports already names the
+     * operator that caused it. */
     if (!frame_failed(frame))
         frame->status = primitive_download(frame->name, destination, input);
 }

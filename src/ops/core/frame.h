@@ -28,12 +28,13 @@ struct frame {
     struct view spare; /* handed out when there is no memory for another chunk */
 };
 
-/* Operands that last until the end of the enclosing block. */
+/* REAL, INTEGER and BOOLEAN make numbers to use as operands. They last until the end of the
+ * enclosing block. */
 #define REAL(value)                                                                                \
     (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_FLOAT32, .number.real = (value)})
 #define INTEGER(value)                                                                             \
     (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_INT64, .number.integer = (value)})
-/* It promotes no other operand. */
+/* A BOOLEAN never promotes the dtype of another operand. */
 #define BOOLEAN(value)                                                                             \
     (&(const struct view){.kind = VIEW_NUMBER, .dtype = AG_BOOL, .number.integer = (value)})
 
@@ -79,8 +80,9 @@ static inline struct frame_mark frame_mark(const struct frame *frame) {
     return (struct frame_mark){frame->newest, frame->newest->used};
 }
 
-/* Releases the storages made since the mark, but for that of `kept`, which it returns. An operator
- * of many passes needs this: if its queue runs before it ends, all that it holds gets memory. */
+/* Releases the storages made since the mark, except that of `kept`, and returns `kept`. An operator
+ * of many passes needs this, because if the queue runs before the operator ends, every storage that
+ * the frame still holds is given memory. */
 const struct view *frame_keep_only(struct frame *frame, struct frame_mark mark,
                                    const struct view *kept);
 
@@ -99,7 +101,8 @@ const struct view *frame_allocate(struct frame *frame, struct stream *stream, ag
 
 /* ---- Checks. Each is false if the frame has failed, now or before. */
 
-/* The operands that have a device must have the same one, and there must be one. */
+/* The stream of the operands' device. Rejects operands that are on different devices, or are all
+ * numbers. */
 struct stream *frame_common_stream(struct frame *frame, const struct view *const *operands,
                                    int count);
 bool frame_require_float(struct frame *frame, const struct view *view, const char *role);

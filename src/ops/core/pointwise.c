@@ -37,8 +37,8 @@ bool check_writable(struct frame *frame, const struct view *target, const struct
     return !frame_failed(frame);
 }
 
-/* PyTorch's rule. Tensors with dimensions outrank those without, which outrank numbers; a lower
- * rank counts only if it is of a higher category. */
+/* PyTorch's rule of type promotion. Tensors with dimensions outrank tensors without, which outrank
+ * numbers. An operand of a lower standing counts only if its dtype is of a higher category. */
 static ag_dtype promoted_dtype(const struct view *const *inputs, int count) {
     ag_dtype result = inputs[0]->dtype;
     int standing = -1;
@@ -54,7 +54,7 @@ static ag_dtype promoted_dtype(const struct view *const *inputs, int count) {
     return result;
 }
 
-/* What a call comes to, once it has been checked. */
+/* The device, dtypes and result shape of a pointwise call whose operands have been checked. */
 struct signature {
     struct stream *stream;
     ag_dtype computed, result;
@@ -66,7 +66,8 @@ static bool is_wide_integer(const struct view *view) {
            view->number.integer != (int32_t)view->number.integer;
 }
 
-/* These magnify float32's rounding far beyond the last digits. */
+/* Ill-conditioned functions magnify float32's rounding far beyond the last digits, so they are
+ * computed in float64 where the device has it. */
 static bool is_ill_conditioned(enum function function) {
     return function >= FUNCTION_polygamma && function <= FUNCTION_legendre_polynomial_p;
 }
@@ -107,7 +108,7 @@ static bool resolve(struct frame *frame, enum function function, const struct vi
     return !frame_failed(frame);
 }
 
-/* PyTorch's layout for a result, on which a later view may depend. */
+/* Gives a result the strides that PyTorch would, since those decide which views of it exist. */
 static void choose_strides(struct layout *layout, const struct view *const *inputs, int count) {
     const struct layout *layouts[MAX_INPUTS];
     bool contiguous = true;

@@ -17,7 +17,7 @@ enum reducer {
     REDUCE_ARGMIN,
 };
 
-/* An empty list means every dimension. */
+/* Converts a list of dimensions to a set. An empty list means every dimension. */
 dimension_set dimensions_from_dims(struct frame *, ag_dims dims, int rank);
 
 int64_t term_count(const struct layout *input, dimension_set dimensions);
@@ -25,12 +25,12 @@ int64_t term_count(const struct layout *input, dimension_set dimensions);
 /* The reduced dimensions stay, with size 1. Bits of `dimensions` past the rank are ignored. */
 const struct view *op_reduce(struct frame *, enum reducer, const struct view *input,
                              dimension_set dimensions);
-/* The same, with a float result left in its wide_dtype. */
+/* Like op_reduce, but a float result is left in its wide_dtype. */
 const struct view *op_reduce_wide(struct frame *, enum reducer, const struct view *input,
                                   dimension_set dimensions);
 const struct view *op_norm(struct frame *, const struct view *input, double order,
                            dimension_set dimensions);
-/* Removes them. */
+/* Removes the given dimensions, which have size 1. */
 const struct view *op_drop_dimensions(struct frame *, const struct view *,
                                       dimension_set dimensions);
 

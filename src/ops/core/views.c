@@ -240,7 +240,8 @@ const struct view *op_select(struct frame *frame, const struct view *input, int 
 const struct view *op_slice_gradient(struct frame *frame, const struct view *gradient,
                                      const struct layout *input, struct slice slice) {
     if (slice.step == 0 && frame_wrap_dimension(frame, &slice.dimension, input->rank)) {
-        /* As one map, it fuses with the gradients of the other positions. */
+        /* The gradient of a select is written as one map, so that it fuses with the gradients of
+         * the other positions. */
         int64_t position = slice.start + (slice.start < 0 ? input->sizes[slice.dimension] : 0);
         const struct view *places = op_with_trailing(
             frame, op_count_to(frame, gradient, AG_INT64, input->sizes[slice.dimension]),

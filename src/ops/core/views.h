@@ -15,22 +15,23 @@ bool shape_from_dims(struct frame *frame, ag_dims dims, bool inferred, struct la
     (&(struct layout){                                                                             \
         (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), 0, {__VA_ARGS__}, {0}})
 
-/* Only the sizes of `shape` matter to these. */
+/* op_view, op_reshape and op_expand read only the sizes of `shape`. */
 const struct view *op_view(struct frame *, const struct view *, const struct layout *shape);
 const struct view *op_reshape(struct frame *, const struct view *, const struct layout *shape);
 const struct view *op_expand(struct frame *, const struct view *, const struct layout *shape);
 
 const struct view *op_flatten(struct frame *, const struct view *);
-/* Makes one dimension of `count`, from `first` on. */
+/* Merges `count` neighbouring dimensions, from `first` on, into one. */
 const struct view *op_merge_dimensions(struct frame *, const struct view *, int first, int count);
-/* Appends dimensions of size 1, so that it broadcasts along the ends of others. */
+/* Appends `count` dimensions of size 1, so that the view broadcasts along the last dimensions of
+ * another. */
 const struct view *op_with_trailing(struct frame *, const struct view *, int count);
-/* The same memory as signed integers of the same size. Nothing fuses across this. */
+/* Views the same memory as signed integers of the same size. Nothing fuses across such a view. */
 const struct view *op_bits(struct frame *, const struct view *);
 
 const struct view *op_permute(struct frame *, const struct view *, const int *order);
 const struct view *op_transpose(struct frame *, const struct view *, int first, int second);
-/* Neither dimension is negative. */
+/* Moves a dimension to another place. Neither `from` nor `to` is negative. */
 const struct view *op_move_dimension(struct frame *, const struct view *, int from, int to);
 const struct view *op_unsqueeze(struct frame *, const struct view *, int dimension);
 const struct view *op_squeeze(struct frame *, const struct view *, int dimension);

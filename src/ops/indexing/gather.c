@@ -91,7 +91,8 @@ struct joint_index {
     const struct view *table, *index;
 };
 
-/* Sets the extent and stride. If `checked`, or with several indices, a bad one gives -1. */
+/* Combines the indices into positions along one joint dimension, whose size and stride it writes to
+ * `axis`. If `checked`, or with several indices, an index that is out of range gives -1. */
 static const struct view *joint_positions(struct frame *frame, const struct layout *tensor,
                                           const struct view *const *indices, dimension_set indexed,
                                           bool checked, int64_t axis[2]) {

@@ -5,7 +5,7 @@
 
 #include "ops/core/frame.h"
 
-/* Whether an index of this shape may gather from a tensor of that one, or scatter to it. */
+/* Whether an index of shape `index` may gather from, or scatter to, a tensor of shape `tensor`. */
 bool op_index_fits(struct frame *, const struct layout *tensor, int dimension,
                    const struct layout *index);
 /* Repeats an index of one dimension, or none, across the other dimensions of `shape`. */
@@ -15,20 +15,22 @@ const struct view *op_spread_index(struct frame *, const struct view *index,
 /* `index` has the source's rank, and the result has its shape. */
 const struct view *op_gather(struct frame *, const struct view *source, int dimension,
                              const struct view *index);
-/* For an index that an operator made itself. One that is out of range gives zero, and no fault. */
+/* Like op_gather, for an index that an operator made itself. A value that is out of range gives
+ * zero, and is no fault. */
 const struct view *op_gather_unchecked(struct frame *, const struct view *source, int dimension,
                                        const struct view *index);
-/* The same, of whole slices along the first dimension. */
+/* Like op_gather_unchecked, but picks whole slices along the first dimension. */
 const struct view *op_rows_unchecked(struct frame *, const struct view *source,
                                      const struct view *index);
-/* `index` has one dimension, or none. */
+/* Picks whole slices along `dimension`. `index` has one dimension, or none. */
 const struct view *op_index_select(struct frame *, const struct view *source, int dimension,
                                    const struct view *index);
 
 /* NumPy's indexing by arrays: one for each dimension of the tensor, or NULL to take it whole. */
 const struct view *op_index(struct frame *, const struct view *source,
                             const struct view *const *indices);
-/* `combine` is as in ops/indexing/scatter.h. */
+/* Writes `values` to the elements that op_index would read. ops/indexing/scatter.h describes
+ * `combine`. */
 void op_index_put(struct frame *, enum function combine, const struct view *target,
                   const struct view *const *indices, const struct view *values);
 

@@ -11,7 +11,8 @@
 #include "ops/math/scans.h"
 #include "stream/primitives.h"
 
-/* For each element, how many before it are true; or -1 if it is not true itself. */
+/* For each true element of the mask, the number of true elements before it. A false element gets
+ * -1. */
 static const struct view *ranks_of(struct frame *frame, const struct view *mask) {
     if (mask->dtype != AG_BOOL)
         return frame_reject(frame, "the mask must be bool, not %s", dtypes[mask->dtype].name);

@@ -6,17 +6,18 @@
 
 enum { ALL_THAT_ARE_TRUE = -1 };
 
-/* The first `count` flat positions at which a mask is true, with `filler` for any that are lacking.
- * For ALL_THAT_ARE_TRUE it waits. */
+/* The first `count` row-major positions at which a mask is true, with `filler` for any that are
+ * lacking. A count of ALL_THAT_ARE_TRUE waits for the device. */
 const struct view *op_true_positions(struct frame *, const struct view *mask, int64_t count,
                                      int64_t filler);
 
-/* These wait too. The first gives, for each dimension of the mask, the index at which it is true.
- */
+/* Gives one vector of indices for each dimension of the mask, which together name its true
+ * elements. Like op_masked_select, it waits for the device. */
 void op_mask_indices(struct frame *, const struct view *mask, const struct view **indices);
 const struct view *op_masked_select(struct frame *, const struct view *input,
                                     const struct view *mask);
-/* [count, dimensions], as op_true_positions counts and fills. */
+/* The [count, dimensions] indices of the nonzero elements. `count` and `filler` are as for
+ * op_true_positions. */
 const struct view *op_nonzero(struct frame *, const struct view *input, int64_t count,
                               int64_t filler);
 

@@ -1,4 +1,4 @@
-/* What sorting tells of a tensor: order statistics, distinct values and their counts. */
+/* Order statistics, distinct values and histograms. */
 #ifndef ANYGPU_OPS_INDEXING_ORDER_STATISTICS_H
 #define ANYGPU_OPS_INDEXING_ORDER_STATISTICS_H
 
@@ -27,8 +27,8 @@ struct unique {
     const struct view *counts;
 };
 
-/* Of the slices along `dimension`; if not `sorted`, only neighbours are merged. It waits. Only the
- * results that are `wanted` are computed, after the values. */
+/* The distinct slices along `dimension`. Unless `sorted`, only equal neighbours are merged.
+ * `wanted` says whether to compute the inverse and the counts. Waits for the device. */
 struct unique op_unique(struct frame *, const struct view *input, int dimension, bool sorted,
                         const bool wanted[2]);
 
@@ -36,13 +36,15 @@ struct unique op_unique(struct frame *, const struct view *input, int dimension,
 const struct view *op_isin(struct frame *, const struct view *elements,
                            const struct view *candidates);
 
-/* Sums of `weights`, or counts if that is NULL, for each value from 0 on. It waits. */
+/* For each integer from 0 on, the sum of its `weights`, or its count if `weights` is NULL. Waits
+ * for the device. */
 const struct view *op_bincount(struct frame *, const struct view *values,
                                const struct view *weights, int64_t fewest);
-/* Counts in equal bins from `low` to `high`, or if those are equal over the values' own range. */
+/* Counts the values in equal bins from `low` to `high`. If the two are equal, the values' own range
+ * is used. */
 const struct view *op_histogram(struct frame *, const struct view *values, int64_t bins, double low,
                                 double high);
-/* The same of integers, exactly. */
+/* Like op_histogram, but for integers, and exact. */
 const struct view *op_integer_histogram(struct frame *, const struct view *values, int64_t bins,
                                         int64_t low, int64_t high);
 

@@ -5,7 +5,7 @@
 #include "anygpu/operators.h"
 #include "ops/core/frame.h"
 
-/* The parts are of one dtype. */
+/* Joins parts of one dtype along `dimension`. */
 const struct view *op_concatenate(struct frame *, const struct view *const *parts, int count,
                                   int dimension);
 
@@ -18,7 +18,8 @@ const struct view *op_roll_flattened(struct frame *, const struct view *input, i
  */
 const struct view *op_channel_shuffle(struct frame *, const struct view *input, int64_t groups);
 
-/* Each position of the vector `repeats`, that many times. It waits if `total` is negative. */
+/* A vector that holds each position i of the vector `repeats`, repeats[i] times. If the result's
+ * size `total` is negative, the operator waits for the device to find it. */
 const struct view *op_repeat_interleave_indices(struct frame *, const struct view *repeats,
                                                 int64_t total);
 

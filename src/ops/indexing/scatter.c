@@ -61,7 +61,8 @@ static const struct view *rows_of(struct frame *frame, const struct slices *slic
         frame, OP(frame, where, OP(frame, lt, slices->index, INTEGER(0)), INTEGER(-1), rows));
 }
 
-/* [count, columns] in float32. Each thread sums one element's terms. */
+/* Sums the terms by the row that each goes to, into [count, columns] of float32. Each thread sums
+ * the terms of one element. */
 static const struct view *sums_by_row(struct frame *frame, const struct view *terms,
                                       const struct view *rows, int64_t count, int64_t columns) {
     const struct view *keys =
@@ -79,7 +80,8 @@ static const struct view *sums_by_row(struct frame *frame, const struct view *te
                    SIZES(count, columns));
 }
 
-/* One thread may get every term of a column, and each element of the target is visited. */
+/* Whether sums_by_row is the fast method. It is not where one thread might get a long column's
+ * terms to itself, or where the target, all of which it visits, is much larger than the terms. */
 static bool suits_sums_by_row(const struct view *terms, int64_t slices, int64_t count) {
     enum { FEW_SLICES = 1 << 12, MANY_COLUMNS = 16, ROWS_PER_SLICE = 64 };
     return dtypes[terms->dtype].type == TYPE_F32 && count < INT32_MAX &&

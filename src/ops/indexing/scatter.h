@@ -11,14 +11,17 @@
 /* An index that is out of range is passed over, and spoils the target. */
 void op_scatter(struct frame *, enum function combine, const struct view *target, int dimension,
                 const struct view *index, const struct view *values);
-/* The index is int64, and -1 in it means to pass over. */
+/* Like op_scatter, for an index that has been checked already. It is int64, and a -1 in it writes
+ * nothing. */
 void op_scatter_checked(struct frame *, enum function combine, const struct view *target,
                         int dimension, const struct view *index, const struct view *values);
-/* The same, where no two different values meet. It is one kernel. */
+/* Like op_scatter_checked with copy, where no two different values go to the same element. This
+ * takes one kernel. */
 void op_place(struct frame *, const struct view *target, int dimension, const struct view *index,
               const struct view *values);
 
-/* By a sum, product, mean or extreme. An element that gets values counts its own only if asked. */
+/* Scatters by a sum, product, mean, maximum or minimum. An element that receives values counts its
+ * own old value only if `counts_own`. */
 void op_scatter_reduce(struct frame *, enum reducer, bool counts_own, const struct view *target,
                        int dimension, const struct view *index, const struct view *values);
 

@@ -79,7 +79,8 @@ static bool rows_match(const struct layout *sorted, const struct layout *values)
     return shape.rank == 1 || (shape.rank > 1 && layout_same_shape(&shape, values));
 }
 
-/* A bisection whose rounds fuse. It probes where PyTorch's does, which shows if a row holds NaN. */
+/* A binary search whose rounds fuse into one kernel. It probes the same positions as PyTorch's
+ * does, which matters if a row holds NaN. */
 const struct view *op_search_sorted(struct frame *frame, const struct view *sorted,
                                     const struct view *values, bool after) {
     if (frame_failed(frame) || !rows_match(&sorted->layout, &values->layout))

@@ -79,13 +79,13 @@ const struct view *op_round_to_places(struct frame *frame, const struct view *in
 }
 
 const struct view *op_chain_rule(struct frame *frame, const struct view *gradient,
-                                 enum function slope, bool masks,
+                                 enum function derivative, bool masks,
                                  const struct view *const *operands) {
     frame_require_float(frame, gradient, "gradient");
-    const struct view *slopes =
-        op_pointwise_as(frame, wide_dtype(gradient->dtype), slope, operands);
-    return masks ? OP_AS(frame, gradient->dtype, slope_gradient, gradient, slopes)
-                 : OP_AS(frame, gradient->dtype, mul, gradient, slopes);
+    const struct view *derivatives =
+        op_pointwise_as(frame, wide_dtype(gradient->dtype), derivative, operands);
+    return masks ? OP_AS(frame, gradient->dtype, slope_gradient, gradient, derivatives)
+                 : OP_AS(frame, gradient->dtype, mul, gradient, derivatives);
 }
 
 const struct view *op_cross(struct frame *frame, const struct view *first,

@@ -10,22 +10,23 @@ enum division { TRUNCATED_QUOTIENT, FLOORED_QUOTIENT, TRUNCATED_REMAINDER, FLOOR
 const struct view *op_divide(struct frame *, enum division, const struct view *dividend,
                              const struct view *divisor);
 
-/* The next float of the same dtype, in the direction of `towards`. */
+/* The float of the same dtype that follows each input in the direction of `towards`. */
 const struct view *op_next_after(struct frame *, const struct view *input,
                                  const struct view *towards);
 
-/* The replacements are for NaN, infinity and its negative. */
+/* Replaces NaN, infinity and negative infinity with the three `replacements`, in that order. */
 const struct view *op_nan_to_num(struct frame *, const struct view *input,
                                  const double replacements[3]);
 
 const struct view *op_round_to_places(struct frame *, const struct view *input, int places);
 
-/* The chain rule, where `slope` is a row that gives the derivative at `operands`. If it `masks`, a
- * slope of zero stops even an infinite gradient. */
-const struct view *op_chain_rule(struct frame *, const struct view *gradient, enum function slope,
-                                 bool masks, const struct view *const *operands);
+/* The chain rule: `gradient` times the function `derivative` of `operands`. If `masks` is true, a
+ * derivative of zero gives zero even where the gradient is not finite. */
+const struct view *op_chain_rule(struct frame *, const struct view *gradient,
+                                 enum function derivative, bool masks,
+                                 const struct view *const *operands);
 
-/* Of vectors of 3 along `dimension`. The two have one rank. */
+/* The cross products of vectors of size 3 along `dimension`. The operands have the same rank. */
 const struct view *op_cross(struct frame *, const struct view *first, const struct view *second,
                             int dimension);
 

@@ -51,7 +51,7 @@ static pair product(struct frame *frame, pair z, pair w) {
                   OP(frame, add_scaled, OP(frame, mul, z.real, w.imaginary), z.imaginary, w.real)};
 }
 
-/* Smith's method, which cannot overflow on the way. */
+/* Complex division by Smith's method, whose intermediate values cannot overflow. */
 static pair quotient(struct frame *frame, pair z, pair w) {
     const struct view *is_steep =
         OP(frame, lt, OP(frame, abs, w.real), OP(frame, abs, w.imaginary));
@@ -143,7 +143,7 @@ static pair hyperbolic_cosine(struct frame *frame, pair z) {
                   times_sine(frame, OP(frame, sinh, z.real), z.imaginary)};
 }
 
-/* Divided through by cosh^2, so that large real parts give 1. */
+/* The formula of tanh is divided through by cosh^2, so that large real parts give 1. */
 static pair hyperbolic_tangent(struct frame *frame, pair z) {
     const struct view *tangent = OP(frame, tanh, z.real),
                       *secant = OP(frame, reciprocal, OP(frame, cosh, z.real));

@@ -11,7 +11,8 @@
 
 #include <math.h>
 
-/* Fusion gives these no memory, as long as nothing in the kernel is transposed. */
+/* The differences between all pairs of rows. Fusion gives them no memory, as long as nothing in the
+ * kernel is transposed. */
 static const struct view *differences(struct frame *frame, const struct view *first,
                                       const struct view *second) {
     if (!frame_require_float(frame, first, "input") || first->dtype != second->dtype ||
@@ -51,10 +52,10 @@ const struct view *op_cdist_gradient(struct frame *frame, const struct view *gra
     distances = op_contiguous(frame, distances);
     const struct view *shares =
         OP(frame, div, OP(frame, abs, gaps), op_unsqueeze(frame, distances, -1));
-    const struct view *slopes = order == 0     ? REAL(0)
-                                : isinf(order) ? OP(frame, eq, shares, REAL(1))
-                                               : OP(frame, pow, shares, REAL(order - 1));
-    const struct view *terms = OP(frame, slope_gradient, slopes, OP(frame, sign, gaps));
+    const struct view *derivatives = order == 0     ? REAL(0)
+                                     : isinf(order) ? OP(frame, eq, shares, REAL(1))
+                                                    : OP(frame, pow, shares, REAL(order - 1));
+    const struct view *terms = OP(frame, slope_gradient, derivatives, OP(frame, sign, gaps));
     dimension_set others = 1u << (gaps->layout.rank - 2);
     const struct view *sums = op_reduce(
         frame, REDUCE_SUM, OP(frame, mul, terms, op_unsqueeze(frame, gradient, -1)), others);

@@ -15,7 +15,7 @@
 
 static ag_dtype computed_dtype(ag_dtype dtype) { return dtype == AG_FLOAT64 ? dtype : AG_FLOAT32; }
 
-/* In (0, 1): the uniform numbers are squeezed by one step at each end. */
+/* Uniform numbers in the open interval (0, 1), made by squeezing [0, 1) by one step at each end. */
 static const struct view *open_uniform(struct frame *frame, const struct generator *generator,
                                        ag_dtype dtype, const struct layout *shape) {
     double step = dtype == AG_FLOAT64 ? DBL_EPSILON / 2 : FLT_EPSILON / 2;
@@ -139,7 +139,8 @@ const struct view *op_gamma(struct frame *frame, const struct generator *generat
                  smallest_normal(frame, shapes->dtype));
 }
 
-/* By logarithms, since small concentrations give gamma samples that all underflow. */
+/* The gamma samples are normalized in logarithms, since with small concentrations they would all
+ * underflow. */
 const struct view *op_dirichlet(struct frame *frame, const struct generator *generator,
                                 const struct view *concentrations) {
     ag_dtype dtype = concentrations->dtype;
@@ -186,7 +187,8 @@ const struct view *op_multinomial(struct frame *frame, const struct generator *g
         "a row of weights holds inf, nan or a negative number, or only zeros");
     if (replaces && count > 1)
         return with_replacement(frame, generator, weights, count);
-    /* The first to arrive, of clocks that ring at these rates. */
+    /* An exponential race: each position gets an arrival time at the rate of its weight, and the
+     * earliest positions are drawn. */
     const struct view *speeds =
         OP(frame, div, weights, op_exponential(frame, generator, weights, 1));
     return count == 1

@@ -5,7 +5,7 @@
 
 #include "ops/math/random.h"
 
-/* Of the dtype and shape of `model`. */
+/* The next four functions draw a tensor with the dtype and shape of `model`. */
 const struct view *op_exponential(struct frame *, const struct generator *,
                                   const struct view *model, double rate);
 const struct view *op_cauchy(struct frame *, const struct generator *, const struct view *model,
@@ -17,23 +17,25 @@ const struct view *op_geometric(struct frame *, const struct generator *, const 
 const struct view *op_bernoulli_of(struct frame *, const struct generator *,
                                    const struct view *model, const struct view *probabilities);
 
-/* One for each element of the parameters. Either of the normal's may be a number. */
+/* The next functions draw one sample for each element of their parameters. Either parameter of
+ * op_normal_of may be a number. */
 const struct view *op_normal_of(struct frame *, const struct generator *, const struct view *means,
                                 const struct view *deviations);
 const struct view *op_poisson(struct frame *, const struct generator *, const struct view *rates);
 const struct view *op_binomial(struct frame *, const struct generator *, const struct view *counts,
                                const struct view *probabilities);
 const struct view *op_gamma(struct frame *, const struct generator *, const struct view *shapes);
-/* Along the last dimension. */
+/* Each vector along the last dimension holds the concentrations of one Dirichlet sample. */
 const struct view *op_dirichlet(struct frame *, const struct generator *,
                                 const struct view *concentrations);
 
-/* `count` positions from each row, in proportion to its weights. */
+/* Draws `count` positions from each row, in proportion to the row's weights. */
 const struct view *op_multinomial(struct frame *, const struct generator *,
                                   const struct view *weights, int64_t count, bool replaces);
 const struct view *op_randperm(struct frame *, const struct generator *, int64_t count);
 
-/* For a randomized leaky ReLU: from `low` to `high` where the input is not positive, and else 1. */
+/* The slopes of a randomized leaky ReLU: uniform from `low` to `high` where the input is not
+ * positive, and 1 elsewhere. */
 const struct view *op_rrelu_slopes(struct frame *, const struct generator *,
                                    const struct view *input, double low, double high);
 

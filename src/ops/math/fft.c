@@ -11,7 +11,8 @@
 
 typedef struct complex_pair pair;
 
-/* A length up to the first is one product. A longer one is split by a factor, if it has one. */
+/* A transform of up to LONGEST_DIRECT points is one matrix product. A longer one is split by a
+ * factor of its length, if it has one up to LARGEST_FACTOR. */
 enum { LONGEST_DIRECT = 64, LARGEST_FACTOR = 256 };
 
 static pair product(struct frame *frame, pair z, pair w) {
@@ -27,7 +28,8 @@ static pair transposed(struct frame *frame, pair z, int first, int second) {
                   op_transpose(frame, z.imaginary, first, second)};
 }
 
-/* e^(-2 pi i steps / period), or its conjugate. The whole turns go first, exactly. */
+/* Computes e^(-2 pi i steps / period), or its conjugate. Whole turns are first removed in integers,
+ * which is exact. */
 static pair rotations(struct frame *frame, const struct view *steps, int64_t period, ag_dtype dtype,
                       bool inverse) {
     steps =
@@ -38,7 +40,7 @@ static pair rotations(struct frame *frame, const struct view *steps, int64_t per
     return (pair){OP(frame, cos_pi, half_turns), OP(frame, sin_pi, half_turns)};
 }
 
-/* [rows, columns], of each row's number times each column's. */
+/* The [rows, columns] twiddle factors, whose steps are the row's number times the column's. */
 static pair twiddles(struct frame *frame, const struct view *beside, int64_t rows, int64_t columns,
                      int64_t period, bool inverse) {
     const struct view *steps = OP(frame, mul, op_ramp(frame, SIZES(rows, 1), 1),
@@ -56,11 +58,12 @@ static int64_t factor_of(int64_t length) {
     return 0;
 }
 
-/* The rest work on [signals, length].
+/* transform and the two functions that it calls work on [signals, length].
  * NOLINTBEGIN(misc-no-recursion): each level divides the length, or makes it a power of two */
 static pair transform(struct frame *frame, pair z, int64_t signals, int64_t length, bool inverse);
 
-/* Cooley and Tukey's step. */
+/* One Cooley-Tukey step, which splits a transform into shorter ones of two factors of its length.
+ */
 static pair by_factor(struct frame *frame, pair z, int64_t signals, int64_t factor, int64_t rest,
                       bool inverse) {
     const struct view *beside = z.real;

@@ -15,7 +15,7 @@ struct float8_format {
 
 const struct view *op_decode_float8(struct frame *, const struct view *codes,
                                     const struct float8_format *, ag_dtype dtype);
-/* By way of float32, to the nearest even. */
+/* Converts to float8 by way of float32, rounding to the nearest even. */
 const struct view *op_encode_float8(struct frame *, const struct view *values,
                                     const struct float8_format *);
 

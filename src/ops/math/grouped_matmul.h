@@ -12,7 +12,7 @@
  *   batch     matrix    the right's columns     matrix
  *   matrix    matrix    the depth of both       batch
  *
- * What lies past the last end is zero. It waits for the ends. */
+ * What lies past the last end is zero. The operator waits for the device, to read the ends. */
 const struct view *op_grouped_matmul(struct frame *, const struct view *left,
                                      const struct view *right, const struct view *ends,
                                      ag_dtype dtype);

@@ -36,7 +36,7 @@ static int innermost_of(const struct layout *layout, dimension_set dimensions) {
     return innermost;
 }
 
-/* False if rows are best left whole. */
+/* Chooses the pieces to cut each row into. False if rows are best left whole. */
 static bool choose_piece(const struct layout *layout, dimension_set dimensions,
                          struct piece *piece) {
     const struct piece_limits *limits =
@@ -58,7 +58,8 @@ static bool choose_piece(const struct layout *layout, dimension_set dimensions,
     return piece->terms >= limits->shortest_piece;
 }
 
-/* The same dimensions, once `cut` has been split in two. The inner half is not among them. */
+/* Renumbers a set of dimensions after dimension `cut` has been split in two. The inner half is not
+ * in the new set. */
 static dimension_set after_split(dimension_set dimensions, int cut) {
     dimension_set outer = (2u << cut) - 1;
     return (dimensions & outer) | (dimensions & ~outer) << 1;

@@ -11,11 +11,12 @@ struct comoments {
     const struct view *products; /* the sum of (first - its mean) * (second - its mean) */
 };
 
-/* The two have one shape, and may be the same view. */
+/* `first` and `second` have the same shape, and may be the same view. */
 struct comoments op_comoments(struct frame *, const struct view *first, const struct view *second,
                               dimension_set dimensions);
 
-/* Divides by the count less `correction`. `mean` may be NULL. */
+/* The variance, whose divisor is the count less `correction`. Unless `mean` is NULL, it receives
+ * the mean. */
 const struct view *op_variance(struct frame *, const struct view *input, dimension_set dimensions,
                                double correction, const struct view **mean);
 

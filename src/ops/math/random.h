@@ -12,24 +12,24 @@ struct generator {
     void *state;
 };
 
-/* The one that ag_seed seeds. */
+/* The device's own generator, which ag_seed seeds. */
 struct generator device_generator(struct stream *stream);
 
-/* In [low, high) */
+/* Uniform floats in [low, high). */
 const struct view *op_uniform(struct frame *, const struct generator *, ag_dtype,
                               const struct layout *shape, double low, double high);
 const struct view *op_normal(struct frame *, const struct generator *, ag_dtype,
                              const struct layout *shape, double mean, double deviation);
-/* int64, in [low, high) */
+/* Uniform int64 values in [low, high). */
 const struct view *op_random_integers(struct frame *, const struct generator *,
                                       const struct layout *shape, int64_t low, int64_t high);
-/* int32, with every bit random */
+/* int32 values in which every bit is random. */
 const struct view *op_random_words(struct frame *, const struct generator *,
                                    const struct layout *shape);
-/* bool */
+/* Bools that are true with the given probability. */
 const struct view *op_bernoulli(struct frame *, const struct generator *,
                                 const struct layout *shape, double probability);
-/* The same, from a cheaper hash than Philox. It is for dropout. */
+/* Like op_bernoulli, but from a cheaper hash than Philox. Dropout uses this. */
 const struct view *op_random_mask(struct frame *, const struct generator *,
                                   const struct layout *shape, double probability);
 

@@ -11,7 +11,8 @@
 
 #include <math.h>
 
-/* Up to here, quadratic work in one kernel costs less than a logarithmic number of kernels. */
+/* Up to this many pairs of elements, quadratic work in one kernel costs less than a logarithmic
+ * number of kernels. */
 enum { MOST_PAIRS = 1 << 18 };
 
 static bool is_reducible(enum function function) {

@@ -1,10 +1,11 @@
-/* Running totals. The results are contiguous. */
+/* Scans, or running totals. The results are contiguous. */
 #ifndef ANYGPU_OPS_MATH_SCANS_H
 #define ANYGPU_OPS_MATH_SCANS_H
 
 #include "ops/core/frame.h"
 
-/* By any associative function of two arguments, and of the input's dtype. */
+/* The inclusive scan by any associative function of two arguments. The result has the input's
+ * dtype. */
 const struct view *op_scan(struct frame *, enum function, const struct view *input, int dimension);
 
 /* The gradient of a scan by add, mul or logaddexp. A scan by add reads neither `input` nor
@@ -17,7 +18,8 @@ const struct view *op_scan_gradient(struct frame *, enum function, const struct 
 const struct view *op_scan_positions(struct frame *, const struct view *input,
                                      const struct view *extremes, int dimension);
 
-/* Down the rows of [terms, ...], starting afresh wherever the sorted vector `segments` changes. */
+/* A scan down the rows of [terms, ...], which starts afresh wherever the sorted vector `segments`
+ * changes. */
 const struct view *op_segmented_scan(struct frame *, enum function, const struct view *input,
                                      const struct view *segments);
 

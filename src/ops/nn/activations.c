@@ -66,17 +66,17 @@ const struct view *op_gelu(struct frame *frame, const struct view *input, bool a
 const struct view *op_gelu_gradient(struct frame *frame, const struct view *gradient,
                                     const struct view *input, bool approximate) {
     frame_require_float(frame, input, "input");
-    const struct view *gate = gelu_gate(frame, input, approximate), *gate_slope;
+    const struct view *gate = gelu_gate(frame, input, approximate), *gate_derivative;
     const struct view *square = OP_AS(frame, gate->dtype, square, input);
     if (approximate)
-        gate_slope =
+        gate_derivative =
             OP(frame, sigmoid_gradient,
                OP(frame, add_scaled, REAL(GELU_LINEAR), square, REAL(3 * GELU_CUBIC)), gate);
     else
-        gate_slope =
+        gate_derivative =
             OP(frame, mul, OP(frame, exp, OP(frame, mul, square, REAL(-0.5))), REAL(NORMAL_PEAK));
     return OP_AS(frame, input->dtype, mul, gradient,
-                 OP(frame, add_scaled, gate, gate_slope, input));
+                 OP(frame, add_scaled, gate, gate_derivative, input));
 }
 
 const struct view *op_dropout_mask(struct frame *frame, const struct generator *generator,
@@ -111,9 +111,10 @@ const struct view *op_elu_gradient(struct frame *frame, const struct view *gradi
         is_result
             ? OP(frame, add, wide, depth)
             : OP(frame, mul, OP(frame, exp, OP(frame, mul, wide, REAL(elu->input_scale))), depth);
-    const struct view *slope = OP(frame, where, OP(frame, le, wide, REAL(0)),
-                                  OP(frame, mul, height, REAL(elu->input_scale)), REAL(elu->scale));
-    return OP_AS(frame, gradient->dtype, mul, gradient, slope);
+    const struct view *derivative =
+        OP(frame, where, OP(frame, le, wide, REAL(0)),
+           OP(frame, mul, height, REAL(elu->input_scale)), REAL(elu->scale));
+    return OP_AS(frame, gradient->dtype, mul, gradient, derivative);
 }
 
 /* Sets the values, and their gates in the wide dtype. */

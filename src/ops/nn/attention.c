@@ -16,7 +16,7 @@
 
 enum { BATCH, HEADS, POSITIONS, WIDTH, RANK };
 
-/* The query's shape, with another last size. */
+/* The query's shape, with another size for its last dimension. */
 static struct layout for_each_query(const struct attention *attention, int64_t size) {
     struct layout shape = attention->query->layout;
     shape.sizes[WIDTH] = size;
@@ -68,7 +68,7 @@ const struct view *op_attention_spans_of_keys(struct frame *frame,
     return pairs_of(frame, ends[0], ends[1]);
 }
 
-/* As the primitives take them, beside the rows of `owner`. */
+/* The spans in the form that the primitives take, with one for each row of `owner`. */
 static const struct view *spans_beside(struct frame *frame, const struct view *spans,
                                        const struct view *owner) {
     struct layout shape = owner->layout;
@@ -81,7 +81,7 @@ static const struct view *dropout_seeds(struct frame *frame, const struct attent
     return op_random_words(frame, attention->generator, &queries);
 }
 
-/* With the inputs that all three primitives start with. */
+/* A record that holds the inputs with which all three attention primitives start. */
 static struct record start_record(struct frame *frame, const struct attention *attention) {
     const struct view *query = attention->query, *bias = attention->bias;
     struct record record = {frame->name,
@@ -124,7 +124,8 @@ static void append(struct frame *frame, struct record record, enum primitive pri
     frame_check(frame, stream_append(view_stream(first), &record, work), NULL);
 }
 
-/* Laid out like `model`, so that heads which were split off can be joined without a copy. */
+/* A new tensor that is laid out like `model`, so that heads which were split off can be joined
+ * without a copy. */
 static const struct view *empty_like(struct frame *frame, const struct view *model, int64_t width) {
     if (frame_failed(frame))
         return &failed_view;
@@ -141,20 +142,23 @@ void op_attention(struct frame *frame, struct attention *attention) {
     struct record record = start_record(frame, attention);
     struct layout pairs = for_each_query(attention, 2);
     attention->result = empty_like(frame, attention->query, attention->value->layout.sizes[WIDTH]);
-    attention->statistics = op_empty(frame, view_stream(attention->query), AG_FLOAT32, &pairs);
-    append(frame, record, PRIMITIVE_ATTENTION, attention, attention->statistics, attention->result);
+    attention->row_statistics = op_empty(frame, view_stream(attention->query), AG_FLOAT32, &pairs);
+    append(frame, record, PRIMITIVE_ATTENTION, attention, attention->row_statistics,
+           attention->result);
 }
 
-/* Of each query's slopes, by its weights. */
-static const struct view *mean_slopes(struct frame *frame, const struct attention *attention,
-                                      const struct view *gradient) {
+/* For each query, the mean of its attention weights' gradients, weighted by those weights. The
+ * gradient of the softmax subtracts this mean. */
+static const struct view *mean_weight_gradients(struct frame *frame,
+                                                const struct attention *attention,
+                                                const struct view *gradient) {
     const struct view *means =
         op_reduce(frame, REDUCE_SUM, OP(frame, mul, op_widen(frame, gradient), attention->result),
                   1u << WIDTH);
-    if (!attention->logarithms_gradient)
+    if (!attention->logsumexp_gradient)
         return means;
-    const struct view *pull = op_unsqueeze(frame, attention->logarithms_gradient, -1);
-    return OP_AS(frame, AG_FLOAT32, sub, means, op_expand(frame, pull, &means->layout));
+    const struct view *of_logsumexp = op_unsqueeze(frame, attention->logsumexp_gradient, -1);
+    return OP_AS(frame, AG_FLOAT32, sub, means, op_expand(frame, of_logsumexp, &means->layout));
 }
 
 void op_attention_gradients(struct frame *frame, const struct attention *attention,
@@ -165,16 +169,16 @@ void op_attention_gradients(struct frame *frame, const struct attention *attenti
     struct layout pairs = for_each_query(attention, 2);
     if (!layout_same_shape(&gradient->layout, &shape) ||
         !layout_same_shape(&attention->result->layout, &shape) ||
-        !layout_same_shape(&attention->statistics->layout, &pairs) ||
-        attention->statistics->dtype != AG_FLOAT32) {
+        !layout_same_shape(&attention->row_statistics->layout, &pairs) ||
+        attention->row_statistics->dtype != AG_FLOAT32) {
         frame_reject(frame, "a gradient of shape %s does not fit what attention gave",
                      shape_text(&gradient->layout).text);
         return;
     }
     const struct view **next = record.operands + record.operation.input_count;
     next[0] = op_cast(frame, gradient, attention->query->dtype);
-    next[1] = mean_slopes(frame, attention, gradient);
-    next[2] = op_contiguous(frame, attention->statistics);
+    next[1] = mean_weight_gradients(frame, attention, gradient);
+    next[2] = op_contiguous(frame, attention->row_statistics);
     record.operation.input_count += 3;
 
     const struct view *gradients[3];
@@ -210,9 +214,9 @@ static const struct view *weights_of(struct frame *frame, const struct attention
     const struct view *scores =
         OP_AS(frame, AG_FLOAT32, add_scaled, attention->bias,
               row_products(frame, attention->query, attention->key), REAL(attention->scale));
-    const struct view *highest = op_narrow(frame, attention->statistics, WIDTH, 0, 1);
+    const struct view *highest = op_narrow(frame, attention->row_statistics, WIDTH, 0, 1);
     const struct view *weights = OP(frame, mul, OP(frame, exp, OP(frame, sub, scores, highest)),
-                                    op_narrow(frame, attention->statistics, WIDTH, 1, 1));
+                                    op_narrow(frame, attention->row_statistics, WIDTH, 1, 1));
     if (attention->causal) {
         const struct view *queries =
             op_count_to(frame, keys, AG_INT32, attention->query->layout.sizes[POSITIONS]);
@@ -235,31 +239,32 @@ const struct view *op_attention_bias_gradient(struct frame *frame,
         return &failed_view;
     const struct view *keys =
         op_count_to(frame, attention->key, AG_INT32, attention->key->layout.sizes[POSITIONS]);
-    const struct view *slopes =
+    const struct view *weight_gradients =
         row_products(frame, op_cast(frame, gradient, attention->value->dtype), attention->value);
     if (attention->dropout > 0) {
         union {
             float real;
             int32_t bits;
         } dropout = {(float)attention->dropout};
-        slopes = OP(frame, mul, slopes,
-                    OP(frame, attention_share, dropout_seeds(frame, attention), keys,
-                       INTEGER(dropout.bits)));
+        weight_gradients = OP(frame, mul, weight_gradients,
+                              OP(frame, attention_share, dropout_seeds(frame, attention), keys,
+                                 INTEGER(dropout.bits)));
     }
-    return OP_AS(frame, attention->bias->dtype, mul, weights_of(frame, attention, keys),
-                 OP(frame, sub, slopes, mean_slopes(frame, attention, gradient)));
+    return OP_AS(
+        frame, attention->bias->dtype, mul, weights_of(frame, attention, keys),
+        OP(frame, sub, weight_gradients, mean_weight_gradients(frame, attention, gradient)));
 }
 
-const struct view *op_attention_logarithms(struct frame *frame, const struct attention *attention) {
-    const struct view *inverse = op_select(frame, attention->statistics, WIDTH, 1);
-    return OP(
-        frame, where, OP(frame, eq, inverse, REAL(0)), REAL(-INFINITY),
-        OP(frame, sub, op_select(frame, attention->statistics, WIDTH, 0), OP(frame, log, inverse)));
+const struct view *op_attention_logsumexp(struct frame *frame, const struct attention *attention) {
+    const struct view *inverse = op_select(frame, attention->row_statistics, WIDTH, 1);
+    return OP(frame, where, OP(frame, eq, inverse, REAL(0)), REAL(-INFINITY),
+              OP(frame, sub, op_select(frame, attention->row_statistics, WIDTH, 0),
+                 OP(frame, log, inverse)));
 }
 
 void op_attention_restore(struct frame *frame, struct attention *attention,
-                          const struct view *logarithms) {
-    const struct view *sees = OP(frame, ne, logarithms, REAL(-INFINITY));
-    attention->statistics = pairs_of(frame, OP(frame, where, sees, logarithms, REAL(0)),
-                                     op_cast(frame, sees, logarithms->dtype));
+                          const struct view *logsumexp) {
+    const struct view *sees = OP(frame, ne, logsumexp, REAL(-INFINITY));
+    attention->row_statistics = pairs_of(frame, OP(frame, where, sees, logsumexp, REAL(0)),
+                                         op_cast(frame, sees, logsumexp->dtype));
 }

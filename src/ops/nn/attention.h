@@ -14,35 +14,37 @@ struct attention {
     bool causal;
     const struct generator *generator; /* must repeat its one draw for the gradients */
 
-    /* op_attention sets these, and the gradients need them. */
-    const struct view *result, *statistics;
+    /* op_attention sets the result and the row statistics of the softmax, and the gradients need
+     * both. */
+    const struct view *result, *row_statistics;
 
     /* In place of `causal`, or NULL: int32 [batch or 1, queries, 2], the first key that each query
      * sees and the end. They lie within the keys, and never decrease. ops/nn/packed_sequences.h
      * makes them.
      */
     const struct view *spans;
-    const struct view *logarithms_gradient; /* of op_attention_logarithms, or NULL */
+    const struct view *logsumexp_gradient; /* of op_attention_logsumexp, or NULL */
 };
 
 bool check_attention_operands(struct frame *, const struct attention *);
 
 /* A query that may attend to nothing gets zeros. */
 void op_attention(struct frame *, struct attention *);
-/* Of the query, the key and the value, where they are `wanted`. */
+/* The gradients of the query, the key and the value, where they are `wanted`. */
 void op_attention_gradients(struct frame *, const struct attention *, const struct view *gradient,
                             const bool wanted[3], const struct view *results[3]);
 
-/* Of the bias as it is broadcast. Unlike the others, this holds all the scores. */
+/* The gradient of the bias, in the shape that it is broadcast to. Unlike the other gradients, it
+ * takes memory for all the scores. */
 const struct view *op_attention_bias_gradient(struct frame *, const struct attention *,
                                               const struct view *gradient);
 
-/* Each query's logarithm of the sum of its scores' exponentials, [batch, heads, queries]. */
-const struct view *op_attention_logarithms(struct frame *, const struct attention *);
-/* Sets the statistics from those. */
-void op_attention_restore(struct frame *, struct attention *, const struct view *logarithms);
+/* The logsumexp of each query's scores, as [batch, heads, queries]. */
+const struct view *op_attention_logsumexp(struct frame *, const struct attention *);
+/* Sets the row statistics from what op_attention_logsumexp gave. */
+void op_attention_restore(struct frame *, struct attention *, const struct view *logsumexp);
 
-/* The spans turned around: for each key, the queries that see it. */
+/* The inverse of the spans: for each key, the range of queries that see it. */
 const struct view *op_attention_spans_of_keys(struct frame *, const struct attention *);
 
 #endif

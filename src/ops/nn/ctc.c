@@ -15,7 +15,7 @@
 
 enum { TIME, BATCH, STATE };
 
-/* Each broadcasts to [time, batch, states]. */
+/* Every member broadcasts to [time, batch, states]. */
 struct alignments {
     struct layout shape;
     const struct view *times, *last_states;
@@ -170,7 +170,7 @@ const struct view *op_ctc_loss_gradient(struct frame *frame, const struct ctc *c
     const struct view *shares =
         OP(frame, where, alignments.is_live,
            OP(frame, exp, OP(frame, sub, OP(frame, add, through, losses), emissions)), REAL(0));
-    const struct view *slopes =
+    const struct view *derivatives =
         OP(frame, sub, OP_AS(frame, shares->dtype, exp, input),
            op_sum_by_source(frame, shares, STATE,
                             op_checked_index(frame, alignments.labels, input->layout.sizes[2]),
@@ -178,7 +178,7 @@ const struct view *op_ctc_loss_gradient(struct frame *frame, const struct ctc *c
 
     const struct view *is_lost = OP(frame, isposinf, losses),
                       *counts = op_narrow(frame, alignments.is_live, STATE, 0, 1);
-    slopes = OP(frame, where, is_lost, REAL(zeroes_infinities ? 0 : NAN),
-                OP(frame, mul, slopes, op_unsqueeze(frame, gradient, 1)));
-    return op_cast(frame, OP(frame, where, counts, slopes, REAL(0)), input->dtype);
+    derivatives = OP(frame, where, is_lost, REAL(zeroes_infinities ? 0 : NAN),
+                     OP(frame, mul, derivatives, op_unsqueeze(frame, gradient, 1)));
+    return op_cast(frame, OP(frame, where, counts, derivatives, REAL(0)), input->dtype);
 }

@@ -14,7 +14,7 @@ struct ctc {
 
 /* Each sample's loss. `forward` receives the log-probabilities of [batch, time, states]. */
 const struct view *op_ctc_loss(struct frame *, const struct ctc *, const struct view **forward);
-/* As in PyTorch, it is right only if the log-probabilities come from a softmax. */
+/* As in PyTorch, this gradient is right only if the log-probabilities come from a softmax. */
 const struct view *op_ctc_loss_gradient(struct frame *, const struct ctc *,
                                         const struct view *gradient, const struct view *losses,
                                         const struct view *forward, bool zeroes_infinities);

@@ -10,7 +10,7 @@ struct embedding_bag {
     const struct view *weights; /* one for each index, or NULL */
     int64_t skipped;            /* an index that does not count */
 
-    /* op_embedding_bag sets these, and the gradients need them. */
+    /* op_embedding_bag sets the remaining members, and the gradients need them. */
     const struct view *owners; /* each index's bag; one past the last is none */
     const struct view *sizes;
     const struct view *winners; /* of a maximum: the index that each element came from */

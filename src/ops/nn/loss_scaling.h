@@ -13,7 +13,7 @@ struct scale_schedule {
     int64_t interval; /* steps without an overflow after which the scale grows */
 };
 
-/* Updates `scale`, and `streak`, the count of those steps. */
+/* Updates `scale`, and `streak`, which counts the steps since the last overflow or growth. */
 void op_update_scale(struct frame *, const struct view *scale, const struct view *streak,
                      const struct view *overflowed, const struct scale_schedule *);
 

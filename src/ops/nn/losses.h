@@ -28,7 +28,7 @@ struct class_weighting {
     int64_t ignored;            /* samples of this class do not count */
 };
 
-/* A mean divides by `total_weight`, that of the samples which count. */
+/* A mean divides by the total weight of the samples that count, which `total_weight` receives. */
 const struct view *op_weighted_nll_loss(struct frame *, const struct view *input,
                                         const struct view *target, const struct class_weighting *,
                                         ag_reduction, const struct view **total_weight);
@@ -46,7 +46,8 @@ struct cross_entropy {
     ag_reduction reduction;
 };
 
-/* What the gradient needs. A score's log-probability is score - largest - log_total. */
+/* What cross entropy keeps for its gradient. A score's log-probability is score - largest -
+ * log_total. */
 struct cross_entropy_state {
     const struct view *largest, *log_total, *total_weight;
 };

@@ -34,12 +34,12 @@ static const struct view *reduced(struct frame *frame, const struct view *terms,
                    scores->dtype);
 }
 
-static const struct view *scaled_by(struct frame *frame, const struct view *slopes,
+static const struct view *scaled_by(struct frame *frame, const struct view *derivatives,
                                     const struct view *gradient, const struct view *scores,
                                     ag_reduction reduction) {
     double share =
         share_of(reduction, scores->layout.sizes[0]) / (double)scores->layout.sizes[CLASSES];
-    return OP_AS(frame, scores->dtype, mul, OP(frame, mul, slopes, REAL(share)),
+    return OP_AS(frame, scores->dtype, mul, OP(frame, mul, derivatives, REAL(share)),
                  op_unsqueeze(frame, op_flatten(frame, gradient), 1));
 }
 
@@ -78,12 +78,12 @@ const struct view *op_multi_margin_loss_gradient(struct frame *frame, const stru
     struct shortfalls shortfalls = shortfalls_of(frame, hinge);
     if (frame_failed(frame))
         return &failed_view;
-    const struct view *slopes = hinge->squared ? OP(frame, mul, shortfalls.amounts, REAL(2))
-                                               : OP(frame, sign, shortfalls.amounts);
-    slopes = OP(frame, sub_scaled, slopes, op_reduce(frame, REDUCE_SUM, slopes, 1u << CLASSES),
-                shortfalls.is_right);
-    return scaled_by(frame, OP(frame, mul, slopes, shortfalls.weights), gradient, hinge->scores,
-                     hinge->reduction);
+    const struct view *derivatives = hinge->squared ? OP(frame, mul, shortfalls.amounts, REAL(2))
+                                                    : OP(frame, sign, shortfalls.amounts);
+    derivatives = OP(frame, sub_scaled, derivatives,
+                     op_reduce(frame, REDUCE_SUM, derivatives, 1u << CLASSES), shortfalls.is_right);
+    return scaled_by(frame, OP(frame, mul, derivatives, shortfalls.weights), gradient,
+                     hinge->scores, hinge->reduction);
 }
 
 /* [samples, labels, classes]. `listed` receives the labels, with -1 from the first of those on. */

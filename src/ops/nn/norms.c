@@ -96,14 +96,16 @@ static void weight_and_bias_gradients(struct frame *frame, const struct view *gr
 }
 
 /* The gradient of the normalized input, less its mean. */
-static const struct view *level_slope(struct frame *frame, const struct view *gradient,
-                                      const struct norm_operands *operands, dimension_set row,
-                                      const struct moments *moments) {
-    const struct view *slope = operands->weight ? OP_AS(frame, wide_dtype(operands->input->dtype),
-                                                        mul, gradient, operands->weight)
-                                                : gradient;
-    return moments->mean ? OP(frame, sub, slope, op_reduce_wide(frame, REDUCE_MEAN, slope, row))
-                         : slope;
+static const struct view *centered_gradient(struct frame *frame, const struct view *gradient,
+                                            const struct norm_operands *operands, dimension_set row,
+                                            const struct moments *moments) {
+    const struct view *weighted =
+        operands->weight
+            ? OP_AS(frame, wide_dtype(operands->input->dtype), mul, gradient, operands->weight)
+            : gradient;
+    return moments->mean
+               ? OP(frame, sub, weighted, op_reduce_wide(frame, REDUCE_MEAN, weighted, row))
+               : weighted;
 }
 
 void op_layer_norm_gradients(struct frame *frame, const struct view *gradient,
@@ -112,17 +114,18 @@ void op_layer_norm_gradients(struct frame *frame, const struct view *gradient,
     const struct view *input = operands->input;
     dimension_set row = last_dimensions(input, dimensions);
     /* The kernel along the rows begins first, so that it takes in whatever makes the gradient. */
-    const struct view *level =
-        gradients->wanted[OF_INPUT] ? level_slope(frame, gradient, operands, row, moments) : NULL;
+    const struct view *centered = gradients->wanted[OF_INPUT]
+                                      ? centered_gradient(frame, gradient, operands, row, moments)
+                                      : NULL;
     if (gradients->wanted[OF_WEIGHT] || gradients->wanted[OF_BIAS])
         weight_and_bias_gradients(frame, gradient, input, ~row, moments, gradients);
-    if (!level)
+    if (!centered)
         return;
     const struct view *unit = normalized(frame, input, moments);
-    const struct view *along = op_reduce(frame, REDUCE_MEAN, OP(frame, mul, unit, level), row);
-    const struct view *slope = OP(frame, sub, level, OP(frame, mul, unit, along));
+    const struct view *along = op_reduce(frame, REDUCE_MEAN, OP(frame, mul, unit, centered), row);
+    const struct view *of_input = OP(frame, sub, centered, OP(frame, mul, unit, along));
     gradients->results[OF_INPUT] =
-        op_contiguous(frame, OP_AS(frame, input->dtype, mul, slope, moments->inverse_deviation));
+        op_contiguous(frame, OP_AS(frame, input->dtype, mul, of_input, moments->inverse_deviation));
 }
 
 /* ---- Norms with a weight for each channel */
@@ -172,17 +175,18 @@ static struct gradient_sums sum_gradient(struct frame *frame, const struct view 
                                   OP(frame, mul, sums.centered, moments->inverse_deviation)};
 }
 
-/* The sums are of the weighted gradient. `share` is -1 over the count of their terms. */
+/* The input's gradient. `sums` are sums of the gradient times the weight, and `share` is -1 over
+ * the count of their terms. */
 static const struct view *input_gradient(struct frame *frame, const struct view *gradient,
                                          const struct norm_operands *operands,
                                          const struct moments *moments, struct gradient_sums sums,
                                          const struct view *share) {
-    const struct view *level = OP(frame, mul, sums.plain, share),
-                      *tilt = OP(frame, mul, sums.along, share);
-    const struct view *slope =
-        OP(frame, add_scaled, level, gradient, operands->weight ? operands->weight : REAL(1));
-    slope = OP(frame, add_scaled, slope, normalized(frame, operands->input, moments), tilt);
-    return OP_AS(frame, operands->input->dtype, mul, slope, moments->inverse_deviation);
+    const struct view *mean = OP(frame, mul, sums.plain, share),
+                      *along = OP(frame, mul, sums.along, share);
+    const struct view *of_input =
+        OP(frame, add_scaled, mean, gradient, operands->weight ? operands->weight : REAL(1));
+    of_input = OP(frame, add_scaled, of_input, normalized(frame, operands->input, moments), along);
+    return OP_AS(frame, operands->input->dtype, mul, of_input, moments->inverse_deviation);
 }
 
 static const struct view *weighted(struct frame *frame, const struct view *values,
@@ -264,7 +268,8 @@ static void blend_into(struct frame *frame, const struct view *running, const st
     OP_INTO(frame, running, lerp, running, latest, REAL(momentum));
 }
 
-/* The variance is the `squares` over the `freedom`. */
+/* Moves the running moments towards the batch's, whose variance is `squares` divided by `freedom`.
+ */
 static void update_running(struct frame *frame, const struct batch_statistics *statistics,
                            const struct view *mean, const struct view *squares,
                            const struct view *freedom) {

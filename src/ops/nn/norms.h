@@ -9,7 +9,8 @@ struct norm_operands {
     const struct view *input, *weight, *bias;
 };
 
-/* What a norm keeps for its gradients. Those that it computes are never narrower than float32. */
+/* The statistics that a norm keeps for its gradients. It never computes them narrower than float32.
+ */
 struct moments {
     const struct view *mean, *inverse_deviation;
 };
@@ -24,10 +25,10 @@ struct norm_gradients {
 
 const struct view *op_layer_norm(struct frame *, const struct norm_operands *, int dimensions,
                                  double epsilon, struct moments *moments);
-/* Subtracts no mean, and leaves that moment NULL. */
+/* RMS norm subtracts no mean, and leaves the mean in `moments` NULL. */
 const struct view *op_rms_norm(struct frame *, const struct norm_operands *, int dimensions,
                                double epsilon, struct moments *moments);
-/* Of either. */
+/* The gradients of layer norm or of RMS norm. */
 void op_layer_norm_gradients(struct frame *, const struct view *gradient,
                              const struct norm_operands *, int dimensions, const struct moments *,
                              struct norm_gradients *);
@@ -50,7 +51,7 @@ struct batch_statistics {
 /* The moments are [channels]. */
 const struct view *op_batch_norm(struct frame *, const struct norm_operands *,
                                  const struct batch_statistics *, struct moments *moments);
-/* Those that it uses when it is not training. */
+/* The moments that batch norm uses when it is not training. */
 struct moments op_running_moments(struct frame *, const struct batch_statistics *);
 void op_batch_norm_gradients(struct frame *, const struct view *gradient,
                              const struct norm_operands *, bool training, const struct moments *,
@@ -61,7 +62,8 @@ void op_batch_norm_gradients(struct frame *, const struct view *gradient,
 
 struct moments op_batch_moments(struct frame *, const struct view *input,
                                 const struct batch_statistics *);
-/* Of the whole batch, from each part's: [parts, channels], with `counts` of [parts]. */
+/* The moments of the whole batch, from those of its parts, which are [parts, channels]. `counts` is
+ * [parts]. */
 struct moments op_join_moments(struct frame *, const struct moments *parts,
                                const struct view *counts, const struct batch_statistics *);
 const struct view *op_batch_norm_by(struct frame *, const struct norm_operands *,

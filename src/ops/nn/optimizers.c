@@ -13,35 +13,39 @@ static void store(struct frame *frame, const struct optimizer_settings *settings
         OP_INTO(frame, target, copy, value);
 }
 
-/* The gradient to descend along, in its wide_dtype. */
-static const struct view *slope_of(struct frame *frame, const struct optimizer_settings *settings,
-                                   const struct view *parameter, const struct view *gradient,
-                                   double weight_decay) {
-    const struct view *slope = op_widen(frame, gradient);
+/* The gradient after unscaling, any negation and weight decay, in its wide_dtype. */
+static const struct view *effective_gradient(struct frame *frame,
+                                             const struct optimizer_settings *settings,
+                                             const struct view *parameter,
+                                             const struct view *gradient, double weight_decay) {
+    const struct view *direction = op_widen(frame, gradient);
     if (settings->gradient_scale) {
-        slope = OP(frame, div, slope, settings->gradient_scale);
-        store(frame, settings, gradient, slope);
+        direction = OP(frame, div, direction, settings->gradient_scale);
+        store(frame, settings, gradient, direction);
     }
-    slope = settings->maximize ? OP(frame, neg, slope) : slope;
-    return weight_decay != 0 ? OP(frame, add_scaled, slope, parameter, REAL(weight_decay)) : slope;
+    direction = settings->maximize ? OP(frame, neg, direction) : direction;
+    return weight_decay != 0 ? OP(frame, add_scaled, direction, parameter, REAL(weight_decay))
+                             : direction;
 }
 
 void op_sgd_step(struct frame *frame, const struct sgd *sgd, const struct view *parameter,
                  const struct view *gradient, const struct view *velocity) {
     const struct optimizer_settings *settings = &sgd->settings;
-    const struct view *slope =
-        slope_of(frame, settings, parameter, gradient, settings->weight_decay);
+    const struct view *direction =
+        effective_gradient(frame, settings, parameter, gradient, settings->weight_decay);
     if (sgd->momentum != 0) {
-        const struct view *next = slope;
+        const struct view *next = direction;
         if (!sgd->first_step)
             next = OP(frame, add_scaled,
-                      sgd->dampening != 0 ? OP(frame, mul, slope, REAL(1 - sgd->dampening)) : slope,
+                      sgd->dampening != 0 ? OP(frame, mul, direction, REAL(1 - sgd->dampening))
+                                          : direction,
                       velocity, REAL(sgd->momentum));
         store(frame, settings, velocity, next);
-        slope = sgd->nesterov ? OP(frame, add_scaled, slope, next, REAL(sgd->momentum)) : next;
+        direction =
+            sgd->nesterov ? OP(frame, add_scaled, direction, next, REAL(sgd->momentum)) : next;
     }
     store(frame, settings, parameter,
-          OP(frame, sub_scaled, parameter, slope, settings->learning_rate));
+          OP(frame, sub_scaled, parameter, direction, settings->learning_rate));
 }
 
 /* 1 - decay^step, which a subtraction would get wrong in the early steps. */
@@ -59,12 +63,12 @@ void op_adam_step(struct frame *frame, const struct adam *adam, const struct vie
     const struct view *root =
         OP(frame, rsqrt, bias_correction(frame, wide, adam->square_decay, state->step));
 
-    const struct view *slope = slope_of(frame, settings, parameter, gradient,
-                                        adam->decoupled ? 0 : settings->weight_decay);
-    const struct view *mean = OP(frame, lerp, state->mean, slope, REAL(1 - adam->mean_decay));
+    const struct view *direction = effective_gradient(frame, settings, parameter, gradient,
+                                                      adam->decoupled ? 0 : settings->weight_decay);
+    const struct view *mean = OP(frame, lerp, state->mean, direction, REAL(1 - adam->mean_decay));
     const struct view *square =
         OP(frame, add_scaled, OP_AS(frame, wide, mul, state->square, REAL(adam->square_decay)),
-           OP(frame, square, slope), REAL(1 - adam->square_decay));
+           OP(frame, square, direction), REAL(1 - adam->square_decay));
     store(frame, settings, state->mean, mean);
     store(frame, settings, state->square, square);
     if (state->largest_square) {
@@ -91,11 +95,11 @@ void op_adagrad_step(struct frame *frame, const struct adagrad *adagrad,
         OP_AS(frame, wide_dtype(parameter->dtype), add_scaled, REAL(1 - adagrad->rate_decay), step,
               REAL(adagrad->rate_decay));
     const struct view *rate = OP(frame, div, settings->learning_rate, slowing);
-    const struct view *slope =
-        slope_of(frame, settings, parameter, gradient, settings->weight_decay);
-    const struct view *total = OP(frame, add_scaled, squares, slope, slope);
+    const struct view *direction =
+        effective_gradient(frame, settings, parameter, gradient, settings->weight_decay);
+    const struct view *total = OP(frame, add_scaled, squares, direction, direction);
     store(frame, settings, squares, total);
     const struct view *spread = OP(frame, add, OP(frame, sqrt, total), REAL(adagrad->epsilon));
     store(frame, settings, parameter,
-          OP(frame, sub_scaled, parameter, OP(frame, div, slope, spread), rate));
+          OP(frame, sub_scaled, parameter, OP(frame, div, direction, spread), rate));
 }

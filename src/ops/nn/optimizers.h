@@ -1,10 +1,11 @@
-/* One parameter's update, in place. The planner makes one kernel of each. */
+/* Optimizer steps. Each function updates one parameter in place, and the planner makes one kernel
+ * of it. */
 #ifndef ANYGPU_OPS_NN_OPTIMIZERS_H
 #define ANYGPU_OPS_NN_OPTIMIZERS_H
 
 #include "ops/core/frame.h"
 
-/* What every optimizer takes. Its tensors have no dimensions. */
+/* The settings that every optimizer takes. The tensors among them have no dimensions. */
 struct optimizer_settings {
     const struct view *learning_rate; /* a number or a tensor */
     double weight_decay;

@@ -38,7 +38,8 @@ static const struct view *are_in_order(struct frame *frame, struct bounds all, i
               OP(frame, le, all.end, INTEGER(total)));
 }
 
-/* A row before or after them all gets the nearest. */
+/* The sequence that each row belongs to. A row before or after all the sequences gets the nearest
+ * one. */
 static const struct view *sequence_of(struct frame *frame, struct bounds all,
                                       const struct view *rows) {
     return OP(frame, minimum, op_search_sorted(frame, all.end, rows, true),
@@ -55,7 +56,7 @@ static const char *const disorder = "the starts of the sequences are out of orde
 
 /* ---- Padding */
 
-/* Zeros for the rows that it lacks, even if that is all of them. */
+/* Picks rows, with zeros for those that the source lacks, even if it has no rows at all. */
 static const struct view *rows_or_zeros(struct frame *frame, const struct view *source,
                                         const struct view *rows) {
     struct layout shape = source->layout;
@@ -138,7 +139,8 @@ static const struct view *spans_within(struct frame *frame, const struct attenti
         const struct view *end = OP(frame, clamp, ends[i], keys.first, keys.end);
         end = OP(frame, where, OP(frame, lt, rows, queries.first), keys.first, end);
         end = OP(frame, where, OP(frame, ge, rows, queries.end), keys.end, end);
-        /* The kernels trust these, even where the starts are wrong. */
+        /* The kernels trust the spans, so they are clamped to the keys even where the starts are
+         * wrong. */
         end = OP(frame, clamp, end, INTEGER(0), INTEGER(length_of(attention->key)));
         ends[i] = op_unsqueeze(frame, op_cast(frame, end, AG_INT32), -1);
     }

@@ -6,11 +6,11 @@
 
 #include "ops/nn/attention.h"
 
-/* [total, ...] becomes [sequences, length, ...]. Longer ones are cut. */
+/* Pads [total, ...] to [sequences, length, ...]. Sequences longer than `length` are cut. */
 const struct view *op_pad_sequences(struct frame *, const struct view *packed,
                                     const struct view *starts, int64_t length,
                                     const struct view *filler);
-/* The way back. Whatever was cut, or belongs to no sequence, is zero. */
+/* The inverse of op_pad_sequences. Rows that were cut, or belong to no sequence, are zero. */
 const struct view *op_pack_sequences(struct frame *, const struct view *padded,
                                      const struct view *starts, int64_t total);
 
@@ -23,10 +23,11 @@ enum { UNLIMITED = -1 };
 
 /* Which keys each query sees: those of its own sequence that are near its diagonal. */
 struct attention_window {
-    const struct view *query_starts, *key_starts; /* or NULL, and each image is one sequence */
-    const struct view *key_counts;                /* of the keys in use in each, or NULL */
-    int64_t most_queries;                         /* in one sequence, or UNLIMITED */
-    int64_t behind, ahead;                        /* of the diagonal, or UNLIMITED */
+    const struct view *query_starts,
+        *key_starts;               /* or NULL, and each item of the batch is one sequence */
+    const struct view *key_counts; /* of the keys in use in each, or NULL */
+    int64_t most_queries;          /* in one sequence, or UNLIMITED */
+    int64_t behind, ahead;         /* of the diagonal, or UNLIMITED */
     bool aligns_ends; /* the diagonal ends at the last key, or else it starts at the first */
 };
 

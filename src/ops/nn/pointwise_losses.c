@@ -34,15 +34,15 @@ const struct view *op_distance_loss_gradient(struct frame *frame, enum distance 
                                              bool of_target, const struct view *gradient,
                                              const struct view *input, const struct view *target,
                                              ag_reduction reduction) {
-    const struct view *slope;
+    const struct view *derivative;
     if (distance == DISTANCE_LOGISTIC)
-        slope = of_target ? input : OP(frame, sub, OP(frame, sigmoid, input), target);
+        derivative = of_target ? input : OP(frame, sub, OP(frame, sigmoid, input), target);
     else if (distance == DISTANCE_ABSOLUTE)
-        slope = OP(frame, sign, OP(frame, sub, input, target));
+        derivative = OP(frame, sign, OP(frame, sub, input, target));
     else
-        slope = OP(frame, sub, input, target);
+        derivative = OP(frame, sub, input, target);
     double scale = share_of(reduction, view_count(input)) * (distance == DISTANCE_SQUARED ? 2 : 1);
-    return OP(frame, mul, OP(frame, mul, slope, REAL(of_target ? -scale : scale)), gradient);
+    return OP(frame, mul, OP(frame, mul, derivative, REAL(of_target ? -scale : scale)), gradient);
 }
 
 static const struct view *errors_of(struct frame *frame, const struct huber *huber) {
@@ -60,9 +60,10 @@ const struct view *op_huber_loss(struct frame *frame, const struct huber *huber)
 }
 
 static const struct view *gradient_by(struct frame *frame, const struct view *gradient,
-                                      const struct view *slopes, ag_reduction reduction) {
+                                      const struct view *derivatives, ag_reduction reduction) {
     return OP_AS(frame, gradient->dtype, mul,
-                 OP(frame, mul, slopes, REAL(share_of(reduction, view_count(slopes)))), gradient);
+                 OP(frame, mul, derivatives, REAL(share_of(reduction, view_count(derivatives)))),
+                 gradient);
 }
 
 const struct view *op_huber_loss_gradient(struct frame *frame, const struct view *gradient,
@@ -75,7 +76,8 @@ const struct view *op_huber_loss_gradient(struct frame *frame, const struct view
                        huber->reduction);
 }
 
-/* PyTorch's bounds, which keep a certain and wrong answer's loss and slope finite. */
+/* PyTorch's bounds for binary cross entropy. They keep the loss and its derivative finite for a
+ * probability of 0 or 1 that is wrong. */
 #define LOWEST_LOGARITHM (-100)
 #define LOWEST_VARIANCE 1e-12f
 
@@ -107,7 +109,7 @@ op_binary_cross_entropy_gradient(struct frame *frame, const struct view *gradien
     const struct view *wide = op_widen(frame, input);
     const struct view *variance = OP(
         frame, maximum, OP(frame, mul, wide, OP(frame, sub, REAL(1), wide)), REAL(LOWEST_VARIANCE));
-    const struct view *slopes = OP(frame, div, OP(frame, sub, wide, target), variance);
-    return gradient_by(frame, gradient, weights ? OP(frame, mul, slopes, weights) : slopes,
-                       reduction);
+    const struct view *derivatives = OP(frame, div, OP(frame, sub, wide, target), variance);
+    return gradient_by(frame, gradient,
+                       weights ? OP(frame, mul, derivatives, weights) : derivatives, reduction);
 }

@@ -12,7 +12,8 @@ const struct view *op_distance_loss_gradient(struct frame *, enum distance, bool
                                              const struct view *gradient, const struct view *input,
                                              const struct view *target, ag_reduction);
 
-/* Quadratic within `width` of the target, and linear beyond. The smooth one has slopes of 1. */
+/* The Huber loss is quadratic within `width` of the target, and linear beyond. `smooth` asks for
+ * the smooth L1 loss, whose linear parts have derivatives of 1 and -1. */
 struct huber {
     const struct view *input, *target;
     double width;
@@ -24,7 +25,7 @@ const struct view *op_huber_loss(struct frame *, const struct huber *);
 const struct view *op_huber_loss_gradient(struct frame *, const struct view *gradient,
                                           const struct huber *);
 
-/* Of probabilities. `weights` may be NULL. */
+/* Binary cross entropy of probabilities, not of logits. `weights` may be NULL. */
 const struct view *op_binary_cross_entropy(struct frame *, const struct view *input,
                                            const struct view *target, const struct view *weights,
                                            ag_reduction);

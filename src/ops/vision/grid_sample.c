@@ -14,7 +14,7 @@ enum { MOST_AXES = 3, POINTS = 2 /* the dimension of taps' results */ };
 
 /* A position in elements, with its derivative. */
 struct coordinate {
-    const struct view *place, *slope;
+    const struct view *place, *derivative;
 };
 
 static struct coordinate reflected(struct frame *frame, struct coordinate coordinate, int64_t size,
@@ -27,8 +27,8 @@ static struct coordinate reflected(struct frame *frame, struct coordinate coordi
     const struct view *place = OP(
         frame, add, OP(frame, where, returns, OP(frame, sub, REAL(2 * span), phase), phase), low);
     const struct view *flips = OP(frame, logical_xor, returns, OP(frame, lt, shifted, REAL(0)));
-    return (struct coordinate){
-        place, OP(frame, where, flips, OP(frame, neg, coordinate.slope), coordinate.slope)};
+    return (struct coordinate){place, OP(frame, where, flips, OP(frame, neg, coordinate.derivative),
+                                         coordinate.derivative)};
 }
 
 static struct coordinate brought_inside(struct frame *frame, const struct grid_sample *sampling,
@@ -39,13 +39,14 @@ static struct coordinate brought_inside(struct frame *frame, const struct grid_s
         coordinate = reflected(frame, coordinate, size, sampling->aligns_corners);
     const struct view *last = INTEGER(size - 1);
     return (struct coordinate){OP(frame, fmin, OP(frame, fmax, coordinate.place, REAL(0)), last),
-                               OP(frame, mul, coordinate.slope,
+                               OP(frame, mul, coordinate.derivative,
                                   OP(frame, hardtanh_slope, coordinate.place, REAL(0), last))};
 }
 
-/* Along one axis. They are [batch, 1, points, taps], with a dimension of taps for each axis. */
+/* The taps along one axis. The members are [batch, 1, points, taps], with a dimension of taps for
+ * each axis. */
 struct axis_taps {
-    const struct view *sources, *distances, *slope;
+    const struct view *sources, *distances, *derivative;
 };
 
 static struct axis_taps taps_along(struct frame *frame, const struct grid_sample *sampling,
@@ -70,12 +71,13 @@ static struct axis_taps taps_along(struct frame *frame, const struct grid_sample
                                                           1),
                                                   axis));
     const struct view *sources =
-        cubic ? brought_inside(frame, sampling, (struct coordinate){near, at.slope}, size).place
-              : near;
+        cubic
+            ? brought_inside(frame, sampling, (struct coordinate){near, at.derivative}, size).place
+            : near;
     const struct view *inside = OP(frame, logical_and, OP(frame, ge, sources, REAL(0)),
                                    OP(frame, lt, sources, INTEGER(size)));
     return (struct axis_taps){op_cast(frame, OP(frame, where, inside, sources, REAL(-1)), AG_INT64),
-                              OP(frame, sub, near, place.place), place.slope};
+                              OP(frame, sub, near, place.place), place.derivative};
 }
 
 struct grid_taps {
@@ -90,12 +92,12 @@ static const struct view *joint_weights(struct frame *frame, const struct grid_t
     const struct view *product = REAL(1);
     for (int axis = 0; axis < taps->axes; axis++) {
         const struct axis_taps *along = &taps->along[axis];
-        product =
-            OP(frame, mul, product,
-               axis != differentiated
-                   ? op_interpolation_weight(frame, interpolation, along->distances)
-                   : OP(frame, mul, op_interpolation_slope(frame, interpolation, along->distances),
-                        OP(frame, neg, along->slope)));
+        product = OP(frame, mul, product,
+                     axis != differentiated
+                         ? op_interpolation_weight(frame, interpolation, along->distances)
+                         : OP(frame, mul,
+                              op_interpolation_derivative(frame, interpolation, along->distances),
+                              OP(frame, neg, along->derivative)));
     }
     return op_merge_dimensions(frame, product, POINTS + 1, taps->axes);
 }
@@ -162,14 +164,14 @@ void op_grid_sample_gradients(struct frame *frame, const struct grid_sample *sam
         return;
     const struct view *read =
         op_tapped(frame, op_merge_dimensions(frame, input, POINTS, taps.axes), POINTS, &taps.joint);
-    const struct view *pulls = op_reduce(
+    const struct view *weight_gradients = op_reduce(
         frame, REDUCE_SUM,
         OP_AS(frame, wide_dtype(input->dtype), mul, read, op_unsqueeze(frame, gradient, -1)),
         1u << 1);
     for (int axis = 0; axis < taps.axes; axis++) {
         const struct view *target = op_select(frame, results[1], -1, axis);
-        const struct view *terms =
-            OP(frame, mul, pulls, joint_weights(frame, &taps, sampling->interpolation, axis));
+        const struct view *terms = OP(frame, mul, weight_gradients,
+                                      joint_weights(frame, &taps, sampling->interpolation, axis));
         op_copy_into(
             frame, target,
             op_reshape(frame, op_reduce(frame, REDUCE_SUM, terms, 2u << POINTS), &target->layout));

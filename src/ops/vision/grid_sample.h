@@ -1,4 +1,4 @@
-/* Sampling images or volumes at the points of a grid, whose coordinates run from -1 to 1. */
+/* Sampling a 2-d or 3-d input at the points of a grid, whose coordinates run from -1 to 1. */
 #ifndef ANYGPU_OPS_VISION_GRID_SAMPLE_H
 #define ANYGPU_OPS_VISION_GRID_SAMPLE_H
 
@@ -16,7 +16,7 @@ struct grid_sample {
 };
 
 const struct view *op_grid_sample(struct frame *, const struct grid_sample *);
-/* Of the input, if that is wanted, and of the grid. */
+/* The gradients of the input, if `of_input` is true, and of the grid. */
 void op_grid_sample_gradients(struct frame *, const struct grid_sample *,
                               const struct view *gradient, bool of_input,
                               const struct view *results[2]);

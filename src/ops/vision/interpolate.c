@@ -24,7 +24,7 @@ static bool check_sizes(struct frame *frame, const struct view *given, const str
     return check_countable(frame, shape);
 }
 
-/* Keys's parameter. Antialiasing follows Pillow, which has another. */
+/* The parameter of Keys's cubic filter. Antialiasing follows Pillow, which uses another value. */
 #define SHARPNESS (-0.75)
 #define PILLOW_SHARPNESS (-0.5)
 
@@ -34,14 +34,15 @@ const struct view *op_interpolation_weight(struct frame *frame, enum interpolati
                                   : OP(frame, linear_weight, distance);
 }
 
-const struct view *op_interpolation_slope(struct frame *frame, enum interpolation interpolation,
-                                          const struct view *distance) {
+const struct view *op_interpolation_derivative(struct frame *frame,
+                                               enum interpolation interpolation,
+                                               const struct view *distance) {
     return interpolation == CUBIC
                ? OP(frame, cubic_slope, distance, REAL(SHARPNESS))
                : OP(frame, where, OP(frame, gt, distance, REAL(0)), REAL(-1), REAL(1));
 }
 
-/* 0 where the ratio of the sizes stands in for it. */
+/* A dimension's scale factor, or 0 where the ratio of the sizes stands in for it. */
 static double factor_of(const struct interpolate_settings *settings, int dimension, int64_t from,
                         int64_t to) {
     bool is_ignored =
@@ -104,8 +105,8 @@ static const struct view *sources_near(struct frame *frame, const struct view *p
     return OP(frame, clamp, op_cast(frame, places, AG_INT64), INTEGER(0), INTEGER(from - 1));
 }
 
-/* The finer way subtracts a half from each center in a fused multiply-add, and adds it again. That
- * moves only a center just short of 1, which may round up to it. */
+/* Unless `is_rough`, PyTorch subtracts a half from each center in a fused multiply-add, and adds
+ * the half again. That moves only a center just short of 1, which may round up to 1. */
 static const struct view *with_fused_rounding(struct frame *frame,
                                               const struct interpolated_axis *axis,
                                               const struct view *centers) {

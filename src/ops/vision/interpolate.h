@@ -12,8 +12,9 @@ enum interpolation { NEAREST, NEAREST_CENTER, LINEAR, CUBIC };
 struct interpolate_settings {
     enum interpolation interpolation;
     bool aligns_corners, antialiases;
-    /* PyTorch's CPU has two ways to find the nearest source. The rough one works in float32
-     * whatever the dtype, and for NEAREST ignores the factor where a size stays or doubles. */
+    /* PyTorch's CPU has two ways to find the nearest source. If `is_rough`, the way is taken that
+     * works in float32 whatever the dtype, and that for NEAREST ignores the scale factor where a
+     * size stays or doubles. */
     bool is_rough;
     /* The scale factors that pick the sources, or 0 for the ratios of the sizes. */
     double factors[3];
@@ -28,7 +29,7 @@ const struct view *op_interpolate_gradient(struct frame *, const struct view *gr
 /* The weight of a linear or cubic filter's tap, from its signed distance. */
 const struct view *op_interpolation_weight(struct frame *, enum interpolation,
                                            const struct view *distance);
-const struct view *op_interpolation_slope(struct frame *, enum interpolation,
-                                          const struct view *distance);
+const struct view *op_interpolation_derivative(struct frame *, enum interpolation,
+                                               const struct view *distance);
 
 #endif

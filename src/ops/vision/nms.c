@@ -57,7 +57,8 @@ static const struct view *kept_of(struct frame *frame, const struct sweep *sweep
         op_from_host(frame, view_stream(values), AG_INT64, SIZES(sweep->kept_count), sweep->kept));
 }
 
-/* Its temporaries are gone before the read, so that they fuse away. */
+/* Compares one block of boxes. Its temporaries are released before the host reads the result, so
+ * that they fuse away. */
 static void compare_block(struct frame *frame, const struct sweep *sweep, const struct view *block,
                           const struct view *removed, const struct view *overlaps) {
     struct frame inner;
@@ -87,7 +88,8 @@ static void sweep_block(struct frame *frame, struct sweep *sweep, int64_t start,
     }
 }
 
-/* A float32 exceeds the one as it does the other. */
+/* The largest float32 that is not above `value`. Any float32 exceeds the result exactly when it
+ * exceeds `value`. */
 static double rounded_down(double value) {
     float nearest = (float)value;
     return nearest > value ? nextafterf(nearest, -INFINITY) : nearest;

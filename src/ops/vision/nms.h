@@ -4,8 +4,8 @@
 
 #include "ops/core/frame.h"
 
-/* The positions of the boxes that remain, best first, when each in turn removes the worse ones
- * whose intersection with it, over their union, exceeds `threshold`. It waits. */
+/* The positions of the boxes that remain, best first. Each box in turn removes the worse ones whose
+ * intersection over union with it exceeds `threshold`. Waits for the device. */
 const struct view *op_nms(struct frame *, const struct view *boxes, const struct view *scores,
                           double threshold);
 

@@ -20,7 +20,7 @@ struct alignment {
     int64_t at_once;      /* of the regions */
 };
 
-/* Along one axis, for each box. */
+/* The extent of each box along one axis. */
 struct extent {
     const struct view *start, *bin, *samples;
 };
@@ -43,7 +43,7 @@ static struct extent extent_of(struct frame *frame, const struct roi_align *regi
                                                 : OP(frame, ceil, bin)};
 }
 
-/* Of shape [boxes, bins, 2 x samples]. */
+/* The taps along one axis, of shape [boxes, bins, 2 x samples]. */
 static struct taps taps_along(struct frame *frame, const struct alignment *alignment,
                               const struct view *boxes, int axis) {
     struct extent extent = extent_of(frame, alignment->regions, boxes, axis);
@@ -75,7 +75,8 @@ static struct taps taps_along(struct frame *frame, const struct alignment *align
                          op_merge_dimensions(frame, weight, 2, 2)};
 }
 
-/* These two give [boxes, bins down, bins across, taps down, taps across], once broadcast. */
+/* as_down and as_across reshape taps so that they broadcast to [boxes, bins down, bins across, taps
+ * down, taps across]. */
 static const struct view *as_down(struct frame *frame, const struct view *values) {
     return op_unsqueeze(frame, op_unsqueeze(frame, values, 2), 4);
 }

@@ -19,10 +19,14 @@ ARITIES |= dict.fromkeys(["floor_divide", "fmod", "remainder"], 2)
 ARITIES |= dict.fromkeys(["bitwise_left_shift", "bitwise_right_shift"], 2)
 
 OF_INTEGERS = {name for name in ARITIES if re.fullmatch("bitwise_.*|gcd|lcm", name)}
-TO_BOOLS = {name for name in ARITIES if re.fullmatch("is.*|logical_.*|signbit|eq|ne|[lg][te]", name)}
+TO_BOOLS = {
+    name for name in ARITIES if re.fullmatch("is.*|logical_.*|signbit|eq|ne|[lg][te]", name)
+}
 # The operands that PyTorch cannot differentiate either.
 WITHOUT_GRADIENT = {"igamma": [0], "igammac": [0], "heaviside": [0, 1], "floor_divide": [0, 1]}
-DIFFERENTIABLE = sorted(ARITIES.keys() - OF_INTEGERS - TO_BOOLS - WITHOUT_GRADIENT.keys() - {"where"})
+DIFFERENTIABLE = sorted(
+    ARITIES.keys() - OF_INTEGERS - TO_BOOLS - WITHOUT_GRADIENT.keys() - {"where"}
+)
 
 POSITIVE = "sqrt rsqrt reciprocal log log2 log10 log1p entr lgamma digamma pow div xlogy xlog1py"
 DOMAINS = {
@@ -134,7 +138,8 @@ def test_pow_of_a_number_has_pytorchs_special_values(ag, device, exponent):
 
 @on_cpu
 @pytest.mark.parametrize(
-    ("name", "place"), [(name, place) for name, places in WITHOUT_GRADIENT.items() for place in places]
+    ("name", "place"),
+    [(name, place) for name, places in WITHOUT_GRADIENT.items() for place in places],
 )
 def test_a_missing_gradient_rule_is_an_error(ag, device, name, place):
     def call():

@@ -33,7 +33,11 @@ def test_convolution(ag, device, name, plain):
         device,
         lambda *operands: getattr(ag, name)(*operands, options),
         lambda *operands: getattr(functional, name)(*operands, **settings, groups=groups),
-        [torch.randn(2, 4, *SIZES[:axes]), torch.randn(*channels, *(3, 2, 2)[:axes]), torch.randn(6)],
+        [
+            torch.randn(2, 4, *SIZES[:axes]),
+            torch.randn(*channels, *(3, 2, 2)[:axes]),
+            torch.randn(6),
+        ],
     )
 
 

@@ -50,7 +50,7 @@ def served_schemas():
 
 
 def test_each_name_that_a_handler_may_miss_belongs_to_some_operator():
-    sources = "".join(path.read_text() for path in (ROOT / "pytorch").glob("*.cpp"))
+    sources = "".join(path.read_text() for path in (ROOT / "pytorch").rglob("*.cpp"))
     asked = set(re.findall(r'"(\w+)\?"', sources))
     known = {argument.name for schema in served_schemas() for argument in schema.arguments}
     assert "keepdim" in asked

@@ -142,9 +142,11 @@ const struct view *call_unshared(struct call *call, const struct view *result) {
 bool read_spatial_sizes(struct frame *frame, ag_dims given, int axes, const char *role,
                         int64_t *sizes) {
     static const char *const counts[] = {"", " or two", " or three"};
-    if ((given.count != 1 && given.count != axes) || !given.values)
+    if ((given.count != 1 && given.count != axes) || !given.values) {
         frame_reject(frame, "%s is one size%s", role, counts[axes - 1]);
-    for (int axis = 0; axis < axes && !frame_failed(frame); axis++)
+        return false;
+    }
+    for (int axis = 0; axis < axes; axis++)
         sizes[axis] = given.values[axis % given.count];
     return !frame_failed(frame);
 }

@@ -140,14 +140,13 @@ ag_tensor *ag_pad(ag_tensor *input, ag_dims amounts, ag_padding mode, double val
     if (!call_begin(&call, "pad", INPUTS(input)))
         return NULL;
     if ((unsigned)mode > AG_PAD_CIRCULAR)
-        frame_reject(frame, "%d is not a mode of padding", (int)mode);
+        return call_end(&call, frame_reject(frame, "%d is not a mode of padding", (int)mode));
     int most = (int)smaller(2 * input->view.layout.rank, MAX_RANK);
     if (amounts.count < 0 || amounts.count > most || amounts.count % 2 ||
         (amounts.count && !amounts.values))
-        frame_reject(frame, "the amounts must be pairs, and %d numbers at most, not %d", most,
-                     amounts.count);
-    if (frame_failed(frame))
-        return call_end(&call, &failed_view);
+        return call_end(
+            &call, frame_reject(frame, "the amounts must be pairs, and %d numbers at most, not %d",
+                                most, amounts.count));
     struct padding padding = {amounts.count / 2, .mode = mode, .value = value};
     for (int i = 0; i < amounts.count; i++)
         padding.amounts[i] = amounts.values[i];

@@ -81,7 +81,7 @@ target_link_libraries(engine INTERFACE ${libraries})
 set(python_part COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES $<TARGET_FILE:anygpu> DESTINATION anygpu/_engine
         RENAME libanygpu${CMAKE_SHARED_LIBRARY_SUFFIX} ${python_part})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/anygpu base bridge ir ops routes stream
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/anygpu base bridge ir ops profiles routes stream
         DESTINATION anygpu/_engine/include ${python_part}
         FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN planner EXCLUDE)
 install(FILES ${operator_list} DESTINATION anygpu/_engine/include/bridge ${python_part})

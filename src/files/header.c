@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const dtype_codes[DTYPE_COUNT] = {
-    [AG_BOOL] = "BOOL",   [AG_UINT8] = "U8",   [AG_INT8] = "I8",     [AG_INT16] = "I16",
-    [AG_INT32] = "I32",   [AG_INT64] = "I64",  [AG_FLOAT16] = "F16", [AG_BFLOAT16] = "BF16",
-    [AG_FLOAT32] = "F32", [AG_FLOAT64] = "F64"};
-
 #define REFUSE(...) FAIL(AG_BAD_FILE, __VA_ARGS__)
 
 static ag_status parse_shape(json_t *sizes, struct stored_tensor *tensor) {
@@ -45,7 +40,7 @@ static ag_status parse_tensor(json_t *entry, const char *data, int64_t data_byte
     tensor->byte_count = end - start;
 
     int dtype = 0;
-    while (dtype < DTYPE_COUNT && strcmp(dtype_codes[dtype], tensor->code) != 0)
+    while (dtype < DTYPE_COUNT && strcmp(dtypes[dtype].code, tensor->code) != 0)
         dtype++;
     tensor->dtype = (ag_dtype)dtype;
     if (dtype < DTYPE_COUNT &&

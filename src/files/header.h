@@ -13,8 +13,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 enum { LENGTH_BYTES = sizeof(uint64_t), LARGEST_HEADER = 100000000 };
 #define METADATA_KEY "__metadata__"
 
-extern const char *const dtype_codes[DTYPE_COUNT];
-
 /* Its strings belong to the header's JSON. */
 struct stored_tensor {
     const char *name, *code;

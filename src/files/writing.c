@@ -48,7 +48,7 @@ static ag_status describe(json_t *header, const struct contents *contents, const
         json_int_t end = start + view_count(view) * size;
         bool is_whole = (int)json_array_size(shape) == view->layout.rank;
         TRY(add_member(header, named->name,
-                       json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_codes[view->dtype], "shape",
+                       json_pack("{s:s, s:o, s:[II]}", "dtype", dtypes[view->dtype].code, "shape",
                                  shape, "data_offsets", start, end)));
         if (!is_whole)
             return FAIL_HOST_MEMORY();

@@ -7,6 +7,7 @@
 #include "ir/capabilities.h"
 #include "ir/fallback.h"
 #include "ir/group.h"
+#include "profiles/profile.h"
 
 #include <stdatomic.h>
 
@@ -52,6 +53,7 @@ struct backend {
     bool
         exit_harms_parent; /* in a forked child, the driver's exit handlers end the parent's work */
     capability_set capabilities;
+    struct profile profile;
     int peers;        /* the next so many devices of its route are of the same kind */
     int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;

@@ -15,7 +15,6 @@
  *   merge, scatter    -                row                    column
  *
  * The splits of a reduction share its columns among them, as the back end sees fit. */
-enum axis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN, AXIS_COUNT };
 
 enum {
     MAX_DOMAIN_RANK = MAX_RANK + 2,
@@ -67,7 +66,7 @@ enum level {
 };
 
 /* Arguments are the numbers of earlier instructions. Stores come last, so a group may overwrite
- * what it loads. It has no padding, since its bytes are part of a kernel's key.
+ * what it loads. The struct has no padding, since its bytes are part of a kernel's key.
  *
  * A reduction makes passes over each row's columns. Row values of `stage` s are computed before
  * pass s, and reductions of stage s + 1 during it. An element value is computed in each pass whose
@@ -85,7 +84,7 @@ struct instruction {
 struct group {
     struct operation operation; /* of the anchor or a reduction; else a plain map */
     bool down_columns;          /* see reduces_down_columns */
-    bool has_twins;             /* its neighbours in the plan run the same program, independently */
+    bool multi_tensor; /* its neighbours in the plan run the same program, on other tensors */
     struct domain domain;
 
     /* An anchor's inputs are the first operands. These layouts, and not their strides, apply.
@@ -100,14 +99,14 @@ struct group {
 };
 
 int64_t domain_count(const struct domain *domain, enum axis axis);
-/* Those of one batch. */
+/* The points of one batch of a domain. */
 static inline int64_t domain_points(const struct domain *domain) {
     return domain_count(domain, AXIS_ROW) * domain_count(domain, AXIS_COLUMN);
 }
 
-/* Its depth is 0 where there are no products. */
+/* A group's sizes, as a product. The depth is 0 where there are no products. */
 struct summation group_summation(const struct group *group);
-/* The least that it must move: each distinct element once. */
+/* The least that a group must move: each distinct element once. */
 int64_t group_bytes_moved(const struct group *group);
 
 /* Elements from an operand's first to its last, gaps included. */

@@ -2,23 +2,38 @@
 
 #include "ir/attention.h"
 
-struct summation contraction_summation(const struct operation *operation, const struct layout *left,
+const struct primitive_row primitives[] = {
+#define ALL_INPUTS MAX_RECORD_OPERANDS
+#define AXES(a, b, c, d)                                                                           \
+    { AXIS_##a, AXIS_##b, AXIS_##c, AXIS_##d }
+#define NO_AXES AXES(BATCH, BATCH, BATCH, BATCH)
+#define NO_RESULT AG_BOOL
+#define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
+    {KIND_##kind, opaque_inputs, axes, result},
+#define TRANSFER(name) {KIND_TRANSFER},
+#include "ir/primitives.def"
+};
+
+static struct summation conv_summation(const struct operation *operation, const struct layout *left,
                                        const struct layout *result) {
     const int64_t *in = left->sizes, *out = result->sizes;
     int64_t groups = operation->groups;
     int64_t taps = (int64_t)operation->window.size[0] * operation->window.size[1];
     int64_t positions = out[IMAGE_BATCH] * out[IMAGE_Y] * out[IMAGE_X];
-    switch (operation->primitive) {
-    case PRIMITIVE_MATMUL:
-        return (struct summation){out[0] * out[1], out[2], out[3], in[3]};
-    case PRIMITIVE_CONV:
+    if (operation->primitive == PRIMITIVE_CONV)
         return (struct summation){groups, out[IMAGE_CHANNEL] / groups, positions, in[1] * taps};
-    case PRIMITIVE_CONV_INPUT_GRADIENT:
+    if (operation->primitive == PRIMITIVE_CONV_INPUT_GRADIENT)
         return (struct summation){groups, in[1], positions, in[0] / groups * taps};
-    default:
-        return (struct summation){groups, out[0] / groups, out[1] * taps,
-                                  in[IMAGE_BATCH] * in[IMAGE_Y] * in[IMAGE_X]};
-    }
+    return (struct summation){groups, out[0] / groups, out[1] * taps,
+                              in[IMAGE_BATCH] * in[IMAGE_Y] * in[IMAGE_X]};
+}
+
+struct summation contraction_summation(const struct operation *operation, const struct layout *left,
+                                       const struct layout *result) {
+    const int64_t *out = result->sizes;
+    return kind_of(operation->primitive) == KIND_CONV
+               ? conv_summation(operation, left, result)
+               : (struct summation){out[0] * out[1], out[2], out[3], left->sizes[3]};
 }
 
 struct summation attention_summation(const struct operation *operation,

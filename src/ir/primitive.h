@@ -1,59 +1,65 @@
-/* The primitives, in which every operator is written. */
+/* A primitive with its settings, and what the layers above need to know of each kind. */
 #ifndef ANYGPU_IR_PRIMITIVE_H
 #define ANYGPU_IR_PRIMITIVE_H
 
 #include "ir/layout.h"
 #include "ir/scalar.h"
 
-/* No operand is empty. With `splits` above 1, the output has one more leading dimension, which
- * holds partial results for a later reduction. Images are [batch, channels, height, width]. */
 enum primitive {
-    PRIMITIVE_UPLOAD,   /* host address -> contiguous output */
-    PRIMITIVE_DOWNLOAD, /* contiguous input, host address -> */
-
-    PRIMITIVE_MAP, /* `function` of up to three inputs, which broadcast to the output */
-    /* source, index -> source at index along `dimensions`, or 0 where that is out of range. Then
-     * an optional second output, of one int32, is set to 1. With that, a ramp as the source
-     * stands for the index itself, with -1 where that is out of range. */
-    PRIMITIVE_GATHER,
-    PRIMITIVE_SCATTER, /* values, index -> output at index along `dimensions`, if in range */
-    PRIMITIVE_REDUCE,  /* input -> `function` over `dimensions`, which the output lacks */
-
-    /* Nothing fuses with these. ir/attention.h has their operands. */
-    PRIMITIVE_ATTENTION,
-    PRIMITIVE_ATTENTION_QUERY_GRADIENT,
-    PRIMITIVE_ATTENTION_KEY_GRADIENTS,
-
-    /* Anchors read their inputs in patterns of their own, so only maps of their results
-     * can be fused with them. Their operands have four dimensions. Their values are of the
-     * operation's dtype, float32 or narrower, and are summed in float32.
-     * The first four are contractions: sums of products. */
-    PRIMITIVE_MATMUL,               /* [a, b, rows, depth], [a, b, depth, columns] */
-    PRIMITIVE_CONV,                 /* weight, input -> output */
-    PRIMITIVE_CONV_INPUT_GRADIENT,  /* weight, output gradient -> input gradient */
-    PRIMITIVE_CONV_WEIGHT_GRADIENT, /* output gradient, input -> weight gradient */
-    PRIMITIVE_MERGE,       /* rows of int64 keys in sorted runs of `run` -> runs of twice that */
-    PRIMITIVE_SCATTER_ADD, /* sorted keys, [terms, columns] -> [rows, columns]; see KEY_SHIFT */
-    PRIMITIVE_MAX_POOL,    /* input -> output, and optionally positions in the plane */
-    PRIMITIVE_MAX_POOL_GRADIENT,    /* output gradient, int32 positions -> input gradient */
-    PRIMITIVE_AVERAGE_POOL,         /* input -> output */
-    PRIMITIVE_AVERAGE_POOL_GRADIENT /* output gradient -> input gradient */
+#define PRIMITIVE(name, ...) PRIMITIVE_##name,
+#define TRANSFER(name) PRIMITIVE_##name,
+#include "ir/primitives.def"
 };
 
-static inline bool is_transfer(enum primitive primitive) { return primitive <= PRIMITIVE_DOWNLOAD; }
-static inline bool is_anchor(enum primitive primitive) { return primitive >= PRIMITIVE_MATMUL; }
-static inline bool is_pool(enum primitive primitive) { return primitive >= PRIMITIVE_MAX_POOL; }
+/* A primitive's kind decides what can be fused with it, and how its work is shared among threads.
+ *
+ * The last four kinds are the anchors. An anchor reads its inputs in a pattern of its own, so only
+ * maps of its result can be fused with it. Its operands have four dimensions. */
+enum primitive_kind {
+    KIND_TRANSFER,
+    KIND_MAP,       /* each element by itself */
+    KIND_REDUCTION, /* takes maps of its inputs and of its results into its kernel */
+    KIND_ATTENTION, /* nothing fuses with it */
+    KIND_MATMUL,    /* this kind and the next are contractions: sums of products, made by tiles */
+    KIND_CONV,
+    KIND_POOL,
+    KIND_POINT, /* any other anchor: one thread makes each element of the result */
+};
+enum { KIND_COUNT = KIND_POINT + 1 };
+
+/* The three axes of a group's domain; see group.h. */
+enum axis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN, AXIS_COUNT };
+
+/* A row of primitives.def. */
+struct primitive_row {
+    enum primitive_kind kind;
+    int opaque_inputs;
+    enum axis axes[4];
+    ag_dtype result;
+};
+
+extern const struct primitive_row primitives[];
+
+static inline enum primitive_kind kind_of(enum primitive primitive) {
+    return primitives[primitive].kind;
+}
+
+static inline bool is_transfer(enum primitive primitive) {
+    return kind_of(primitive) == KIND_TRANSFER;
+}
 
 static inline bool is_attention(enum primitive primitive) {
-    return primitive >= PRIMITIVE_ATTENTION && !is_anchor(primitive);
+    return kind_of(primitive) == KIND_ATTENTION;
 }
+
+static inline bool is_pool(enum primitive primitive) { return kind_of(primitive) == KIND_POOL; }
 
 static inline bool is_contraction(enum primitive primitive) {
-    return is_anchor(primitive) && primitive < PRIMITIVE_MERGE;
+    return kind_of(primitive) == KIND_MATMUL || kind_of(primitive) == KIND_CONV;
 }
 
-static inline bool is_on_keys(enum primitive primitive) {
-    return primitive == PRIMITIVE_MERGE || primitive == PRIMITIVE_SCATTER_ADD;
+static inline bool is_anchor(enum primitive primitive) {
+    return is_contraction(primitive) || is_pool(primitive) || kind_of(primitive) == KIND_POINT;
 }
 
 /* A key is value << KEY_SHIFT | position. In a scatter, the term at that position is added to the
@@ -96,16 +102,16 @@ static inline bool is_claimed(const struct operation *operation) {
     return is_contraction((enum primitive)operation->primitive) && operation->claimed;
 }
 
-/* Whether it takes few channels at once, and so wants each one's plane together in memory. */
+/* Whether a pool or a convolution takes few channels at once, and so wants the plane of each
+ * together in memory. */
 static inline bool wants_channels_first(const struct operation *operation) {
     return is_pool((enum primitive)operation->primitive) || operation->groups > 1;
 }
 
 /* The inputs that an anchor reads in its own pattern. */
 static inline int anchor_input_count(const struct operation *operation) {
-    return !is_anchor((enum primitive)operation->primitive) ? 0
-           : operation->input_count > 1                     ? 2
-                                                            : 1;
+    enum primitive primitive = (enum primitive)operation->primitive;
+    return is_anchor(primitive) ? primitives[primitive].opaque_inputs : 0;
 }
 
 /* Any reduction or contraction: `depth` terms for each of batches x rows x columns results. */
@@ -113,11 +119,12 @@ struct summation {
     int64_t batches, rows, columns, depth;
 };
 
-/* `result` has no dimension of splits. */
+/* The sizes of a matmul or a convolution, as a product. `result` has no dimension of splits. */
 struct summation contraction_summation(const struct operation *operation, const struct layout *left,
                                        const struct layout *result);
 
-/* Rows are the own side's, and the depth is that of all its products together. */
+/* The sizes of attention, as a product. The rows are the queries, or for the keys' gradients the
+ * keys. The depth is that of all its products together. */
 struct summation attention_summation(const struct operation *operation,
                                      const struct layout *operands);
 

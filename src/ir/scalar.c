@@ -19,10 +19,10 @@ const struct function_row functions[FUNCTION_COUNT] = {
 _Static_assert(FUNCTION_COUNT <= UINT8_MAX, "records and instructions keep a function in a byte");
 
 const struct dtype_row dtypes[DTYPE_COUNT] = {
-#define DTYPE(constant, name, stored, category, type, rounding)                                    \
-    [constant] = {name,        sizeof(stored),      CATEGORY_##category,                           \
-                  TYPE_##type, FUNCTION_##rounding, constant},
-#define ENCODED(constant, name, bits, size, rounding, decoder, encoder)                            \
+#define DTYPE(constant, name, stored, category, type, rounding, ...)                               \
+    [constant] = {name,     sizeof(stored), CATEGORY_##category, TYPE_##type, FUNCTION_##rounding, \
+                  constant, __VA_ARGS__},
+#define ENCODED(constant, name, bits, size, rounding, decoder, encoder, ...)                       \
     [constant] = {name,                                                                            \
                   size,                                                                            \
                   CATEGORY_FLOAT,                                                                  \
@@ -30,7 +30,8 @@ const struct dtype_row dtypes[DTYPE_COUNT] = {
                   FUNCTION_##rounding,                                                             \
                   bits,                                                                            \
                   FUNCTION_##decoder,                                                              \
-                  FUNCTION_##encoder},
+                  FUNCTION_##encoder,                                                              \
+                  __VA_ARGS__},
 #include "ir/dtypes.def"
 };
 

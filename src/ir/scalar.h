@@ -3,6 +3,7 @@
 #define ANYGPU_IR_SCALAR_H
 
 #include "anygpu/tensor.h"
+#include "ir/capabilities.h"
 
 /* What a register holds. Each dtype computes in one of these, and is rounded back after every
  * operator. A bool is an i32 that is 0 or 1. */
@@ -36,7 +37,12 @@ struct function_row {
 
 enum category { CATEGORY_BOOL, CATEGORY_INTEGER, CATEGORY_FLOAT };
 
-enum { DTYPE_COUNT = AG_FLOAT64 + 1 };
+enum {
+    DTYPE_COUNT = 0
+#define DTYPE(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+#define ENCODED DTYPE
+#include "ir/dtypes.def"
+};
 
 struct dtype_row {
     const char *name;
@@ -46,6 +52,11 @@ struct dtype_row {
     enum function rounding;
     ag_dtype stored_as; /* what back ends load and store */
     enum function decoder, encoder;
+    const char *code;                /* its name in a safetensors file */
+    int digits;                      /* binary ones, without the sign */
+    double largest, smallest_normal; /* of a float */
+    capability_set conversion;       /* that makes its decoder and encoder faster, if any */
+    capability_set matrix_units;     /* that multiply it, if any */
 };
 
 extern const struct function_row functions[FUNCTION_COUNT];
@@ -56,9 +67,7 @@ static inline bool dtype_is_float(ag_dtype dtype) {
     return dtypes[dtype].category == CATEGORY_FLOAT;
 }
 
-static inline bool is_narrow_float(ag_dtype dtype) {
-    return dtype == AG_FLOAT16 || dtype == AG_BFLOAT16;
-}
+static inline bool is_narrow_float(ag_dtype dtype) { return dtypes[dtype].stored_as != dtype; }
 
 /* The narrowest dtype that stands for both. */
 ag_dtype dtype_promote(ag_dtype first, ag_dtype second);

@@ -13,14 +13,15 @@ static bool is_vector(const struct group *group, const struct operand *operand) 
 }
 
 static bool is_large(const struct group *group, const struct gpu_limits *limits) {
-    return domain_points(&group->domain) >= limits->cores * limits->busy_points;
+    return domain_points(&group->domain) >= limits->cores * (int64_t)limits->profile->busy_points;
 }
 
-/* Four columns share loads where windows are small, but take four times as long as one. */
+/* Whether a thread pools four columns. They share loads where windows are small, but take four
+ * times as long as one. */
 static bool pools_quads(const struct group *group, const struct gpu_limits *limits) {
-    enum { MOST_TAPS = 25 };
     const int32_t *size = group->operation.window.size;
-    return is_large(group, limits) && (int64_t)size[0] * size[1] <= MOST_TAPS &&
+    return is_large(group, limits) &&
+           (int64_t)size[0] * size[1] <= limits->profile->vector_pool_taps &&
            group->anchor_result->sizes[IMAGE_X] % 4 == 0;
 }
 
@@ -29,7 +30,7 @@ static int choose_width(const struct group *group, const struct gpu_limits *limi
     int last = domain->rank - 1;
     if (last < 0 || domain->axes[last] != AXIS_COLUMN || domain->sizes[last] % 4 != 0 ||
         (is_pool(group->operation.primitive) && !pools_quads(group, limits)) ||
-        is_on_keys(group->operation.primitive))
+        kind_of(group->operation.primitive) == KIND_POINT)
         return 1;
     for (int i = 0; i < group->operand_count; i++)
         if (is_vector(group, &group->operands[i]))
@@ -106,7 +107,7 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
     const struct operation *operation = &group->operation;
     struct summation summation =
         contraction_summation(operation, &group->anchor_inputs[0], group->anchor_result);
-    form->capabilities |= matrix_units_for(allowed, operation, &summation);
+    form->capabilities |= matrix_units_for(limits, allowed, operation, &summation);
     form->tile = tile_for(limits, allowed, operation, &summation);
     form->threads = form->tile.threads;
     if (operation->primitive == PRIMITIVE_MATMUL) {
@@ -120,9 +121,9 @@ static void lay_out_contraction(const struct group *group, const struct gpu_limi
         lay_out_single_row(group, form);
     else if (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
         form->width = 1; /* its columns are reordered */
-    else if (form->capabilities & MATRIX_UNITS && !limits->pairs_workgroups &&
-             group->operand_count > 3)
-        form->turns = 2; /* for operands beside the factors and the result */
+    else if (form->capabilities & MATRIX_UNITS && group->operand_count > 3)
+        form->turns = (uint8_t)limits->profile
+                          ->epilogue_turns; /* for operands beside the factors and the result */
     grid->batches = summation.batches;
     grid->depth = summation.depth;
     grid->chunk = round_up(divide_up(summation.depth, operation->splits), form->tile.depth);
@@ -158,10 +159,10 @@ static void lay_out_attention(const struct group *group, const struct gpu_limits
 
 /* More turns hide more of memory's latency, but cost registers and compiling. */
 static int turns_for(const struct group *group, const struct gpu_limits *limits, int most) {
-    enum { HEAVY_OPERANDS = 6, HEAVY_INSTRUCTIONS = 96 };
     if (!is_large(group, limits))
         return 1;
-    return group->operand_count > HEAVY_OPERANDS || group->instruction_count > HEAVY_INSTRUCTIONS
+    return group->operand_count > limits->profile->heavy_operands ||
+                   group->instruction_count > limits->profile->heavy_instructions
                ? most / 2
                : most;
 }
@@ -173,22 +174,21 @@ static void lay_out_reduction(const struct group *group, const struct gpu_limits
     grid->row_tiles = divide_up(grid->rows, WORKGROUP_THREADS >> grid->lane_shift);
     grid->workgroups = group->operation.splits * grid->row_tiles;
 
-    enum { SHORT_PROGRAM = 12 }; /* a longer one hides the latency by itself */
-    int quads = turns_for(group, limits,
-                          group->instruction_count <= SHORT_PROGRAM || form->width == 1 ? 4 : 2);
+    const int most = limits->profile->reduction_quads;
+    bool is_short = group->instruction_count <= limits->profile->short_program || form->width == 1;
+    int quads = turns_for(group, limits, is_short ? most : most / 2);
     int64_t needed = divide_up(grid->chunk, (int64_t)4 << grid->lane_shift);
     form->span = grid->columns % 4 == 0 ? 4 : 1;
-    form->resident = needed <= (is_large(group, limits) && group->pass_count > 1 ? 4 : quads);
+    form->resident = needed <= (is_large(group, limits) && group->pass_count > 1 ? most : quads);
     form->turns = (uint8_t)((form->resident ? needed : quads) * 4 / form->width);
     if (form->resident && group->operation.splits == 1)
         form->sure_turns = (uint8_t)((needed - 1) * 4 / form->width);
 }
 
-static bool is_crossed(const struct group *group) {
-    enum { SHORTEST_LINES = 8 };
+static bool is_crossed(const struct group *group, const struct gpu_limits *limits) {
     int last = group->domain.rank - 1;
     if (group->operation.primitive != PRIMITIVE_MAP || last < 1 ||
-        group->domain.sizes[last - 1] < SHORTEST_LINES)
+        group->domain.sizes[last - 1] < limits->profile->crossed_lines)
         return false;
     for (int i = 0; i < group->operand_count; i++) {
         const struct operand *operand = &group->operands[i];
@@ -202,10 +202,12 @@ static bool is_crossed(const struct group *group) {
 /* A thread to each WIDTH points. */
 static void lay_out_points(const struct group *group, const struct gpu_limits *limits,
                            struct form *form, struct grid *grid) {
-    enum { PATCH_LINES = 32 };
-    form->crossed = is_crossed(group);
+    enum { PATCH_LINES = 32 }; /* as in templates/map.kernel */
+    form->crossed = is_crossed(group, limits);
     if (form->primitive == PRIMITIVE_MAP)
-        form->turns = (uint8_t)turns_for(group, limits, form->width == 1 ? 8 : 2);
+        form->turns = (uint8_t)turns_for(group, limits,
+                                         form->width == 1 ? limits->profile->map_turns
+                                                          : limits->profile->vector_map_turns);
     grid->workgroups =
         divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS * form->turns);
     if (!form->crossed)
@@ -231,21 +233,27 @@ static int64_t largest_index(const struct group *group, const struct grid *grid)
     return largest;
 }
 
-/* Those that the program and the loads call for. */
+/* The capability that speeds a function up, if the function converts a narrow float. */
+static capability_set conversion_behind(enum function function) {
+    for (const struct dtype_row *row = dtypes; row < dtypes + DTYPE_COUNT; row++)
+        if (row->conversion &&
+            (function == row->rounding || function == row->encoder || function == row->decoder))
+            return row->conversion;
+    return 0;
+}
+
+/* The capabilities that the program and the loads call for. */
 static capability_set choose_capabilities(const struct group *group, capability_set allowed) {
     capability_set wanted = CAN(INT64) | CAN(DIVISION);
     if (group->operation.primitive == PRIMITIVE_REDUCE)
         wanted |= CAN(SUBGROUPS);
-    if (group->layout_count && group->operation.dtype == AG_FLOAT16)
-        wanted |= CAN(FLOAT16);
+    if (group->layout_count)
+        wanted |= dtypes[group->operation.dtype].conversion;
     for (int number = 0; number < group->instruction_count; number++) {
         const struct instruction *instruction = &group->instructions[number];
-        enum function function = instruction->function;
         if (instruction->type == TYPE_F64)
             wanted |= CAN(FLOAT64);
-        if (function == FUNCTION_round_float16 || function == FUNCTION_encode_float16 ||
-            function == FUNCTION_decode_float16)
-            wanted |= CAN(FLOAT16);
+        wanted |= conversion_behind(instruction->function);
     }
     return wanted & (allowed | CAN(FLOAT64));
 }
@@ -277,16 +285,28 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
                           .columns = domain_count(&group->domain, AXIS_COLUMN),
                           .row_tiles = 1,
                           .column_tiles = 1};
-    if (is_contraction(form->primitive))
-        lay_out_contraction(group, limits, allowed, form, grid);
-    else if (is_attention(form->primitive))
-        lay_out_attention(group, limits, allowed, form, grid);
-    else if (form->primitive == PRIMITIVE_REDUCE)
-        lay_out_reduction(group, limits, form, grid);
-    else
+    switch (kind_of(form->primitive)) {
+    case KIND_TRANSFER:
+        break;
+    case KIND_MAP:
+    case KIND_POOL:
+    case KIND_POINT:
         lay_out_points(group, limits, form, grid);
+        break;
+    case KIND_REDUCTION:
+        lay_out_reduction(group, limits, form, grid);
+        break;
+    case KIND_ATTENTION:
+        lay_out_attention(group, limits, allowed, form, grid);
+        break;
+    case KIND_MATMUL:
+    case KIND_CONV:
+        lay_out_contraction(group, limits, allowed, form, grid);
+        break;
+    }
     describe_operands(group, form);
     form->wide = largest_index(group, grid) > limits->narrow_index_limit;
-    if (group->has_twins && !is_large(group, limits) && 2 * parameters_bytes(form) <= BUNDLE_BYTES)
-        form->capabilities |= allowed & CAN(BUNDLES);
+    if (group->multi_tensor && !is_large(group, limits) &&
+        2 * parameters_bytes(form) <= MULTI_TENSOR_BYTES)
+        form->capabilities |= allowed & CAN(MULTI_TENSOR);
 }

@@ -40,7 +40,7 @@ struct form {
     uint8_t features;   /* of attention */
     int16_t head_width, value_width;
     struct window window;
-    struct tile tile;
+    struct tile_shape tile;
     struct fetch_form fetches[2];
 
     int rank;

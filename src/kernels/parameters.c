@@ -28,7 +28,9 @@ size_t parameters_bytes(const struct form *form) {
 }
 
 int parameters_per_launch(const struct form *form) {
-    return form->capabilities & CAN(BUNDLES) ? (int)(BUNDLE_BYTES / parameters_bytes(form)) : 1;
+    return form->capabilities & CAN(MULTI_TENSOR)
+               ? (int)(MULTI_TENSOR_BYTES / parameters_bytes(form))
+               : 1;
 }
 
 static void put(struct cursor *cursor, int64_t value) {

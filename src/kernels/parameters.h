@@ -8,8 +8,8 @@
 
 size_t parameters_bytes(const struct form *form);
 
-/* A kernel that uses bundles takes an array of blocks, one for each layer of its grid. */
-enum { BUNDLE_BYTES = 4096 };
+/* A multi-tensor kernel takes an array of blocks, one for each layer of its grid. */
+enum { MULTI_TENSOR_BYTES = 4096 };
 int parameters_per_launch(const struct form *form);
 
 void parameters_write_sizes(void *block, const struct group *group, const struct form *form,

@@ -289,7 +289,8 @@ static void write_opening(struct text *text, const struct form *form) {
 
 /* The dialect has no array parameters, so an anchor passes each result of each turn by itself. */
 void write_finish(struct text *text, const struct form *form) {
-    const char *const types[] = {form->primitive == PRIMITIVE_MERGE ? "i64" : "f32", "i32"};
+    const char *const types[] = {type_names[dtypes[primitives[form->primitive].result].type],
+                                 "i32"};
     const char *width = form->width > 1 ? "x4" : "";
     int results = is_anchor(form->primitive) + is_pool(form->primitive);
     text_append(text, "FUNCTION void finish(index batch, index row, index column");

@@ -7,12 +7,25 @@
 
 #include <string.h>
 
-/* The files of templates/, which the build embeds. */
-extern const char embedded_anchor[], embedded_attention[], embedded_attention_blocks[],
-    embedded_attention_row[], embedded_attention_units[], embedded_blocks[], embedded_contraction[],
-    embedded_conv[], embedded_depthwise[], embedded_map[], embedded_math[], embedded_math64[],
-    embedded_matmul[], embedded_matrix_units[], embedded_parameters[], embedded_pool[],
-    embedded_reduce[], embedded_sorted[], embedded_vector[], embedded_window[];
+/* The files of templates/, which the build embeds.
+ * NOLINTBEGIN(readability-redundant-declaration): primitives share templates */
+extern const char embedded_anchor[], embedded_attention_blocks[], embedded_attention_row[],
+    embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_depthwise[],
+    embedded_math[], embedded_math64[], embedded_matrix_units[], embedded_parameters[],
+    embedded_vector[], embedded_window[];
+#define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
+    extern const char embedded_##template[];
+#include "ir/primitives.def"
+/* NOLINTEND(readability-redundant-declaration) */
+
+static const char *template_of(const struct form *form) {
+    static const char *const templates[] = {
+#define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
+    [PRIMITIVE_##name] = embedded_##template,
+#include "ir/primitives.def"
+    };
+    return templates[form->primitive];
+}
 
 static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
@@ -32,23 +45,16 @@ static void splice(struct text *source, const char *template, const char *marker
 }
 
 static void write_window(struct text *source, const struct form *form) {
-    define(source, "PRIMITIVE", form->primitive);
-    define(source, "CONV", PRIMITIVE_CONV);
-    define(source, "CONV_INPUT_GRADIENT", PRIMITIVE_CONV_INPUT_GRADIENT);
-    define(source, "MAX_POOL", PRIMITIVE_MAX_POOL);
-    define(source, "MAX_POOL_GRADIENT", PRIMITIVE_MAX_POOL_GRADIENT);
-    define(source, "AVERAGE_POOL", PRIMITIVE_AVERAGE_POOL);
     define(source, "CHANNELS_LAST", form->channels_last);
     define(source, "EXCLUDE_PADDING", form->exclude_padding);
     define_pair(source, "SIZE", form->window.size);
     define_pair(source, "STRIDE", form->window.stride);
     define_pair(source, "PADDING", form->window.padding);
     define_pair(source, "DILATION", form->window.dilation);
-    text_append(source, "%s%s", embedded_window,
-                is_pool(form->primitive) ? embedded_pool : embedded_conv);
+    text_append(source, "%s", embedded_window);
 }
 
-static void define_tile(struct text *source, const struct tile *tile) {
+static void define_tile(struct text *source, const struct tile_shape *tile) {
     define(source, "TILE_ROWS", tile->rows);
     define(source, "TILE_COLUMNS", tile->columns);
     define(source, "TILE_DEPTH", tile->depth);
@@ -76,7 +82,16 @@ static void write_contraction(struct text *source, const struct form *form) {
 
 static void write_input_loads(struct text *source, const struct form *form) {
     define(source, "INPUTS_ARE_NARROW", is_narrow_float(form->dtype));
-    define(source, "INPUTS_ARE_BFLOAT16", form->dtype == AG_BFLOAT16);
+    const struct dtype_row *row = &dtypes[form->dtype];
+    if (is_narrow_float(form->dtype)) {
+        text_append(source, "FUNCTION f32 decode_input(i32 a) { return %s; }\n",
+                    functions[row->decoder].integer);
+        text_append(source, "FUNCTION f32 round_as_input(f32 a) { return %s; }\n",
+                    functions[row->rounding].real);
+        text_append(source, "FUNCTION i32 encode_as_input(f32 a) { return i32(%s); }\n",
+                    functions[row->encoder].real);
+        text_append(source, "#define STORED(access) access##_%s\n", dtypes[row->stored_as].name);
+    }
     text_append(source, "%s", embedded_anchor);
 }
 
@@ -111,7 +126,7 @@ static void write_attention(struct text *source, const struct form *form) {
         define(source, settings[i].name, settings[i].value);
     define_tile(source, &form->tile);
     write_input_loads(source, form);
-    text_append(source, "%s%s", embedded_attention,
+    text_append(source, "%s%s", template_of(form),
                 form->capabilities & MATRIX_UNITS ? embedded_attention_units
                 : form->tile.rows == 1            ? embedded_attention_row
                                                   : embedded_attention_blocks);
@@ -125,36 +140,44 @@ static void write_anchor(struct text *source, const struct form *form) {
     text_append(source, "\n");
     write_input_loads(source, form);
     write_finish(source, form);
-    if (form->primitive == PRIMITIVE_MATMUL)
-        text_append(source, "%s", embedded_matmul);
-    else if (is_on_keys(form->primitive))
-        text_append(source, "#define MERGING %d\n%s", form->primitive == PRIMITIVE_MERGE,
-                    embedded_sorted);
-    else
+    if (form->window.size[0])
         write_window(source, form);
+    text_append(source, "%s", template_of(form));
     if (is_contraction(form->primitive))
         write_contraction(source, form);
+}
+
+static void write_reduction(struct text *source, const struct form *form) {
+    define(source, "DOWN_COLUMNS", form->down_columns);
+    define(source, "SPAN", form->span);
+    define(source, "RESIDENT", form->resident);
+    define(source, "SURE_TURNS", form->sure_turns);
+    splice(source, template_of(form), "SPLICE_PASSES", write_passes, form);
 }
 
 static void write_kernel(struct text *source, const struct form *form) {
     text_append(source, "%s%s%s", embedded_parameters, embedded_math,
                 form->capabilities & CAN(FLOAT64) ? embedded_math64 : "");
-    if (is_attention(form->primitive)) {
-        write_attention(source, form);
-        return;
-    }
     write_scalar_functions(source, form);
-    if (form->primitive == PRIMITIVE_REDUCE) {
-        define(source, "DOWN_COLUMNS", form->down_columns);
-        define(source, "SPAN", form->span);
-        define(source, "RESIDENT", form->resident);
-        define(source, "SURE_TURNS", form->sure_turns);
-        splice(source, embedded_reduce, "SPLICE_PASSES", write_passes, form);
-    } else if (form->primitive == PRIMITIVE_MAP) {
+    switch (kind_of(form->primitive)) {
+    case KIND_TRANSFER:
+        break;
+    case KIND_MAP:
         define(source, "CROSSED", form->crossed);
-        splice(source, embedded_map, "SPLICE_FINISH", write_finish, form);
-    } else {
+        splice(source, template_of(form), "SPLICE_FINISH", write_finish, form);
+        break;
+    case KIND_REDUCTION:
+        write_reduction(source, form);
+        break;
+    case KIND_ATTENTION:
+        write_attention(source, form);
+        break;
+    case KIND_MATMUL:
+    case KIND_CONV:
+    case KIND_POOL:
+    case KIND_POINT:
         write_anchor(source, form);
+        break;
     }
 }
 
@@ -165,12 +188,14 @@ static bool shares_memory(const struct form *form) {
            is_contraction(form->primitive);
 }
 
-/* What a prelude may rely on. */
+/* The settings that a prelude and every template may rely on. */
 static void write_settings(struct text *source, const struct gpu_limits *limits,
                            const struct form *form) {
 #define CAPABILITY(constant, name)                                                                 \
     define(source, "USES_" #constant, (form->capabilities & CAN(constant)) != 0);
 #include "ir/capabilities.def"
+#define PRIMITIVE(name, ...) define(source, "IS_" #name, form->primitive == PRIMITIVE_##name);
+#include "ir/primitives.def"
     if (form->capabilities & (CAN(SUBGROUPS) | MATRIX_UNITS))
         define(source, "SUBGROUP", limits->subgroup);
     if (form->capabilities & MATRIX_UNITS)

@@ -2,6 +2,8 @@
 
 #include "base/arithmetic.h"
 
+#include <math.h>
+
 enum {
     /* No thread loops more often than this in one pass, which keeps well within lavapipe's limit
      * and keeps long sums accurate. */
@@ -10,18 +12,28 @@ enum {
 };
 _Static_assert(1 << THREAD_SHIFT == WORKGROUP_THREADS, "the logarithm of the workgroup's size");
 
+static int shared_budget(const struct gpu_limits *limits) {
+    return (int)smaller(limits->shared_bytes, limits->profile->shared_bytes);
+}
+
 /* ---- Reductions */
 
 int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms,
                    bool down_columns) {
+    const struct profile *profile = limits->profile;
     /* With rows to spare, a lane takes more terms, and fewer lanes need combining. */
-    bool many_rows = rows >= (int64_t)limits->cores * 32;
-    bool enough_rows = down_columns ? many_rows : rows >= (int64_t)limits->cores * 8;
-    int wanted = log2_up(divide_up(terms, enough_rows ? 16 : 4));
-    int most = THREAD_SHIFT;
-    if (down_columns) /* enough neighbouring rows stay together to fill a line of the cache */
-        most -= (int)smaller(log2_up(rows), rows >= 256 && terms >= 128 ? 6 : many_rows ? 5 : 3);
-    return (int)smaller(wanted, most);
+    bool is_busy =
+        rows >= (int64_t)limits->cores *
+                    (down_columns ? profile->enough_rows_down_columns : profile->enough_rows);
+    bool is_large =
+        rows >= profile->large_reduction_rows && terms >= profile->large_reduction_terms;
+    int wanted =
+        log2_up(divide_up(terms, is_busy ? profile->busy_lane_terms : profile->lane_terms));
+    int neighbours = is_large  ? profile->large_neighbours_shift
+                     : is_busy ? profile->busy_neighbours_shift
+                               : profile->neighbours_shift;
+    return (int)smaller(wanted,
+                        THREAD_SHIFT - (down_columns ? smaller(log2_up(rows), neighbours) : 0));
 }
 
 static int reduction_splits(const struct gpu_limits *limits, int64_t rows, int64_t terms,
@@ -30,49 +42,22 @@ static int reduction_splits(const struct gpu_limits *limits, int64_t rows, int64
     int64_t rounds = divide_up(terms, (int64_t)4 << shift);
     int64_t workgroups = divide_up(rows, WORKGROUP_THREADS >> shift);
     int64_t splits = 1;
-    if (workgroups < (int64_t)limits->cores * 2 && rounds > 16)
-        splits = smaller(rounds / 4, (int64_t)limits->cores * 16 / workgroups);
+    const struct profile *profile = limits->profile;
+    if (workgroups < (int64_t)limits->cores * profile->split_below_workgroups &&
+        rounds > profile->split_above_rounds)
+        splits = smaller(rounds / profile->split_rounds,
+                         (int64_t)limits->cores * profile->split_workgroups / workgroups);
     return (int)larger(splits, divide_up(rounds, MAX_ROUNDS));
 }
 
 /* ---- Contractions */
 
-/* Each list ends with an empty tile. */
-static const struct tile baseline_tiles[] = {{128, 128, 8, 256, 2, 2}, {64, 128, 16, 256, 2, 2},
-                                             {64, 64, 16, 256, 1, 1},  {32, 64, 32, 256, 1, 1},
-                                             {32, 32, 32, 256, 1, 1},  {16, 64, 32, 256, 1, 1},
-                                             {64, 16, 32, 256, 1, 1},  {16, 32, 64, 256, 1, 1},
-                                             {16, 16, 64, 256, 1, 1},  {0}};
-
-/* For matrix units, whose blocks depend on the device. Where a core is sure to hold two workgroups,
- * small ones overlap best. Elsewhere a workgroup may be alone, and needs deep rounds. */
-static const struct tile paired_tiles[] = {{128, 128, 32, 128}, {64, 256, 32, 128},
-                                           {64, 128, 64, 256},  {64, 64, 64, 128},
-                                           {32, 64, 64, 128},   {0}};
-static const struct tile lone_tiles[] = {{128, 128, 64, 256},
-                                         {128, 192, 64, 256},
-                                         {64, 256, 64, 256},
-                                         {64, 128, 32, 128},
-                                         {64, 64, 64, 128},
-                                         {32, 64, 64, 128},
-                                         {0}};
-
-/* A single row's product is over in a few trips to memory, so it is cut to take the fewest. Only
- * one with columns to spare can afford to read them in longer runs. */
-static struct tile vector_tile(const struct summation *summation) {
-    enum { MANY_COLUMNS = 8192, ONE_TRIP = 1024 };
-    if (summation->columns >= MANY_COLUMNS)
-        return (struct tile){1, 16, 256, 256, .depths_at_once = 3};
-    return (struct tile){1, 8, 512, 256, .depths_at_once = summation->depth > ONE_TRIP ? 6 : 2};
+static struct tile_shape vector_tile(const struct profile *profile,
+                                     const struct summation *summation) {
+    return profile->vector_tiles[summation->columns >= profile->vector_many_columns
+                                     ? 2
+                                     : summation->depth > profile->vector_short_depth];
 }
-
-/* A rough count of a core's cycles. It only has to rank the choices. */
-enum {
-    PRODUCTS_PER_CYCLE = 128,
-    MEMORY_LATENCY = 700,
-    FINISH_CYCLES = 300,
-    SECOND_PASS_CYCLES = 7000,
-};
 
 struct contraction {
     const struct gpu_limits *limits;
@@ -80,60 +65,63 @@ struct contraction {
     bool is_matmul, on_matrix_units;
 };
 
-capability_set matrix_units_for(capability_set allowed, const struct operation *operation,
+capability_set matrix_units_for(const struct gpu_limits *limits, capability_set allowed,
+                                const struct operation *operation,
                                 const struct summation *summation) {
-    enum { SHORTEST_SIDE = 16 };
-    return smaller(summation->rows, summation->columns) < SHORTEST_SIDE
+    return smaller(summation->rows, summation->columns) < limits->profile->matrix_unit_side
                ? 0
-               : allowed & tiles_of(operation->dtype);
+               : allowed & dtypes[operation->dtype].matrix_units;
 }
 
 static struct contraction contraction_of(const struct gpu_limits *limits, capability_set allowed,
                                          const struct operation *operation,
                                          const struct summation *summation) {
     return (struct contraction){limits, summation, operation->primitive == PRIMITIVE_MATMUL,
-                                matrix_units_for(allowed, operation, summation) != 0};
+                                matrix_units_for(limits, allowed, operation, summation) != 0};
 }
 
 static bool is_of_vectors(const struct contraction *contraction) {
-    enum { MOST_ROWS = 4, FEWEST_TERMS = 128, FEWEST_COLUMNS = 16 };
+    const struct profile *profile = contraction->limits->profile;
     const struct summation *summation = contraction->summation;
-    return contraction->is_matmul && summation->rows <= MOST_ROWS &&
-           summation->depth >= FEWEST_TERMS && summation->columns >= FEWEST_COLUMNS;
+    return contraction->is_matmul && summation->rows <= profile->vector_rows &&
+           summation->depth >= profile->vector_from_depth &&
+           summation->columns >= profile->vector_from_columns;
 }
 
 /* See templates/depthwise.kernel, which unrolls the window. */
-static bool is_depthwise(const struct operation *operation, const struct summation *summation) {
-    enum { MOST_ROWS = 4, LONGEST_SIDE = 16, MOST_TAPS = 64, MOST_TERMS = 512 };
+static bool is_depthwise(const struct profile *profile, const struct operation *operation,
+                         const struct summation *summation) {
+    enum { LONGEST_SIDE = 16 }; /* the kernel has a team of 16 threads for each tap of a line */
     const int32_t *size = operation->window.size;
-    return operation->groups > 1 && summation->rows <= MOST_ROWS && size[1] <= LONGEST_SIDE &&
-           (int64_t)size[0] * size[1] <= MOST_TAPS &&
+    return operation->groups > 1 && summation->rows <= profile->depthwise_rows &&
+           size[1] <= LONGEST_SIDE && (int64_t)size[0] * size[1] <= profile->depthwise_taps &&
            (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT ||
-            summation->depth <= MOST_TERMS);
+            summation->depth <= profile->depthwise_terms);
 }
 
-static struct tile depthwise_tile(const struct operation *operation) {
+static struct tile_shape depthwise_tile(const struct operation *operation) {
     int taps = operation->window.size[0] * operation->window.size[1];
     bool of_weights = operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT;
-    return (struct tile){1, (int16_t)(of_weights ? taps : WORKGROUP_THREADS), WORKGROUP_THREADS,
-                         WORKGROUP_THREADS};
+    return (struct tile_shape){1, (int16_t)(of_weights ? taps : WORKGROUP_THREADS),
+                               WORKGROUP_THREADS, WORKGROUP_THREADS};
 }
 
 static int depthwise_splits(const struct gpu_limits *limits, const struct operation *operation,
                             const struct summation *summation) {
-    enum { FEWEST_ROUNDS = 16, MOST_ROUNDS = 512, WORKGROUPS_PER_CORE = 16 };
+    const struct profile *profile = limits->profile;
     if (operation->primitive != PRIMITIVE_CONV_WEIGHT_GRADIENT)
         return 1;
     int64_t windows = summation->batches * summation->rows * summation->columns /
                       depthwise_tile(operation).columns;
     int64_t rounds = divide_up(summation->depth, WORKGROUP_THREADS);
-    return (int)larger(
-        divide_up(rounds, MOST_ROUNDS),
-        smaller(rounds / FEWEST_ROUNDS, limits->cores * WORKGROUPS_PER_CORE / windows));
+    return (int)larger(divide_up(rounds, profile->depthwise_most_rounds),
+                       smaller(rounds / profile->depthwise_fewest_rounds,
+                               limits->cores * profile->depthwise_workgroups / windows));
 }
 
 /* Shares the tile among the subgroups, as squarely as it can be. */
-static struct tile with_subgroup_blocks(const struct gpu_limits *limits, struct tile tile) {
+static struct tile_shape with_subgroup_blocks(const struct gpu_limits *limits,
+                                              struct tile_shape tile) {
     tile.row_blocks = (int16_t)(tile.rows / limits->matrix_side);
     tile.column_blocks = (int16_t)(tile.columns / limits->matrix_side);
     for (int subgroups = tile.threads / limits->subgroup; subgroups > 1; subgroups /= 2)
@@ -141,7 +129,7 @@ static struct tile with_subgroup_blocks(const struct gpu_limits *limits, struct 
     return tile;
 }
 
-static bool fits(const struct contraction *contraction, const struct tile *tile) {
+static bool fits(const struct contraction *contraction, const struct tile_shape *tile) {
     int sides = tile->rows + tile->columns, bytes = 2 * tile->depth * (sides + 8) * 4;
     if (tile->row_blocks == 0 || tile->column_blocks == 0)
         return false;
@@ -150,25 +138,32 @@ static bool fits(const struct contraction *contraction, const struct tile *tile)
                                                         larger(tile->columns, tile->depth))) *
                                 2,
                             tile->rows / tile->row_blocks * (tile->columns + 4) * 4);
-    return bytes <= contraction->limits->shared_bytes;
+    int sums = (int)divide_up(tile->rows * tile->columns, tile->threads);
+    return bytes <= shared_budget(contraction->limits) &&
+           sums < contraction->limits->profile->registers;
 }
 
-/* Of bringing in and multiplying one tile's depth of terms. Costs are counted in products. */
-static double round_cycles(const struct contraction *contraction, const struct tile *tile) {
-    double fetch_cost = contraction->is_matmul ? 5 : 24;
-    double product_cost = tile->row_blocks == 1 ? 1.7 : 1.15;
+/* The cycles that a workgroup takes for one round: to fetch and multiply a tile's depth of terms.
+ */
+static double round_cycles(const struct contraction *contraction, const struct tile_shape *tile) {
+    const struct profile *profile = contraction->limits->profile;
+    double fetch_cost =
+        contraction->is_matmul ? profile->matmul_fetch_cost : profile->conv_fetch_cost;
+    double product_cost =
+        tile->row_blocks == 1 ? profile->small_block_product_cost : profile->product_cost;
     if (contraction->on_matrix_units) {
-        product_cost = 0.1;
-        fetch_cost = 6.4;
+        product_cost = profile->matrix_unit_product_cost;
+        fetch_cost = profile->matrix_unit_fetch_cost;
     }
     return (tile->rows * tile->columns * product_cost + (tile->rows + tile->columns) * fetch_cost) *
-               tile->depth / PRODUCTS_PER_CYCLE +
-           60;
+               tile->depth / profile->products_per_cycle +
+           profile->round_cycles;
 }
 
-static double cycles(const struct contraction *contraction, const struct tile *tile,
+static double cycles(const struct contraction *contraction, const struct tile_shape *tile,
                      int64_t splits) {
     const struct summation *summation = contraction->summation;
+    const struct profile *profile = contraction->limits->profile;
     int64_t rounds = divide_up(divide_up(summation->depth, splits), tile->depth);
     int64_t workgroups = splits * summation->batches * divide_up(summation->rows, tile->rows) *
                          divide_up(summation->columns, tile->columns);
@@ -176,22 +171,23 @@ static double cycles(const struct contraction *contraction, const struct tile *t
 
     /* A core's workgroups hide each other's waits for memory; one alone cannot. */
     double busy = turns * round_cycles(contraction, tile);
-    double total = (double)rounds * (busy > MEMORY_LATENCY ? busy : MEMORY_LATENCY) +
-                   turns * FINISH_CYCLES * (double)larger(tile->rows * tile->columns / 4096, 1);
+    double total =
+        (double)rounds * fmax(busy, profile->memory_latency_cycles) +
+        turns * profile->epilogue_cycles * (double)larger(tile->rows * tile->columns / 4096, 1);
     if (splits > 1)
-        total += SECOND_PASS_CYCLES + turns * tile->rows * tile->columns / 2;
+        total += profile->second_pass_cycles + turns * tile->rows * tile->columns / 2;
     return total;
 }
 
-static struct tile fastest_tile(const struct contraction *contraction, int64_t splits,
-                                double *least) {
+static struct tile_shape fastest_tile(const struct contraction *contraction, int64_t splits,
+                                      double *least) {
     bool units = contraction->on_matrix_units;
-    const struct tile *listed = !units                                  ? baseline_tiles
-                                : contraction->limits->pairs_workgroups ? paired_tiles
-                                                                        : lone_tiles;
-    struct tile fastest = {0};
+    const struct profile *profile = contraction->limits->profile;
+    const struct tile_shape *listed = units ? profile->matrix_unit_tiles : profile->baseline_tiles;
+    struct tile_shape fastest = {0};
     for (; listed->rows; listed++) {
-        struct tile tile = units ? with_subgroup_blocks(contraction->limits, *listed) : *listed;
+        struct tile_shape tile =
+            units ? with_subgroup_blocks(contraction->limits, *listed) : *listed;
         if (!fits(contraction, &tile))
             continue;
         double estimate = cycles(contraction, &tile, splits);
@@ -203,32 +199,28 @@ static struct tile fastest_tile(const struct contraction *contraction, int64_t s
     return fastest;
 }
 
-struct tile tile_for(const struct gpu_limits *limits, capability_set allowed,
-                     const struct operation *operation, const struct summation *summation) {
+struct tile_shape tile_for(const struct gpu_limits *limits, capability_set allowed,
+                           const struct operation *operation, const struct summation *summation) {
     struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     double estimate = 0;
-    if (is_depthwise(operation, summation))
+    if (is_depthwise(limits->profile, operation, summation))
         return depthwise_tile(operation);
-    return is_of_vectors(&contraction) ? vector_tile(summation)
+    return is_of_vectors(&contraction) ? vector_tile(limits->profile, summation)
                                        : fastest_tile(&contraction, operation->splits, &estimate);
 }
 
 static int contraction_splits(const struct contraction *contraction) {
-    enum {
-        SHALLOWEST_TILE = 8,
-        SHORTEST_SPLIT = 128,
-        WORTH_SPLITTING = 768,
-        LONGEST_VECTOR = 8192
-    };
+    enum { SHALLOWEST_TILE = 8 };
+    const struct profile *profile = contraction->limits->profile;
     int64_t depth = contraction->summation->depth;
     int64_t best = divide_up(depth, (int64_t)SHALLOWEST_TILE * MAX_ROUNDS);
     if (is_of_vectors(contraction))
-        return (int)divide_up(depth, LONGEST_VECTOR);
-    if (depth < WORTH_SPLITTING)
+        return (int)divide_up(depth, profile->vector_longest_split);
+    if (depth < profile->split_from_depth)
         return 1;
     double least = 0, estimate = 0;
     fastest_tile(contraction, best, &least);
-    for (int64_t splits = best * 2; splits * SHORTEST_SPLIT <= depth; splits *= 2) {
+    for (int64_t splits = best * 2; splits * profile->shortest_split <= depth; splits *= 2) {
         fastest_tile(contraction, splits, &estimate);
         if (estimate < least) {
             least = estimate;
@@ -243,7 +235,7 @@ int splits_for(const struct gpu_limits *limits, capability_set allowed,
                bool down_columns) {
     if (operation->primitive == PRIMITIVE_REDUCE)
         return reduction_splits(limits, summation->rows, summation->depth, down_columns);
-    if (is_depthwise(operation, summation))
+    if (is_depthwise(limits->profile, operation, summation))
         return depthwise_splits(limits, operation, summation);
     struct contraction contraction = contraction_of(limits, allowed, operation, summation);
     return contraction_splits(&contraction);
@@ -251,33 +243,38 @@ int splits_for(const struct gpu_limits *limits, capability_set allowed,
 
 /* ---- Attention */
 
-struct tile attention_tile_for(const struct gpu_limits *limits, capability_set allowed,
-                               const struct operation *operation, const struct summation *summation,
-                               int head_width, int value_width, capability_set *used) {
-    enum { FEW_QUERIES = 4 };
-    if (operation->primitive == PRIMITIVE_ATTENTION && summation->rows <= FEW_QUERIES)
-        return (struct tile){.rows = 1, .threads = WORKGROUP_THREADS};
+struct tile_shape attention_tile_for(const struct gpu_limits *limits, capability_set allowed,
+                                     const struct operation *operation,
+                                     const struct summation *summation, int head_width,
+                                     int value_width, capability_set *used) {
+    const struct profile *profile = limits->profile;
+    if (operation->primitive == PRIMITIVE_ATTENTION &&
+        summation->rows <= profile->attention_few_queries)
+        return (struct tile_shape){.rows = 1, .threads = WORKGROUP_THREADS};
 
-    /* The gradients need so many registers that only small workgroups overlap. */
     int widths = head_width + value_width;
-    struct tile tile = {.columns = 32, .threads = WORKGROUP_THREADS / 2, .row_blocks = 1};
-    if (operation->primitive == PRIMITIVE_ATTENTION && widths <= 160)
-        tile = (struct tile){.columns = 64, .threads = WORKGROUP_THREADS, .row_blocks = 1};
-    /* Two stages, whose lines have padding, a spare octet and the facts of a query. */
+    bool is_narrow =
+        operation->primitive == PRIMITIVE_ATTENTION && widths <= profile->attention_narrow_widths;
+    struct tile_shape tile = profile->attention_unit_tiles[!is_narrow];
+    /* Two stages, whose lines have padding, a spare octet and a query's row statistics. */
     int line_bytes = 2 * (int)(round_up(head_width, 16) + round_up(value_width, 16)) + 3 * 16;
-    while (2 * tile.columns * line_bytes > limits->shared_bytes)
+    while (2 * tile.columns * line_bytes > shared_budget(limits))
         tile.columns /= 2;
 
-    /* The others grow with each generated token, so they must not choose the kernel. */
+    /* The keys grow by one with each generated token, so their number must not choose the kernel.
+     */
     const capability_set needed = CAN(TILE_ITEMS) | CAN(SUBGROUPS);
-    capability_set units =
-        matrix_units_for(allowed, operation, &(struct summation){1, summation->rows, INT64_MAX});
+    capability_set units = matrix_units_for(limits, allowed, operation,
+                                            &(struct summation){1, summation->rows, INT64_MAX});
     if (units && (allowed & needed) == needed && tile.columns >= limits->matrix_side) {
         *used |= units | needed;
         tile.rows = (int16_t)(tile.threads / limits->subgroup * limits->matrix_side);
         return tile;
     }
-    int16_t blocks = widths <= 256 && summation->rows > 64 ? 2 : 1;
-    return (struct tile){
+    int16_t blocks = widths <= profile->attention_two_block_widths &&
+                             summation->rows > profile->attention_two_block_rows
+                         ? 2
+                         : 1;
+    return (struct tile_shape){
         .rows = (int16_t)(32 * blocks), .threads = WORKGROUP_THREADS, .row_blocks = blocks};
 }

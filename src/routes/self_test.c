@@ -107,18 +107,19 @@ static bool check_float64(struct frame *frame, struct stream *stream) {
     return EQUALS(OP(frame, mul, x, x), expected);
 }
 
-/* Twins of different lengths, each with a scalar of its own. */
-static bool check_bundles(struct frame *frame, struct stream *stream) {
-    enum { TWINS = 5 };
-    float values[TWINS][COUNT / TWINS] = {0}, expected[TWINS][COUNT / TWINS] = {0};
+/* A multi-tensor launch: tensors of different lengths, each with a scalar of its own. */
+static bool check_multi_tensor(struct frame *frame, struct stream *stream) {
+    enum { TENSORS = 5 };
+    float values[TENSORS][COUNT / TENSORS] = {0}, expected[TENSORS][COUNT / TENSORS] = {0};
     const struct view *all = op_from_host(
-        frame, stream, AG_FLOAT32, &(struct layout){2, 0, {TWINS, COUNT / TWINS}, {0}}, values);
-    for (int twin = 0; twin < TWINS; twin++) {
-        int length = 20 * twin + 3;
-        const struct view *row = op_slice(frame, all, (struct slice){0, twin});
-        op_copy_into(frame, op_slice(frame, row, (struct slice){0, 0, length, 1}), REAL(twin + 1));
+        frame, stream, AG_FLOAT32, &(struct layout){2, 0, {TENSORS, COUNT / TENSORS}, {0}}, values);
+    for (int tensor = 0; tensor < TENSORS; tensor++) {
+        int length = 20 * tensor + 3;
+        const struct view *row = op_slice(frame, all, (struct slice){0, tensor});
+        op_copy_into(frame, op_slice(frame, row, (struct slice){0, 0, length, 1}),
+                     REAL(tensor + 1));
         for (int i = 0; i < length; i++)
-            expected[twin][i] = (float)(twin + 1);
+            expected[tensor][i] = (float)(tensor + 1);
     }
     return EQUALS(all, expected);
 }
@@ -207,7 +208,7 @@ static const struct check checks[] = {
     {"sums", check_sums, CAN(SUBGROUPS), true},
     {"rounding to float16", check_half_rounding, CAN(FLOAT16), true},
     {"matrix products", check_float32_product, 0, true},
-    {"multi-tensor kernels", check_bundles, CAN(BUNDLES), false},
+    {"multi-tensor kernels", check_multi_tensor, CAN(MULTI_TENSOR), false},
     {"float64", check_float64, CAN(FLOAT64), false},
     {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
     {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},

@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-/* A long plan is submitted in parts, so that the device starts before the host has finished. */
-enum { STEPS_PER_SUBMISSION = 48 };
 /* A larger upload's snapshot is freed at once. */
 enum { GARBAGE_ELEMENTS = 1 << 18 };
 enum { MAX_TIMED_STEPS = 1 << 14 };
@@ -258,7 +256,7 @@ static void run_plan(struct executor *executor, struct batch *batch, bool follow
         for (int i = first; i < end; i++)
             drop_finished_memory(executor, batch, &plan->steps[i]);
         executor->unsubmitted_steps += end - first;
-        if (executor->unsubmitted_steps >= STEPS_PER_SUBMISSION ||
+        if (executor->unsubmitted_steps >= backend->profile.submission_steps ||
             (end == plan->step_count && !(follows && backend->submits_dearly))) {
             note_failure(executor, backend->functions->submit(backend, NULL));
             executor->unsubmitted_steps = 0;

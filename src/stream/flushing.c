@@ -1,10 +1,8 @@
-/* When queued records are planned and handed to the worker. */
+/* When queued records are planned and handed to the worker. That depends on counts and never on a
+ * clock, so a loop is cut the same way every time. */
 #include "stream/state.h"
 
-/* Flushes depend on these counts and never on a clock, so a loop is cut the same way every time. */
 enum {
-    DUE_RECORDS = 64,
-    DUE_WORK = 1 << 24,
     /* Past this, everything runs at once, whatever scope is open. It leaves room for an
      * optimizer's step over a thousand tensors, which fuses only if it is planned whole. */
     MAX_RECORDS = 16384,
@@ -35,7 +33,8 @@ ag_status plan_open_batch(struct stream *stream, bool everything) {
     if (batch->plan)
         return AG_OK;
 
-    struct plan_options options = {stream->fuse, everything, stream->backend->max_operands};
+    struct plan_options options = {stream->fuse, everything, stream->backend->max_operands,
+                                   &stream->backend->profile};
     TRY(plan_create(&batch->queue, key_bytes, options, &batch->plan));
     stream->plans_made++;
     stream->work += BRIEF_WORK; /* it may have kernels to compile */
@@ -76,8 +75,9 @@ ag_status append_to_queue(struct stream *stream, const struct record *record, in
     if (operation->primitive == PRIMITIVE_UPLOAD)
         batch->upload_bytes += work * dtypes[record->operands[1]->dtype].size;
     stream->work += (uint64_t)clamped(work, LEAST_WORK, BRIEF_WORK);
-    stream->new_work += smaller(work, DUE_WORK);
-    if (++stream->new_records >= DUE_RECORDS || stream->new_work >= DUE_WORK)
+    const struct profile *profile = &stream->backend->profile;
+    stream->new_work += smaller(work, profile->flush_work);
+    if (++stream->new_records >= profile->flush_records || stream->new_work >= profile->flush_work)
         atomic_store_explicit(&stream->due, true, memory_order_relaxed);
     return AG_OK;
 }

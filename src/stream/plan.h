@@ -14,7 +14,7 @@ struct step {
     int record;         /* the one that names it in messages */
     const int *records; /* all of them */
     int record_count;
-    uint64_t signature; /* of its program; see planner/twins.c */
+    uint64_t signature; /* of its program; see planner/multi_tensor.c */
     int level;          /* steps of one level are independent; a barrier parts the levels */
 };
 
@@ -44,6 +44,7 @@ struct plan_options {
     bool fuse;
     bool everything; /* keep nothing queued */
     int max_operands;
+    const struct profile *profile;
 };
 
 /* The queue is sealed, with a key of `key_bytes`. */

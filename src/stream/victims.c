@@ -6,17 +6,10 @@
 
 #include <math.h>
 
-enum {
-    /* Starting a copy takes about as long as moving this much. */
-    COPY_OVERHEAD = 1 << 16,
-    /* One without a copy on the host makes two trips and takes memory there. Sparing it also keeps
-     * the set that travels small. */
-    COST_WITHOUT_COPY = 4,
-    /* Among very many blocks, a good choice has to do. */
-    LONGEST_SEARCH = 4096,
-};
+/* Among very many blocks, a good choice has to do. */
+enum { LONGEST_SEARCH = 4096 };
 
-/* It is expected again after its period. Once overdue, the longer unused the colder. */
+/* A storage is expected again after its period. Once overdue, the longer unused the colder. */
 static int64_t steps_until_use(const struct storage *storage, int64_t now) {
     int64_t age = now - storage->last_use;
     return age < storage->period ? storage->period - age : age;
@@ -26,16 +19,18 @@ static bool is_pinned(const struct block *block, int64_t now) {
     return block->owner && block->owner->last_use == now;
 }
 
-/* In bytes moved for each step. */
-static double cost_of(const struct block *block, int64_t now) {
+/* What evicting a block would cost, in bytes moved for each step. */
+static double cost_of(const struct profile *profile, const struct block *block, int64_t now) {
     const struct storage *owner = block->owner;
     if (!owner)
         return 0;
-    return (double)(block->bytes + COPY_OVERHEAD) * (owner->spilled ? 1 : COST_WITHOUT_COPY) /
+    return (double)(block->bytes + profile->copy_overhead_bytes) *
+           (owner->spilled ? 1 : profile->uncopied_victim_cost) /
            (double)steps_until_use(owner, now);
 }
 
 struct search {
+    const struct profile *profile;
     int64_t bytes, now;
     struct victims best;
     double least_cost;
@@ -62,11 +57,11 @@ static void search_segment(struct search *search, struct block *first) {
             continue;
         }
         window.bytes += last->bytes;
-        cost += cost_of(last, search->now);
+        cost += cost_of(search->profile, last, search->now);
         for (; window.bytes - window.first->bytes >= search->bytes;
              window.first = window.first->after) {
             window.bytes -= window.first->bytes;
-            cost -= cost_of(window.first, search->now);
+            cost -= cost_of(search->profile, window.first, search->now);
         }
         if (window.bytes >= search->bytes)
             consider(search, window, cost);
@@ -82,7 +77,7 @@ static struct victims cheapest_segment(const struct allocator *allocator, struct
         for (const struct block *block = whole.first; block; block = block->after) {
             whole.bytes += block->bytes;
             pinned |= is_pinned(block, search->now);
-            cost += pinned ? 0 : cost_of(block, search->now);
+            cost += pinned ? 0 : cost_of(search->profile, block, search->now);
         }
         if (pinned)
             pinned_bytes += whole.bytes;
@@ -93,7 +88,7 @@ static struct victims cheapest_segment(const struct allocator *allocator, struct
 }
 
 struct victims victims_for(const struct allocator *allocator, int64_t bytes, int64_t now) {
-    struct search search = {bytes, now, .least_cost = INFINITY};
+    struct search search = {&allocator->backend->profile, bytes, now, .least_cost = INFINITY};
     for (int i = 0; i < allocator->segments.count; i++)
         search_segment(&search, allocator->segments.items[(now + i) % allocator->segments.count]);
     return search.best.first ? search.best : cheapest_segment(allocator, &search);

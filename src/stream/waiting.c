@@ -49,8 +49,8 @@ static ag_status status_of(const struct failure *outcome) {
     return outcome->status == AG_OK ? AG_OK : failure_raise(outcome);
 }
 
-/* What interrupted waits did not stay to hear is reported too. It came earlier, so it goes first.
- */
+/* Reports the outcome of a wait, and also the failures of earlier waits that were interrupted
+ * before they ended. Those came first, so they take precedence. */
 static ag_status report(struct stream *stream, const struct failure *outcome) {
     ag_status status = status_of(outcome);
     for (struct receipt **link = &stream->abandoned; *link;) {

@@ -86,8 +86,8 @@ TEST(one_update_of_many_tensors_shares_kernels) {
     }
     assert_ok(ag_scope_end());
     int64_t kernels = statistic(AG_KERNELS) - before;
-    bool bundles = stream_backend(device->stream)->capabilities & CAN(BUNDLES);
-    assert_in_range(kernels, 1, bundles ? TENSORS / 4 : TENSORS);
+    bool multi_tensor = stream_backend(device->stream)->capabilities & CAN(MULTI_TENSOR);
+    assert_in_range(kernels, 1, multi_tensor ? TENSORS / 4 : TENSORS);
     for (int i = 0; i < TENSORS; i++) {
         assert_values(sums[i], (1 + i) * (3 + 122 * i));
         assert_values(ag_amin(tensors[i], AG_ALL, false), 1 + i);

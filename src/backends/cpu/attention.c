@@ -20,7 +20,7 @@ struct block {
     const struct plan *plan;
     int64_t image, own_head, head, other_head;
     int64_t first_row, rows, first_other, others;
-    float *weights, *slopes, *sums[2];
+    float *weights, *score_gradients, *sums[2];
 };
 
 static const struct layout *layout_of(const struct plan *plan, int operand) {
@@ -151,31 +151,32 @@ static void make_weights(const struct block *block, int64_t row, float *scores) 
         scores[i] *= statistics.data[i * statistics.stride + 1];
 }
 
-static void make_slopes(const struct block *block, int64_t row, const float *weights,
-                        float *slopes) {
+static void make_score_gradients(const struct block *block, int64_t row, const float *weights,
+                                 float *score_gradients) {
     struct line means = line_of(block, block->plan->operands.means, row, false);
     float scale = block->plan->job->scalars[ATTENTION_SCALE].f32;
-    drop(block, row, slopes);
+    drop(block, row, score_gradients);
     for (int64_t i = 0; i < block->others; i++)
-        slopes[i] = weights[i] * (slopes[i] - means.data[i * means.stride]) * scale;
+        score_gradients[i] =
+            weights[i] * (score_gradients[i] - means.data[i * means.stride]) * scale;
 }
 
 static void add_head(const struct block *block) {
     const struct plan *plan = block->plan;
     multiply_rows(block, 0, block->weights);
     if (plan->backward)
-        multiply_rows(block, 1, block->slopes);
+        multiply_rows(block, 1, block->score_gradients);
     for (int64_t row = 0; row < block->rows; row++) {
         float *weights = block->weights + row * plan->pitch;
         make_scores(block, row, weights);
         make_weights(block, row, weights);
         if (plan->backward)
-            make_slopes(block, row, weights, block->slopes + row * plan->pitch);
+            make_score_gradients(block, row, weights, block->score_gradients + row * plan->pitch);
         if (!plan->backward || plan->owns_keys)
             drop(block, row, weights);
     }
     if (plan->backward)
-        accumulate(block, 0, block->slopes);
+        accumulate(block, 0, block->score_gradients);
     if (!plan->backward || plan->owns_keys)
         accumulate(block, 1, block->weights);
 }
@@ -206,7 +207,7 @@ static struct block block_for(const struct plan *plan, int64_t task, float *scra
     block.sums[0] = scratch;
     block.sums[1] = block.sums[0] + BLOCK_ROWS * MAX_HEAD_WIDTH;
     block.weights = block.sums[1] + BLOCK_ROWS * MAX_HEAD_WIDTH;
-    block.slopes = block.weights + BLOCK_ROWS * plan->pitch;
+    block.score_gradients = block.weights + BLOCK_ROWS * plan->pitch;
     return block;
 }
 

@@ -106,6 +106,11 @@ ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, p
 
 static ag_status launch(struct backend *backend, void *prepared, const struct binding *operands,
                         const union scalar *scalars) {
+    static ag_status (*const runners[])(const struct job *) = {
+#define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
+    [PRIMITIVE_##name] = run_##template,
+#include "ir/primitives.def"
+    };
     const struct launcher *launcher = prepared;
     struct job job = {(struct cpu *)backend, launcher, launcher->group, scalars, {0}};
     for (int i = 0; i < job.group->operand_count; i++)
@@ -114,21 +119,7 @@ static ag_status launch(struct backend *backend, void *prepared, const struct bi
     backend->kernels++;
     if (job.group->layout_count)
         TRY(widen_inputs(&job));
-    if (is_attention(primitive))
-        return run_attention(&job);
-    switch (primitive) {
-    case PRIMITIVE_MAP:
-        return run_map(&job);
-    case PRIMITIVE_REDUCE:
-        return run_reduction(&job);
-    case PRIMITIVE_MATMUL:
-        return run_matmul(&job);
-    case PRIMITIVE_MERGE:
-    case PRIMITIVE_SCATTER_ADD:
-        return run_on_keys(&job);
-    default:
-        return is_pool(primitive) ? run_pool(&job) : run_conv(&job);
-    }
+    return runners[primitive](&job);
 }
 
 static ag_status upload(struct backend *backend, struct binding target, const void *source,
@@ -213,6 +204,7 @@ ag_status cpu_open(struct backend_request *request, struct backend **opened) {
     cpu->threads = threads;
     cpu->loops = best_loops();
     cpu->backend.functions = &backend_functions;
+    cpu->backend.profile = *profile_of(FAMILY_SOFTWARE);
     cpu->backend.runs_on_host = cpu->backend.shares_host_memory = true;
     cpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64);
     cpu->backend.max_operands = MAX_GROUP_OPERANDS;

@@ -68,18 +68,16 @@ static inline void *job_scratch(const struct job *job, int thread) {
 /* widening.c: points the job at float32 copies of its anchor's narrower inputs. */
 ag_status widen_inputs(struct job *job);
 
-/* rows.c */
-ag_status run_map(const struct job *job);
-ag_status run_reduction(const struct job *job);
-int reduction_splits(const struct summation *summation, bool down_columns);
+/* Each template of ir/primitives.def has a function that runs it.
+ * NOLINTBEGIN(readability-redundant-declaration): primitives share templates */
+#define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
+    ag_status run_##template(const struct job *job);
+#include "ir/primitives.def"
+/* NOLINTEND(readability-redundant-declaration) */
 
-/* attention.c, matmul.c, conv.c, pooling.c and sorted.c */
-ag_status run_attention(const struct job *job);
-ag_status run_matmul(const struct job *job);
-ag_status run_conv(const struct job *job);
+/* rows.c and conv.c: into how many parts a long sum is cut. */
+int reduction_splits(const struct summation *summation, bool down_columns);
 int conv_splits(const struct cpu *cpu, const struct summation *summation);
-ag_status run_pool(const struct job *job);
-ag_status run_on_keys(const struct job *job);
 
 /* `channels` planes of an anchor's input, from `channel` of `image`. */
 static inline struct planes planes_of(const struct job *job, int input, int64_t image,

@@ -69,7 +69,7 @@ static void reduction_task(void *context, int64_t task, int thread) {
                                   .down = job->group->down_columns});
 }
 
-ag_status run_reduction(const struct job *job) {
+ag_status run_reduce(const struct job *job) {
     int splits = job->group->operation.splits;
     struct reduction reduction = {.job = job, .chunk = divide_up(job->launcher->columns, splits)};
     reduction.tile_rows =

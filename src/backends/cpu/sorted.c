@@ -85,7 +85,7 @@ static void scatter_task(void *context, int64_t task, int thread) {
     machine_finish(&machine, &block, (struct results){{machine.scratch}, columns});
 }
 
-ag_status run_on_keys(const struct job *job) {
+ag_status run_sorted(const struct job *job) {
     bool merges = job->group->operation.primitive == PRIMITIVE_MERGE;
     int64_t rows = rows_per_task(job), columns = columns_per_task(job);
     int64_t tasks =

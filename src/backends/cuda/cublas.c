@@ -89,17 +89,16 @@ static bool can_describe(const struct layout *matrices) {
            (sizes[0] == 1 || sizes[1] == 1 || strides[0] == strides[1] * sizes[1]);
 }
 
-/* A smaller product gains more from fusing with what follows it, and one with few results from
- * our splitting of its depth. */
 static bool claims(const struct gpu *gpu, const struct operation *operation,
                    const struct summation *summation, const struct layout *left,
                    const struct layout *right) {
-    (void)gpu, (void)operation;
-    enum { FEWEST_MULTIPLICATIONS = 1 << 28, FEWEST_RESULTS = 1 << 18, SHORTEST_SIDE = 32 };
+    (void)operation;
+    const struct profile *profile = &gpu->backend.profile;
     int64_t results = summation->batches * summation->rows * summation->columns;
     return smaller(smaller(summation->rows, summation->columns), summation->depth) >=
-               SHORTEST_SIDE &&
-           results >= larger(FEWEST_RESULTS, FEWEST_MULTIPLICATIONS / summation->depth) &&
+               profile->library_matmul_side &&
+           results >= larger(profile->library_matmul_results,
+                             profile->library_matmul_multiplications / summation->depth) &&
            summation->batches <= INT16_MAX && can_describe(left) && can_describe(right);
 }
 
@@ -232,7 +231,7 @@ void cublas_open(struct cuda *cuda) {
     /* A newer one than the compiler may have dropped this GPU too. */
     if (cuda->cublas && cuda_find_library("cublasLt", cuda->nvrtc.major, take_library, cuda) &&
         CUDA_CALL(cuda, cuMemAlloc, &cuda->cublas->workspace, WORKSPACE_BYTES) == AG_OK) {
-        cuda->gpu.matmul_library = &library;
+        cuda->gpu.libraries[KIND_MATMUL] = &library;
         backend->capabilities |= CAN(LIBRARY);
         backend->workspace_bytes += WORKSPACE_BYTES;
     } else {

@@ -91,14 +91,13 @@ static bool has_channels_last(const struct layout *images) {
            layout_is_contiguous(&permuted);
 }
 
-/* A smaller one gains more from fusing with what follows it. */
 static bool claims(const struct gpu *gpu, const struct operation *operation,
                    const struct summation *summation, const struct layout *left,
                    const struct layout *right) {
-    enum { FEWEST_MULTIPLICATIONS = 1 << 30 };
     int64_t results = summation->rows * summation->columns;
-    return gpu->backend.capabilities & tiles_of(operation->dtype) && operation->groups == 1 &&
-           summation->rows % 8 == 0 && results >= FEWEST_MULTIPLICATIONS / summation->depth &&
+    return gpu->backend.capabilities & dtypes[operation->dtype].matrix_units &&
+           operation->groups == 1 && summation->rows % 8 == 0 &&
+           results >= gpu->backend.profile.library_conv_multiplications / summation->depth &&
            results <= INT32_MAX && has_channels_last(left) && has_channels_last(right) &&
            has_started((struct cuda *)gpu);
 }
@@ -310,7 +309,7 @@ void cudnn_open(struct cuda *cuda) {
     pthread_mutex_init(&cuda->cudnn->lock, NULL);
     if (cuda->gpu.backend.capabilities & MATRIX_UNITS &&
         cuda_find_file("libcudnn.so.9", take_library, cuda->cudnn)) {
-        cuda->gpu.conv_library = &library;
+        cuda->gpu.libraries[KIND_CONV] = &library;
         cuda->gpu.backend.workspace_bytes += WORKSPACE_BYTES;
     }
 }

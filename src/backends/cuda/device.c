@@ -70,16 +70,17 @@ static ag_status choose_device(struct cuda *cuda, struct backend_request *reques
 
 void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->prelude = embedded_cuda_prelude;
+    gpu->backend.profile = *profile_of(FAMILY_NVIDIA_CUDA);
     gpu->backend.max_operands = MAX_GROUP_OPERANDS;
-    gpu->backend.capabilities =
-        CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION) | CAN(FLOAT16) | CAN(SUBGROUPS) | CAN(BUNDLES);
+    gpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION) | CAN(FLOAT16) |
+                                CAN(SUBGROUPS) | CAN(MULTI_TENSOR);
     if (architecture >= FIRST_WITH_WHOLE_TILES)
         gpu->backend.capabilities |= MATRIX_UNITS | CAN(TILE_ITEMS);
     gpu->limits = (struct gpu_limits){.cores = cores,
                                       .shared_bytes = STATIC_SHARED_BYTES,
                                       .subgroup = WARP,
                                       .matrix_side = 16,
-                                      .pairs_workgroups = true,
+                                      .profile = &gpu->backend.profile,
                                       .parameter_bytes = KERNEL_PARAMETER_BYTES,
                                       .narrow_index_limit = NARROW_INDEX_LIMIT};
 }
@@ -107,9 +108,9 @@ static ag_status describe(struct cuda *cuda) {
     cuda_describe_kernels(&cuda->gpu, cuda->nvrtc.architecture, cores);
     /* Half a second, for a core with 64 lanes at 1 GHz. */
     cuda->gpu.most_library_multiplications = has_watchdog ? 32e9 * cores : INFINITY;
-    /* Each thread would copy the whole bundle; see IN_PLACE in the prelude. */
+    /* Each thread would copy all the parameter blocks; see IN_PLACE in the prelude. */
     if (cuda->nvrtc.architecture < VOLTA || cuda->nvrtc.major < 12)
-        backend->capabilities &= ~CAN(BUNDLES);
+        backend->capabilities &= ~CAN(MULTI_TENSOR);
     return AG_OK;
 }
 

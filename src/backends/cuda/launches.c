@@ -7,9 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEWEST_KERNELS = 4, SIGHTINGS_BEFORE_BUILDING = 3, MAX_GRAPHS = 256 };
-/* Updating most of a graph each time, as generating text would, costs more than it saves. */
-enum { MOST_UPHEAVALS = 6, SIGHTINGS_OF_REST = 1000 };
+enum { MAX_GRAPHS = 256 };
 
 struct node {
     void *handle;
@@ -19,8 +17,8 @@ struct node {
 struct graph {
     struct table_entry entry; /* its key follows the nodes */
     int count;
-    int sightings_left; /* until it is used */
-    int upheavals;      /* launches in a row that changed most of it */
+    int repeats_left;  /* until it is used */
+    int large_updates; /* launches in a row that changed most of it */
     void *definition, *executable;
     struct node nodes[];
 };
@@ -77,7 +75,7 @@ static struct graph *graph_for(struct cuda *cuda, int count) {
     if (!graph)
         return NULL;
     graph->count = count;
-    graph->sightings_left = SIGHTINGS_BEFORE_BUILDING;
+    graph->repeats_left = cuda->gpu.backend.profile.graph_repeats;
     graph->entry.key = memcpy(graph->nodes + count, launches->key, key_bytes);
     graph->entry.key_bytes = key_bytes;
     table_insert(&launches->graphs, &graph->entry);
@@ -132,10 +130,10 @@ static ag_status update(struct cuda *cuda, struct graph *graph) {
         TRY(CUDA_CALL(cuda, cuGraphExecKernelNodeSetParams, graph->executable, node->handle,
                       &described));
     }
-    graph->upheavals = 2 * changed > graph->count ? graph->upheavals + 1 : 0;
-    if (graph->upheavals == MOST_UPHEAVALS) {
-        graph->sightings_left = SIGHTINGS_OF_REST;
-        graph->upheavals = 0;
+    graph->large_updates = 2 * changed > graph->count ? graph->large_updates + 1 : 0;
+    if (graph->large_updates == cuda->gpu.backend.profile.graph_large_updates) {
+        graph->repeats_left = cuda->gpu.backend.profile.graph_resting_repeats;
+        graph->large_updates = 0;
     }
     return AG_OK;
 }
@@ -143,8 +141,9 @@ static ag_status update(struct cuda *cuda, struct graph *graph) {
 ag_status cuda_launch_held_kernels(struct cuda *cuda) {
     int count = cuda->launches.count;
     cuda->launches.count = 0;
-    struct graph *graph = count >= FEWEST_KERNELS ? graph_for(cuda, count) : NULL;
-    if (!graph || (graph->sightings_left > 0 && --graph->sightings_left > 0))
+    struct graph *graph =
+        count >= cuda->gpu.backend.profile.graph_kernels ? graph_for(cuda, count) : NULL;
+    if (!graph || (graph->repeats_left > 0 && --graph->repeats_left > 0))
         return launch_each(cuda, count);
     if ((graph->executable ? update(cuda, graph) : build(cuda, graph)) == AG_OK)
         return CUDA_CALL(cuda, cuGraphLaunch, graph->executable, cuda->stream);

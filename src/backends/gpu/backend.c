@@ -9,15 +9,14 @@ static int splits(const struct backend *backend, const struct operation *operati
 static bool claims(const struct backend *backend, const struct operation *operation,
                    const struct summation *summation, const struct layout *left,
                    const struct layout *right) {
-    enum { GAIN_OF_MATRIX_UNITS = 4 }; /* at least */
     const struct gpu *gpu = (const struct gpu *)backend;
     const struct gpu_library *library = library_for(gpu, operation);
     if (!(backend->capabilities & CAN(LIBRARY)) || !library)
         return false;
     double multiplications = (double)summation->batches * (double)summation->rows *
                              (double)summation->columns * (double)summation->depth;
-    if (backend->capabilities & tiles_of(operation->dtype))
-        multiplications /= GAIN_OF_MATRIX_UNITS;
+    if (backend->capabilities & dtypes[operation->dtype].matrix_units)
+        multiplications /= backend->profile.matrix_unit_gain;
     return multiplications <= gpu->most_library_multiplications &&
            library->claims(gpu, operation, summation, left, right);
 }
@@ -82,7 +81,7 @@ static const struct backend_functions backend_functions = {
 
 ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened) {
     gpu->backend.functions = &backend_functions;
-    gpu->limits.busy_points = BUSY_POINTS;
+    gpu->limits.profile = &gpu->backend.profile;
     gpu->longest_seconds = 0.25; /* a prediction may be out by half */
     if (status == AG_OK)
         status = commands_create(gpu);

@@ -51,7 +51,7 @@ ag_status gpu_submit(struct backend *backend, struct interval *timing) {
     struct gpu *gpu = (struct gpu *)backend;
     struct submission *submission = &gpu->submissions[gpu->current];
     TRY(backend_check(&gpu->backend));
-    TRY(bundle_close(gpu));
+    TRY(multi_tensor_close(gpu));
     gpu->unsubmitted_seconds = 0;
     if (!submission->recording)
         return AG_OK;
@@ -80,7 +80,7 @@ void gpu_barrier(struct backend *backend) { ((struct gpu *)backend)->barrier_due
 static ag_status start_command(struct gpu *gpu, int64_t staging_bytes, int64_t parameter_bytes,
                                struct submission **ready) {
     struct submission *submission = &gpu->submissions[gpu->current];
-    TRY(bundle_close(gpu));
+    TRY(multi_tensor_close(gpu));
     if (submission->staging_used + staging_bytes > STAGING_SHARE ||
         submission->parameters_used + parameter_bytes > PARAMETER_SHARE)
         TRY(gpu_submit(&gpu->backend, NULL));
@@ -142,12 +142,12 @@ ag_status gpu_download(struct backend *backend, void *target, struct binding sou
 
 ag_status gpu_copy(struct backend *backend, struct binding target, struct binding source,
                    int64_t bytes) {
-    enum { SLOWEST_BUS = 1 << 30, LARGEST_PART = SLOWEST_BUS / 4 }; /* bytes in a second; bytes */
+    const int64_t speed = backend->profile.assumed_bus_speed, largest_part = speed / 4;
     struct gpu *gpu = (struct gpu *)backend;
-    for (int64_t done = 0; done < bytes; done += LARGEST_PART) {
-        int64_t part = smaller(bytes - done, LARGEST_PART);
+    for (int64_t done = 0; done < bytes; done += largest_part) {
+        int64_t part = smaller(bytes - done, largest_part);
         struct submission *submission;
-        TRY(make_time_for(gpu, (double)part / SLOWEST_BUS));
+        TRY(make_time_for(gpu, (double)part / (double)speed));
         TRY(start_command(gpu, 0, 0, &submission));
         TRY(break_on_failure(gpu, gpu->functions->copy(gpu, target, source, part)));
         target.offset += part;

@@ -34,7 +34,7 @@ struct submission {
 struct dispatch {
     void *program;
     /* Of workgroups. WORKGROUP_IN_GRID counts along the first, then the second. The third is 1 but
-     * for a bundle, where it picks the parameter block. */
+     * for a multi-tensor launch, where it picks the parameter block. */
     uint32_t grid[3];
     uint32_t threads; /* in each */
     const void *parameters;
@@ -42,17 +42,17 @@ struct dispatch {
     /* For drivers that keep parameters in a buffer: a place in SUBMISSION_COUNT shares that is
      * this dispatch's own while it is in flight. */
     int64_t parameter_place;
-    /* For drivers that bind buffers, and so have no bundles. The parameters hold the addresses too.
-     */
+    /* For drivers that bind buffers, and so have no multi-tensor launches. The parameters hold the
+     * addresses too. */
     const struct binding *operands;
     int operand_count;
 };
 
-/* Launches of one kernel, held back so that more can join them. */
-struct bundle {
+/* A multi-tensor launch: launches of one kernel, held back so that more can join them. */
+struct multi_tensor_launch {
     struct dispatch dispatch; /* without a program while there are none */
     uint32_t narrowest;       /* of their grids */
-    char parameters[BUNDLE_BYTES];
+    char parameters[MULTI_TENSOR_BYTES];
 };
 
 /* How fast one kind of launch goes; see pacing.c. */
@@ -65,23 +65,23 @@ struct gpu {
     /* The back end sets these, and all of `backend` but its functions. */
     struct backend backend;
     const struct gpu_functions *functions;
-    const struct gpu_library *matmul_library, *conv_library; /* if it claims CAN(LIBRARY) */
+    const struct gpu_library *libraries[KIND_COUNT]; /* if it claims CAN(LIBRARY) */
     double most_library_multiplications; /* of float32; its products cannot be made in parts */
     const char *prelude;
     struct gpu_limits limits;
 
-    /* It may read this. */
+    /* The back end may read this one. */
     int current; /* the submission that commands go to */
 
     struct submission submissions[SUBMISSION_COUNT];
     struct memory *staging;
     char *staged; /* as the host sees it */
     bool barrier_due;
-    struct bundle bundle;
+    struct multi_tensor_launch held;
     double longest_seconds;     /* that a submission is meant to take */
     double unsubmitted_seconds; /* that the commands so far are expected to */
-    /* By whether it is a matmul, whether of float32, and where its furthest operand is. */
-    struct pace library_paces[2][2][PLACE_COUNT];
+    /* By a product's kind, whether it is of float32, and where its furthest operand is. */
+    struct pace library_paces[KIND_COUNT][2][PLACE_COUNT];
     struct table kernels;
     int untried_kernels;
     bool told_of_baseline, told_of_refusal;

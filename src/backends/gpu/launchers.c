@@ -71,7 +71,7 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     preparation->fallback = obstacle(gpu, group, &form, &grid);
     TRY(create_bare_launcher(preparation, parameters_bytes(&form)));
     struct launcher *launcher = preparation->launcher;
-    launcher->work = work_of(group);
+    launcher->work = work_of(&gpu->backend.profile, group);
     if (is_claimed(&group->operation))
         launcher->product = library_for(gpu, &group->operation)->prepare(gpu, group);
     if (preparation->fallback.reason || launcher->product)
@@ -191,8 +191,8 @@ static ag_status launch_workgroups(struct gpu *gpu, void *context, int64_t first
                                 .operand_count = launcher->group->operand_count};
     parameters_write_head(launcher->parameters, launcher->group, (uint32_t)first, launch->operands,
                           launch->scalars);
-    if (launcher->used & CAN(BUNDLES))
-        return bundle_add(gpu, &dispatch);
+    if (launcher->used & CAN(MULTI_TENSOR))
+        return multi_tensor_add(gpu, &dispatch);
     TRY(commands_start_kernel(gpu, dispatch.parameter_bytes, &dispatch.parameter_place));
     gpu->backend.kernels += first == 0;
     return gpu->functions->dispatch(gpu, &dispatch);
@@ -219,8 +219,8 @@ ag_status gpu_launch(struct backend *backend, void *prepared, const struct bindi
                                                           launch_workgroups, &launch});
     if (!launcher->product)
         return run_on_host(gpu, launcher->group, operands, scalars);
-    struct pace *pace = &gpu->library_paces[operation->primitive == PRIMITIVE_MATMUL]
-                                           [operation->dtype == AG_FLOAT32][place];
+    struct pace *pace =
+        &gpu->library_paces[kind_of(operation->primitive)][operation->dtype == AG_FLOAT32][place];
     return launch_at_pace(gpu,
                           &(struct paced_launch){pace, launcher->work, 1, launch_product, &launch});
 }

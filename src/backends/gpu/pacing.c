@@ -7,20 +7,17 @@
 #include "base/arithmetic.h"
 #include "base/system.h"
 
-/* Until it has been timed, a kernel is taken to be as slow as on the weakest GPU. */
-static const double ASSUMED_SPEED = 2e10, ASSUMED_SOFTWARE_SPEED = 1e9;
-enum { WORK_PER_BYTE = 8 };
 /* A launch is noticeable, or long, from these fractions of the longest. */
 enum { NOTICEABLE = 128, LONG = 4 };
 
-double work_of(const struct group *group) {
+double work_of(const struct profile *profile, const struct group *group) {
     struct summation sizes = group_summation(group);
     const int32_t *window = group->operation.window.size;
     double each = 2.0 * (double)sizes.depth + group->instruction_count +
                   (is_pool(group->operation.primitive) ? (double)window[0] * window[1] : 0);
     double batches = sizes.depth ? (double)sizes.batches : 1; /* splits share their points */
     return batches * (double)sizes.rows * (double)sizes.columns * each +
-           WORK_PER_BYTE * (double)group_bytes_moved(group);
+           profile->work_per_byte * (double)group_bytes_moved(group);
 }
 
 ag_status make_time_for(struct gpu *gpu, double seconds) {
@@ -31,7 +28,7 @@ ag_status make_time_for(struct gpu *gpu, double seconds) {
 }
 
 static double seconds_for(const struct gpu *gpu, const struct paced_launch *launch) {
-    double assumed = gpu->backend.runs_on_host ? ASSUMED_SOFTWARE_SPEED : ASSUMED_SPEED;
+    double assumed = gpu->backend.profile.assumed_speed;
     return launch->work / (launch->pace->speed > 0 ? launch->pace->speed : assumed);
 }
 

@@ -32,13 +32,13 @@ enum { MAX_GRID_SIDE = 65535 };
 ag_status launch_at_pace(struct gpu *gpu, const struct paced_launch *launch);
 /* Submits the commands so far, if so many seconds more would make them too long. */
 ag_status make_time_for(struct gpu *gpu, double seconds);
-/* Roughly, in floating-point operations. */
-double work_of(const struct group *group);
+/* A group's work, roughly, in floating-point operations. */
+double work_of(const struct profile *profile, const struct group *group);
 
-/* bundles.c: many small launches of one kernel as a single one. */
-ag_status bundle_add(struct gpu *gpu, const struct dispatch *member);
+/* multi_tensor.c: many small launches of one kernel as a single one. */
+ag_status multi_tensor_add(struct gpu *gpu, const struct dispatch *member);
 /* Records the launches that have been held back, if any. */
-ag_status bundle_close(struct gpu *gpu);
+ag_status multi_tensor_close(struct gpu *gpu);
 
 /* kernels.c: the cache of compiled kernels. */
 struct kernel {
@@ -59,7 +59,7 @@ void kernels_evict(struct gpu *gpu, int remaining);
 /* launchers.c: how each group will run. */
 static inline const struct gpu_library *library_for(const struct gpu *gpu,
                                                     const struct operation *operation) {
-    return operation->primitive == PRIMITIVE_MATMUL ? gpu->matmul_library : gpu->conv_library;
+    return gpu->libraries[kind_of(operation->primitive)];
 }
 ag_status gpu_prepare(struct backend *backend, struct preparation *const *preparations, int count);
 void gpu_discard(struct backend *backend, void *launcher);

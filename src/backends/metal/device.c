@@ -67,11 +67,17 @@ static capability_set capabilities_of(const struct metal *metal) {
     return capabilities;
 }
 
+/* An Intel Mac's own graphics share the host's memory, and its cards are AMD's. */
+static enum family family_of(const struct metal *metal) {
+    return metal->apple_silicon ? FAMILY_APPLE : metal->unified_memory ? FAMILY_INTEL : FAMILY_AMD;
+}
+
 static void describe(struct metal *metal) {
     struct backend *backend = &metal->gpu.backend;
     const char *name = objc_text(SEND(metal->device, name));
     snprintf(backend->description, sizeof backend->description, "%s", name);
     backend->capabilities = capabilities_of(metal);
+    backend->profile = *profile_of(family_of(metal));
     backend->max_operands = SLOT_COUNT - FIRST_OPERAND_SLOT;
     backend->shares_host_memory = metal->unified_memory;
     backend->memory_bytes = (int64_t)SEND(metal->device, working_set_bytes);

@@ -42,7 +42,7 @@ static ag_status choose_baseline(struct vulkan *vulkan, struct wishes *wishes) {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
     vulkan_query_properties(vulkan, &floats);
     vulkan->gpu.backend.capabilities =
-        CAN(INT64) | CAN(BUNDLES) |
+        CAN(INT64) | CAN(MULTI_TENSOR) |
         (newer.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 ? CAN(FLOAT16) : 0) |
         (all.features.shaderFloat64 ? CAN(FLOAT64) : 0);
     return AG_OK;
@@ -51,7 +51,6 @@ static ag_status choose_baseline(struct vulkan *vulkan, struct wishes *wishes) {
 /* Kernels must know the size of their subgroups, which some devices vary from kernel to kernel. */
 static bool fix_subgroup_size(struct vulkan *vulkan, struct wishes *wishes,
                               VkDeviceCreateInfo *request) {
-    enum { PREFERRED_SIZE = 32 };
     if (!vulkan_has_extension(vulkan, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
         return true;
     VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes = {
@@ -59,7 +58,8 @@ static bool fix_subgroup_size(struct vulkan *vulkan, struct wishes *wishes,
     vulkan_query_properties(vulkan, &sizes);
     wishes->sizes.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT;
     query_features(vulkan, &wishes->sizes);
-    int size = (int)clamped(PREFERRED_SIZE, sizes.minSubgroupSize, sizes.maxSubgroupSize);
+    int size = (int)clamped(vulkan->gpu.backend.profile.subgroup, sizes.minSubgroupSize,
+                            sizes.maxSubgroupSize);
     vulkan->chooses_subgroup = wishes->sizes.subgroupSizeControl &&
                                wishes->sizes.computeFullSubgroups &&
                                sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&

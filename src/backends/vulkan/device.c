@@ -130,9 +130,22 @@ static int count_cores(struct vulkan *vulkan, VkPhysicalDeviceType type) {
     return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
 }
 
+static enum family family_of(const VkPhysicalDeviceProperties *properties) {
+    static const uint32_t vendors[FAMILY_COUNT] = {[FAMILY_NVIDIA_VULKAN] = 0x10de,
+                                                   [FAMILY_AMD] = 0x1002,
+                                                   [FAMILY_INTEL] = 0x8086,
+                                                   [FAMILY_APPLE] = 0x106b};
+    if (properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+        return FAMILY_SOFTWARE;
+    for (enum family family = 0; family < FAMILY_COUNT; family++)
+        if (vendors[family] == properties->vendorID)
+            return family;
+    return FAMILY_OTHER;
+}
+
 static ag_status describe(struct vulkan *vulkan, const VkPhysicalDeviceProperties *properties) {
-    enum { NVIDIA = 0x10de };
-    vulkan->gpu.backend.exit_harms_parent = properties->vendorID == NVIDIA;
+    vulkan->gpu.backend.profile = *profile_of(family_of(properties));
+    vulkan->gpu.backend.exit_harms_parent = family_of(properties) == FAMILY_NVIDIA_VULKAN;
     if (properties->apiVersion < VK_API_VERSION_1_2)
         return FAIL(AG_UNAVAILABLE, "the driver of %s is older than Vulkan 1.2; update it",
                     properties->deviceName);

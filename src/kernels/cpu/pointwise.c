@@ -84,7 +84,7 @@ static bool all_moderate(const f32 *angles, int64_t count) {
         statement;                                                                                 \
     }
 
-#define DTYPE(constant, name, stored, category, type, rounding)                                    \
+#define DTYPE(constant, name, stored, category, type, ...)                                         \
     static void load_##constant(void *values, const void *memory, const struct region *region) {   \
         FOR_EACH_ELEMENT(((REGISTER_##type *)values)[in_register] =                                \
                              ((const stored *)memory)[in_memory])                                  \

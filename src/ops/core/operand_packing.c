@@ -7,7 +7,7 @@
 
 bool suits_matrix_units(const struct view *operand) {
     return operand->storage &&
-           stream_backend(view_stream(operand))->capabilities & tiles_of(operand->dtype);
+           stream_backend(view_stream(operand))->capabilities & dtypes[operand->dtype].matrix_units;
 }
 
 bool runs_down_columns(const struct view *matrices) {

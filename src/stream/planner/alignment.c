@@ -15,7 +15,7 @@ static bool add_piece(struct alignment *alignment, struct piece piece) {
         return false;
     int place = alignment->count++;
     /* Pieces of one dimension arrive innermost first. */
-    for (; place > 0 && alignment->pieces[place - 1].dimension[HOST] >= piece.dimension[HOST];
+    for (; place > 0 && alignment->pieces[place - 1].dimension[BASE] >= piece.dimension[BASE];
          place--)
         alignment->pieces[place] = alignment->pieces[place - 1];
     alignment->pieces[place] = piece;
@@ -44,30 +44,30 @@ static struct chain chain_of(const struct access *access, bool moving) {
 static bool match_chains(struct alignment *alignment, const struct chain chains[2]) {
     int next[2] = {0, 0};
     int64_t step[2] = {1, 1};
-    while (next[HOST] < chains[HOST].count && next[GUEST] < chains[GUEST].count) {
+    while (next[BASE] < chains[BASE].count && next[JOINER] < chains[JOINER].count) {
         struct piece piece;
         int64_t remaining[2];
-        for (int side = HOST; side <= GUEST; side++) {
+        for (int side = BASE; side <= JOINER; side++) {
             piece.dimension[side] = chains[side].dimensions[next[side]];
             piece.step[side] = step[side];
             remaining[side] = chains[side].domain->sizes[piece.dimension[side]] / step[side];
         }
-        piece.size = smaller(remaining[HOST], remaining[GUEST]);
-        if (larger(remaining[HOST], remaining[GUEST]) % piece.size != 0 ||
-            piece_stride(&piece, HOST, chains[HOST].access) !=
-                piece_stride(&piece, GUEST, chains[GUEST].access) ||
+        piece.size = smaller(remaining[BASE], remaining[JOINER]);
+        if (larger(remaining[BASE], remaining[JOINER]) % piece.size != 0 ||
+            piece_stride(&piece, BASE, chains[BASE].access) !=
+                piece_stride(&piece, JOINER, chains[JOINER].access) ||
             !add_piece(alignment, piece))
             return false;
-        for (int side = HOST; side <= GUEST; side++) {
+        for (int side = BASE; side <= JOINER; side++) {
             bool finished = remaining[side] == piece.size;
             next[side] += finished;
             step[side] = finished ? 1 : step[side] * piece.size;
         }
     }
-    return next[HOST] == chains[HOST].count && next[GUEST] == chains[GUEST].count;
+    return next[BASE] == chains[BASE].count && next[JOINER] == chains[JOINER].count;
 }
 
-static bool add_host_only(struct alignment *alignment, const struct domain *domain,
+static bool add_base_only(struct alignment *alignment, const struct domain *domain,
                           enum axis axis) {
     for (int d = 0; d < domain->rank; d++)
         if (domain->axes[d] == axis &&
@@ -87,21 +87,21 @@ static bool is_per_row(const struct access *access) {
     return true;
 }
 
-bool alignment_find(struct alignment *alignment, const struct access *host,
-                    const struct access *guest) {
-    const struct cluster *cluster = host->node->cluster;
+bool alignment_find(struct alignment *alignment, const struct access *base,
+                    const struct access *joiner) {
+    const struct cluster *cluster = base->node->cluster;
     alignment->count = 0;
-    if (!match_chains(alignment, (struct chain[]){chain_of(host, true), chain_of(guest, true)}))
+    if (!match_chains(alignment, (struct chain[]){chain_of(base, true), chain_of(joiner, true)}))
         return false;
-    if (cluster->reduction_count && !add_host_only(alignment, &cluster->domain, AXIS_BATCH))
+    if (cluster->reduction_count && !add_base_only(alignment, &cluster->domain, AXIS_BATCH))
         return false;
 
-    struct chain still[] = {chain_of(host, false), chain_of(guest, false)};
-    if (!is_per_row(host))
-        return still[HOST].count == 0 && still[GUEST].count == 0;
-    /* The guest works on the row's one value, or on each column with that value broadcast. */
-    if (still[GUEST].count == 0)
-        return add_host_only(alignment, &cluster->domain, AXIS_COLUMN);
+    struct chain still[] = {chain_of(base, false), chain_of(joiner, false)};
+    if (!is_per_row(base))
+        return still[BASE].count == 0 && still[JOINER].count == 0;
+    /* The joiner works on the row's one value, or on each column with that value broadcast. */
+    if (still[JOINER].count == 0)
+        return add_base_only(alignment, &cluster->domain, AXIS_COLUMN);
     return match_chains(alignment, still);
 }
 
@@ -120,14 +120,14 @@ static void restride(const struct alignment *alignment, struct cluster *cluster,
     }
 }
 
-void alignment_apply(const struct alignment *alignment, struct cluster *host,
-                     struct cluster *guest) {
-    restride(alignment, host, HOST);
-    restride(alignment, guest, GUEST);
+void alignment_apply(const struct alignment *alignment, struct cluster *base,
+                     struct cluster *joiner) {
+    restride(alignment, base, BASE);
+    restride(alignment, joiner, JOINER);
     struct domain domain = {.rank = alignment->count};
     for (int d = 0; d < alignment->count; d++) {
-        domain.axes[d] = host->domain.axes[alignment->pieces[d].dimension[HOST]];
+        domain.axes[d] = base->domain.axes[alignment->pieces[d].dimension[BASE]];
         domain.sizes[d] = alignment->pieces[d].size;
     }
-    host->domain = domain;
+    base->domain = domain;
 }

@@ -8,23 +8,23 @@
 
 #include "stream/planner/graph.h"
 
-/* The host's order and axes prevail over the guest's. */
-enum side { HOST, GUEST };
+/* Of two clusters that fuse, the base keeps its order and its axes, and the joiner takes them. */
+enum side { BASE, JOINER };
 
 struct piece {
     int64_t size;
-    int dimension[2]; /* by side; the guest's is -1 where it does not vary */
+    int dimension[2]; /* by side; the joiner's is -1 where it does not vary */
     int64_t step[2];  /* positions of that dimension for each position of the piece */
 };
 
 struct alignment {
     int count;
-    struct piece pieces[MAX_DOMAIN_RANK]; /* in the host's order */
+    struct piece pieces[MAX_DOMAIN_RANK]; /* in the base's order */
 };
 
 /* Finds pieces under which the two accesses touch the same element at each point. */
-bool alignment_find(struct alignment *alignment, const struct access *host,
-                    const struct access *guest);
+bool alignment_find(struct alignment *alignment, const struct access *base,
+                    const struct access *joiner);
 
 static inline int64_t piece_stride(const struct piece *piece, enum side side,
                                    const struct access *access) {
@@ -32,8 +32,8 @@ static inline int64_t piece_stride(const struct piece *piece, enum side side,
     return dimension < 0 ? 0 : access->strides[dimension] * piece->step[side];
 }
 
-/* Moves both clusters' accesses, and the host itself, to the common domain. */
-void alignment_apply(const struct alignment *alignment, struct cluster *host,
-                     struct cluster *guest);
+/* Moves both clusters' accesses, and the base itself, to the common domain. */
+void alignment_apply(const struct alignment *alignment, struct cluster *base,
+                     struct cluster *joiner);
 
 #endif

@@ -82,17 +82,8 @@ static void add_output_dimension(struct dimension_list *list, const struct queue
 }
 
 static void list_anchor(struct dimension_list *list, const struct queued_record *record) {
-    static const enum axis product[] = {AXIS_BATCH, AXIS_BATCH, AXIS_ROW, AXIS_COLUMN};
-    static const enum axis image[] = {AXIS_COLUMN, AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN};
-    static const enum axis weight[] = {AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN, AXIS_COLUMN};
-    static const enum axis planes[] = {AXIS_ROW, AXIS_ROW, AXIS_COLUMN, AXIS_COLUMN};
-
     const struct operation *operation = &record->operation;
-    const enum axis *axes =
-        operation->primitive == PRIMITIVE_MATMUL || is_on_keys(operation->primitive) ? product
-        : operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT                     ? weight
-        : is_pool(operation->primitive)                                              ? planes
-                                                                                     : image;
+    const enum axis *axes = primitives[operation->primitive].axes;
     const struct layout *output = &record->operands[operation->input_count].layout;
     int first = operation->splits > 1;
     if (first)
@@ -108,16 +99,25 @@ static void list_anchor(struct dimension_list *list, const struct queued_record 
 }
 
 void graph_set_domain(struct node *node, const struct queued_record *record) {
-    if (is_attention(node->operation.primitive))
-        return;
     struct dimension_list list;
     list.count = 0;
-    if (is_anchor(node->operation.primitive))
-        list_anchor(&list, record);
-    else if (node->operation.primitive == PRIMITIVE_REDUCE)
-        list_reduction(&list, node, record);
-    else
+    switch (kind_of(node->operation.primitive)) {
+    case KIND_ATTENTION:
+        return;
+    case KIND_TRANSFER:
+    case KIND_MAP:
         list_map(&list, node, record);
+        break;
+    case KIND_REDUCTION:
+        list_reduction(&list, node, record);
+        break;
+    case KIND_MATMUL:
+    case KIND_CONV:
+    case KIND_POOL:
+    case KIND_POINT:
+        list_anchor(&list, record);
+        break;
+    }
 
     struct domain *domain = &node->cluster->domain;
     int64_t *strides[MAX_FUSING_OPERANDS];

@@ -6,7 +6,8 @@ static bool is_map(const struct cluster *cluster) {
     return cluster_primitive(cluster) == PRIMITIVE_MAP;
 }
 
-/* A reduction converts for nothing, while an anchor would have to store the wider values too. */
+/* Whether a map only widens values for a reduction. Such a map should join the reduction, which
+ * converts at no cost, and not an anchor, which would then have to store the wider values too. */
 static bool widens_for_reduction(const struct cluster *map) {
     const struct node *node = map->leader;
     const struct access *output = &node->accesses[node->access_count - 1];
@@ -24,13 +25,13 @@ static bool is_whole_life(const struct graph *graph, const struct access *write,
 
 /* Down columns, a thread moves one element at a time. For large 16-bit operands that costs more
  * than fusion saves, unless the map's result need not be stored. */
-static bool slows_down_columns(const struct graph *graph, const struct cluster *host,
+static bool slows_down_columns(const struct graph *graph, const struct cluster *base,
                                const struct cluster *map, const struct access *write,
                                const struct access *read) {
-    enum { FEWEST_POINTS = 1 << 22, FEWEST_OPERANDS = 3 };
-    return host->down_columns && read->node->cluster == host && is_narrow_float(write->dtype) &&
-           !is_whole_life(graph, write, read) && map->operand_count >= FEWEST_OPERANDS &&
-           domain_count(&map->domain, AXIS_COLUMN) >= FEWEST_POINTS;
+    return base->down_columns && read->node->cluster == base && is_narrow_float(write->dtype) &&
+           !is_whole_life(graph, write, read) &&
+           map->operand_count >= graph->profile->slows_down_columns_operands &&
+           domain_count(&map->domain, AXIS_COLUMN) >= graph->profile->slows_down_columns_points;
 }
 
 static bool is_broadcast(const struct access *access) {
@@ -42,11 +43,10 @@ static bool is_broadcast(const struct access *access) {
 
 /* A large map of broadcast operands alone, such as an outer difference, saves no reading by joining
  * the reduction that made one of them. Left alone, it can join the one that it feeds, unstored. */
-static bool only_expands(const struct cluster *host, const struct cluster *map,
-                         const struct access *read) {
-    enum { FEWEST_POINTS = 1 << 18 };
-    if (!host->reduction_count || read->node->cluster != map ||
-        domain_count(&map->domain, AXIS_COLUMN) < FEWEST_POINTS)
+static bool only_expands(const struct graph *graph, const struct cluster *base,
+                         const struct cluster *map, const struct access *read) {
+    if (!base->reduction_count || read->node->cluster != map ||
+        domain_count(&map->domain, AXIS_COLUMN) < graph->profile->only_expands_points)
         return false;
     FOR_EACH_ACCESS (access, map)
         if (access->kind == VIEW_MEMORY && !access->writes && !is_broadcast(access) &&
@@ -55,14 +55,14 @@ static bool only_expands(const struct cluster *host, const struct cluster *map,
     return true;
 }
 
-static bool kinds_allow(const struct cluster *host, const struct cluster *guest) {
-    if (is_transfer(cluster_primitive(host)) || is_claimed(&host->leader->operation))
+static bool kinds_allow(const struct cluster *base, const struct cluster *joiner) {
+    if (is_transfer(cluster_primitive(base)) || is_claimed(&base->leader->operation))
         return false;
-    if (is_map(guest))
-        return !is_anchor(cluster_primitive(host)) || !widens_for_reduction(guest);
-    return host->reduction_count && guest->reduction_count &&
-           host->down_columns == guest->down_columns && host->leader->operation.splits == 1 &&
-           guest->leader->operation.splits == 1;
+    if (is_map(joiner))
+        return !is_anchor(cluster_primitive(base)) || !widens_for_reduction(joiner);
+    return base->reduction_count && joiner->reduction_count &&
+           base->down_columns == joiner->down_columns && base->leader->operation.splits == 1 &&
+           joiner->leader->operation.splits == 1;
 }
 
 /* The write and the read become one operand, or none if they were a temporary's whole life. */
@@ -72,26 +72,26 @@ static int operands_after_fusion(const struct graph *graph, const struct access 
            is_whole_life(graph, write, read);
 }
 
-static bool limits_allow(const struct cluster *host, const struct cluster *guest) {
-    return host->member_count + guest->member_count <= MAX_GROUP_RECORDS &&
-           host->location_count + guest->location_count - 1 <= MAX_GROUP_OPERANDS &&
-           host->reduction_count + guest->reduction_count <= MAX_GROUP_REDUCTIONS;
+static bool limits_allow(const struct cluster *base, const struct cluster *joiner) {
+    return base->member_count + joiner->member_count <= MAX_GROUP_RECORDS &&
+           base->location_count + joiner->location_count - 1 <= MAX_GROUP_OPERANDS &&
+           base->reduction_count + joiner->reduction_count <= MAX_GROUP_REDUCTIONS;
 }
 
-/* Fusion changes no value, so a guest's reductions must keep their rows and their order. */
-static bool keeps_reduction_order(const struct alignment *alignment, const struct cluster *host,
-                                  const struct cluster *guest) {
+/* Fusion changes no value, so a joiner's reductions must keep their rows and their order. */
+static bool keeps_reduction_order(const struct alignment *alignment, const struct cluster *base,
+                                  const struct cluster *joiner) {
     const struct piece *outer = NULL;
     for (int d = 0; d < alignment->count; d++) {
         const struct piece *piece = &alignment->pieces[d];
-        enum axis axis = host->domain.axes[piece->dimension[HOST]];
-        if (piece->dimension[GUEST] < 0 || guest->domain.axes[piece->dimension[GUEST]] != axis)
+        enum axis axis = base->domain.axes[piece->dimension[BASE]];
+        if (piece->dimension[JOINER] < 0 || joiner->domain.axes[piece->dimension[JOINER]] != axis)
             return false;
         if (axis != AXIS_COLUMN)
             continue;
-        if (outer && (outer->dimension[GUEST] == piece->dimension[GUEST]
-                          ? outer->step[GUEST] < piece->step[GUEST]
-                          : outer->dimension[GUEST] > piece->dimension[GUEST]))
+        if (outer && (outer->dimension[JOINER] == piece->dimension[JOINER]
+                          ? outer->step[JOINER] < piece->step[JOINER]
+                          : outer->dimension[JOINER] > piece->dimension[JOINER]))
             return false;
         outer = piece;
     }
@@ -103,29 +103,29 @@ static bool runs_across(const struct alignment *alignment, const struct piece *f
     bool has_runs = false;
     for (const struct piece *piece = alignment->pieces;
          piece < alignment->pieces + alignment->count; piece++) {
-        int64_t stride = piece_stride(piece, GUEST, access);
-        if (stride == 0 && piece->dimension[GUEST] >= 0)
+        int64_t stride = piece_stride(piece, JOINER, access);
+        if (stride == 0 && piece->dimension[JOINER] >= 0)
             return false; /* it is smaller than the temporary that fusion saves */
         has_runs |= stride == 1;
     }
-    return access->kind == VIEW_MEMORY && has_runs && piece_stride(fastest, GUEST, access) > 1;
+    return access->kind == VIEW_MEMORY && has_runs && piece_stride(fastest, JOINER, access) > 1;
 }
 
-/* These go along one row at a time, so in them a large transposing map would waste most of each
- * line of the cache. Alone, it goes by patches. */
-static bool transposes_in_rows(const struct alignment *alignment, const struct cluster *host,
-                               const struct cluster *guest) {
-    enum { FEWEST_POINTS = 1 << 18 };
-    bool by_rows = host->reduction_count || wants_channels_first(&host->leader->operation);
-    if (!by_rows || domain_count(&guest->domain, AXIS_COLUMN) < FEWEST_POINTS)
+/* Reductions, pools and grouped convolutions go along one row at a time, so in them a large
+ * transposing map would waste most of each line of the cache. Alone, the map goes by patches. */
+static bool transposes_in_rows(const struct graph *graph, const struct alignment *alignment,
+                               const struct cluster *base, const struct cluster *joiner) {
+    bool by_rows = base->reduction_count || wants_channels_first(&base->leader->operation);
+    if (!by_rows ||
+        domain_count(&joiner->domain, AXIS_COLUMN) < graph->profile->transposes_in_rows_points)
         return false;
     const struct piece *fastest = NULL;
     for (const struct piece *piece = alignment->pieces;
          piece < alignment->pieces + alignment->count; piece++)
-        if (host->domain.axes[piece->dimension[HOST]] ==
-            (host->down_columns ? AXIS_ROW : AXIS_COLUMN))
+        if (base->domain.axes[piece->dimension[BASE]] ==
+            (base->down_columns ? AXIS_ROW : AXIS_COLUMN))
             fastest = piece;
-    FOR_EACH_ACCESS (access, guest)
+    FOR_EACH_ACCESS (access, joiner)
         if (fastest && runs_across(alignment, fastest, access))
             return true;
     return false;
@@ -136,36 +136,36 @@ static bool same_start(const struct access *first, const struct access *second) 
            first->dtype == second->dtype;
 }
 
-static bool is_safe_pair(const struct alignment *alignment, const struct access *host,
-                         const struct access *guest) {
-    if (host->kind != VIEW_MEMORY || host->number != guest->number ||
-        !(host->writes || guest->writes) || !accesses_overlap(host, guest))
+static bool is_safe_pair(const struct alignment *alignment, const struct access *base,
+                         const struct access *joiner) {
+    if (base->kind != VIEW_MEMORY || base->number != joiner->number ||
+        !(base->writes || joiner->writes) || !accesses_overlap(base, joiner))
         return true;
     for (int d = 0; d < alignment->count; d++)
-        if (piece_stride(&alignment->pieces[d], HOST, host) !=
-            piece_stride(&alignment->pieces[d], GUEST, guest))
+        if (piece_stride(&alignment->pieces[d], BASE, base) !=
+            piece_stride(&alignment->pieces[d], JOINER, joiner))
             return false;
-    return same_start(host, guest);
+    return same_start(base, joiner);
 }
 
-static bool is_safe_guest(const struct alignment *alignment, const struct cluster *host,
-                          const struct access *guest_access) {
-    FOR_EACH_ACCESS (access, host)
-        if (!is_safe_pair(alignment, access, guest_access))
-            return false;
-    return true;
-}
-
-static bool is_free_of_hazards(const struct alignment *alignment, const struct cluster *host,
-                               const struct cluster *guest) {
-    FOR_EACH_ACCESS (access, guest)
-        if (access->kind == VIEW_MEMORY && !is_safe_guest(alignment, host, access))
+static bool is_safe_joiner(const struct alignment *alignment, const struct cluster *base,
+                           const struct access *joiner_access) {
+    FOR_EACH_ACCESS (access, base)
+        if (!is_safe_pair(alignment, access, joiner_access))
             return false;
     return true;
 }
 
-/* Errs towards true: past a bound the search gives up, or a long queue would take quadratic time.
- */
+static bool is_free_of_hazards(const struct alignment *alignment, const struct cluster *base,
+                               const struct cluster *joiner) {
+    FOR_EACH_ACCESS (access, joiner)
+        if (access->kind == VIEW_MEMORY && !is_safe_joiner(alignment, base, access))
+            return false;
+    return true;
+}
+
+/* Whether a third cluster must run between two. Past a bound the search gives up and says yes, or
+ * a long queue would take quadratic time. */
 static bool reaches_through_another(struct graph *graph, struct cluster *from,
                                     const struct cluster *to) {
     enum { LONGEST_SEARCH = 512 };
@@ -193,21 +193,21 @@ static bool reaches_through_another(struct graph *graph, struct cluster *from,
     return false;
 }
 
-static void absorb(struct cluster *host, struct cluster *guest) {
-    struct node *ours = host->first_member, *theirs = guest->first_member;
-    struct node **link = &host->first_member;
+static void absorb(struct cluster *base, struct cluster *joiner) {
+    struct node *ours = base->first_member, *theirs = joiner->first_member;
+    struct node **link = &base->first_member;
     while (ours || theirs) {
         struct node **earlier =
             !theirs || (ours && ours->number < theirs->number) ? &ours : &theirs;
         struct node *member = *earlier;
         *earlier = member->next_member;
-        member->cluster = host;
-        *link = host->last_member = member;
+        member->cluster = base;
+        *link = base->last_member = member;
         link = &member->next_member;
     }
-    host->member_count += guest->member_count;
-    host->location_count += guest->location_count - 1;
-    host->reduction_count += guest->reduction_count;
+    base->member_count += joiner->member_count;
+    base->location_count += joiner->location_count - 1;
+    base->reduction_count += joiner->reduction_count;
 }
 
 static void try_to_fuse(struct graph *graph, const struct access *write,
@@ -215,22 +215,24 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     struct cluster *writer = write->node->cluster, *reader = read->node->cluster;
     if (writer == reader || !same_start(write, read))
         return;
-    bool reader_hosts = is_map(writer) && !is_map(reader);
-    struct cluster *host = reader_hosts ? reader : writer, *guest = reader_hosts ? writer : reader;
+    bool reader_is_base = is_map(writer) && !is_map(reader);
+    struct cluster *base = reader_is_base ? reader : writer,
+                   *joiner = reader_is_base ? writer : reader;
 
     struct alignment alignment;
     int operands = operands_after_fusion(graph, write, read);
-    if (kinds_allow(host, guest) && limits_allow(host, guest) && operands <= graph->max_operands &&
-        alignment_find(&alignment, reader_hosts ? read : write, reader_hosts ? write : read) &&
-        (is_map(guest)
-             ? !transposes_in_rows(&alignment, host, guest) && !only_expands(host, guest, read) &&
-                   !slows_down_columns(graph, host, guest, write, read)
-             : keeps_reduction_order(&alignment, host, guest)) &&
-        is_free_of_hazards(&alignment, host, guest) &&
+    if (kinds_allow(base, joiner) && limits_allow(base, joiner) &&
+        operands <= graph->max_operands &&
+        alignment_find(&alignment, reader_is_base ? read : write, reader_is_base ? write : read) &&
+        (is_map(joiner) ? !transposes_in_rows(graph, &alignment, base, joiner) &&
+                              !only_expands(graph, base, joiner, read) &&
+                              !slows_down_columns(graph, base, joiner, write, read)
+                        : keeps_reduction_order(&alignment, base, joiner)) &&
+        is_free_of_hazards(&alignment, base, joiner) &&
         !reaches_through_another(graph, writer, reader)) {
-        alignment_apply(&alignment, host, guest);
-        absorb(host, guest);
-        host->operand_count = operands;
+        alignment_apply(&alignment, base, joiner);
+        absorb(base, joiner);
+        base->operand_count = operands;
     }
 }
 

@@ -4,15 +4,12 @@ enum { ACCESSES_BETWEEN_FENCES = 128 };
 
 static bool is_opaque(const struct queued_record *record, int position) {
     const struct operation *operation = &record->operation;
-    if (is_attention(operation->primitive))
-        return true;
-    if (position >= operation->input_count)
-        return operation->primitive == PRIMITIVE_SCATTER ||
-               (operation->primitive == PRIMITIVE_GATHER && position > operation->input_count) ||
-               (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
-               layout_may_overlap_itself(&record->operands[position].layout);
-    return position < anchor_input_count(operation) ||
-           (operation->primitive == PRIMITIVE_GATHER && position == 0);
+    if (position < operation->input_count)
+        return position < primitives[operation->primitive].opaque_inputs;
+    return is_attention(operation->primitive) || operation->primitive == PRIMITIVE_SCATTER ||
+           (operation->primitive == PRIMITIVE_GATHER && position > operation->input_count) ||
+           (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
+           layout_may_overlap_itself(&record->operands[position].layout);
 }
 
 static void describe_access(struct access *access, const struct queued_record *record,

@@ -61,6 +61,7 @@ struct cluster {
 struct graph {
     struct arena arena;
     const struct queue *queue;
+    const struct profile *profile;
     int node_count;
     struct node *nodes;
     int fusing; /* the record that fusion has reached */
@@ -83,8 +84,7 @@ struct graph {
 
 static inline enum primitive cluster_primitive(const struct cluster *cluster) {
     enum primitive primitive = cluster->leader->operation.primitive;
-    return primitive == PRIMITIVE_GATHER || primitive == PRIMITIVE_SCATTER ? PRIMITIVE_MAP
-                                                                           : primitive;
+    return kind_of(primitive) == KIND_MAP ? PRIMITIVE_MAP : primitive;
 }
 
 /* A gather from a ramp. Its flag carries the extent, so the ramp takes no operand. */
@@ -113,7 +113,8 @@ void graph_schedule(struct graph *graph, bool everything);
 ag_status graph_write_step(struct graph *graph, const struct cluster *cluster, struct arena *arena,
                            struct step *step);
 
-/* twins.c: brings together the steps of each level that run one program. It moves the steps. */
-void gather_twins(struct step *steps, int count);
+/* multi_tensor.c: brings together the steps of each level that run one program. It moves the steps.
+ */
+void gather_multi_tensor_launches(const struct profile *profile, struct step *steps, int count);
 
 #endif

@@ -56,7 +56,7 @@ static ag_status fill_plan(struct plan *plan, struct graph *graph, const struct 
             TRY(add_step(plan, graph, graph->schedule[i]));
     }
     plan->search_steps = graph->search_steps;
-    gather_twins(plan->steps, plan->step_count);
+    gather_multi_tensor_launches(options.profile, plan->steps, plan->step_count);
     for (int i = 0; i < plan->step_count; i++)
         plan->steps[i].preparation.group = &plan->steps[i].group;
     return AG_OK;
@@ -68,7 +68,7 @@ ag_status plan_create(const struct queue *queue, size_t key_bytes, struct plan_o
     if (!plan)
         return FAIL_HOST_MEMORY();
     plan->entry.key_bytes = key_bytes;
-    struct graph graph = {0};
+    struct graph graph = {.profile = options.profile};
     ag_status status = fill_plan(plan, &graph, queue, options);
     arena_free(&graph.arena);
     if (status == AG_OK) {

@@ -245,9 +245,7 @@ static void write_reduction(struct writer *writer, const struct node *node) {
 
 static void write_anchor(struct writer *writer, const struct node *node) {
     for (int result = 0; result < node->operation.output_count; result++) {
-        ag_dtype dtype = node->operation.primitive == PRIMITIVE_MERGE ? AG_INT64
-                         : result == 0                                ? AG_FLOAT32
-                                                                      : AG_INT32;
+        ag_dtype dtype = result == 0 ? primitives[node->operation.primitive].result : AG_INT32;
         int value = append(writer, (struct instruction){.opcode = OPCODE_ANCHOR,
                                                         .type = dtypes[dtype].type,
                                                         .level = LEVEL_ELEMENT,
@@ -280,24 +278,36 @@ static void write_stores(struct writer *writer) {
     }
 }
 
+static void write_record(struct writer *writer, const struct node *node) {
+    enum primitive primitive = node->operation.primitive;
+    switch (kind_of(primitive)) {
+    case KIND_TRANSFER:
+    case KIND_ATTENTION:
+        break; /* neither has a program */
+    case KIND_MAP:
+        (primitive == PRIMITIVE_GATHER    ? write_gather
+         : primitive == PRIMITIVE_SCATTER ? write_scatter
+                                          : write_map)(writer, node);
+        break;
+    case KIND_REDUCTION:
+        write_reduction(writer, node);
+        break;
+    case KIND_MATMUL:
+    case KIND_CONV:
+    case KIND_POOL:
+    case KIND_POINT:
+        write_anchor(writer, node);
+        break;
+    }
+}
+
 static void write_records(struct writer *writer) {
     const struct node *leader = writer->cluster->leader;
     for (int i = 0; i < anchor_input_count(&leader->operation); i++)
         operand_of(writer, location_of(writer, &leader->accesses[i]), false);
 
-    FOR_EACH_MEMBER (member, writer->cluster) {
-        enum primitive primitive = member->operation.primitive;
-        if (primitive == PRIMITIVE_GATHER)
-            write_gather(writer, member);
-        else if (primitive == PRIMITIVE_SCATTER)
-            write_scatter(writer, member);
-        else if (primitive == PRIMITIVE_REDUCE)
-            write_reduction(writer, member);
-        else if (is_anchor(primitive))
-            write_anchor(writer, member);
-        else
-            write_map(writer, member);
-    }
+    FOR_EACH_MEMBER (member, writer->cluster)
+        write_record(writer, member);
     write_stores(writer);
 }
 

@@ -2,32 +2,23 @@
 
 #include "base/arithmetic.h"
 
-enum {
-    /* A cluster that took in one of the last few records may take in the next one too. */
-    RECENT_RECORDS = 8,
-    /* Small kernels run as early as they can, to share barriers. Large ones gain nothing by it, and
-     * would all hold their memory at once. */
-    BYTES_PER_OVERLAP = 16 << 20,
-    FEW_POINTS = 1 << 16,
-};
-
 struct progress {
     int floor, top; /* of the levels */
     int64_t bytes;  /* written since the floor last rose */
 };
 
-static bool is_small(const struct cluster *cluster) {
+static bool is_small(const struct graph *graph, const struct cluster *cluster) {
     enum primitive primitive = cluster_primitive(cluster);
     return (primitive == PRIMITIVE_MAP || primitive == PRIMITIVE_REDUCE) &&
-           domain_points(&cluster->domain) <= FEW_POINTS;
+           domain_points(&cluster->domain) <= graph->profile->small_kernel_points;
 }
 
 static void place(struct graph *graph, struct cluster *cluster, struct progress *progress) {
     const struct node *last = cluster->last_member;
     const struct access *output =
         &last->accesses[smaller(last->operation.input_count, last->access_count - 1)];
-    if (!is_small(cluster)) {
-        if (progress->bytes > BYTES_PER_OVERLAP) {
+    if (!is_small(graph, cluster)) {
+        if (progress->bytes > graph->profile->overlapping_bytes) {
             progress->floor = progress->top + 1;
             progress->bytes = 0;
         }
@@ -63,7 +54,7 @@ static void place_with_followers(struct graph *graph, struct cluster *first, int
 void graph_schedule(struct graph *graph, bool everything) {
     for (int number = 0; number < graph->node_count; number++) {
         const struct node *node = &graph->nodes[number];
-        if (!everything && number >= graph->node_count - RECENT_RECORDS &&
+        if (!everything && number >= graph->node_count - graph->profile->recent_records &&
             !is_transfer(node->operation.primitive))
             node->cluster->open = true;
         for (const struct edge *edge = node->dependents; edge; edge = edge->next)

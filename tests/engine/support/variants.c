@@ -32,9 +32,7 @@ static void pose_as_large_gpu(struct backend *backend) {
     ((struct gpu *)backend)->limits.cores = 132;
 }
 
-static void take_many_turns(struct backend *backend) {
-    ((struct gpu *)backend)->limits.busy_points = 0;
-}
+static void take_many_turns(struct backend *backend) { backend->profile.busy_points = 0; }
 
 /* Every launch is made a few workgroups at a time. */
 static void cut_every_launch(struct backend *backend) {
@@ -102,7 +100,6 @@ static void compile_for_cuda(struct backend *backend, int architecture) {
     }
     print_message("NVRTC %d.%d for sm_%d\n", nvrtc.major, nvrtc.minor, nvrtc.architecture);
     cuda_describe_kernels((struct gpu *)backend, nvrtc.architecture, 132);
-    ((struct gpu *)backend)->limits.busy_points = BUSY_POINTS;
     assert_ok(stream_set_capabilities(device->stream, backend->capabilities, false));
     refuse_kernels(backend);
 }

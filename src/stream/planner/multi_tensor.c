@@ -1,15 +1,13 @@
-/* Twins are independent maps or reductions with one program, as when an optimizer updates each
- * tensor of a model. A back end may launch them as one kernel. This is a hint, so a chance match of
- * signatures does no harm. */
+/* Finds independent maps or reductions with one program, as when an optimizer updates each tensor
+ * of a model. A back end may make one multi-tensor launch of them. This is a hint, so a chance
+ * match of signatures does no harm. */
 #include "stream/planner/graph.h"
 
 #include "base/hash.h"
 
 #include <stdlib.h>
 
-enum { FEWEST_TWINS = 4 };
-
-/* 0 for a step that can have no twin. */
+/* A hash of the program, or 0 for a group that is always launched alone. */
 static uint64_t signature_of(const struct group *group) {
     enum primitive primitive = group->operation.primitive;
     if (primitive != PRIMITIVE_MAP && primitive != PRIMITIVE_REDUCE)
@@ -30,7 +28,7 @@ static int by_signature_and_size(const void *left, const void *right) {
     return a->record - b->record;
 }
 
-static void gather_in_level(struct step *steps, int count) {
+static void gather_in_level(const struct profile *profile, struct step *steps, int count) {
     for (int i = 0; i < count; i++)
         steps[i].signature = signature_of(&steps[i].group);
     qsort(steps, (size_t)count, sizeof *steps, by_signature_and_size);
@@ -38,15 +36,16 @@ static void gather_in_level(struct step *steps, int count) {
         while (end < count && steps[end].signature == steps[first].signature)
             end++;
         for (int i = first; i < end; i++)
-            steps[i].group.has_twins = steps[i].signature && end - first >= FEWEST_TWINS;
+            steps[i].group.multi_tensor =
+                steps[i].signature && end - first >= profile->multi_tensor_members;
     }
 }
 
-void gather_twins(struct step *steps, int count) {
+void gather_multi_tensor_launches(const struct profile *profile, struct step *steps, int count) {
     for (int first = 0, end = 0; first < count; first = end) {
         while (end < count && steps[end].level == steps[first].level)
             end++;
-        if (end - first >= FEWEST_TWINS)
-            gather_in_level(steps + first, end - first);
+        if (end - first >= profile->multi_tensor_members)
+            gather_in_level(profile, steps + first, end - first);
     }
 }

@@ -2,8 +2,6 @@
 
 #include "pytorch/device/interpreter.h"
 
-#include <cfloat>
-
 namespace anygpu {
 namespace {
 
@@ -65,13 +63,6 @@ c10::ScalarType torch_dtype(ag_dtype dtype) {
         if (ours == dtype)
             return theirs;
     return c10::ScalarType::Undefined;
-}
-
-double largest_float(ag_dtype dtype) {
-    return dtype == AG_FLOAT16    ? 65504
-           : dtype == AG_BFLOAT16 ? 0x1.fep127
-           : dtype == AG_FLOAT32  ? FLT_MAX
-                                  : DBL_MAX;
 }
 
 std::optional<ag_reduction> engine_reduction(int64_t number) {

@@ -109,7 +109,7 @@ inline bool holds_floats(const view *values) {
 inline double real_value(const view *number) {
     return holds_floats(number) ? number->number.real : static_cast<double>(number->number.integer);
 }
-double largest_float(ag_dtype dtype);
+inline double largest_float(ag_dtype dtype) { return engine->dtype_row_of(dtype)->largest; }
 // The engine's reduction for the number by which PyTorch names a loss's reduction.
 std::optional<ag_reduction> engine_reduction(int64_t number);
 

@@ -33,19 +33,9 @@ void bernoulli(Call &call) {
 
 // The end of the integers from 0 that a dtype holds without gaps.
 int64_t end_of_integers(ag_dtype dtype) {
-    constexpr std::pair<ag_dtype, int64_t> ends[] = {{AG_BOOL, 2},
-                                                     {AG_UINT8, 1 << 8},
-                                                     {AG_INT8, 1 << 7},
-                                                     {AG_INT16, 1 << 15},
-                                                     {AG_INT32, 1LL << 31},
-                                                     {AG_FLOAT16, (1 << 11) + 1},
-                                                     {AG_BFLOAT16, (1 << 8) + 1},
-                                                     {AG_FLOAT32, (1 << 24) + 1},
-                                                     {AG_FLOAT64, (1LL << 53) + 1}};
-    for (auto [known, end] : ends)
-        if (known == dtype)
-            return end;
-    return INT64_MAX;
+    const dtype_row *row = engine->dtype_row_of(dtype);
+    return row->digits == 63 ? INT64_MAX
+                             : (int64_t{1} << row->digits) + (row->category == CATEGORY_FLOAT);
 }
 
 void random_integers(Call &call) {

@@ -40,7 +40,7 @@ void failure_capture(struct failure *failure, ag_status status);
 ag_status failure_raise(const struct failure *failure);
 
 void notice(const char *format, ...) PRINTF_LIKE(1);
-/* For this thread alone. */
+/* Turns notices off or on, for this thread alone. */
 void silence_notices(bool silent);
 
 #endif

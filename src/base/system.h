@@ -35,7 +35,8 @@ bool is_main_thread(void);
  * every other, and before the destructors of C++ statics, even those made later. It may run twice.
  */
 void at_exit_first(void (*handler)(void));
-/* As atexit, with the exit status. False, with nothing done, where the C library cannot tell it. */
+/* Registers a handler as atexit does, but one that is told the exit status. False, with nothing
+ * done, where the C library cannot tell it. */
 bool at_exit_with_status(void (*handler)(int status));
 
 /* Waking a sleeping thread takes longer than a small kernel, so waiters poll for a moment first:

@@ -13,7 +13,7 @@ struct text {
 };
 
 void text_append(struct text *text, const char *format, ...) PRINTF_LIKE(2);
-/* As a JSON string, which is valid whatever the bytes are. */
+/* Appends a JSON string, which is valid whatever the bytes are. */
 void text_append_json(struct text *text, const char *string);
 void text_free(struct text *text);
 

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+const struct dtype_row *dtype_row_of(ag_dtype dtype) { return &dtypes[dtype]; }
+
 struct stream *device_stream(ag_device *device) {
     return device->stream;
 }

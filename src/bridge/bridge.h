@@ -10,6 +10,8 @@
 #include "stream/fallbacks.h"
 #include "stream/guards.h"
 
+const struct dtype_row *dtype_row_of(ag_dtype dtype);
+
 struct stream *device_stream(ag_device *device);
 int64_t device_memory_bytes(ag_device *device);
 /* Whether it is a GPU with float64 of its own. */
@@ -42,7 +44,7 @@ void trace_listen(void (*listener)(const struct span *));
 /* clang-format off */
 #define BRIDGE_FUNCTIONS(X)                                                                        \
     BRIDGE_OPERATORS(X) X(clock_seconds) X(device_has_float64_units) X(device_memory_bytes)        \
-    X(device_stream) X(dimensions_from_dims) X(fallbacks_entry) X(fallbacks_note)                  \
+    X(device_stream) X(dimensions_from_dims) X(dtype_row_of) X(fallbacks_entry) X(fallbacks_note)  \
     X(fallbacks_start) X(frame_alias) X(frame_close) X(is_main_thread) X(layout_make_dense_among)  \
     X(op_upload_into) X(routes_count_chosen) X(routes_open_chosen) X(storage_create)               \
     X(storage_guard) X(storage_inherit_taint) X(storage_is_tainted) X(storage_release)             \

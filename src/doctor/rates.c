@@ -31,7 +31,7 @@ static double flops_of_product(double side) { return 2 * side * side * side; }
 static const struct exercise copying = {op_copy_into, 1024, 16384, bytes_of_copy};
 static const struct exercise multiplying = {multiply, 128, 4096, flops_of_product};
 
-/* Its values vary, since a GPU may compress those that do not. */
+/* A matrix to time. Its values vary, since a GPU may compress those that do not. */
 static const struct view *matrix(struct frame *frame, struct stream *stream, int64_t side) {
     const struct layout square = {2, 0, {side, side}, {side, 1}};
     struct frame inner;

@@ -13,7 +13,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 enum { LENGTH_BYTES = sizeof(uint64_t), LARGEST_HEADER = 100000000 };
 #define METADATA_KEY "__metadata__"
 
-/* Its strings belong to the header's JSON. */
+/* One tensor of a file. Its strings belong to the header's JSON. */
 struct stored_tensor {
     const char *name, *code;
     ag_dtype dtype; /* DTYPE_COUNT if the code is none of ours */

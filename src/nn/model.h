@@ -4,7 +4,7 @@
 #include "autograd/call.h"
 #include "base/array.h"
 
-/* It owns the names, and a reference to each tensor. */
+/* A list of tensors, which owns their names and a reference to each tensor. */
 struct named_tensors {
     ARRAY(ag_named_tensor) list;
 };

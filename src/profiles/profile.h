@@ -19,6 +19,7 @@ enum { MAX_LISTED_TILES = 16 };
 /* Each list of tiles ends with one that has no threads. */
 struct profile {
 #define SETTING(type, name, value) type name;
+#define PAIR(name, ...) int name[2];
 #define TILES(name, ...) struct tile_shape name[MAX_LISTED_TILES + 1];
 #include "profiles/settings.def"
 };

@@ -6,7 +6,7 @@
 
 enum { MAX_CHOSEN_DEVICES = 16 };
 
-/* It opens the first. */
+/* Counts the chosen devices, and opens the first. */
 ag_status routes_count_chosen(int *count);
 /* `index` is below that count. */
 ag_status routes_open_chosen(int index, ag_device **device);

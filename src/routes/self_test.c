@@ -1,5 +1,5 @@
-/* It runs at every start. With kernels on disk that takes milliseconds, and a verdict kept from an
- * earlier run could outlive a change of driver that its version does not show. */
+/* The self-test runs at every start. With kernels on disk that takes milliseconds, and a verdict
+ * kept from an earlier run could outlive a change of driver that its version does not show. */
 #include "routes/routes.h"
 
 #include "base/arithmetic.h"

@@ -7,7 +7,7 @@
 
 /* Under a low limit, segments are smaller in proportion. */
 enum { LARGEST_USUAL_SEGMENT = 32 << 20, FEWEST_SEGMENTS = 16 };
-/* For what the driver needs itself, and for the screen. */
+/* Memory that is left for what the driver needs itself, and for the screen. */
 enum { MOST_HEADROOM = 256 << 20 };
 enum { LONGEST_SEARCH = 32 };
 
@@ -82,7 +82,7 @@ static int64_t room_of(const struct allocator *allocator) {
     return room - room % MEMORY_ALIGNMENT;
 }
 
-/* Of the size that is `wished`, or else of as little as `bytes`. */
+/* Adds a segment of the size that is `wished`, or else of as little as `bytes`. */
 static ag_status add_segment(struct allocator *allocator, int64_t bytes, int64_t wished,
                              struct block **added) {
     struct backend *backend = allocator->backend;

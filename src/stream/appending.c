@@ -15,7 +15,7 @@ static bool is_overwritten(const struct record *record, const struct view *outpu
            !layout_may_overlap_itself(&output->layout);
 }
 
-/* It may let go of the lock. */
+/* Makes room for one more record, and may let go of the lock to do so. */
 static ag_status make_room(struct stream *stream) {
     TRY(flush_if_full(stream));
     return checks_have_room(&stream->checks) ? AG_OK : settle_checks(stream);

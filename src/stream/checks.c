@@ -114,7 +114,7 @@ static void note_fault(struct checks *checks, struct check *check) {
         checks->untold[MAX_UNTOLD_FAULTS - 1].check = 0;
 }
 
-/* It takes on the earliest of its faults, and the others are echoes of that. */
+/* A summary takes on the earliest of its faults, and the others are echoes of that. */
 static void settle_summary(struct checks *checks, struct check *summary) {
     for (int side = 0; side < 2; side++) {
         for (struct check_set set = summary->summarized[side]; set.members;

@@ -50,7 +50,7 @@ ag_status checks_open(struct checks *checks, struct stream *stream, struct backe
 /* The device is idle. */
 void checks_close(struct checks *checks, struct backend *backend);
 
-/* For the check and the summaries of one record. */
+/* Whether there is room for the check and the summaries of one record. */
 static inline bool checks_have_room(const struct checks *checks) {
     return checks->next - checks->base < MAX_PENDING_CHECKS - 2 * MAX_RECORD_OPERANDS;
 }
@@ -72,7 +72,7 @@ void checks_settle(struct checks *checks, uint64_t end);
 /* Uses the flags again. Every check is settled, and no work is left that could read them. */
 void checks_rewind(struct checks *checks);
 
-/* For a forked child, which does not answer for its parent's faults. */
+/* Forgets the pending checks in a forked child, which does not answer for its parent's faults. */
 void checks_disown(struct checks *checks);
 
 /* Each sets the message and returns the status. The second tells the earliest, for all of them. */

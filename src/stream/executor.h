@@ -27,7 +27,7 @@ struct batch {
     ARRAY(struct storage *) spent; /* the same, for storages */
 };
 
-/* For the caller's thread, once the batch has run. */
+/* Frees what a batch has left behind. The caller's thread does this, once the batch has run. */
 void batch_tidy(struct batch *batch, struct spares *spares);
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps two threads' lines apart */

@@ -5,6 +5,11 @@
 
 #include "stream/stream.h"
 
+/* The profile of a view's device. A view without one, as after a failure, gets the default. */
+static inline const struct profile *view_profile(const struct view *view) {
+    return view->storage ? &stream_backend(view_stream(view))->profile : profile_of(FAMILY_OTHER);
+}
+
 /* Copies `source` before returning. The output is contiguous. */
 ag_status primitive_upload(const char *name, const struct view *output, const void *source);
 /* Waits. The input is contiguous. */

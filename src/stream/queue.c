@@ -78,7 +78,7 @@ static void put_array(struct queue *queue, struct storage *storage, ag_dtype dty
     queue->words.count += 2 + 2 * layout->rank;
 }
 
-/* As the functions to_i32 and to_i64 do it. */
+/* Converts a float to an integer as the functions to_i32 and to_i64 do. */
 static int64_t whole_part(double value, int64_t lowest) {
     return value > (double)lowest && value < -(double)lowest ? (int64_t)value : lowest;
 }

@@ -53,7 +53,7 @@ void storage_release_locked(struct storage *storage);
 
 /* guards.c */
 bool is_guarded(const struct record *record);
-/* Those of this thread's step, if it is in one. */
+/* Adds the taint of the gradients of this thread's optimizer step, if it is in one. */
 void guard_join_gradients(struct stream *stream, struct taint *taint);
 ag_status append_guarded(struct stream *stream, const struct record *record, int64_t work,
                          const struct taint *taint);

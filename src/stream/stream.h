@@ -32,7 +32,7 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic);
 /* Unfused, each primitive runs alone, which is the oracle for the planner. Waits. */
 ag_status stream_set_fusion(struct stream *stream, bool fuse);
 
-/* For the self-test, before the stream is shared. Waits. */
+/* Lets the self-test change the capabilities, before the stream is shared. Waits for the device. */
 ag_status stream_set_capabilities(struct stream *stream, capability_set capabilities,
                                   bool on_trial);
 
@@ -70,7 +70,7 @@ ag_status stream_set_memory_limit(struct stream *stream, int64_t bytes);
 
 int64_t stream_peak_reserved_bytes(struct stream *stream);
 void stream_restart_peak_reserved(struct stream *stream);
-/* For every stream; see ag_set_interrupt_check. */
+/* Sets the check of every stream; see ag_set_interrupt_check. */
 void stream_set_interrupt_check(bool (*should_stop)(void));
 
 /* Reserves `count` positions in the device's sequence of random numbers. */

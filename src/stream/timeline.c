@@ -16,7 +16,7 @@ struct timed_step {
     struct interval on_host, on_device; /* the second stays empty where no device times it */
 };
 
-/* Of its operators, each once. */
+/* A step's name lists its operators, each once. */
 static void write_name(struct text *name, const struct queue *queue, const struct step *step) {
     for (int i = 0; i < step->record_count; i++) {
         const char *own = queue->names.items[step->records[i]];

@@ -10,7 +10,7 @@ struct timeline {
     int count;
 };
 
-/* For a step that was launched from `launched` until now. Returns the interval for the device to
+/* Notes a step that was launched from `launched` until now. Returns the interval for the device to
  * fill, or NULL. */
 struct interval *timeline_add(struct timeline *timeline, const struct queue *queue,
                               const struct step *step, double launched);

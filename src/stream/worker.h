@@ -12,7 +12,7 @@ enum {
     /* One is being recorded. With many in flight, the caller gains on the device during a model's
      * heavy layers what it loses during the light ones, and new kernels compile together. */
     BATCH_COUNT = 64,
-    /* Of the snapshots in one batch, and again in all that are in flight. */
+    /* The bound on the snapshots in one batch, and again in all that are in flight. */
     MAX_UPLOAD_BYTES = 256 << 20,
 };
 
@@ -34,9 +34,11 @@ struct worker {
 };
 
 ag_status worker_start(struct worker *worker, struct backend *backend);
-/* It ends after the batch in hand. The rest run on the thread of whoever next waits for them. */
+/* Ends the worker after the batch in hand. The rest run on the thread of whoever next waits for
+ * them. */
 void worker_stop(struct worker *worker);
-/* For a forked child, which has no such thread. It was idle at the fork. */
+/* Forgets the worker in a forked child, which has no such thread. The worker was idle at the fork.
+ */
 void worker_forget_thread(struct worker *worker);
 
 static inline struct batch *worker_open_batch(struct worker *worker) {

@@ -131,7 +131,8 @@ static void input_gradient_task(void *context, int64_t task, int thread) {
         (struct results){{sums.data}, area});
 }
 
-/* It sums the transposed gradient, so that the large unfolded operand never has to be packed. */
+/* A task sums the transposed gradient, so that the large unfolded operand never has to be packed.
+ */
 static void weight_gradient_task(void *context, int64_t task, int thread) {
     const struct convolution *conv = context;
     struct machine machine;

@@ -45,7 +45,7 @@ struct launcher {
     struct cpu_operand operands[];
 };
 
-/* One launch. */
+/* One launch of a group, with its addresses. */
 struct job {
     struct cpu *cpu;
     const struct launcher *launcher;
@@ -54,7 +54,7 @@ struct job {
     char *addresses[MAX_GROUP_OPERANDS];
 };
 
-/* Its contents are lost if it grows. */
+/* Makes a workspace at least so large. Its contents are lost if it grows. */
 ag_status workspace_reserve(struct workspace *workspace, int64_t bytes);
 
 /* Runs the tasks, each with a machine and `scratch_bytes` more of its thread's own. */

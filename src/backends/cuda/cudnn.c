@@ -48,7 +48,7 @@ struct cudnn {
     struct table plans;
 };
 
-/* It is a key, and has no padding. */
+/* A convolution, as the key to its plan. The struct has no padding. */
 struct problem {
     int64_t sizes[OPERANDS][IMAGE_RANK], strides[OPERANDS][IMAGE_RANK], alignments[OPERANDS];
     struct operation operation;

@@ -74,7 +74,7 @@ ag_status gpu_wait(struct backend *backend) {
     return backend_check(backend);
 }
 
-/* It is recorded before the next command, so that barriers in a row are one. */
+/* A barrier is recorded only before the next command, so that barriers in a row are one. */
 void gpu_barrier(struct backend *backend) { ((struct gpu *)backend)->barrier_due = true; }
 
 static ag_status start_command(struct gpu *gpu, int64_t staging_bytes, int64_t parameter_bytes,

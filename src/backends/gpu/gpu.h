@@ -33,8 +33,8 @@ struct submission {
 
 struct dispatch {
     void *program;
-    /* Of workgroups. WORKGROUP_IN_GRID counts along the first, then the second. The third is 1 but
-     * for a multi-tensor launch, where it picks the parameter block. */
+    /* The grid of workgroups. WORKGROUP_IN_GRID counts along the first, then the second. The third
+     * is 1 but for a multi-tensor launch, where it picks the parameter block. */
     uint32_t grid[3];
     uint32_t threads; /* in each */
     const void *parameters;
@@ -101,8 +101,8 @@ struct gpu_functions {
                          void **program);
     void (*destroy)(struct gpu *, void *program);
 
-    /* These record the current submission, from `begin` to `commit`. A barrier orders commands of
-     * earlier submissions too. */
+    /* The next five record the current submission, from `begin` to `commit`. A barrier orders
+     * commands of earlier submissions too. */
     ag_status (*begin)(struct gpu *);
     ag_status (*dispatch)(struct gpu *, const struct dispatch *);
     ag_status (*copy)(struct gpu *, struct binding target, struct binding source, int64_t bytes);

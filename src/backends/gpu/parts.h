@@ -8,7 +8,8 @@
 /* commands.c: the ring of submissions. */
 ag_status commands_create(struct gpu *gpu);
 void commands_destroy(struct gpu *gpu);
-/* For a failure that may have lost earlier commands too. Returns `status`. */
+/* Marks the device as lost if `status` is a failure, which may have lost earlier commands too.
+ * Returns `status`. */
 ag_status break_on_failure(struct gpu *gpu, ag_status status);
 /* Readies the current submission for a kernel, and gives the place of its parameters. */
 ag_status commands_start_kernel(struct gpu *gpu, size_t parameter_bytes, int64_t *place);

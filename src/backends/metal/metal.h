@@ -26,7 +26,7 @@ struct metal {
     enum encoder_kind encoder_kind;
 };
 
-/* Its address is 0, so the address that a kernel sees of an operand is its offset. */
+/* A buffer's address is 0, so the address that a kernel sees of an operand is its offset. */
 struct metal_buffer {
     struct memory memory;
     id buffer;

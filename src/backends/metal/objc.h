@@ -46,7 +46,7 @@ static inline void objc_drain(void *const *pool) { objc.pop_pool(*pool); }
 /* Fills `objc`. Any thread may call it, any number of times. */
 ag_status objc_load(void);
 
-/* These last as long as the pool. */
+/* The results of these two last as long as the autorelease pool. */
 id objc_string(const char *text);
 const char *objc_text(id string);
 const char *objc_error_text(id error);

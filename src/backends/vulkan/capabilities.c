@@ -83,7 +83,7 @@ static void choose_subgroups(struct vulkan *vulkan, struct wishes *wishes,
         vulkan->gpu.backend.capabilities |= CAN(SUBGROUPS);
 }
 
-/* Those that have square tiles of this side, with float32 sums. */
+/* The matrix units that have square tiles of this side, with float32 sums. */
 static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side) {
     enum { MAX_SHAPES = 128 };
     struct matrix_shape shapes[MAX_SHAPES];

@@ -54,10 +54,9 @@ const struct view *op_empty_channels_last(struct frame *frame, struct stream *st
 }
 
 const struct view *op_with_channels_first(struct frame *frame, const struct view *images) {
-    enum { WORTH_COPYING = 1 << 18 };
     const int64_t *strides = images->layout.strides;
-    return view_count(images) >= WORTH_COPYING && strides[IMAGE_CHANNEL] > 0 &&
-                   strides[IMAGE_CHANNEL] < strides[IMAGE_X]
+    return view_count(images) >= view_profile(images)->channels_first_elements &&
+                   strides[IMAGE_CHANNEL] > 0 && strides[IMAGE_CHANNEL] < strides[IMAGE_X]
                ? op_contiguous(frame, images)
                : images;
 }

@@ -12,6 +12,7 @@
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/sorting.h"
 #include "ops/math/scans.h"
+#include "stream/primitives.h"
 #include "stream/storage.h"
 
 #include <inttypes.h>
@@ -152,13 +153,13 @@ struct unique op_unique(struct frame *frame, const struct view *input, int dimen
 
 const struct view *op_isin(struct frame *frame, const struct view *elements,
                            const struct view *candidates) {
-    enum { MOST_PAIRS = 1 << 24 }; /* that are compared in one kernel, sooner than sorted in many */
     int64_t count = view_count(candidates);
     if (candidates->layout.rank == 0)
         return OP(frame, eq, elements, candidates);
     int rank = elements->layout.rank;
     candidates = op_flatten(frame, candidates);
-    if (rank == 0 || count <= MOST_PAIRS / larger(view_count(elements), 1)) {
+    if (rank == 0 ||
+        count <= view_profile(candidates)->isin_pairs / larger(view_count(elements), 1)) {
         const struct view *matches =
             OP(frame, eq, rank ? op_unsqueeze(frame, elements, rank) : elements, candidates);
         return op_reduce_away(frame, REDUCE_ANY, matches, 1u << rank);
@@ -177,8 +178,7 @@ const struct view *op_isin(struct frame *frame, const struct view *elements,
 
 /* `places` is an int64 vector. Those outside the bins do not count. */
 static const struct view *counts_in(struct frame *frame, const struct view *places, int64_t bins) {
-    enum { FEW_COMPARISONS = 1 << 20 }; /* one kernel makes them sooner than a sort ends */
-    if (view_count(places) <= FEW_COMPARISONS / larger(bins, 1)) {
+    if (view_count(places) <= view_profile(places)->histogram_pairs / larger(bins, 1)) {
         const struct view *each =
             op_unsqueeze(frame, op_count_to(frame, places, AG_INT64, bins), 1);
         return op_reduce_away(frame, REDUCE_SUM, OP(frame, eq, each, places), 1u << 1);

@@ -83,10 +83,11 @@ static const struct view *sums_by_row(struct frame *frame, const struct view *te
 /* Whether sums_by_row is the fast method. It is not where one thread might get a long column's
  * terms to itself, or where the target, all of which it visits, is much larger than the terms. */
 static bool suits_sums_by_row(const struct view *terms, int64_t slices, int64_t count) {
-    enum { FEW_SLICES = 1 << 12, MANY_COLUMNS = 16, ROWS_PER_SLICE = 64 };
+    const struct profile *profile = view_profile(terms);
+    int64_t few = profile->scatter_few_slices, wide = profile->scatter_many_columns;
     return dtypes[terms->dtype].type == TYPE_F32 && count < INT32_MAX &&
-           count <= ROWS_PER_SLICE * larger(slices, FEW_SLICES / MANY_COLUMNS) &&
-           (slices <= FEW_SLICES || view_count(terms) >= MANY_COLUMNS * slices);
+           count <= profile->scatter_rows_per_slice * larger(slices, few / wide) &&
+           (slices <= few || view_count(terms) >= wide * slices);
 }
 
 static bool try_sums_by_row(struct frame *frame, const struct slices *slices) {

@@ -127,9 +127,7 @@ const struct view *op_binomial(struct frame *frame, const struct generator *gene
 
 /* Samples stay above 0, so that their logarithms are finite. */
 static const struct view *smallest_normal(struct frame *frame, ag_dtype dtype) {
-    return frame_alias(frame, REAL(dtype == AG_FLOAT64   ? DBL_MIN
-                                   : dtype == AG_FLOAT16 ? 0x1p-14
-                                                         : FLT_MIN));
+    return frame_alias(frame, REAL(dtypes[dtype].smallest_normal));
 }
 
 const struct view *op_gamma(struct frame *frame, const struct generator *generator,

@@ -5,15 +5,12 @@
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
+#include "stream/primitives.h"
 #include "stream/storage.h"
 
 #include <math.h>
 
 typedef struct complex_pair pair;
-
-/* A transform of up to LONGEST_DIRECT points is one matrix product. A longer one is split by a
- * factor of its length, if it has one up to LARGEST_FACTOR. */
-enum { LONGEST_DIRECT = 64, LARGEST_FACTOR = 256 };
 
 static pair product(struct frame *frame, pair z, pair w) {
     return op_complex(frame, FUNCTION_mul, (const pair[]){z, w});
@@ -48,11 +45,14 @@ static pair twiddles(struct frame *frame, const struct view *beside, int64_t row
     return rotations(frame, steps, period, beside->dtype, inverse);
 }
 
-static int64_t factor_of(int64_t length) {
-    for (int64_t factor = LONGEST_DIRECT; factor > 1; factor--)
+static int64_t factor_of(const struct profile *profile, int64_t length) {
+    if (length <= profile->fft_direct_points)
+        return length;
+    for (int64_t factor = profile->fft_direct_points; factor > 1; factor--)
         if (length % factor == 0 && factor * factor <= length)
             return factor;
-    for (int64_t factor = LONGEST_DIRECT; factor <= LARGEST_FACTOR; factor++)
+    for (int64_t factor = profile->fft_direct_points; factor <= profile->fft_largest_factor;
+         factor++)
         if (length % factor == 0)
             return factor;
     return 0;
@@ -110,7 +110,7 @@ static pair by_chirp(struct frame *frame, pair z, int64_t signals, int64_t lengt
 static pair transform(struct frame *frame, pair z, int64_t signals, int64_t length, bool inverse) {
     if (frame_failed(frame))
         return (pair){&failed_view, &failed_view};
-    int64_t factor = length <= LONGEST_DIRECT ? length : factor_of(length);
+    int64_t factor = factor_of(view_profile(z.real), length);
     if (factor == length)
         return op_complex_matmul(frame, z,
                                  twiddles(frame, z.real, length, length, length, inverse));

@@ -56,8 +56,8 @@ static const struct view *as_batches(struct frame *frame, const struct view *mat
 
 /* Multiplies integers and float64, which the matmul primitive lacks, as a sum of pointwise
  * products. The result is cut into blocks, so that indices stay narrow. Fusion makes one kernel of
- * each block, and gives the products no memory. NOLINTNEXTLINE(misc-no-recursion): each level
- * halves a size */
+ * each block, and gives the products no memory. */
+/* NOLINTNEXTLINE(misc-no-recursion): each level halves a size */
 static void sum_products(struct frame *frame, const struct view *result, const struct view *left,
                          const struct view *right) {
     enum { MOST_PRODUCTS = 1 << 24, DEPTH = 3 };
@@ -133,11 +133,11 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
 /* Matrix units are many times faster on whole octets, which repays copying a large operand. */
 static const struct view *padded_product(struct frame *frame, const struct view *left,
                                          const struct view *right, struct epilogue *epilogue) {
-    enum { WORTH_PADDING = 256 };
     int64_t rows = size_from_end(left, 2), depth = size_from_end(left, 1),
             columns = size_from_end(right, 1);
-    if (!suits_matrix_units(left) || smaller(rows, columns) < WORTH_PADDING ||
-        depth < WORTH_PADDING || layout_repeats(&left->layout) || layout_repeats(&right->layout))
+    if (!suits_matrix_units(left) ||
+        smaller(smaller(rows, columns), depth) < view_profile(left)->padding_side ||
+        layout_repeats(&left->layout) || layout_repeats(&right->layout))
         return anchored_product(frame, left, right, epilogue);
 
     if (!runs_down_columns(left) || runs_down_columns(right))

@@ -8,16 +8,9 @@
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
+#include "stream/primitives.h"
 
 #include <math.h>
-
-struct piece_limits {
-    int64_t enough_rows, longest_row, longest_piece, shortest_piece;
-};
-
-/* Down columns, a workgroup takes many neighbouring rows at once, and few terms of each. */
-static const struct piece_limits along_rows = {1024, 4096, 4096, 64},
-                                 down_columns = {8192, 512, 64, 16};
 
 /* A piece spans the dimensions in `whole`, and `part` positions of the dimension `cut`. */
 struct piece {
@@ -37,12 +30,14 @@ static int innermost_of(const struct layout *layout, dimension_set dimensions) {
 }
 
 /* Chooses the pieces to cut each row into. False if rows are best left whole. */
-static bool choose_piece(const struct layout *layout, dimension_set dimensions,
-                         struct piece *piece) {
-    const struct piece_limits *limits =
-        reduces_down_columns(layout, dimensions) ? &down_columns : &along_rows;
-    int64_t terms = term_count(layout, dimensions), longest = limits->longest_piece;
-    if (terms <= limits->longest_row || layout_count(layout) / terms >= limits->enough_rows ||
+static bool choose_piece(const struct view *values, dimension_set dimensions, struct piece *piece) {
+    const struct profile *profile = view_profile(values);
+    const struct layout *layout = &values->layout;
+    /* Down columns, a workgroup takes many neighbouring rows at once, and few terms of each. */
+    bool down = reduces_down_columns(layout, dimensions);
+    int64_t terms = term_count(layout, dimensions), longest = profile->moments_longest_piece[down];
+    if (terms <= profile->moments_longest_row[down] ||
+        layout_count(layout) / terms >= profile->moments_enough_rows[down] ||
         layout->rank == MAX_RANK)
         return false;
     *piece = (struct piece){.terms = 1, .cut = innermost_of(layout, dimensions)};
@@ -55,7 +50,7 @@ static bool choose_piece(const struct layout *layout, dimension_set dimensions,
     while (layout->sizes[piece->cut] % piece->part != 0)
         piece->part--;
     piece->terms *= piece->part;
-    return piece->terms >= limits->shortest_piece;
+    return piece->terms >= profile->moments_shortest_piece[down];
 }
 
 /* Renumbers a set of dimensions after dimension `cut` has been split in two. The inner half is not
@@ -92,7 +87,7 @@ struct comoments op_comoments(struct frame *frame, const struct view *first,
     if (!layout_same_shape(&first->layout, &second->layout))
         frame_reject(frame, "the shapes %s and %s differ", shape_text(&first->layout).text,
                      shape_text(&second->layout).text);
-    if (frame_failed(frame) || !choose_piece(&second->layout, dimensions, &piece))
+    if (frame_failed(frame) || !choose_piece(second, dimensions, &piece))
         return of_whole_rows(frame, first, second, dimensions);
 
     dimension_set added = 2u << piece.cut, across = after_split(dimensions, piece.cut);

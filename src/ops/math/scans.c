@@ -7,13 +7,10 @@
 #include "ops/indexing/gather.h"
 #include "ops/indexing/masks.h"
 #include "ops/indexing/reordering.h"
+#include "stream/primitives.h"
 #include "stream/storage.h"
 
 #include <math.h>
-
-/* Up to this many pairs of elements, quadratic work in one kernel costs less than a logarithmic
- * number of kernels. */
-enum { MOST_PAIRS = 1 << 18 };
 
 static bool is_reducible(enum function function) {
     return function == FUNCTION_add || function == FUNCTION_mul || function == FUNCTION_maximum ||
@@ -49,7 +46,7 @@ static const struct view *scanned(struct frame *frame, enum function function,
         return input;
     int64_t length = input->layout.sizes[dimension], pairs = length / 2, rest = (length - 1) / 2;
     if (is_reducible(function) && input->layout.rank < MAX_RANK &&
-        view_count(input) <= MOST_PAIRS / length)
+        view_count(input) <= view_profile(input)->scan_pairs / length)
         return by_triangle(frame, function, input, dimension);
 
     struct frame_mark start = frame_mark(frame);

@@ -6,6 +6,7 @@
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
+#include "stream/primitives.h"
 
 #include <float.h>
 
@@ -129,10 +130,11 @@ const struct view *op_weighted_nll_loss_gradient(struct frame *frame, const stru
 
 /* The sum of exponentials takes a second pass over a row, after its largest score. A row too long
  * for the cache is cut into equal pieces, if it can be, so that memory is still read only once. */
-static int64_t piece_of_row(int64_t classes) {
-    enum { LONGEST_PIECE = 8192, SHORTEST_PIECE = 1024 };
-    for (int64_t pieces = divide_up(classes, LONGEST_PIECE); pieces * SHORTEST_PIECE <= classes;
-         pieces++)
+static int64_t piece_of_row(const struct view *scores) {
+    const struct profile *profile = view_profile(scores);
+    int64_t classes = scores->layout.sizes[1];
+    for (int64_t pieces = divide_up(classes, profile->cross_entropy_longest_piece);
+         pieces * profile->cross_entropy_shortest_piece <= classes; pieces++)
         if (classes % pieces == 0)
             return classes / pieces;
     return classes;
@@ -141,7 +143,7 @@ static int64_t piece_of_row(int64_t classes) {
 static void measure_rows(struct frame *frame, const struct view *scores,
                          struct cross_entropy_state *state) {
     const dimension_set across = 1u << 1, within = 1u << 2;
-    scores = op_split_dimension(frame, scores, 1, piece_of_row(scores->layout.sizes[1]));
+    scores = op_split_dimension(frame, scores, 1, piece_of_row(scores));
     /* A piece may be masked out whole, with -infinity. */
     const struct view *peaks =
         OP(frame, maximum, op_reduce_wide(frame, REDUCE_MAXIMUM, scores, within), REAL(-FLT_MAX));

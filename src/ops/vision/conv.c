@@ -60,7 +60,7 @@ static bool find_output_shape(struct frame *frame, const struct layout *input,
                               struct layout *output) {
     if (!check_spatial_shape(frame, input, conv->axes))
         return false;
-    layout_copy(output, input);
+    *output = *input;
     output->sizes[IMAGE_CHANNEL] = count_output_channels(frame, input, weight, conv);
     for (int axis = 0; axis < conv->axes && !frame_failed(frame); axis++) {
         int64_t *size = &output->sizes[FIRST_SPATIAL + axis];

@@ -92,7 +92,7 @@ static inline bool is_bare_check(const struct node *node) {
     return node->operation.primitive == PRIMITIVE_GATHER && node->accesses[0].kind == VIEW_RAMP;
 }
 
-/* For two accesses of one storage. Errs towards true. */
+/* Whether two accesses of one storage overlap. Errs towards true. */
 static inline bool accesses_overlap(const struct access *first, const struct access *second) {
     return first->first_byte < second->end_byte && second->first_byte < first->end_byte;
 }

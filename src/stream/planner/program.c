@@ -311,7 +311,7 @@ static void write_records(struct writer *writer) {
     write_stores(writer);
 }
 
-/* For a transfer or attention, which has no program. */
+/* Lists the operands of a transfer or of attention, which have no program. */
 static void list_operands(struct writer *writer) {
     FOR_EACH_ACCESS (access, writer->cluster) {
         if (access->kind == VIEW_NUMBER)

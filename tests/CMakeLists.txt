@@ -94,6 +94,7 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT short_launches
            SUITES views reductions matmul conv pooling indexing attention QUICK views pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
+  add_runs(vulkan VARIANT every_tile SUITES matmul conv attention)
   add_runs(vulkan VARIANT weak_floats SUITES accuracy pointwise reductions losses random
            QUICK accuracy)
 
@@ -102,7 +103,7 @@ if(with_vulkan AND NOT APPLE)
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 random)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
-           QUICK float64)
+           QUICK float64 matmul)
   if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
     list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
     list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})

@@ -33,6 +33,11 @@ AG_API ag_status ag_wait(ag_device *device);
  * true, the wait fails with AG_INTERRUPTED, and the work goes on. NULL is the default. */
 AG_API void ag_set_interrupt_check(bool (*should_stop)(void));
 
+/* Lets large float32 products and convolutions, and their gradients, use matrix units on every
+ * device. They are then at least as exact as TF32, which keeps 11 bits of each factor. It is off
+ * until this is called. */
+AG_API void ag_allow_tf32(bool allowed);
+
 /* Waits, then returns all unused memory to the driver. */
 AG_API ag_status ag_empty_cache(ag_device *device);
 

@@ -245,7 +245,7 @@ typedef struct ag_attention_options {
 } ag_attention_options;
 
 /* PyTorch's scaled_dot_product_attention, in memory that grows only with the length. The operands
- * are [batch, heads, length, width], not empty, float32 or narrower, and at most 256 wide. Groups
+ * are [batch, heads, length, width], not empty, and float32 or narrower. Groups
  * of the query's heads may share a head of keys and values. The mask broadcasts to [batch, heads,
  * queries, keys]. `options` may be NULL. */
 AG_API ag_tensor *ag_attention(ag_tensor *query, ag_tensor *key, ag_tensor *value,

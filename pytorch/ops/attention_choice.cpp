@@ -1,10 +1,6 @@
 // Whether scaled_dot_product_attention is fused, or is PyTorch's composition.
 #include "pytorch/install.h"
 
-extern "C" {
-#include "ir/attention.h"
-}
-
 #include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
@@ -48,8 +44,6 @@ const char *obstacle_to_fusing(const at::Tensor &query, const at::Tensor &key,
     for (const at::Tensor *tensor : {&query, &key, &value}) {
         if (tensor->dim() != 4 || tensor->numel() == 0 || tensor->size(0) != query.size(0))
             return "its operands are not [batch, heads, length, width], with one batch size";
-        if (tensor->size(3) > MAX_HEAD_WIDTH)
-            return "its heads are too wide";
     }
     if (query.size(3) != key.size(3) || key.sizes().slice(1, 2) != value.sizes().slice(1, 2) ||
         (grouped ? query.size(1) % key.size(1) != 0 : query.size(1) != key.size(1)))

@@ -3,6 +3,7 @@
 #include "pytorch/check/check.h"
 #include "pytorch/device/memory.h"
 #include "pytorch/install.h"
+#include "pytorch/ops/precision.h"
 
 #include <ATen/ops/linear_native.h>
 
@@ -35,7 +36,9 @@ bool suits(const at::Tensor &input, const at::Tensor &weight, const at::Tensor &
 
 at::Tensor apply(const at::Tensor &input, const at::Tensor &weight, const at::Tensor &bias) {
     Frame frame("linear");
-    return result_of(frame, engine->op_linear(frame, rows_of(frame, input), rows_of(frame, weight),
+    const view *rows = rows_of(frame, input);
+    follow_precision(frame, rows);
+    return result_of(frame, engine->op_linear(frame, rows, rows_of(frame, weight),
                                               bias.defined() ? rows_of(frame, bias) : nullptr));
 }
 
@@ -88,6 +91,7 @@ Gradients direct_gradients(const at::Tensor &input, const at::Tensor &gradient,
                            const at::Tensor &weight, std::array<bool, 3> wanted) {
     Frame frame("linear_backward");
     const view *rows = rows_of(frame, gradient), *results[3];
+    follow_precision(frame, rows);
     engine->op_linear_gradients(frame, rows, wanted[1] ? rows_of(frame, input) : nullptr,
                                 rows_of(frame, weight), false, wanted.data(), results);
     return {result_of(frame, results[0]), result_of(frame, results[1]),

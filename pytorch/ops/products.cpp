@@ -1,5 +1,6 @@
 // Matrix products and convolution.
 #include "pytorch/dispatch/kernel.h"
+#include "pytorch/ops/precision.h"
 
 #include <ATen/ops/addr_native.h>
 
@@ -8,7 +9,8 @@ namespace {
 
 // ---- Products
 
-// Products of integers and of float64 have no tiled kernel. Beyond this many multiplications,
+// Products of integers have no tiled kernel, and the engine's CPU has only a plain one for float64.
+// Beyond this many multiplications,
 // PyTorch's CPU is faster than the engine's, and than a GPU that would hand the work to the
 // engine's.
 constexpr double MOST_UNTILED_PRODUCTS = 1 << 27;
@@ -20,11 +22,12 @@ void require_quick(ag_dtype dtype, int64_t elements, int64_t uses) {
                   engine->device_has_float64_units(open_device()));
 }
 
-void require_factors(const view *left, const view *right, int left_rank, int right_rank) {
+void take_factors(Call &call, const view *left, const view *right, int left_rank, int right_rank) {
     Call::require(left->layout.rank == left_rank && right->layout.rank == right_rank &&
                   (left_rank < 3 || left->layout.sizes[0] == right->layout.sizes[0]));
     require_quick(left->dtype, view_count(left),
                   right_rank > 1 ? right->layout.sizes[right_rank - 1] : 1);
+    follow_precision(call, left);
 }
 
 // Whether a product of 16-bit floats is to stay float32.
@@ -41,7 +44,7 @@ bool stays_wide(const Call &call, const view *factor) {
 Handler product(int left_rank, int right_rank) {
     return [=](Call &call) {
         const view *left = call.tensor(call[0]), *right = call.tensor(call[1]);
-        require_factors(left, right, left_rank, right_rank);
+        take_factors(call, left, right, left_rank, right_rank);
         call.give((stays_wide(call, left) ? engine->op_wide_matmul : engine->op_matmul)(call, left,
                                                                                         right));
     };
@@ -51,7 +54,7 @@ Handler add_product(int left_rank, int right_rank) {
     return [=](Call &call) {
         const view *addend = call.tensor(call[0]), *left = call.tensor(call[1]),
                    *right = call.tensor(call[2]);
-        require_factors(left, right, left_rank, right_rank);
+        take_factors(call, left, right, left_rank, right_rank);
         bool is_wide = stays_wide(call, left);
         Call::require(holds_floats(left) &&
                       (addend->dtype == left->dtype || (is_wide && addend->dtype == AG_FLOAT32)));
@@ -87,7 +90,7 @@ void add_outer_product(Call &call) {
         return;
     }
     const view *left = call.tensor("vec1"), *right = call.tensor("vec2");
-    require_factors(left, right, 1, 1);
+    take_factors(call, left, right, 1, 1);
     call.give(engine->op_addmm(call, call.tensor("self"), engine->op_unsqueeze(call, left, 1),
                                engine->op_unsqueeze(call, right, 0), call.operand(call["beta"]),
                                call.operand(call["alpha"])));
@@ -97,7 +100,7 @@ void add_outer_product(Call &call) {
 void add_summed_products(Call &call) {
     const view *addend = call.tensor("self"), *left = call.tensor("batch1"),
                *right = call.tensor("batch2");
-    require_factors(left, right, 3, 3);
+    take_factors(call, left, right, 3, 3);
     require_one_dtype({addend, left});
     Call::require(holds_floats(left) && left->layout.sizes[2] == right->layout.sizes[1]);
     call.give(engine->op_addmm(
@@ -134,10 +137,11 @@ convolution read_convolution(Call &call, const view *input, const view *weight) 
     settings.transposed = call.flag("transposed");
     if (settings.transposed)
         read_per_axis(call["output_padding"], settings.axes, settings.output_padding);
-    if (settings.axes == 2) {
-        call.follow_format_of(call["input"].toTensor());
-        call.follow_format_of(call["weight"].toTensor());
-    }
+    for (const char *name : {"input", "weight"})
+        settings.channels_last |=
+            call[name].toTensor().suggest_memory_format() != c10::MemoryFormat::Contiguous;
+    call.lay_out(settings.channels_last ? Call::CHANNELS_LAST : Call::CONTIGUOUS);
+    follow_precision(call, input, true);
     return settings;
 }
 

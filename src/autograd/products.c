@@ -2,6 +2,12 @@
 #include "autograd/call.h"
 #include "ops/math/matmul.h"
 
+#include <stdatomic.h>
+
+static atomic_bool allows_tf32;
+
+void ag_allow_tf32(bool allowed) { allows_tf32 = allowed; }
+
 /* Each factor's gradient needs the other factor. */
 static struct node *record_product(struct call *call, const struct view *result,
                                    const struct view *const factors[2],
@@ -14,13 +20,15 @@ static struct node *record_product(struct call *call, const struct view *result,
     return node;
 }
 
-static void narrow_operands(struct call *call, const struct view *operands[MAX_INPUTS]) {
+static void take_factors(struct call *call, const struct view *operands[MAX_INPUTS]) {
+    call->frame.allows_tf32 = allows_tf32;
     for (int i = 0; i < MAX_INPUTS; i++)
         operands[i] = i < call->inputs.count ? call_narrow(call, call->inputs.tensors[i]) : NULL;
 }
 
 static const struct view *matmul_gradient(struct frame *frame, const struct node *node, int input,
                                           const struct view *gradient) {
+    frame->allows_tf32 = allows_tf32;
     return op_matmul_gradient(frame, input == 0, gradient, &node->inputs[input].shape,
                               &node->saved[input == 0 ? SAVED_SECOND : SAVED_FIRST]);
 }
@@ -30,7 +38,7 @@ ag_tensor *ag_matmul(ag_tensor *left, ag_tensor *right) {
     if (!call_begin(&call, "matmul", INPUTS(left, right)))
         return NULL;
     const struct view *operands[MAX_INPUTS];
-    narrow_operands(&call, operands);
+    take_factors(&call, operands);
     const struct view *result = op_matmul(&call.frame, operands[0], operands[1]);
     record_product(&call, result, operands,
                    (struct derivative){matmul_gradient, NULL, SAVED_COUNT});
@@ -42,6 +50,7 @@ static void linear_gradients(struct frame *frame, const struct node *node,
     const bool wanted[] = {node_wants(node, 0), node_wants(node, 1), node_wants(node, 2)};
     /* The weight's gradient is made to lie in memory as the weight does. */
     const int64_t *strides = node->inputs[1].shape.strides;
+    frame->allows_tf32 = allows_tf32;
     op_linear_gradients(frame, gradient, node_saved(node, SAVED_FIRST),
                         node_saved(node, SAVED_SECOND), wanted[1] && strides[0] < strides[1],
                         wanted, results);
@@ -52,7 +61,7 @@ ag_tensor *ag_linear(ag_tensor *input, ag_tensor *weight, ag_tensor *bias) {
     if (!call_begin(&call, "linear", INPUTS_WITH_OPTIONAL(1, input, weight, bias)))
         return NULL;
     const struct view *operands[MAX_INPUTS];
-    narrow_operands(&call, operands);
+    take_factors(&call, operands);
     const struct view *result = op_linear(&call.frame, operands[0], operands[1], operands[2]);
     record_product(&call, result, operands,
                    (struct derivative){NULL, linear_gradients, SAVED_COUNT});
@@ -73,6 +82,7 @@ static void convolution_gradients(struct frame *frame, const struct node *node,
                                   const struct view *gradient,
                                   const struct view *results[MAX_INPUTS]) {
     const bool wanted[] = {node_wants(node, 0), node_wants(node, 1), node_wants(node, 2)};
+    frame->allows_tf32 = allows_tf32;
     op_convolution_gradients(frame, gradient, saved_factor(frame, node, 0),
                              saved_factor(frame, node, 1), &node->convolution, wanted, results);
 }
@@ -91,7 +101,7 @@ static ag_tensor *convolve(const char *name, ag_tensor *input, ag_tensor *weight
             frame_reject(&call.frame, "only a transposed convolution has output padding");
     }
     const struct view *operands[MAX_INPUTS];
-    narrow_operands(&call, operands);
+    take_factors(&call, operands);
     const struct view *result =
         op_convolution(&call.frame, operands[0], operands[1], operands[2], &settings);
     struct node *node = record_product(

@@ -7,6 +7,11 @@
 enum { ATTENTION_CAUSAL = 1, ATTENTION_BIASED = 2, ATTENTION_DROPS = 4, ATTENTION_SPANNED = 8 };
 enum { MAX_HEAD_WIDTH = 256 };
 
+/* With `splits` above 1, each split of the keys has rows of its own in the statistics and the
+ * result, which is then float32. One that sees nothing has zeros in both.
+ *
+ * For a vendor's library, the two statistics lie in two dense planes, one after the other. */
+
 /* The first three operands. Several heads of queries may share one of keys and values. */
 enum { QUERY, KEY, VALUE };
 /* The scalars, which come after the other inputs. */

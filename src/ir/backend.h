@@ -74,13 +74,13 @@ static inline ag_status backend_check(const struct backend *backend) {
 }
 
 struct backend_functions {
-    /* Into how many parts a reduction or contraction is cut. It fixes the order of summation, so it
-     * may depend on nothing but its arguments and the device. */
-    int (*splits)(const struct backend *, const struct operation *, const struct summation *,
-                  bool down_columns);
+    /* Into how many parts the sums of a reduction, a contraction or attention are cut. `operands`
+     * are the first three of its record. This fixes the order of summation, so it may depend on
+     * nothing but its arguments and the device. */
+    int (*splits)(const struct backend *, const struct operation *,
+                  const struct layout *const *operands);
     /* Whether a vendor's library is to do this contraction. It too may depend on nothing else. */
-    bool (*claims)(const struct backend *, const struct operation *, const struct summation *,
-                   const struct layout *left, const struct layout *right);
+    bool (*claims)(const struct backend *, const struct operation *, const struct layout *operands);
 
     /* How much of the device's memory the driver would let it have, the `held` bytes included. */
     int64_t (*budget)(struct backend *, int64_t held);

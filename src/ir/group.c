@@ -1,5 +1,7 @@
 #include "ir/group.h"
 
+#include "ir/attention.h"
+
 int64_t domain_count(const struct domain *domain, enum axis axis) {
     int64_t count = 1;
     for (int d = 0; d < domain->rank; d++)
@@ -12,7 +14,8 @@ struct summation group_summation(const struct group *group) {
     if (is_contraction(group->operation.primitive))
         return contraction_summation(&group->operation, group->anchor_inputs, group->anchor_result);
     if (is_attention(group->operation.primitive))
-        return attention_summation(&group->operation, group->anchor_inputs);
+        return attention_summation(&group->operation, &group->anchor_inputs[QUERY],
+                                   &group->anchor_inputs[VALUE]);
     return (struct summation){domain_count(&group->domain, AXIS_BATCH),
                               domain_count(&group->domain, AXIS_ROW),
                               domain_count(&group->domain, AXIS_COLUMN), 0};
@@ -24,7 +27,7 @@ int64_t group_bytes_moved(const struct group *group) {
         const struct operand *operand = &group->operands[i];
         bool anchored = i < group->layout_count;
         int64_t count = 1;
-        for (int d = 0; d < (anchored ? IMAGE_RANK : group->domain.rank); d++)
+        for (int d = 0; d < (anchored ? group->anchor_inputs[i].rank : group->domain.rank); d++)
             if (anchored ? group->anchor_inputs[i].strides[d] : operand->strides[d])
                 count *= anchored ? group->anchor_inputs[i].sizes[d] : group->domain.sizes[d];
         if (operand->slot != NO_SLOT)

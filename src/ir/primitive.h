@@ -14,7 +14,8 @@ enum primitive {
 /* A primitive's kind decides what can be fused with it, and how its work is shared among threads.
  *
  * The last four kinds are the anchors. An anchor reads its inputs in a pattern of its own, so only
- * maps of its result can be fused with it. Its operands have four dimensions. */
+ * maps of its result can be fused with it. Its operands have four dimensions, or five for a
+ * convolution. */
 enum primitive_kind {
     KIND_TRANSFER,
     KIND_MAP,       /* each element by itself */
@@ -34,7 +35,7 @@ enum axis { AXIS_BATCH, AXIS_ROW, AXIS_COLUMN, AXIS_COUNT };
 struct primitive_row {
     enum primitive_kind kind;
     int opaque_inputs;
-    enum axis axes[4];
+    enum axis axes[5];
     ag_dtype result;
 };
 
@@ -68,10 +69,39 @@ enum { KEY_SHIFT = 32 };
 
 enum { IMAGE_BATCH, IMAGE_CHANNEL, IMAGE_Y, IMAGE_X, IMAGE_RANK };
 
-/* Each pair is {vertical, horizontal}. */
+/* A convolution's operands are volumes, whose depth is 1 for images. */
+enum { VOLUME_BATCH, VOLUME_CHANNEL, VOLUME_Z, VOLUME_Y, VOLUME_X, VOLUME_RANK };
+
+/* Only a convolution uses the last. */
+enum { WINDOW_Y, WINDOW_X, WINDOW_Z };
+
 struct window {
-    int32_t size[2], stride[2], padding[2], dilation[2];
+    int32_t size[3], stride[3], padding[3], dilation[3];
 };
+
+static inline int window_axis_of(int volume_dimension) {
+    return volume_dimension == VOLUME_Z ? WINDOW_Z : volume_dimension - VOLUME_Y;
+}
+
+static inline int64_t window_taps(const struct window *window) {
+    return (int64_t)window->size[WINDOW_Z] * window->size[WINDOW_Y] * window->size[WINDOW_X];
+}
+
+/* Whether each output of a convolution reads the input at its own position, and nowhere else. */
+bool is_pointwise(const struct window *window);
+/* Whether a convolution with these three operands is one of images. */
+bool is_flat(const struct window *window, const struct layout operands[3]);
+/* The taps that meet any one input are this many apart. */
+int32_t tap_period(const struct window *window, int axis);
+
+/* Whether a depthwise convolution with channels last can give a thread `span` neighbours in a line;
+ * see kernels/templates/depthwise_channels.kernel. */
+bool fits_depthwise_span(const struct window *window, int span);
+
+/* Whether a volume's channels are neighbours in memory, and it has more than one position. */
+bool has_channels_last(const struct layout *volumes);
+/* Whether each channel's positions are contiguous, and all are whole runs apart. */
+bool has_runs_of_positions(const struct layout *volumes, int run);
 
 /* Attention has more operands than a primitive that fuses. */
 enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 4, MAX_RECORD_OPERANDS = 13 };
@@ -84,10 +114,7 @@ struct operation {
     uint8_t input_count, output_count;
     union {
         uint8_t exclude_padding;
-        uint8_t features; /* of attention */
-        /* A contraction for a vendor's library. Nothing fuses with it, but a matmul may have a
-         * third input: a row to add to each of the result's. */
-        uint8_t claimed;
+        uint8_t features; /* of attention, or of a contraction */
     };
     uint16_t dimensions;
     int32_t splits;
@@ -96,16 +123,27 @@ struct operation {
     struct window window;
 };
 
+enum {
+    /* The contraction or attention is for a vendor's library. Nothing fuses with it, but a matmul
+     * may have a third input: a row to add to each of the result's. */
+    CLAIMED = 1 << 7,
+    CONTRACTION_TF32 = 1, /* the library may round float32 factors to TF32 */
+};
 enum { LIBRARY_ROW_ALIGNMENT = 16 }; /* in bytes; such a row is contiguous too */
 
 static inline bool is_claimed(const struct operation *operation) {
-    return is_contraction((enum primitive)operation->primitive) && operation->claimed;
+    return operation->features & CLAIMED;
 }
 
 /* Whether a pool or a convolution takes few channels at once, and so wants the plane of each
  * together in memory. */
 static inline bool wants_channels_first(const struct operation *operation) {
     return is_pool((enum primitive)operation->primitive) || operation->groups > 1;
+}
+
+/* The dtype in which an anchor hands its first result to the fused program. */
+static inline ag_dtype anchor_result_dtype(enum primitive primitive, ag_dtype inputs) {
+    return inputs == AG_FLOAT64 ? inputs : primitives[primitive].result;
 }
 
 /* The inputs that an anchor reads in its own pattern. */
@@ -119,14 +157,19 @@ struct summation {
     int64_t batches, rows, columns, depth;
 };
 
+static inline double count_multiplications(const struct summation *sizes) {
+    return (double)sizes->batches * (double)sizes->rows * (double)sizes->columns *
+           (double)sizes->depth;
+}
+
 /* The sizes of a matmul or a convolution, as a product. `result` has no dimension of splits. */
 struct summation contraction_summation(const struct operation *operation, const struct layout *left,
                                        const struct layout *result);
 
 /* The sizes of attention, as a product. The rows are the queries, or for the keys' gradients the
  * keys. The depth is that of all its products together. */
-struct summation attention_summation(const struct operation *operation,
-                                     const struct layout *operands);
+struct summation attention_summation(const struct operation *operation, const struct layout *query,
+                                     const struct layout *value);
 
 /* Whether a reduction's neighbouring elements in memory belong to different results. */
 bool reduces_down_columns(const struct layout *input, dimension_set reduced);

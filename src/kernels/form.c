@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/attention.h"
+#include "kernels/contraction_form.h"
 #include "kernels/parameters.h"
 
 #include <string.h>
@@ -52,109 +53,29 @@ static void describe_operands(const struct group *group, struct form *form) {
     }
 }
 
-/* Matrix units take octets, however they are loaded. */
-static struct fetch_form fetch_of(const struct form *form, bool vector, bool along_depth) {
-    return (struct fetch_form){form->capabilities & MATRIX_UNITS ? 8
-                               : vector                          ? 4
-                                                                 : 1,
-                               vector, along_depth};
-}
-
-/* Whether runs along this dimension can be loaded whole. Matrix units may read past its end. */
-static bool has_vectors(const struct form *form, const struct layout *layout, int along) {
-    int run = fetch_of(form, true, true).run;
-    return (layout->sizes[along] % run == 0 || form->capabilities & MATRIX_UNITS) &&
-           layout->sizes[along] != 1 && layout_has_aligned_runs(layout, along, run);
-}
-
-static struct fetch_form describe_matrix(const struct form *form, const struct layout *matrix,
-                                         int depth_dimension) {
-    int other = depth_dimension == 2 ? 3 : 2;
-    int64_t across = matrix->sizes[other] == 1 ? 0 : matrix->strides[other];
-    int64_t down = matrix->sizes[depth_dimension] == 1 ? 0 : matrix->strides[depth_dimension];
-    bool along_depth = across == 0 || (down != 0 && down <= across);
-    return fetch_of(form, has_vectors(form, matrix, along_depth ? depth_dimension : other),
-                    along_depth);
-}
-
-static void describe_convolution(const struct group *group, struct form *form) {
-    const struct layout *left = &group->anchor_inputs[0], *right = &group->anchor_inputs[1];
-    bool of_weights = form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT;
-    int64_t channels = right->sizes[IMAGE_CHANNEL];
-    form->channels_last =
-        group->operation.groups == 1 && channels > 1 && right->strides[IMAGE_CHANNEL] == 1;
-    bool whole_runs = form->channels_last && channels % fetch_of(form, true, true).run == 0;
-    bool left_vectors = whole_runs && has_vectors(form, left, IMAGE_CHANNEL);
-    form->fetches[0] =
-        fetch_of(form, left_vectors, !left_vectors || form->primitive == PRIMITIVE_CONV);
-    form->fetches[1] = fetch_of(form, whole_runs && has_vectors(form, right, IMAGE_CHANNEL),
-                                form->channels_last != of_weights);
-}
-
-/* For templates/vector.kernel and depthwise.kernel, which stage nothing. */
-static void lay_out_single_row(const struct group *group, struct form *form) {
-    bool of_images =
-        form->primitive == PRIMITIVE_CONV || form->primitive == PRIMITIVE_CONV_INPUT_GRADIENT;
-    form->fetches[0] = (struct fetch_form){1};
-    form->fetches[1].run = 4;
-    if (!of_images || group->anchor_result->sizes[IMAGE_X] % 4 != 0)
-        form->width = 1;
-    form->tile.columns = (int16_t)(form->tile.columns * form->width);
-}
-
-static void lay_out_contraction(const struct group *group, const struct gpu_limits *limits,
-                                capability_set allowed, struct form *form, struct grid *grid) {
-    const struct operation *operation = &group->operation;
-    struct summation summation =
-        contraction_summation(operation, &group->anchor_inputs[0], group->anchor_result);
-    form->capabilities |= matrix_units_for(limits, allowed, operation, &summation);
-    form->tile = tile_for(limits, allowed, operation, &summation);
-    form->threads = form->tile.threads;
-    if (operation->primitive == PRIMITIVE_MATMUL) {
-        form->fetches[0] = describe_matrix(form, &group->anchor_inputs[0], 3);
-        form->fetches[1] = describe_matrix(form, &group->anchor_inputs[1], 2);
-        form->ragged = form->capabilities & MATRIX_UNITS && summation.depth % 8 != 0;
-    } else {
-        describe_convolution(group, form);
-    }
-    if (form->tile.rows == 1)
-        lay_out_single_row(group, form);
-    else if (form->channels_last && form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
-        form->width = 1; /* its columns are reordered */
-    else if (form->capabilities & MATRIX_UNITS && group->operand_count > 3)
-        form->turns = (uint8_t)limits->profile
-                          ->epilogue_turns; /* for operands beside the factors and the result */
-    grid->batches = summation.batches;
-    grid->depth = summation.depth;
-    grid->chunk = round_up(divide_up(summation.depth, operation->splits), form->tile.depth);
-    grid->row_tiles = divide_up(grid->rows, form->tile.rows);
-    grid->column_tiles = divide_up(grid->columns, form->tile.columns);
-    grid->workgroups = operation->splits * grid->batches * grid->row_tiles * grid->column_tiles;
-}
-
-static void lay_out_attention(const struct group *group, const struct gpu_limits *limits,
-                              capability_set allowed, struct form *form, struct grid *grid) {
+static void lay_out_attention(const struct group *group, const struct tiling *tiling,
+                              struct form *form, struct grid *grid) {
     const struct operation *operation = &group->operation;
     const struct layout *layouts = group->anchor_inputs;
-    struct summation summation = attention_summation(operation, layouts);
     form->features = operation->features;
+    form->is_split = operation->splits > 1;
     form->head_width = (int16_t)layouts[QUERY].sizes[3];
     form->value_width = (int16_t)layouts[VALUE].sizes[3];
-    form->tile = attention_tile_for(limits, allowed, operation, &summation, form->head_width,
-                                    form->value_width, &form->capabilities);
-    form->threads = form->tile.threads;
+    if (form->method == BY_MATRIX_UNITS)
+        form->capabilities |= dtypes[form->dtype].matrix_units | CAN(TILE_ITEMS) | CAN(SUBGROUPS);
 
     struct attention_operands operands =
         attention_operands(operation->primitive, operation->features);
+    int run = form->method == BY_MATRIX_UNITS ? RUN_BYTES / dtypes[form->dtype].size : 4;
     form->fetches[0].vector = true;
     for (int i = 0; i < group->operand_count; i++)
         if (i <= VALUE || i == operands.gradient || i >= operands.result)
-            form->fetches[0].vector &= has_vectors(form, &layouts[i], 3) &&
-                                       layouts[i].sizes[3] % fetch_of(form, true, true).run == 0;
-    grid->batches = summation.batches;
+            form->fetches[0].vector &=
+                layouts[i].sizes[3] % run == 0 && layout_has_aligned_runs(&layouts[i], 3, run);
+    grid->batches = tiling->sizes.batches;
     grid->chunk = layouts[QUERY].sizes[1] / layouts[KEY].sizes[1];
-    grid->row_tiles = divide_up(summation.rows, form->tile.rows);
-    grid->workgroups = grid->batches * grid->row_tiles;
+    grid->row_tiles = divide_up(tiling->sizes.rows, form->tile.rows);
+    grid->workgroups = grid->splits * grid->batches * grid->row_tiles;
 }
 
 /* More turns hide more of memory's latency, but cost registers and compiling. */
@@ -185,25 +106,30 @@ static void lay_out_reduction(const struct group *group, const struct gpu_limits
         form->sure_turns = (uint8_t)((needed - 1) * 4 / form->width);
 }
 
-static bool is_crossed(const struct group *group, const struct gpu_limits *limits) {
+/* Where an operand is contiguous along another dimension than the last, the points from one of its
+ * elements to the next; see templates/map.kernel. Otherwise 0. */
+static int64_t crossed_line_length(const struct group *group, const struct gpu_limits *limits) {
     int last = group->domain.rank - 1;
-    if (group->operation.primitive != PRIMITIVE_MAP || last < 1 ||
-        group->domain.sizes[last - 1] < limits->profile->crossed_lines)
-        return false;
-    for (int i = 0; i < group->operand_count; i++) {
-        const struct operand *operand = &group->operands[i];
-        if (operand->slot != NO_SLOT && operand->strides[last - 1] == 1 &&
-            operand->strides[last] > 1)
-            return true;
+    int64_t length = 1;
+    for (int d = last - 1; d >= 0 && group->operation.primitive == PRIMITIVE_MAP; d--) {
+        length *= group->domain.sizes[d + 1];
+        for (int i = 0; i < group->operand_count; i++) {
+            const struct operand *operand = &group->operands[i];
+            if (operand->slot != NO_SLOT && operand->strides[d] == 1 &&
+                operand->strides[last] > 1 &&
+                group->domain.sizes[d] >= limits->profile->crossed_lines)
+                return length;
+        }
     }
-    return false;
+    return 0;
 }
 
 /* A thread to each WIDTH points. */
 static void lay_out_points(const struct group *group, const struct gpu_limits *limits,
                            struct form *form, struct grid *grid) {
     enum { PATCH_LINES = 32 }; /* as in templates/map.kernel */
-    form->crossed = is_crossed(group, limits);
+    int64_t length = crossed_line_length(group, limits);
+    form->crossed = length > 0;
     if (form->primitive == PRIMITIVE_MAP)
         form->turns = (uint8_t)turns_for(group, limits,
                                          form->width == 1 ? limits->profile->map_turns
@@ -212,7 +138,7 @@ static void lay_out_points(const struct group *group, const struct gpu_limits *l
         divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS * form->turns);
     if (!form->crossed)
         return;
-    int64_t length = group->domain.sizes[group->domain.rank - 1];
+    grid->chunk = length;
     grid->depth = grid->columns / length;
     /* No turn reaches further than the map again, so its index cannot wrap around. */
     while (form->turns > 1 && form->turns * PATCH_LINES > grid->depth)
@@ -258,15 +184,39 @@ static capability_set choose_capabilities(const struct group *group, capability_
     return wanted & (allowed | CAN(FLOAT64));
 }
 
+static struct tiling tiling_of(const struct group *group, const struct gpu_limits *limits,
+                               capability_set allowed) {
+    const struct operation *operation = &group->operation;
+    const struct layout *layouts = group->anchor_inputs;
+    if (is_contraction(operation->primitive))
+        return tile_contraction(
+            limits, allowed, operation,
+            (const struct layout *[]){&layouts[0], &layouts[1], group->anchor_result});
+    if (is_attention(operation->primitive))
+        return tile_attention(
+            limits, allowed, operation,
+            (const struct layout *[]){&layouts[QUERY], &layouts[KEY], &layouts[VALUE]});
+    return (struct tiling){.tile.threads = WORKGROUP_THREADS, .residents = 2};
+}
+
 void form_choose(const struct group *group, const struct gpu_limits *limits, capability_set allowed,
-                 struct form *form, struct grid *grid) {
+                 struct arranged_group *arranged, struct form *form, struct grid *grid) {
+    struct tiling tiling = tiling_of(group, limits, allowed);
+    arranged->group = *group;
+    if (tiling.swapped && kind_of(group->operation.primitive) == KIND_CONV)
+        swap_domain(&arranged->group, arranged->operands);
+    group = &arranged->group;
+
     memset(form, 0, offsetof(struct form, instructions)); /* padding is part of the key */
+    form->method = tiling.method;
+    form->tile = tiling.tile;
+    form->residents = (uint8_t)smaller(tiling.residents, 2);
     form->primitive = group->operation.primitive;
     form->dtype = group->operation.dtype;
     form->capabilities = choose_capabilities(group, allowed);
     form->width = (uint8_t)choose_width(group, limits);
     form->turns = 1;
-    form->threads = WORKGROUP_THREADS;
+    form->threads = tiling.tile.threads;
     form->down_columns = group->down_columns;
     form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
     form->window = group->operation.window;
@@ -280,6 +230,7 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
            (size_t)group->instruction_count * sizeof(struct instruction));
 
     *grid = (struct grid){.chunk = group->operation.run,
+                          .splits = group->operation.splits,
                           .batches = 1,
                           .rows = domain_count(&group->domain, AXIS_ROW),
                           .columns = domain_count(&group->domain, AXIS_COLUMN),
@@ -297,11 +248,11 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
         lay_out_reduction(group, limits, form, grid);
         break;
     case KIND_ATTENTION:
-        lay_out_attention(group, limits, allowed, form, grid);
+        lay_out_attention(group, &tiling, form, grid);
         break;
     case KIND_MATMUL:
     case KIND_CONV:
-        lay_out_contraction(group, limits, allowed, form, grid);
+        lay_out_contraction(group, &tiling, limits, form, grid);
         break;
     }
     describe_operands(group, form);

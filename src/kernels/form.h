@@ -15,9 +15,11 @@ struct operand_form {
 
 /* How a contraction fetches one of its inputs. */
 struct fetch_form {
+    int16_t lanes;    /* neighbouring threads that take neighbouring runs */
     uint8_t run;      /* neighbouring elements that a thread takes at once */
     bool vector;      /* they are one aligned load */
     bool along_depth; /* neighbouring terms are nearer in memory than neighbouring results */
+    uint8_t unused;   /* in place of padding, which would be part of the key */
 };
 
 /* Everything that a kernel's source depends on. Its first form_bytes() are the kernel's key, and
@@ -35,8 +37,12 @@ struct form {
     bool resident;      /* see templates/reduce.kernel */
     uint8_t sure_turns; /* of a reduction: those that no lane can be too late for */
     bool crossed;       /* see templates/map.kernel */
-    bool channels_last; /* a convolution counts channels fastest */
-    bool ragged;        /* a contraction's depth is not a whole number of runs */
+    uint8_t method;     /* of a contraction or attention */
+    uint8_t residents;  /* workgroups that are to fit on a core */
+    bool swapped;       /* see struct tiling */
+    bool channels_last; /* a convolution's second factor has them */
+    uint8_t first_axis; /* of a convolution: 0 for volumes, and 1 for images */
+    bool is_split;      /* attention's results are partial ones, in float32 */
     uint8_t features;   /* of attention */
     int16_t head_width, value_width;
     struct window window;
@@ -57,12 +63,19 @@ static inline size_t form_bytes(const struct form *form) {
 
 /* The sizes of a launch; templates/parameters.kernel says what they mean. */
 struct grid {
-    int64_t workgroups, depth, chunk, lane_shift;
+    int64_t workgroups, depth, chunk, splits, lane_shift;
     int64_t batches, rows, columns, row_tiles, column_tiles;
+    int64_t groups, channels, lattice[3];
+};
+
+/* A group with its domain in the order that its kernel wants. */
+struct arranged_group {
+    struct group group;
+    struct operand operands[MAX_GROUP_OPERANDS];
 };
 
 /* The form keeps to the `allowed` capabilities, except that it uses float64 if the group does. */
 void form_choose(const struct group *group, const struct gpu_limits *limits, capability_set allowed,
-                 struct form *form, struct grid *grid);
+                 struct arranged_group *arranged, struct form *form, struct grid *grid);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-enum { DIVISOR_WORDS = 3, GRID_WORDS = 4 + 5 * DIVISOR_WORDS };
-enum { SHAPE_WORDS = IMAGE_RANK * (DIVISOR_WORDS + 1) };
+enum { DIVISOR_WORDS = 3, GRID_WORDS = 5 + 5 * DIVISOR_WORDS };
+enum { CONV_WORDS = 1 + 4 * DIVISOR_WORDS };
 
 struct cursor {
     char *next;
@@ -22,7 +22,8 @@ size_t parameters_bytes(const struct form *form) {
                 (is_anchor(form->primitive)      ? 3
                  : is_attention(form->primitive) ? form->operand_count
                                                  : 0) *
-                    SHAPE_WORDS;
+                    shape_rank(form) * (DIVISOR_WORDS + 1) +
+                (kind_of(form->primitive) == KIND_CONV ? CONV_WORDS : 0);
     /* C++ targets pad the block to the alignment of an address. */
     return head_bytes(form) + (size_t)round_up(words * (form->wide ? 8 : 4), sizeof(uint64_t));
 }
@@ -49,9 +50,9 @@ static void put_divisor(struct cursor *cursor, int64_t value) {
 }
 
 static void put_shape(struct cursor *cursor, const struct layout *layout) {
-    for (int d = 0; d < IMAGE_RANK; d++)
+    for (int d = 0; d < layout->rank; d++)
         put_divisor(cursor, layout->sizes[d]);
-    for (int d = 0; d < IMAGE_RANK; d++)
+    for (int d = 0; d < layout->rank; d++)
         put(cursor, layout->strides[d]);
 }
 
@@ -62,6 +63,7 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
     put(&cursor, grid->workgroups);
     put(&cursor, grid->depth);
     put(&cursor, grid->chunk);
+    put(&cursor, grid->splits);
     put(&cursor, grid->lane_shift);
     put_divisor(&cursor, grid->batches);
     put_divisor(&cursor, grid->rows);
@@ -85,6 +87,12 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
     }
     for (int i = 0; is_attention(form->primitive) && i < form->operand_count; i++)
         put_shape(&cursor, &group->anchor_inputs[i]);
+    if (kind_of(form->primitive) == KIND_CONV) {
+        put(&cursor, grid->groups);
+        put_divisor(&cursor, grid->channels);
+        for (int axis = 0; axis < LENGTH(grid->lattice); axis++)
+            put_divisor(&cursor, grid->lattice[axis]);
+    }
 }
 
 void parameters_write_head(void *block, const struct group *group, uint32_t first_workgroup,

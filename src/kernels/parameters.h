@@ -6,6 +6,10 @@
 #include "ir/backend.h"
 #include "kernels/form.h"
 
+static inline int shape_rank(const struct form *form) {
+    return kind_of(form->primitive) == KIND_CONV ? VOLUME_RANK : IMAGE_RANK;
+}
+
 size_t parameters_bytes(const struct form *form);
 
 /* A multi-tensor kernel takes an array of blocks, one for each layer of its grid. */

@@ -147,6 +147,17 @@ static void write_gather(struct text *text, const struct form *form,
     text_append(text, ") : %s(0)", type_names[gather->type]);
 }
 
+/* A conversion by the hardware rounds by itself, so it takes its argument unrounded. */
+static int argument_of(const struct form *form, const struct instruction *instruction, int i) {
+    const struct instruction *argument = &form->instructions[instruction->arguments[i]];
+    for (const struct dtype_row *row = dtypes; row < dtypes + DTYPE_COUNT; row++)
+        if (form->capabilities & row->conversion && instruction->function == row->encoder &&
+            argument->opcode == OPCODE_APPLY && argument->function == row->rounding &&
+            argument_type(form, argument) == argument->type)
+            return argument->arguments[0];
+    return instruction->arguments[i];
+}
+
 static void write_call(struct text *text, const struct form *form, int number, bool moderate) {
     const struct instruction *instruction = &form->instructions[number];
     const struct function_row *row = &functions[instruction->function];
@@ -155,7 +166,7 @@ static void write_call(struct text *text, const struct form *form, int number, b
         text_append(text, "v%d, ", number);
     for (int i = 0; i < instruction->argument_count; i++) {
         text_append(text, "%s", i ? ", " : "");
-        write_name(text, form, instruction->arguments[i]);
+        write_name(text, form, argument_of(form, instruction, i));
     }
     text_append(text, "%s)", !row->periodic ? "" : moderate ? ", true" : ", false");
 }
@@ -289,8 +300,8 @@ static void write_opening(struct text *text, const struct form *form) {
 
 /* The dialect has no array parameters, so an anchor passes each result of each turn by itself. */
 void write_finish(struct text *text, const struct form *form) {
-    const char *const types[] = {type_names[dtypes[primitives[form->primitive].result].type],
-                                 "i32"};
+    const char *const types[] = {
+        type_names[dtypes[anchor_result_dtype(form->primitive, form->dtype)].type], "i32"};
     const char *width = form->width > 1 ? "x4" : "";
     int results = is_anchor(form->primitive) + is_pool(form->primitive);
     text_append(text, "FUNCTION void finish(index batch, index row, index column");

@@ -9,10 +9,11 @@
 
 /* The files of templates/, which the build embeds.
  * NOLINTBEGIN(readability-redundant-declaration): primitives share templates */
-extern const char embedded_anchor[], embedded_attention_blocks[], embedded_attention_row[],
+extern const char embedded_anchor[], embedded_attention_blocks[], embedded_attention_rows[],
     embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_depthwise[],
-    embedded_math[], embedded_math64[], embedded_matrix_units[], embedded_parameters[],
-    embedded_vector[], embedded_window[];
+    embedded_depthwise_channels[], embedded_elements[], embedded_math[], embedded_math64[],
+    embedded_matrix_units[], embedded_parameters[], embedded_vector[], embedded_window[],
+    embedded_winograd[];
 #define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
     extern const char embedded_##template[];
 #include "ir/primitives.def"
@@ -31,8 +32,9 @@ static void define(struct text *source, const char *name, int value) {
     text_append(source, "#define %s %d\n", name, value);
 }
 
-static void define_pair(struct text *source, const char *name, const int32_t pair[2]) {
-    text_append(source, "#define %s_Y %d\n#define %s_X %d\n", name, pair[0], name, pair[1]);
+static void define_axes(struct text *source, const char *name, const int32_t values[3]) {
+    for (int axis = 0; axis < 3; axis++)
+        text_append(source, "#define %s_%c %d\n", name, "YXZ"[axis], values[axis]);
 }
 
 /* Writes a template, with what `write` writes in place of its `marker`. */
@@ -45,12 +47,11 @@ static void splice(struct text *source, const char *template, const char *marker
 }
 
 static void write_window(struct text *source, const struct form *form) {
-    define(source, "CHANNELS_LAST", form->channels_last);
     define(source, "EXCLUDE_PADDING", form->exclude_padding);
-    define_pair(source, "SIZE", form->window.size);
-    define_pair(source, "STRIDE", form->window.stride);
-    define_pair(source, "PADDING", form->window.padding);
-    define_pair(source, "DILATION", form->window.dilation);
+    define_axes(source, "SIZE", form->window.size);
+    define_axes(source, "STRIDE", form->window.stride);
+    define_axes(source, "PADDING", form->window.padding);
+    define_axes(source, "DILATION", form->window.dilation);
     text_append(source, "%s", embedded_window);
 }
 
@@ -64,20 +65,43 @@ static void define_tile(struct text *source, const struct tile_shape *tile) {
 }
 
 static void define_fetch(struct text *source, const char *side, const struct fetch_form *fetch) {
-    text_append(source, "#define %s_RUN %d\n#define %s_IS_VECTOR %d\n#define %s_ALONG_DEPTH %d\n",
-                side, fetch->run, side, fetch->vector, side, fetch->along_depth);
+    text_append(source, "#define %s_RUN %d\n#define %s_LANES %d\n", side,
+                (int)larger(fetch->run, 1), side, (int)larger(fetch->lanes, 1));
+    text_append(source, "#define %s_IS_VECTOR %d\n#define %s_ALONG_DEPTH %d\n", side, fetch->vector,
+                side, fetch->along_depth);
+}
+
+static void define_contraction(struct text *source, const struct form *form) {
+    const struct window *window = &form->window;
+    int64_t phases = (int64_t)window->stride[0] * window->stride[1] * window->stride[2];
+    define_tile(source, &form->tile);
+    define_fetch(source, "LEFT", &form->fetches[0]);
+    define_fetch(source, "RIGHT", &form->fetches[1]);
+    define(source, "SWAPPED", form->swapped);
+    define(source, "WINOGRAD", form->method == BY_WINOGRAD);
+    define(source, "SIBLINGS",
+           form->primitive == PRIMITIVE_CONV_INPUT_GRADIENT && phases <= INT32_MAX ? (int)phases
+                                                                                   : 1);
+    if (kind_of(form->primitive) == KIND_CONV) {
+        define(source, "FIRST_AXIS", form->first_axis);
+        define(source, "CHANNELS_LAST", form->channels_last);
+        define_axes(
+            source, "PERIOD",
+            (int32_t[]){tap_period(window, 0), tap_period(window, 1), tap_period(window, 2)});
+    }
 }
 
 static void write_contraction(struct text *source, const struct form *form) {
-    define_tile(source, &form->tile);
-    define(source, "RAGGED", form->ragged);
-    define_fetch(source, "LEFT", &form->fetches[0]);
-    define_fetch(source, "RIGHT", &form->fetches[1]);
-    text_append(source, "%s%s", embedded_contraction,
-                form->capabilities & MATRIX_UNITS     ? embedded_matrix_units
-                : form->tile.rows > 1                 ? embedded_blocks
-                : form->primitive == PRIMITIVE_MATMUL ? embedded_vector
-                                                      : embedded_depthwise);
+    static const char *const methods[] = {[BY_BLOCKS] = embedded_blocks,
+                                          [BY_MATRIX_UNITS] = embedded_matrix_units,
+                                          [BY_VECTORS] = embedded_vector,
+                                          [BY_WINOGRAD] = embedded_blocks,
+                                          [BY_ELEMENTS] = embedded_elements,
+                                          [BY_PLANES] = embedded_depthwise,
+                                          [BY_CHANNELS] = embedded_depthwise_channels};
+    define_contraction(source, form);
+    text_append(source, "%s%s%s%s", template_of(form), embedded_contraction,
+                form->method == BY_WINOGRAD ? embedded_winograd : "", methods[form->method]);
 }
 
 static void write_input_loads(struct text *source, const struct form *form) {
@@ -90,8 +114,10 @@ static void write_input_loads(struct text *source, const struct form *form) {
                     functions[row->rounding].real);
         text_append(source, "FUNCTION i32 encode_as_input(f32 a) { return i32(%s); }\n",
                     functions[row->encoder].real);
-        text_append(source, "#define STORED(access) access##_%s\n", dtypes[row->stored_as].name);
     }
+    ag_dtype stored = dtype_is_float(form->dtype) ? row->stored_as : AG_FLOAT32;
+    text_append(source, "#define STORED(access) access##_%s\n", dtypes[stored].name);
+    define(source, "INPUT_BYTES", dtypes[stored].size);
     text_append(source, "%s", embedded_anchor);
 }
 
@@ -118,6 +144,7 @@ static void write_attention(struct text *source, const struct form *form) {
         {"DROPS", operands.seeds >= 0},
         {"BIASED", operands.bias >= 0},
         {"BIAS_IS_WIDE", operands.bias >= 0 && form->operands[operands.bias].dtype == AG_FLOAT32},
+        {"IS_SPLIT", form->is_split},
         {"HEAD_WIDTH", form->head_width},
         {"VALUE_WIDTH", form->value_width},
         {"IS_VECTOR", form->fetches[0].vector},
@@ -127,9 +154,9 @@ static void write_attention(struct text *source, const struct form *form) {
     define_tile(source, &form->tile);
     write_input_loads(source, form);
     text_append(source, "%s%s", template_of(form),
-                form->capabilities & MATRIX_UNITS ? embedded_attention_units
-                : form->tile.rows == 1            ? embedded_attention_row
-                                                  : embedded_attention_blocks);
+                form->method == BY_MATRIX_UNITS ? embedded_attention_units
+                : form->method == BY_VECTORS    ? embedded_attention_rows
+                                                : embedded_attention_blocks);
 }
 
 static void write_anchor(struct text *source, const struct form *form) {
@@ -142,9 +169,10 @@ static void write_anchor(struct text *source, const struct form *form) {
     write_finish(source, form);
     if (form->window.size[0])
         write_window(source, form);
-    text_append(source, "%s", template_of(form));
     if (is_contraction(form->primitive))
         write_contraction(source, form);
+    else
+        text_append(source, "%s", template_of(form));
 }
 
 static void write_reduction(struct text *source, const struct form *form) {
@@ -182,10 +210,10 @@ static void write_kernel(struct text *source, const struct form *form) {
 }
 
 static bool shares_memory(const struct form *form) {
-    if (form->primitive == PRIMITIVE_CONV || form->primitive == PRIMITIVE_CONV_INPUT_GRADIENT)
-        return form->tile.rows > 1;
-    return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE ||
-           is_contraction(form->primitive);
+    if (!is_contraction(form->primitive))
+        return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE;
+    return form->method == BY_PLANES ? form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT
+                                     : form->method != BY_ELEMENTS && form->method != BY_CHANNELS;
 }
 
 /* The settings that a prelude and every template may rely on. */
@@ -214,6 +242,9 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "OPERAND_COUNT", form->operand_count);
     define(source, "SCALAR_COUNT", form->scalar_count);
     define(source, "ANCHORED", is_anchor(form->primitive));
+    define(source, "CONVOLVES", kind_of(form->primitive) == KIND_CONV);
+    define(source, "SHAPE_RANK", shape_rank(form));
+    define(source, "RESIDENTS", form->residents);
     define(source, "ATTENDS", is_attention(form->primitive));
     define(source, "SHARES_MEMORY", shares_memory(form));
 }

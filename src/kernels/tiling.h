@@ -15,6 +15,10 @@ enum {
     /* Short of 2^31 by enough for the threads that overhang an edge. */
     NARROW_INDEX_LIMIT = INT32_MAX - (1 << 25),
     MATRIX_UNITS = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES),
+    RUN_BYTES = 16, /* the widest load */
+    /* No thread loops more often than this in one pass, which keeps well within lavapipe's limit
+     * and keeps long sums accurate. */
+    MAX_ROUNDS = 2048,
 };
 
 /* What the hardware allows, and how to use it best. */
@@ -29,26 +33,61 @@ struct gpu_limits {
     int64_t longest_loop; /* rounds after which the driver silently ends a thread's loops, or 0 */
 };
 
-int splits_for(const struct gpu_limits *limits, capability_set allowed,
-               const struct operation *operation, const struct summation *summation,
-               bool down_columns);
+static inline int shared_budget(const struct gpu_limits *limits) {
+    int budget = limits->profile->shared_bytes;
+    return limits->shared_bytes < budget ? limits->shared_bytes : budget;
+}
 
-/* The capability by which a contraction uses matrix units, or 0. */
-capability_set matrix_units_for(const struct gpu_limits *limits, capability_set allowed,
-                                const struct operation *operation,
-                                const struct summation *summation);
+/* The template that does a contraction's or attention's multiplications. */
+enum method {
+    BY_BLOCKS,       /* the baseline: blocks.kernel, or attention_blocks.kernel */
+    BY_MATRIX_UNITS, /* matrix_units.kernel, or attention_units.kernel */
+    BY_VECTORS,      /* for few rows: vector.kernel, or attention_rows.kernel */
+    BY_WINOGRAD,     /* winograd.kernel, with blocks.kernel */
+    BY_ELEMENTS,     /* elements.kernel */
+    BY_PLANES,       /* depthwise.kernel */
+    BY_CHANNELS,     /* depthwise_channels.kernel */
+};
 
-struct tile_shape tile_for(const struct gpu_limits *limits, capability_set allowed,
-                           const struct operation *operation, const struct summation *summation);
+struct tiling {
+    enum method method;
+    struct tile_shape tile;
+    int splits;
+    int residents; /* workgroups that are expected to fit on a core at once */
+    /* The products as the kernel sees them. If they are `swapped`, the second factor gives their
+     * rows. A convolution counts its positions on a lattice; see templates/conv.kernel. */
+    struct summation sizes;
+    bool swapped;
+    int64_t lattice[3];
+};
 
-/* Attention's tile. Its columns are staged at once; see templates/attention.kernel. If it is for
- * matrix units, the capabilities that those take are added to `used`. */
-struct tile_shape attention_tile_for(const struct gpu_limits *limits, capability_set allowed,
-                                     const struct operation *operation,
-                                     const struct summation *summation, int head_width,
-                                     int value_width, capability_set *used);
+/* ---- tiling/reductions.c */
 
 /* The logarithm of the threads that share each row of a reduction. */
 int lane_shift_for(const struct gpu_limits *limits, int64_t rows, int64_t terms, bool down_columns);
+int splits_of_reduction(const struct gpu_limits *limits, int64_t rows, int64_t terms,
+                        bool down_columns);
+
+/* ---- tiling/contractions.c. `operands` are the two factors and the result. */
+
+/* Whether neighbouring terms of a matmul's factor are nearer in memory than neighbouring places. */
+bool matrix_runs_along_depth(const struct layout *matrices, int factor);
+
+/* A quick test, which spares most contractions the search that the next function makes. */
+bool needs_no_splits(const struct gpu_limits *limits, const struct operation *operation,
+                     const struct layout *const *operands);
+int splits_of_contraction(const struct gpu_limits *limits, capability_set allowed,
+                          const struct operation *operation, const struct layout *const *operands);
+/* The operation has its splits. */
+struct tiling tile_contraction(const struct gpu_limits *limits, capability_set allowed,
+                               const struct operation *operation,
+                               const struct layout *const *operands);
+
+/* ---- tiling/attention.c. `operands` are the query, the key and the value. */
+
+/* The tile's columns are staged at once; see templates/attention.kernel. */
+struct tiling tile_attention(const struct gpu_limits *limits, capability_set allowed,
+                             const struct operation *operation,
+                             const struct layout *const *operands);
 
 #endif

@@ -1,6 +1,9 @@
 /* Where each family of GPUs differs from the settings that serve any GPU. */
 #include "profiles/profile.h"
 
+#include <limits.h>
+#include <math.h>
+
 /* A family starts from every default, and overrides some. */
 #pragma GCC diagnostic ignored "-Woverride-init"
 
@@ -8,27 +11,39 @@ static const struct profile any_gpu = {
 #include "profiles/defaults.def"
 };
 
+/* The CPU back end takes planes, and weights as they are. */
+static const struct profile cpu = {
+#include "profiles/defaults.def"
+    .depthwise_span = 0,
+    .attention_widest_gradient = INT_MAX,
+    .weight_packing_multiplications = INFINITY,
+};
+
 static const struct profile software = {
 #include "profiles/defaults.def"
+    .registers = 255,
     .assumed_speed = 1e9,
 };
 
-/* The prelude holds kernels to so few registers that two workgroups fit on a core. Then small ones
- * overlap best, and one hides the other's epilogue. */
 static const struct profile nvidia_cuda = {
 #include "profiles/defaults.def"
-    .matrix_unit_tiles = {{128, 128, 32, 128},
-                          {64, 256, 32, 128},
-                          {64, 128, 64, 256},
-                          {64, 64, 64, 128},
-                          {32, 64, 64, 128}},
+    .registers = 255,
     .epilogue_turns = 1,
+};
+
+/* This compiler does better with a few spills than with a smaller tile for attention. */
+static const struct profile nvidia_vulkan = {
+#include "profiles/defaults.def"
+    .registers = 255,
+    .attention_working_registers = 14,
 };
 
 const struct profile *profile_of(enum family family) {
     static const struct profile *const profiles[FAMILY_COUNT] = {
+        [FAMILY_CPU] = &cpu,
         [FAMILY_SOFTWARE] = &software,
         [FAMILY_NVIDIA_CUDA] = &nvidia_cuda,
+        [FAMILY_NVIDIA_VULKAN] = &nvidia_vulkan,
     };
     return profiles[family] ? profiles[family] : &any_gpu;
 }

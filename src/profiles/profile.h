@@ -11,10 +11,10 @@ struct tile_shape {
     int16_t rows, columns, depth;
     int16_t threads;
     int16_t row_blocks, column_blocks;
-    int16_t depths_at_once; /* of templates/vector.kernel */
+    int16_t depths_at_once; /* rounds whose loads a thread makes together, where it has few rows */
 };
 
-enum { MAX_LISTED_TILES = 16 };
+enum { MAX_LISTED_TILES = 20 };
 
 /* Each list of tiles ends with one that has no threads. */
 struct profile {
@@ -28,7 +28,8 @@ struct profile {
  */
 enum family {
     FAMILY_OTHER,
-    FAMILY_SOFTWARE, /* the CPU, or a driver that runs on it */
+    FAMILY_CPU,
+    FAMILY_SOFTWARE, /* a GPU driver that runs on the CPU */
     FAMILY_NVIDIA_CUDA,
     FAMILY_NVIDIA_VULKAN,
     FAMILY_AMD,

@@ -151,18 +151,21 @@ ag_status primitive_scatter(const char *name, const struct view *output, int dim
     return stream_append(view_stream(output), &record, view_count(index));
 }
 
+int count_splits(const struct record *record) {
+    const struct view *const *operands = record->operands;
+    const struct backend *backend = stream_backend(view_stream(operands[1]));
+    const struct layout *layouts[] = {&operands[0]->layout, &operands[1]->layout,
+                                      operands[2] ? &operands[2]->layout : NULL};
+    return backend->functions->splits(backend, &record->operation, layouts);
+}
+
 /* Appends a reduction or a contraction. If the back end splits it, its partial results go to a
  * temporary, and an ordinary reduction, with which later maps can fuse, combines them. */
-static ag_status append_summation(struct record record, const struct summation *summation,
-                                  bool down_columns, int64_t work) {
+static ag_status append_summation(struct record record, int64_t work) {
     const struct view **output_operand = &record.operands[record.operation.input_count];
     const struct view *output = *output_operand;
     struct stream *stream = view_stream(output);
-    const struct backend *backend = stream_backend(stream);
-    int splits =
-        is_claimed(&record.operation)
-            ? 1
-            : backend->functions->splits(backend, &record.operation, summation, down_columns);
+    int splits = is_claimed(&record.operation) ? 1 : count_splits(&record);
     record.operation.splits = splits;
     if (splits == 1)
         return stream_append(stream, &record, work);
@@ -208,19 +211,13 @@ ag_status primitive_reduce(const char *name, enum function function, const struc
     record.operation.function = function;
     record.operation.dtype = output->dtype;
     record.operation.dimensions = (uint16_t)reduced;
-    return append_summation(record, &(struct summation){1, results, 1, terms},
-                            reduces_down_columns(&input->layout, reduced), results * terms);
+    return append_summation(record, results * terms);
 }
 
-bool library_claims(const struct record *record, const struct layout *shape) {
-    const struct operation *operation = &record->operation;
-    const struct view *left = record->operands[0], *right = record->operands[1];
-    if (!is_contraction(operation->primitive) || !view_count(left) || !view_count(right))
-        return false;
-    const struct backend *backend = stream_backend(view_stream(left));
-    struct summation summation = contraction_summation(operation, &left->layout, shape);
-    return backend->functions->claims(backend, operation, &summation, &left->layout,
-                                      &right->layout);
+bool library_claims(const struct stream *stream, const struct operation *operation,
+                    const struct layout *layouts) {
+    const struct backend *backend = stream_backend(stream);
+    return backend->functions->claims(backend, operation, layouts);
 }
 
 static int64_t work_of_sums(int64_t count, int64_t terms) {
@@ -247,5 +244,5 @@ ag_status primitive_anchor(struct record *record) {
     }
     struct summation summation =
         contraction_summation(operation, &record->operands[0]->layout, &output->layout);
-    return append_summation(*record, &summation, false, work_of_sums(results, summation.depth));
+    return append_summation(*record, work_of_sums(results, summation.depth));
 }

@@ -38,8 +38,12 @@ ag_status primitive_reduce(const char *name, enum function function, const struc
 /* The record's operation needs no `splits`. */
 ag_status primitive_anchor(struct record *record);
 
-/* Whether a vendor's library is to do an anchor, whose inputs are set and whose result has `shape`.
- */
-bool library_claims(const struct record *record, const struct layout *shape);
+/* Into how many parts the back end cuts the sums of a reduction, a contraction or attention. */
+int count_splits(const struct record *record);
+
+/* Whether a vendor's library would do a contraction with these two factors and this result, or
+ * attention with its five operands in memory. None is empty. */
+bool library_claims(const struct stream *stream, const struct operation *operation,
+                    const struct layout *layouts);
 
 #endif

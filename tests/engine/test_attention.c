@@ -1,5 +1,6 @@
 /* Attention and its gradients against their formulas, worked out in double. */
 #include "support/arrays.h"
+#include "support/tiles.h"
 
 #include "autograd/tensor.h"
 #include "ops/core/creation.h"
@@ -261,5 +262,37 @@ TEST(packed_sequences) {
     check_problems(packed, 1, AG_FLOAT16, 2e-3);
 }
 
+/* The heads that share keys go as rows of one, and the keys are split among workgroups. */
+TEST(split_keys) {
+    static const struct problem problems[] = {
+        {1, 4, 1, 1, 1100, 32, 32, BIASED},
+        {1, 6, 2, 7, 700, 16, 24, PACKED, CONTIGUOUS, 0.25},
+    };
+    changeable_profile()->attention_fewest_splits = 2;
+    check_problems(problems, LENGTH(problems), AG_FLOAT16, 2e-3);
+}
+
+TEST(heads_that_go_by_products) {
+    static const struct problem problems[] = {
+        {2, 4, 2, 21, 30, 300, 8, CAUSAL, CONTIGUOUS, 0.25},
+        {1, 2, 2, 19, 40, 8, 512, BIASED, TRANSPOSED},
+        {1, 2, 1, 30, 40, 264, 8, PACKED},
+        {5, 3, 3, 9, 12, 260, 8, CAUSAL},
+        {2, 5, 5, 20, 20, 8, 192, BIASED},
+    };
+    changeable_profile()->attention_stored_scores = 1000;
+    check_problems(problems, LENGTH(problems), AG_FLOAT32, 1e-5);
+}
+
+static void check_float32_tile(void) { check_problems(common, 1, AG_FLOAT32, 2e-6); }
+static void check_float16_tile(void) { check_problems(common, 1, AG_FLOAT16, 2e-3); }
+
+TEST(tiles) {
+    with_each_tile(attention_tiles, BY_BLOCKS, check_float32_tile);
+    with_each_tile(attention_unit_tiles, BY_MATRIX_UNITS, check_float16_tile);
+    with_each_tile(attention_query_unit_tiles, BY_MATRIX_UNITS, check_float16_tile);
+    with_each_tile(attention_key_unit_tiles, BY_MATRIX_UNITS, check_float16_tile);
+}
+
 SUITE(CASE(float32), CASE(float16), CASE(few_queries), CASE(wide_heads_and_uneven_lengths),
-      CASE(packed_sequences))
+      CASE(packed_sequences), CASE(split_keys), CASE(heads_that_go_by_products), CASE(tiles))

@@ -1,5 +1,11 @@
 /* Factors are small integers, so that any order of summation must give the exact result. */
 #include "support/arrays.h"
+#include "support/tiles.h"
+
+#include "autograd/tensor.h"
+#include "ops/core/creation.h"
+#include "ops/math/matmul.h"
+#include "routes/routes.h"
 
 struct product {
     struct shape left, right;
@@ -124,7 +130,95 @@ TEST(linear_adds_its_bias) {
     assert_values(ag_linear(TENSOR(1, 1, 1), weight, NULL), 6, 15);
 }
 
+/* Both factors run along the depth and across it, over several rounds and a ragged last one. */
+static const struct product ragged[] = {
+    {{2, {136, 280}}, {2, {280, 72}}},
+    {{2, {40, 139}}, {2, {139, 264}}, TRANSPOSED, TRANSPOSED},
+};
+
+static void check_float32(void) { check_products(ragged, LENGTH(ragged), AG_FLOAT32); }
+static void check_float64(void) { check_products(ragged, LENGTH(ragged), AG_FLOAT64); }
+static void check_float16(void) { check_products(ragged, LENGTH(ragged), AG_FLOAT16); }
+
+TEST(baseline_tiles) { with_each_tile(baseline_tiles, BY_BLOCKS, check_float32); }
+TEST(float64_tiles) {
+    if (stream_backend(device->stream)->capabilities & CAN(FLOAT64))
+        with_each_tile(float64_tiles, BY_BLOCKS, check_float64);
+    else
+        check_float64(); /* on the CPU back end */
+}
+TEST(matrix_unit_tiles) { with_each_tile(matrix_unit_tiles, BY_MATRIX_UNITS, check_float16); }
+
+/* Few rows, and few columns. */
+static void check_vectors_along_depth(void) {
+    static const struct product products[] = {
+        {{2, {7, 4200}}, {2, {4200, 37}}, CONTIGUOUS, TRANSPOSED},
+        {{3, {2, 50, 300}}, {3, {2, 300, 2}}},
+    };
+    check_products(products, 1, AG_BFLOAT16);
+    check_products(products + 1, 1, AG_FLOAT32);
+}
+
+static void check_vectors_across(void) {
+    static const struct product products[] = {{{2, {3, 1100}}, {2, {1100, 136}}}};
+    check_products(products, 1, AG_FLOAT16);
+    check_products(products, 1, AG_FLOAT64);
+}
+
+TEST(vector_tiles) {
+    with_each_tile(vector_tiles, BY_VECTORS, check_vectors_along_depth);
+    with_each_tile(crosswise_vector_tiles, BY_VECTORS, check_vectors_across);
+}
+
+TEST(batches_of_small_matrices) {
+    static const struct product products[] = {{{3, {700, 3, 4}}, {3, {700, 4, 3}}, TRANSPOSED}};
+    changeable_profile()->element_cost = 0; /* a large GPU has tiles enough for so few */
+    check_products(products, 1, AG_FLOAT32);
+    assert_method_was_used(PRIMITIVE_MATMUL, BY_ELEMENTS);
+}
+
+/* A load may pass the end of a line, into values that are not the product's. */
+TEST(nan_past_the_last_term_is_not_summed) {
+    for (int64_t rows = 2; rows <= 24; rows += 22) {
+        struct array left = random_integers(SHAPE(rows, 144), -4, 4),
+                     right = random_integers(SHAPE(144, 24), -4, 4);
+        for (int64_t i = 0; i < left.count; i++)
+            left.values[i] = i % 144 < 141 ? left.values[i] : 0;
+        struct array expected = reference_product(left, right);
+        for (int64_t i = 0; i < left.count; i++)
+            left.values[i] = i % 144 < 141 ? left.values[i] : NAN;
+        for (int64_t i = (int64_t)141 * 24; i < right.count; i++)
+            right.values[i] = NAN;
+        assert_exact(ag_matmul(ag_slice(place(left, AG_FLOAT16, CONTIGUOUS), 1, 0, 141, 1),
+                               ag_slice(place(right, AG_FLOAT16, TRANSPOSED), 0, 0, 141, 1)),
+                     expected);
+    }
+}
+
+/* Factors rounded to TF32 would be off by 2e-3. The range stays float32's, and infinity itself. */
+TEST(tf32_when_asked) {
+    changeable_profile()->parts_side = 16;
+    struct array left = random_reals(SHAPE(24, 100), -1, 1),
+                 right = random_reals(SHAPE(100, 40), -1, 1);
+    for (int64_t i = 0; i < 100; i++)
+        left.values[100 + i] = i == 7 ? 0x1.fffffep127 : 0;
+    left.values[203] = INFINITY;
+    right.values[3 * 40 + 5] = 0.5; /* whose low part is zero */
+    ag_tensor *result = upload(zeros(SHAPE(24, 40)));
+    struct frame frame;
+    frame_open(&frame, "matmul");
+    frame.allows_tf32 = true;
+    op_copy_into(&frame, &result->view,
+                 op_matmul(&frame, &upload(left)->view, &upload(right)->view));
+    assert_ok(frame_close(&frame));
+    assert_close(result, reference_product(left, right), 1e-4);
+    if (stream_backend(device->stream)->capabilities & CAN(BFLOAT16_TILES))
+        assert_method_was_used(PRIMITIVE_MATMUL, BY_MATRIX_UNITS);
+}
+
 SUITE(CASE(vectors_batches_and_empty_operands), CASE(integers), CASE(placements_and_odd_sizes),
       CASE(depths_that_are_split), CASE(single_rows), CASE(large_products), CASE(narrow_floats),
       CASE(factors_keep_all_their_digits), CASE(infinity_and_nan_stay_in_their_lines),
-      CASE(linear_adds_its_bias))
+      CASE(linear_adds_its_bias), CASE(baseline_tiles), CASE(float64_tiles),
+      CASE(matrix_unit_tiles), CASE(vector_tiles), CASE(batches_of_small_matrices),
+      CASE(nan_past_the_last_term_is_not_summed), CASE(tf32_when_asked))

@@ -37,7 +37,7 @@ static void slow_down(void) {
     slow->await = await_slowly;
     struct gpu *gpu = (struct gpu *)stream_backend(device->stream);
     gpu->limits.cores = 2;
-    gpu->backend.runs_on_host = true; /* no real GPU is expected to be this slow */
+    gpu->backend.profile.assumed_speed = 1e9; /* no real GPU is expected to be this slow */
     gpu->longest_seconds = ALLOWED_WORKGROUPS * MICROSECONDS_EACH * 1e-6;
 }
 

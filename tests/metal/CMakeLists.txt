@@ -55,6 +55,7 @@ set(quick ${quick_suites})
 list(REMOVE_ITEM quick compiles counts disk_cache pointwise programs gradients reductions losses)
 add_mac_runs(m1 m1 SUITES ${suites} QUICK ${quick} QUICK_SANITIZED errors failures)
 add_mac_runs(m1 m1 VARIANT wide_indices SUITES views reductions matmul conv pooling losses random)
+add_mac_runs(m1 m1 VARIANT every_tile SUITES matmul conv attention)
 add_mac_runs(radeon radeon SUITES ${suites}
              QUICK accuracy attention autograd conv errors failures layers losses matmul pooling
                    random threads views)

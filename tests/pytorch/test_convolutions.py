@@ -6,14 +6,19 @@ import torch.nn.functional as F
 from oracle import agrees, values
 
 
+def convolve(images, weight, **options):
+    return (F.conv2d if images.dim() == 4 else F.conv3d)(images, weight, **options)
+
+
 def results(device, dtype, operands, memory_format, options):
     images, weight = (
         tensor.to(device, dtype, copy=True, memory_format=memory_format).requires_grad_()
         for tensor in operands[:2]
     )
-    output = F.conv2d(images, weight, **options)
+    output = convolve(images, weight, **options)
     assert output.is_contiguous(memory_format=memory_format)
     gradients = torch.autograd.grad(output, (images, weight), operands[2].to(device, dtype))
+    assert all(gradient.is_contiguous(memory_format=memory_format) for gradient in gradients)
     return [tensor.cpu() for tensor in (output, *gradients)]
 
 
@@ -28,11 +33,18 @@ def results(device, dtype, operands, memory_format, options):
         (torch.float16, (1, 1024, 1, 1100), (1024, 1024, 1, 1), torch.contiguous_format, {}),
         (torch.float16, (3, 40, 50, 48), (40, 1, 7, 7), torch.channels_last,
          {"padding": 3, "groups": 40}),
+        (torch.bfloat16, (3, 40, 50, 48), (40, 1, 5, 5), torch.contiguous_format, {"groups": 40}),
+        (torch.float16, (16, 256, 32, 32), (256, 32, 3, 3), torch.contiguous_format,
+         {"padding": 1, "groups": 8}),
+        (torch.float16, (2, 57, 20, 20), (15, 19, 3, 3), torch.contiguous_format, {"groups": 3}),
+        (torch.float16, (1, 48, 26, 27, 28), (48, 48, 3, 3, 3), torch.channels_last_3d,
+         {"padding": 1}),
+        (torch.float32, (4, 128, 44, 44), (128, 128, 3, 3), torch.channels_last, {"padding": 1}),
     ],
 )  # fmt: skip
 def test_results_and_gradients_are_exact(dtype, images, weight, memory_format, options):
     operands = [torch.randint(-1, 2, shape).float() for shape in (images, weight)]
-    operands.append(torch.randint_like(F.conv2d(*operands, **options), -1, 2))
+    operands.append(torch.randint_like(convolve(*operands, **options), -1, 2))
     expected = results("cpu", torch.float32, operands, memory_format, options)
     actual = results("anygpu", dtype, operands, memory_format, options)
     for ours, theirs in zip(actual, expected, strict=True):

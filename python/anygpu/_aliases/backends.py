@@ -11,13 +11,11 @@ from anygpu._aliases.refusals import refusal
 from anygpu._patching import replace, wrap
 
 CUDNN_VERSION = 91002
-WIDEST_FUSED_HEAD = 256
 
 
 def _can_fuse(attention: Any, debug: bool = False) -> bool:
     query = attention.query
-    fits = query.dim() == 4 and max(query.size(-1), attention.value.size(-1)) <= WIDEST_FUSED_HEAD
-    return fits and _identity.is_ours(query) and query.dtype != torch.float64
+    return query.dim() == 4 and _identity.is_ours(query) and query.dtype != torch.float64
 
 
 def _can_use_flash(attention: Any, debug: bool = False) -> bool:

@@ -184,7 +184,9 @@ static void add_head(const struct block *block) {
 static void store_sums(const struct block *block, float *sums, int operand) {
     const struct job *job = block->plan->job;
     const struct pointwise_loops *loops = job->cpu->loops->pointwise;
-    const struct dtype_row *dtype = &dtypes[job->group->operation.dtype];
+    const struct dtype_row *dtype =
+        &dtypes[job->group->operands[operand].dtype == AG_FLOAT32 ? AG_FLOAT32
+                                                                  : job->group->operation.dtype];
     const struct layout *layout = layout_of(block->plan, operand);
     loops->apply[dtype->rounding][TYPE_F32](sums, sums, sums, sums, block->rows * MAX_HEAD_WIDTH);
     loops->apply[dtype->encoder][TYPE_F32](sums, sums, sums, sums, block->rows * MAX_HEAD_WIDTH);

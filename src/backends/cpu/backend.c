@@ -19,18 +19,22 @@ static char *pointer_of(struct binding binding) {
 }
 
 static int splits(const struct backend *backend, const struct operation *operation,
-                  const struct summation *summation, bool down_columns) {
-    enum primitive primitive = operation->primitive;
-    if (primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
-        return conv_splits((const struct cpu *)backend, summation);
-    return primitive == PRIMITIVE_REDUCE ? reduction_splits(summation, down_columns) : 1;
+                  const struct layout *const *operands) {
+    if (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT && operation->dtype != AG_FLOAT64) {
+        struct summation sizes = contraction_summation(operation, operands[0], operands[2]);
+        return conv_splits((const struct cpu *)backend, &sizes);
+    }
+    if (operation->primitive != PRIMITIVE_REDUCE)
+        return 1;
+    int64_t rows = layout_count(operands[1]);
+    return reduction_splits(&(struct summation){1, rows, 1, layout_count(operands[0]) / rows},
+                            reduces_down_columns(operands[0], operation->dimensions));
 }
 
 /* BLAS works a block at a time here, so it needs no product to itself. */
 static bool claims(const struct backend *backend, const struct operation *operation,
-                   const struct summation *summation, const struct layout *left,
-                   const struct layout *right) {
-    (void)backend, (void)operation, (void)summation, (void)left, (void)right;
+                   const struct layout *operands) {
+    (void)backend, (void)operation, (void)operands;
     return false;
 }
 
@@ -119,6 +123,8 @@ static ag_status launch(struct backend *backend, void *prepared, const struct bi
     backend->kernels++;
     if (job.group->layout_count)
         TRY(widen_inputs(&job));
+    if (is_contraction(primitive) && job.group->operation.dtype == AG_FLOAT64)
+        return run_in_float64(&job);
     return runners[primitive](&job);
 }
 
@@ -204,7 +210,7 @@ ag_status cpu_open(struct backend_request *request, struct backend **opened) {
     cpu->threads = threads;
     cpu->loops = best_loops();
     cpu->backend.functions = &backend_functions;
-    cpu->backend.profile = *profile_of(FAMILY_SOFTWARE);
+    cpu->backend.profile = *profile_of(FAMILY_CPU);
     cpu->backend.runs_on_host = cpu->backend.shares_host_memory = true;
     cpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64);
     cpu->backend.max_operands = MAX_GROUP_OPERANDS;

@@ -18,18 +18,21 @@ struct convolution {
     const struct job *job;
     const struct window *window;
     int64_t images, groups, inputs, outputs, taps;
-    int64_t height, width; /* of the output */
+    int64_t depth, height, width; /* of the output */
     int64_t block_channels, blocks;
-    int64_t patch_height, patch_width, patches_across, patches;
+    int64_t patch_height, patch_width, patches_across, plane_patches, patches;
     int64_t pitch;       /* of lines of a patch's positions */
     const float *weight; /* contiguous */
 };
 
+/* A patch lies in one plane of a volume, and those of one plane are numbered together. */
 static struct patch patch_of(const struct convolution *conv, int64_t number) {
+    int64_t z = number / conv->plane_patches;
+    number %= conv->plane_patches;
     int64_t y = number / conv->patches_across * conv->patch_height;
     int64_t x = number % conv->patches_across * conv->patch_width;
     return (struct patch){y, smaller(conv->patch_height, conv->height - y), x,
-                          smaller(conv->patch_width, conv->width - x)};
+                          smaller(conv->patch_width, conv->width - x), z};
 }
 
 /* A task's scratch: the unfolded input, a line for each output channel, and then what it needs. */
@@ -41,10 +44,36 @@ static int64_t floats_of_lines(const struct convolution *conv) {
     return (conv->block_channels * conv->taps + conv->outputs) * conv->pitch;
 }
 
+/* Unfolds or folds the windows of a patch. `planes` are the first of volumes that are `depth` deep.
+ */
+static void move_windows(const struct convolution *conv, bool folding, float *lines,
+                         struct planes planes, int64_t depth, int64_t z_stride,
+                         const struct patch *patch) {
+    const struct window_loops *loops = conv->job->cpu->loops->windows;
+    const struct window *window = conv->window;
+    int64_t size = window->size[WINDOW_Z], at_once = size == 1 ? planes.channels : 1;
+    int64_t floats = at_once * conv->taps / size * conv->pitch;
+    for (int64_t channel = 0; channel < planes.channels; channel += at_once) {
+        for (int64_t tap = 0; tap < size; tap++, lines += floats) {
+            int64_t z = patch->z * window->stride[WINDOW_Z] + tap * window->dilation[WINDOW_Z] -
+                        window->padding[WINDOW_Z];
+            if (z >= 0 && z < depth) {
+                struct planes part = planes;
+                part.data += channel * planes.channel_stride + z * z_stride;
+                part.channels = at_once;
+                (folding ? loops->fold : loops->unfold)(lines, conv->pitch, &part, window, patch);
+            } else if (!folding) {
+                memset(lines, 0, (size_t)floats * sizeof(float));
+            }
+        }
+    }
+}
+
 static void unfold_input(const struct convolution *conv, float *lines, int64_t image,
                          int64_t channel, int64_t channels, const struct patch *patch) {
-    struct planes planes = planes_of(conv->job, 1, image, channel, channels);
-    conv->job->cpu->loops->windows->unfold(lines, conv->pitch, &planes, conv->window, patch);
+    const struct layout *input = &conv->job->group->anchor_inputs[1];
+    move_windows(conv, false, lines, planes_of(conv->job, 1, image, channel, channels),
+                 input->sizes[VOLUME_Z], input->strides[VOLUME_Z], patch);
 }
 
 /* A patch of the output's gradient, by channel and position. It is copied only if it is strided. */
@@ -52,6 +81,7 @@ static struct matrix gradient_matrix(const struct convolution *conv, int input, 
                                      int64_t image, int64_t group, const struct patch *patch) {
     static const struct window single = {{1, 1}, {1, 1}, {0, 0}, {1, 1}};
     struct planes planes = planes_of(conv->job, input, image, group * conv->outputs, conv->outputs);
+    planes.data += patch->z * conv->job->group->anchor_inputs[input].strides[VOLUME_Z];
     if (planes.x_stride == 1 && planes.y_stride == planes.width)
         return (struct matrix){planes.data + patch->y * planes.width + patch->x,
                                planes.channel_stride, 1};
@@ -77,7 +107,8 @@ static void forward_task(void *context, int64_t task, int thread) {
                               .result = output_lines(conv, machine.scratch),
                               .pitch = round_up(patch.height * patch.width, PITCH_MULTIPLE)};
     multiply(conv->job->cpu, &product);
-    int64_t column = (image * conv->height + patch.y) * conv->width + patch.x;
+    int64_t column =
+        ((image * conv->depth + patch.z) * conv->height + patch.y) * conv->width + patch.x;
     machine_finish(&machine, &(struct tile){group, 0, product.rows, column, product.columns, false},
                    (struct results){{product.result}, product.pitch});
 }
@@ -100,14 +131,15 @@ static void input_gradient_task(void *context, int64_t task, int thread) {
     machine_start(&machine, conv->job, thread);
     struct share share = share_of(conv, task);
     const int64_t *sizes = conv->job->group->anchor_result->sizes;
-    int64_t area = sizes[IMAGE_Y] * sizes[IMAGE_X], filter = conv->inputs * conv->taps;
+    int64_t area = sizes[VOLUME_Z] * sizes[VOLUME_Y] * sizes[VOLUME_X],
+            filter = conv->inputs * conv->taps;
     float *unfolded = machine.scratch;
     struct planes sums = {unfolded + floats_of_lines(conv),
                           share.channels,
-                          sizes[IMAGE_Y],
-                          sizes[IMAGE_X],
+                          sizes[VOLUME_Y],
+                          sizes[VOLUME_X],
                           area,
-                          sizes[IMAGE_X],
+                          sizes[VOLUME_X],
                           1};
     memset(sums.data, 0, (size_t)(share.channels * area) * sizeof(float));
 
@@ -123,7 +155,7 @@ static void input_gradient_task(void *context, int64_t task, int thread) {
                                                             share.outer, share.group, &patch),
                                    .result = unfolded,
                                    .pitch = conv->pitch});
-        conv->job->cpu->loops->windows->fold(unfolded, conv->pitch, &sums, conv->window, &patch);
+        move_windows(conv, true, unfolded, sums, sizes[VOLUME_Z], sums.height * sums.width, &patch);
     }
     machine_finish(
         &machine,
@@ -185,13 +217,14 @@ static struct convolution describe(const struct job *job) {
         primitive == PRIMITIVE_CONV ? group->anchor_result : &group->anchor_inputs[!of_weight];
     struct convolution conv = {.job = job,
                                .window = &group->operation.window,
-                               .images = output->sizes[IMAGE_BATCH],
+                               .images = output->sizes[VOLUME_BATCH],
                                .groups = group->operation.groups,
                                .inputs = weight->sizes[1],
                                .outputs = weight->sizes[0] / group->operation.groups,
-                               .taps = weight->sizes[2] * weight->sizes[3],
-                               .height = output->sizes[IMAGE_Y],
-                               .width = output->sizes[IMAGE_X]};
+                               .taps = window_taps(&group->operation.window),
+                               .depth = output->sizes[VOLUME_Z],
+                               .height = output->sizes[VOLUME_Y],
+                               .width = output->sizes[VOLUME_X]};
     conv.block_channels = primitive == PRIMITIVE_CONV
                               ? conv.inputs
                               : clamped(LINES_PER_BLOCK / conv.taps, 1, conv.inputs);
@@ -202,7 +235,8 @@ static struct convolution describe(const struct job *job) {
     conv.patch_width = smaller(conv.width, positions);
     conv.patch_height = smaller(conv.height, positions / conv.patch_width);
     conv.patches_across = divide_up(conv.width, conv.patch_width);
-    conv.patches = conv.patches_across * divide_up(conv.height, conv.patch_height);
+    conv.plane_patches = conv.patches_across * divide_up(conv.height, conv.patch_height);
+    conv.patches = conv.depth * conv.plane_patches;
     /* An odd number of cache lines spreads the unfolded lines over the cache's sets. */
     conv.pitch = (divide_up(conv.patch_height * conv.patch_width, 16) | 1) * 16;
     return conv;
@@ -219,7 +253,7 @@ static ag_status run_tasks(struct convolution *conv) {
     } else if (job->group->operation.primitive == PRIMITIVE_CONV_INPUT_GRADIENT) {
         task = input_gradient_task;
         tasks *= conv->images;
-        floats += conv->block_channels * result[IMAGE_Y] * result[IMAGE_X];
+        floats += conv->block_channels * result[VOLUME_Z] * result[VOLUME_Y] * result[VOLUME_X];
     } else {
         task = weight_gradient_task;
         tasks *= job->group->operation.splits;
@@ -233,11 +267,12 @@ static float *contiguous_weight(const struct job *job) {
     const struct layout *layout = &job->group->anchor_inputs[0];
     const int64_t *sizes = layout->sizes, *strides = layout->strides;
     float *copy = malloc((size_t)layout_count(layout) * sizeof(float));
-    for (int64_t filter = 0; copy && filter < sizes[0] * sizes[1]; filter++)
+    for (int64_t plane = 0; copy && plane < sizes[0] * sizes[1] * sizes[2]; plane++)
         job->cpu->loops->pointwise->load[AG_FLOAT32](
-            copy + filter * sizes[2] * sizes[3],
-            planes_of(job, 0, filter / sizes[1], filter % sizes[1], 1).data,
-            &(struct region){sizes[2], strides[2], sizes[3], strides[3], sizes[3]});
+            copy + plane * sizes[3] * sizes[4],
+            planes_of(job, 0, plane / sizes[2] / sizes[1], plane / sizes[2] % sizes[1], 1).data +
+                plane % sizes[2] * strides[2],
+            &(struct region){sizes[3], strides[3], sizes[4], strides[4], sizes[4]});
     return copy;
 }
 

@@ -75,23 +75,28 @@ ag_status widen_inputs(struct job *job);
 #include "ir/primitives.def"
 /* NOLINTEND(readability-redundant-declaration) */
 
+/* float64.c: any contraction of that dtype. */
+ag_status run_in_float64(const struct job *job);
+
 /* rows.c and conv.c: into how many parts a long sum is cut. */
 int reduction_splits(const struct summation *summation, bool down_columns);
 int conv_splits(const struct cpu *cpu, const struct summation *summation);
 
-/* `channels` planes of an anchor's input, from `channel` of `image`. */
+/* `channels` planes of an anchor's input, from `channel` of `image`. A volume's are those at
+ * depth 0. */
 static inline struct planes planes_of(const struct job *job, int input, int64_t image,
                                       int64_t channel, int64_t channels) {
-    const int64_t *sizes = job->group->anchor_inputs[input].sizes;
-    const int64_t *strides = job->group->anchor_inputs[input].strides;
+    const struct layout *layout = &job->group->anchor_inputs[input];
+    const int64_t *sizes = layout->sizes, *strides = layout->strides;
+    int y = layout->rank - 2, x = layout->rank - 1;
     float *data = (float *)job->addresses[input];
     return (struct planes){data + image * strides[IMAGE_BATCH] + channel * strides[IMAGE_CHANNEL],
                            channels,
-                           sizes[IMAGE_Y],
-                           sizes[IMAGE_X],
+                           sizes[y],
+                           sizes[x],
                            strides[IMAGE_CHANNEL],
-                           strides[IMAGE_Y],
-                           strides[IMAGE_X]};
+                           strides[y],
+                           strides[x]};
 }
 
 #endif

@@ -247,7 +247,8 @@ void machine_store_rows(struct machine *machine, const struct tile *tile) {
 
 void machine_finish(struct machine *machine, const struct tile *block, struct results results) {
     int64_t columns = smaller(block->columns, TILE), rows = TILE / columns;
-    int size = dtypes[primitives[machine->job->group->operation.primitive].result].size;
+    const struct operation *operation = &machine->job->group->operation;
+    int size = dtypes[anchor_result_dtype(operation->primitive, operation->dtype)].size;
     machine->results.pitch = results.pitch;
     for (int64_t row = 0; row < block->rows; row += rows) {
         for (int64_t column = 0; column < block->columns; column += columns) {

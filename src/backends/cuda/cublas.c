@@ -11,9 +11,12 @@
 /* From the library's interface. */
 enum {
     TYPE_FLOAT32 = 0,
+    TYPE_FLOAT64 = 1,
     TYPE_FLOAT16 = 2,
     TYPE_BFLOAT16 = 14,
     COMPUTE_FLOAT32 = 68, /* without TF32 */
+    COMPUTE_FLOAT64 = 70,
+    COMPUTE_TF32 = 77,
     LAYOUT_BATCHES = 5,
     LAYOUT_BATCH_STRIDE = 6,
     PRODUCT_TRANSPOSE_FIRST = 3,
@@ -37,10 +40,10 @@ struct choice {
 #define CUBLAS_FUNCTIONS(X)                                                                        \
     X(cublasLtCreate, "", void **handle)                                                           \
     X(cublasLtDestroy, "", void *handle)                                                           \
-    X(cublasLtMatmul, "", void *handle, void *description, const float *scale, uint64_t first,     \
-      void *first_layout, uint64_t second, void *second_layout, const float *kept,                 \
-      uint64_t addend, void *addend_layout, uint64_t result, void *result_layout,                  \
-      const void *algorithm, uint64_t workspace, size_t workspace_bytes, void *stream)             \
+    X(cublasLtMatmul, "", void *handle, void *description, const void *scale, uint64_t first,      \
+      void *first_layout, uint64_t second, void *second_layout, const void *kept, uint64_t addend, \
+      void *addend_layout, uint64_t result, void *result_layout, const void *algorithm,            \
+      uint64_t workspace, size_t workspace_bytes, void *stream)                                    \
     X(cublasLtMatmulAlgoGetHeuristic, "", void *handle, void *description, void *first,            \
       void *second, void *addend, void *result, void *preference, int wanted,                      \
       struct choice *choices, int *found)                                                          \
@@ -59,7 +62,8 @@ struct choice {
 #define SET(kind, object, attribute, type, value)                                                  \
     (cublas->cublasLt##kind##SetAttribute(object, attribute, &(type){value}, sizeof(type)) == 0)
 
-enum { WORKSPACE_BYTES = 8 << 20 };
+/* TF32 gains from more workspace, but 16-bit products would choose a slower algorithm with it. */
+enum { WORKSPACE_BYTES = 32 << 20, USUAL_WORKSPACE_BYTES = 8 << 20 };
 enum { FIRST, SECOND, RESULT, MATRIX_COUNT };
 
 struct cublas {
@@ -70,7 +74,7 @@ struct cublas {
 
 struct product {
     void *description, *layouts[MATRIX_COUNT];
-    bool adds_row;
+    bool adds_row, is_double;
     struct choice choice;
 };
 
@@ -90,8 +94,7 @@ static bool can_describe(const struct layout *matrices) {
 }
 
 static bool claims(const struct gpu *gpu, const struct operation *operation,
-                   const struct summation *summation, const struct layout *left,
-                   const struct layout *right) {
+                   const struct summation *summation, const struct layout *operands) {
     (void)operation;
     const struct profile *profile = &gpu->backend.profile;
     int64_t results = summation->batches * summation->rows * summation->columns;
@@ -99,7 +102,8 @@ static bool claims(const struct gpu *gpu, const struct operation *operation,
                profile->library_matmul_side &&
            results >= larger(profile->library_matmul_results,
                              profile->library_matmul_multiplications / summation->depth) &&
-           summation->batches <= INT16_MAX && can_describe(left) && can_describe(right);
+           summation->batches <= INT16_MAX && can_describe(&operands[0]) &&
+           can_describe(&operands[1]);
 }
 
 /* ---- Preparing and launching */
@@ -110,6 +114,7 @@ static bool describe_matrices(const struct cublas *cublas, const struct layout *
     int along = is_by_rows(matrices) ? 3 : 2, across = is_by_rows(matrices) ? 2 : 3;
     int type = dtype == AG_FLOAT16    ? TYPE_FLOAT16
                : dtype == AG_BFLOAT16 ? TYPE_BFLOAT16
+               : dtype == AG_FLOAT64  ? TYPE_FLOAT64
                                       : TYPE_FLOAT32;
     return cublas->cublasLtMatrixLayoutCreate(layout, type, (uint64_t)sizes[along],
                                               (uint64_t)sizes[across], pitch_of(matrices)) == 0 &&
@@ -119,16 +124,22 @@ static bool describe_matrices(const struct cublas *cublas, const struct layout *
 }
 
 static bool is_wide(const struct group *group) {
-    return group->operands[group->operand_count - 1].dtype == AG_FLOAT32;
+    return dtype_is_float(
+        group->operands[group->operand_count - 1].dtype); /* narrow ones are bits */
 }
 
 static bool describe(const struct cublas *cublas, const struct group *group,
                      struct product *product) {
     ag_dtype dtype = group->operation.dtype;
+    product->is_double = dtype == AG_FLOAT64;
+    int computation = product->is_double                             ? COMPUTE_FLOAT64
+                      : group->operation.features & CONTRACTION_TF32 ? COMPUTE_TF32
+                                                                     : COMPUTE_FLOAT32;
     bool described =
-        cublas->cublasLtMatmulDescCreate(&product->description, COMPUTE_FLOAT32, TYPE_FLOAT32) ==
-            0 &&
-        describe_matrices(cublas, group->anchor_result, is_wide(group) ? AG_FLOAT32 : dtype,
+        cublas->cublasLtMatmulDescCreate(&product->description, computation,
+                                         product->is_double ? TYPE_FLOAT64 : TYPE_FLOAT32) == 0 &&
+        describe_matrices(cublas, group->anchor_result,
+                          is_wide(group) && !product->is_double ? AG_FLOAT32 : dtype,
                           &product->layouts[RESULT]);
     for (int side = FIRST; side <= SECOND && described; side++) {
         const struct layout *matrices = &group->anchor_inputs[SECOND - side];
@@ -153,10 +164,11 @@ static bool choose(const struct cublas *cublas, const struct group *group,
     uint32_t of_result = operand_alignment(&operands[2 + product->adds_row]);
     uint32_t alignments[] = {operand_alignment(&operands[1]), operand_alignment(&operands[0]),
                              of_result, of_result};
-    bool chosen =
-        SET(MatmulPreference, preference, PREFER_WORKSPACE_BYTES, uint64_t, WORKSPACE_BYTES) &&
-        SET(MatmulPreference, preference, PREFER_REDUCTIONS, uint32_t,
-            REDUCTION_IN_FLOAT32 | (is_wide(group) ? REDUCTION_IN_RESULT : 0));
+    bool chosen = SET(MatmulPreference, preference, PREFER_WORKSPACE_BYTES, uint64_t,
+                      group->operation.features & CONTRACTION_TF32 ? WORKSPACE_BYTES
+                                                                   : USUAL_WORKSPACE_BYTES) &&
+                  SET(MatmulPreference, preference, PREFER_REDUCTIONS, uint32_t,
+                      REDUCTION_IN_FLOAT32 | (is_wide(group) ? REDUCTION_IN_RESULT : 0));
     for (int i = 0; i < LENGTH(alignments); i++)
         chosen &=
             SET(MatmulPreference, preference, PREFER_FIRST_ALIGNMENT + i, uint32_t, alignments[i]);
@@ -191,7 +203,9 @@ static void *prepare(struct gpu *gpu, const struct group *group) {
     return NULL;
 }
 
-static ag_status launch(struct gpu *gpu, void *prepared, const struct binding *operands) {
+static ag_status launch(struct gpu *gpu, void *prepared, const struct binding *operands,
+                        const union scalar *scalars) {
+    (void)scalars;
     struct cuda *cuda = (struct cuda *)gpu;
     const struct cublas *cublas = cuda->cublas;
     struct product *product = prepared;
@@ -200,12 +214,13 @@ static ag_status launch(struct gpu *gpu, void *prepared, const struct binding *o
     if (product->adds_row && !SET(MatmulDesc, product->description, PRODUCT_BIAS, uint64_t,
                                   binding_address(operands[2])))
         return FAIL(AG_DEVICE_FAILURE, "cuBLASLt refused a bias");
+    const void *one = product->is_double ? (void *)&(double){1} : (void *)&(float){1};
     TRY(cuda_launch_held_kernels(cuda));
     int error =
-        IN_CONTEXT(cuda, cublas->cublasLtMatmul(cublas->handle, product->description, &(float){1},
+        IN_CONTEXT(cuda, cublas->cublasLtMatmul(cublas->handle, product->description, one,
                                                 binding_address(operands[1]), layouts[FIRST],
                                                 binding_address(operands[0]), layouts[SECOND],
-                                                &(float){0}, result, layouts[RESULT], result,
+                                                &(double){0}, result, layouts[RESULT], result,
                                                 layouts[RESULT], product->choice.algorithm,
                                                 cublas->workspace, WORKSPACE_BYTES, cuda->stream));
     return error ? FAIL(AG_DEVICE_FAILURE, "cublasLtMatmul failed with error %d", error) : AG_OK;

@@ -6,6 +6,8 @@
 #include "backends/backends.h"
 #include "backends/gpu/gpu.h"
 
+enum { VOLTA = 70, AMPERE = 80, HOPPER = 90 }; /* compute capabilities */
+
 struct kernel_node {
     void *function;
     unsigned grid[3], threads[3], shared_bytes;
@@ -50,6 +52,7 @@ struct kernel_node {
     X(cuMemFreeHost, "", void *memory)                                                             \
     X(cuMemGetInfo, "_v2", size_t *spare, size_t *total)                                           \
     X(cuMemHostAlloc, "", void **memory, size_t bytes, unsigned flags)                             \
+    X(cuMemsetD32Async, "", uint64_t target, unsigned word, size_t count, void *stream)            \
     X(cuMemcpyAsync, "", uint64_t target, uint64_t source, size_t bytes, void *stream)             \
     X(cuModuleGetFunction, "", void **function, void *module, const char *name)                    \
     X(cuModuleLoadData, "", void **module, const void *image)                                      \
@@ -165,7 +168,7 @@ ag_status nvrtc_compile(const struct nvrtc *nvrtc, const char *source, struct te
 void cublas_open(struct cuda *cuda);
 void cublas_close(struct cuda *cuda);
 
-/* cudnn.c: adds convolutions to that, if cuDNN is here too. */
+/* cudnn.c: adds convolutions and attention to that, if cuDNN is here too. */
 void cudnn_open(struct cuda *cuda);
 void cudnn_close(struct cuda *cuda);
 

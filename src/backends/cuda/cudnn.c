@@ -1,6 +1,5 @@
-/* Large convolutions of 16-bit floats with their channels last, in cuDNN 9. Its interface is one of
- * descriptors: each is created, given attributes by number, and finalized. */
-#include "backends/cuda/cuda.h"
+/* cuDNN's library, descriptors and plans. */
+#include "backends/cuda/cudnn.h"
 
 #include "base/arithmetic.h"
 #include "base/system.h"
@@ -11,19 +10,14 @@
 
 /* From the library's interface. */
 // clang-format off
-enum { CONVOLUTION = 1, ENGINE, CONFIGURATION, HEURISTICS, PLAN, FORWARD = 10, BACKWARD_FILTER,
-       BACKWARD_DATA, GRAPH = 15, ARGUMENTS, TENSOR };
-enum { CONVOLUTION_SUMS = 100, CONVOLUTION_MODE, CONVOLUTION_DILATIONS, CONVOLUTION_STRIDES,
-       CONVOLUTION_PADDING_AFTER, CONVOLUTION_PADDING_BEFORE, CONVOLUTION_RANK,
-       HEURISTICS_MODE = 200, HEURISTICS_GRAPH, HEURISTICS_RESULTS, CONFIGURATION_ENGINE = 300,
+enum { ENGINE = 2, CONFIGURATION, HEURISTICS, PLAN, GRAPH = 15, ARGUMENTS, TENSOR };
+enum { HEURISTICS_MODE = 200, HEURISTICS_GRAPH, HEURISTICS_RESULTS, CONFIGURATION_ENGINE = 300,
        PLAN_HANDLE = 400, PLAN_CONFIGURATION, PLAN_WORKSPACE_BYTES, GRAPH_HANDLE = 800,
        GRAPH_OPERATIONS, TENSOR_ALIGNMENT = 900, TENSOR_DTYPE, TENSOR_SIZES, TENSOR_STRIDES,
-       TENSOR_NAME = 906, ARGUMENTS_NAMES = 1000, ARGUMENTS_ADDRESSES, ARGUMENTS_WORKSPACE = 1003,
-       ENGINE_NUMERICS = 1303, ENGINE_BEHAVIOUR = 1305 };
-enum { IS_HANDLE, IS_DTYPE, IS_INT64 = 3, IS_FLOAT, IS_ADDRESS = 6, IS_MODE, IS_HEURISTIC,
-       IS_NUMERICS = 11, IS_DESCRIPTOR = 15, IS_BEHAVIOUR = 19 };
-enum { FLOAT32 = 0, FLOAT16 = 2, BFLOAT16 = 9, CROSS_CORRELATION = 1, INSTANT = 0 };
-enum { NARROWS_INPUTS = 1, NARROWS_SUMS, USES_FFT, VARIES, USES_WINOGRAD, COMPILES = 0 };
+       TENSOR_NAME = 906, TENSOR_IS_VIRTUAL, TENSOR_IS_SCALAR, ARGUMENTS_NAMES = 1000,
+       ARGUMENTS_ADDRESSES, ARGUMENTS_WORKSPACE = 1003, ENGINE_NUMERICS = 1303,
+       ENGINE_BEHAVIOUR = 1305 };
+enum { NARROWS_INPUTS = 1, NARROWS_SUMS, USES_FFT, VARIES, USES_WINOGRAD, COMPILES = 0, INSTANT = 0 };
 // clang-format on
 
 #define CUDNN_FUNCTIONS(X)                                                                         \
@@ -35,41 +29,36 @@ enum { NARROWS_INPUTS = 1, NARROWS_SUMS, USES_FFT, VARIES, USES_WINOGRAD, COMPIL
     X(cudnnBackendSetAttribute, "", void *, int name, int type, int64_t count, const void *)       \
     X(cudnnCreate, "", void **handle)                                                              \
     X(cudnnDestroy, "", void *handle)                                                              \
+    X(cudnnGetProperty, "", int property, int *value)                                              \
     X(cudnnSetStream, "", void *handle, void *stream)
 
-enum { WORKSPACE_BYTES = 64 << 20, MAX_CANDIDATES = 16, MAX_NOTES = 32, OPERANDS = 3 };
+enum { WORKSPACE_BYTES = 64 << 20, MAX_CANDIDATES = 16, MAX_NOTES = 32, MAX_IDLE_PLANS = 1024 };
+enum { MAX_SCALARS_GIVEN = 2, FIRST_VIRTUAL_NAME = MAX_PLAN_OPERANDS + MAX_SCALARS_GIVEN };
+enum { MINOR_VERSION = 1, FIRST_SOUND_ATTENTION = 11 }; /* 9.10.0 and 9.10.1 got it wrong */
 
 struct cudnn {
     CUDNN_FUNCTIONS(DECLARE_CUDA_FUNCTION)
-    pthread_mutex_t lock; /* for starting */
-    bool tried, told_of_declining;
+    pthread_mutex_t lock; /* over the rest, since a handle serves one thread at a time */
+    bool tried;
     void *handle;
     uint64_t workspace;
     struct table plans;
 };
 
-/* A convolution, as the key to its plan. The struct has no padding. */
-struct problem {
-    int64_t sizes[OPERANDS][IMAGE_RANK], strides[OPERANDS][IMAGE_RANK], alignments[OPERANDS];
-    struct operation operation;
-};
-
-/* Making one takes milliseconds, so layers of one shape share it. */
-struct convolution {
+/* Making one takes milliseconds or more, so it is kept, and so is the lack of one. */
+struct plan {
     struct table_entry entry;
     struct problem problem;
+    const struct cudnn *cudnn;
     int users;
-    void *plan;
-    int part_count;
-    void *parts[OPERANDS + 4 + 3 * MAX_CANDIDATES]; /* every descriptor that went into it */
+    void *descriptor;           /* or NULL */
+    int64_t names[VIRTUAL + 1]; /* the next, for each kind of tensor */
+    ARRAY(void *) parts;
 };
 
-/* ---- Which convolutions */
-
-/* Starting takes seconds, so it waits for a program that convolves. */
+/* Starting takes seconds, so it waits for a program that needs it. */
 static bool has_started(struct cuda *cuda) {
     struct cudnn *cudnn = cuda->cudnn;
-    pthread_mutex_lock(&cudnn->lock);
     void *handle = NULL;
     if (!cudnn->tried && IN_CONTEXT(cuda, cudnn->cudnnCreate(&handle)) == 0) {
         cudnn->handle = handle;
@@ -77,38 +66,20 @@ static bool has_started(struct cuda *cuda) {
             IN_CONTEXT(cuda, cuda->cuMemAlloc(&cudnn->workspace, WORKSPACE_BYTES));
     }
     cudnn->tried = true;
-    pthread_mutex_unlock(&cudnn->lock);
     return cudnn->workspace != 0;
 }
 
-static bool has_channels_last(const struct layout *images) {
-    const int64_t *sizes = images->sizes, *strides = images->strides;
-    struct layout permuted = {IMAGE_RANK,
-                              0,
-                              {sizes[0], sizes[2], sizes[3], sizes[1]},
-                              {strides[0], strides[2], strides[3], strides[1]}};
-    return sizes[IMAGE_CHANNEL] % 8 == 0 && layout_count(images) <= INT32_MAX &&
-           layout_is_contiguous(&permuted);
-}
-
-static bool claims(const struct gpu *gpu, const struct operation *operation,
-                   const struct summation *summation, const struct layout *left,
-                   const struct layout *right) {
-    int64_t results = summation->rows * summation->columns;
-    return gpu->backend.capabilities & dtypes[operation->dtype].matrix_units &&
-           operation->groups == 1 && summation->rows % 8 == 0 &&
-           results >= gpu->backend.profile.library_conv_multiplications / summation->depth &&
-           results <= INT32_MAX && has_channels_last(left) && has_channels_last(right) &&
-           has_started((struct cuda *)gpu);
+bool problem_add(struct problem *problem, const struct layout *layout) {
+    int64_t number = problem->operand_count++;
+    problem->rank = layout->rank;
+    memcpy(problem->sizes[number], layout->sizes, (size_t)layout->rank * sizeof *layout->sizes);
+    memcpy(problem->strides[number], layout->strides,
+           (size_t)layout->rank * sizeof *layout->strides);
+    return layout_span(layout) <= INT32_MAX &&
+           layout->offset * dtypes[problem->operation.dtype].size % PLAN_ALIGNMENT == 0;
 }
 
 /* ---- Descriptors */
-
-struct attribute {
-    int name, type;
-    int64_t count;
-    const void *values;
-};
 
 /* NULL on failure. The attributes end with an empty one; without any, it is left to be filled. */
 static void *describe(const struct cudnn *cudnn, int kind, const struct attribute *attributes) {
@@ -116,14 +87,37 @@ static void *describe(const struct cudnn *cudnn, int kind, const struct attribut
     if (cudnn->cudnnBackendCreateDescriptor(kind, &descriptor) != 0)
         return NULL;
     bool valid = true;
-    for (const struct attribute *next = attributes; valid && next->name; next++)
-        valid = (next->type != IS_DESCRIPTOR || *(void *const *)next->values) &&
-                cudnn->cudnnBackendSetAttribute(descriptor, next->name, next->type, next->count,
-                                                next->values) == 0;
-    if (valid && (!attributes->name || cudnn->cudnnBackendFinalize(descriptor) == 0))
+    for (const struct attribute *next = attributes; valid && next->values; next++) {
+        for (int i = 0; next->type == IS_DESCRIPTOR && i < next->count; i++)
+            valid &= ((void *const *)next->values)[i] != NULL;
+        valid = valid && cudnn->cudnnBackendSetAttribute(descriptor, next->name, next->type,
+                                                         next->count, next->values) == 0;
+    }
+    if (valid && (!attributes->values || cudnn->cudnnBackendFinalize(descriptor) == 0))
         return descriptor;
     cudnn->cudnnBackendDestroyDescriptor(descriptor);
     return NULL;
+}
+
+void *describe_part(struct plan *plan, int kind, const struct attribute *attributes) {
+    void *part = ARRAY_RESERVE(&plan->parts, 1) ? describe(plan->cudnn, kind, attributes) : NULL;
+    if (part)
+        plan->parts.items[plan->parts.count++] = part;
+    return part;
+}
+
+int tensor_type(ag_dtype dtype) {
+    return dtype == AG_FLOAT16 ? OF_FLOAT16 : dtype == AG_BFLOAT16 ? OF_BFLOAT16 : OF_FLOAT32;
+}
+
+void *describe_tensor(struct plan *plan, enum tensor_kind kind, int type, const int64_t *sizes,
+                      const int64_t *strides) {
+    const int64_t name = plan->names[kind]++, rank = plan->problem.rank;
+    return PART(TENSOR, {TENSOR_NAME, IS_INT64, 1, &name}, {TENSOR_DTYPE, IS_DTYPE, 1, &type},
+                {TENSOR_SIZES, IS_INT64, rank, sizes}, {TENSOR_STRIDES, IS_INT64, rank, strides},
+                {TENSOR_ALIGNMENT, IS_INT64, 1, &(int64_t){PLAN_ALIGNMENT}},
+                {TENSOR_IS_VIRTUAL, IS_BOOLEAN, 1, &(bool){kind == VIRTUAL}},
+                {TENSOR_IS_SCALAR, IS_BOOLEAN, 1, &(bool){kind == SCALAR}});
 }
 
 /* How many values came. */
@@ -136,46 +130,7 @@ static int64_t ask(const struct cudnn *cudnn, void *descriptor, int name, int ty
                : -1;
 }
 
-#define ATTRIBUTES(...) ((const struct attribute[]){__VA_ARGS__, {0}})
-#define PART(kind, ...)                                                                            \
-    (made->parts[made->part_count++] = describe(cudnn, kind, ATTRIBUTES(__VA_ARGS__)))
-
-static void *describe_operation(const struct cudnn *cudnn, struct convolution *made) {
-    /* Each kind's first attribute, and the order in which it takes our operands. */
-    static const struct {
-        int kind, first, order[OPERANDS];
-    } kinds[] = {[PRIMITIVE_CONV] = {FORWARD, 700, {0, 1, 2}},
-                 [PRIMITIVE_CONV_INPUT_GRADIENT] = {BACKWARD_DATA, 706, {0, 2, 1}},
-                 [PRIMITIVE_CONV_WEIGHT_GRADIENT] = {BACKWARD_FILTER, 712, {2, 1, 0}}};
-    const struct problem *problem = &made->problem;
-    const struct window *window = &problem->operation.window;
-    const int dtype = problem->operation.dtype == AG_FLOAT16 ? FLOAT16 : BFLOAT16;
-    const int primitive = problem->operation.primitive, first = kinds[primitive].first;
-    void *tensors[OPERANDS];
-    for (int i = 0; i < OPERANDS; i++) {
-        const int64_t operand = kinds[primitive].order[i];
-        tensors[i] =
-            PART(TENSOR, {TENSOR_NAME, IS_INT64, 1, &operand}, {TENSOR_DTYPE, IS_DTYPE, 1, &dtype},
-                 {TENSOR_SIZES, IS_INT64, IMAGE_RANK, problem->sizes[operand]},
-                 {TENSOR_STRIDES, IS_INT64, IMAGE_RANK, problem->strides[operand]},
-                 {TENSOR_ALIGNMENT, IS_INT64, 1, &problem->alignments[operand]});
-    }
-    const int64_t strides[] = {window->stride[0], window->stride[1]},
-                  padding[] = {window->padding[0], window->padding[1]},
-                  dilations[] = {window->dilation[0], window->dilation[1]};
-    void *sliding = PART(CONVOLUTION, {CONVOLUTION_RANK, IS_INT64, 1, &(int64_t){2}},
-                         {CONVOLUTION_SUMS, IS_DTYPE, 1, &(int){FLOAT32}},
-                         {CONVOLUTION_MODE, IS_MODE, 1, &(int){CROSS_CORRELATION}},
-                         {CONVOLUTION_STRIDES, IS_INT64, 2, strides},
-                         {CONVOLUTION_DILATIONS, IS_INT64, 2, dilations},
-                         {CONVOLUTION_PADDING_BEFORE, IS_INT64, 2, padding},
-                         {CONVOLUTION_PADDING_AFTER, IS_INT64, 2, padding});
-    return PART(kinds[primitive].kind, {first, IS_FLOAT, 1, &(float){1}},
-                {first + 1, IS_FLOAT, 1, &(float){0}}, {first + 2, IS_DESCRIPTOR, 1, &sliding},
-                {first + 3, IS_DESCRIPTOR, 1, &tensors[0]},
-                {first + 4, IS_DESCRIPTOR, 1, &tensors[1]},
-                {first + 5, IS_DESCRIPTOR, 1, &tensors[2]});
-}
+/* ---- Plans */
 
 /* A set of bits. */
 static uint64_t notes_of(const struct cudnn *cudnn, void *engine, int name, int type) {
@@ -187,109 +142,127 @@ static uint64_t notes_of(const struct cudnn *cudnn, void *engine, int name, int 
     return set;
 }
 
-/* Its sums are plain ones, in float32 and in a fixed order, and it starts without compiling. */
-static bool is_acceptable(const struct cudnn *cudnn, struct convolution *made, void *candidate) {
-    const uint64_t unwanted =
-        1 << NARROWS_INPUTS | 1 << NARROWS_SUMS | 1 << USES_FFT | 1 << VARIES | 1 << USES_WINOGRAD;
+/* Whether an engine's sums are plain ones, of full precision and in a fixed order. */
+static bool is_acceptable(struct plan *plan, const struct graph_kind *kind, void *candidate) {
+    const struct cudnn *cudnn = plan->cudnn;
+    const uint64_t unwanted = (kind->may_compile ? 0 : 1 << NARROWS_INPUTS) | 1 << NARROWS_SUMS |
+                              1 << USES_FFT | 1 << VARIES | 1 << USES_WINOGRAD;
     void *engine = PART(ENGINE, {0});
     return engine && ask(cudnn, candidate, CONFIGURATION_ENGINE, IS_DESCRIPTOR, 1, &engine) == 1 &&
            !(notes_of(cudnn, engine, ENGINE_NUMERICS, IS_NUMERICS) & unwanted) &&
-           !(notes_of(cudnn, engine, ENGINE_BEHAVIOUR, IS_BEHAVIOUR) & 1 << COMPILES);
+           (kind->may_compile ||
+            !(notes_of(cudnn, engine, ENGINE_BEHAVIOUR, IS_BEHAVIOUR) & 1 << COMPILES));
 }
 
-static bool make_plan(const struct cudnn *cudnn, struct convolution *made) {
-    void *operation = describe_operation(cudnn, made), *candidates[MAX_CANDIDATES];
-    void *graph = PART(GRAPH, {GRAPH_OPERATIONS, IS_DESCRIPTOR, 1, &operation},
+static void *choose_engine(struct plan *plan, const struct graph_kind *kind) {
+    const struct cudnn *cudnn = plan->cudnn;
+    void *operations[MAX_PLAN_OPERATIONS], *candidates[MAX_CANDIDATES];
+    int operation_count = kind->describe(plan, &plan->problem, operations);
+    void *graph = PART(GRAPH, {GRAPH_OPERATIONS, IS_DESCRIPTOR, operation_count, operations},
                        {GRAPH_HANDLE, IS_HANDLE, 1, &cudnn->handle});
     void *heuristics = PART(HEURISTICS, {HEURISTICS_GRAPH, IS_DESCRIPTOR, 1, &graph},
                             {HEURISTICS_MODE, IS_HEURISTIC, 1, &(int){INSTANT}});
     for (int i = 0; i < MAX_CANDIDATES; i++)
         if (!(candidates[i] = PART(CONFIGURATION, {0})))
-            return false;
+            return NULL;
     int64_t count =
         ask(cudnn, heuristics, HEURISTICS_RESULTS, IS_DESCRIPTOR, MAX_CANDIDATES, candidates);
     for (int i = 0; i < count; i++) {
-        if (!is_acceptable(cudnn, made, candidates[i]))
+        if (!is_acceptable(plan, kind, candidates[i]))
             continue;
-        made->plan = PART(PLAN, {PLAN_HANDLE, IS_HANDLE, 1, &cudnn->handle},
+        void *made = PART(PLAN, {PLAN_HANDLE, IS_HANDLE, 1, &cudnn->handle},
                           {PLAN_CONFIGURATION, IS_DESCRIPTOR, 1, &candidates[i]});
         int64_t bytes = 0;
-        if (ask(cudnn, made->plan, PLAN_WORKSPACE_BYTES, IS_INT64, 1, &bytes) == 1 &&
+        if (ask(cudnn, made, PLAN_WORKSPACE_BYTES, IS_INT64, 1, &bytes) == 1 &&
             bytes <= WORKSPACE_BYTES)
-            return true;
+            return made;
     }
-    return false;
-}
-
-/* ---- Preparing and launching */
-
-static void discard(struct gpu *gpu, void *prepared) {
-    struct cuda *cuda = (struct cuda *)gpu;
-    struct convolution *convolution = prepared;
-    if (--convolution->users > 0)
-        return;
-    table_remove(&cuda->cudnn->plans, &convolution->entry);
-    for (int i = convolution->part_count - 1; i >= 0; i--)
-        if (convolution->parts[i])
-            IN_CONTEXT(cuda, cuda->cudnn->cudnnBackendDestroyDescriptor(convolution->parts[i]));
-    free(convolution);
-}
-
-/* Strides are those of dense operands, also where a size of 1 has left ours free. */
-static struct problem problem_of(const struct group *group) {
-    struct problem problem = {.operation = group->operation};
-    for (int i = 0; i < OPERANDS; i++) {
-        const int64_t *sizes = group->anchor_inputs[i].sizes, line = sizes[3] * sizes[1];
-        memcpy(problem.sizes[i], sizes, sizeof problem.sizes[i]);
-        memcpy(problem.strides[i], (int64_t[]){sizes[2] * line, 1, line, sizes[1]},
-               sizeof problem.strides[i]);
-        problem.alignments[i] = operand_alignment(&group->operands[i]);
-    }
-    return problem;
-}
-
-static void *prepare(struct gpu *gpu, const struct group *group) {
-    struct cuda *cuda = (struct cuda *)gpu;
-    struct problem problem = problem_of(group);
-    struct convolution *convolution =
-        (struct convolution *)table_find(&cuda->cudnn->plans, &problem, sizeof problem);
-    if (!convolution) {
-        convolution = malloc(sizeof *convolution);
-        if (!convolution)
-            return NULL;
-        *convolution = (struct convolution){
-            {.key = &convolution->problem, .key_bytes = sizeof problem}, problem};
-        table_insert(&cuda->cudnn->plans, &convolution->entry);
-    }
-    if (convolution->users++ > 0 || IN_CONTEXT(cuda, make_plan(cuda->cudnn, convolution)))
-        return convolution;
-    if (!cuda->cudnn->told_of_declining)
-        notice("cuDNN has no repeatable way to do a convolution, so a slower kernel is used");
-    cuda->cudnn->told_of_declining = true;
-    discard(gpu, convolution);
     return NULL;
 }
 
-static ag_status launch(struct gpu *gpu, void *prepared, const struct binding *operands) {
-    struct cuda *cuda = (struct cuda *)gpu;
-    const struct cudnn *cudnn = cuda->cudnn;
+static void drop_idle_plans(struct cuda *cuda, int kept) {
+    struct table *plans = &cuda->cudnn->plans;
+    for (struct table_entry *next = plans->oldest; next && plans->count > kept;) {
+        struct plan *plan = (struct plan *)next;
+        next = next->newer;
+        if (plan->users > 0)
+            continue;
+        table_remove(plans, &plan->entry);
+        for (int i = plan->parts.count - 1; i >= 0; i--)
+            IN_CONTEXT(cuda, cuda->cudnn->cudnnBackendDestroyDescriptor(plan->parts.items[i]));
+        free(plan->parts.items);
+        free(plan);
+    }
+}
+
+static struct plan *find_plan(struct cuda *cuda, const struct graph_kind *kind,
+                              const struct problem *problem) {
+    struct plan *plan = (struct plan *)table_find(&cuda->cudnn->plans, problem, sizeof *problem);
+    if (plan || !has_started(cuda) || !(plan = malloc(sizeof *plan)))
+        return plan;
+    drop_idle_plans(cuda, MAX_IDLE_PLANS);
+    *plan = (struct plan){{.key = &plan->problem, .key_bytes = sizeof *problem},
+                          *problem,
+                          cuda->cudnn,
+                          .names = {0, problem->operand_count, FIRST_VIRTUAL_NAME}};
+    cuda_enter(cuda);
+    plan->descriptor = choose_engine(plan, kind);
+    cuda_leave(cuda, 0);
+    table_insert(&cuda->cudnn->plans, &plan->entry);
+    return plan;
+}
+
+struct plan *cudnn_take_plan(struct cuda *cuda, const struct graph_kind *kind,
+                             const struct problem *problem) {
+    pthread_mutex_lock(&cuda->cudnn->lock);
+    struct plan *plan = find_plan(cuda, kind, problem);
+    plan = plan && plan->descriptor ? plan : NULL;
+    if (plan)
+        plan->users++;
+    pthread_mutex_unlock(&cuda->cudnn->lock);
+    return plan;
+}
+
+void cudnn_give_back_plan(struct gpu *gpu, void *plan) {
+    struct cudnn *cudnn = ((struct cuda *)gpu)->cudnn;
+    pthread_mutex_lock(&cudnn->lock);
+    ((struct plan *)plan)->users--;
+    pthread_mutex_unlock(&cudnn->lock);
+}
+
+bool cudnn_has_plan(struct cuda *cuda, const struct graph_kind *kind,
+                    const struct problem *problem) {
+    struct plan *plan = cudnn_take_plan(cuda, kind, problem);
+    if (plan)
+        cudnn_give_back_plan(&cuda->gpu, plan);
+    return plan != NULL;
+}
+
+ag_status cudnn_run(struct cuda *cuda, struct plan *plan, const struct binding *operands,
+                    const float *scalars, int scalar_count) {
+    struct cudnn *cudnn = cuda->cudnn;
     TRY(cuda_launch_held_kernels(cuda));
-    uint64_t addresses[OPERANDS];
-    for (int i = 0; i < OPERANDS; i++)
-        addresses[i] = binding_address(operands[i]);
+    int64_t names[FIRST_VIRTUAL_NAME], stored = plan->problem.operand_count;
+    uint64_t addresses[FIRST_VIRTUAL_NAME];
+    for (int64_t i = 0; i < stored + scalar_count; i++) {
+        names[i] = i;
+        addresses[i] = i < stored ? binding_address(operands[i]) : (uintptr_t)&scalars[i - stored];
+    }
     void *arguments =
         describe(cudnn, ARGUMENTS,
-                 ATTRIBUTES({ARGUMENTS_NAMES, IS_INT64, OPERANDS, (int64_t[]){0, 1, 2}},
-                            {ARGUMENTS_ADDRESSES, IS_ADDRESS, OPERANDS, addresses},
-                            {ARGUMENTS_WORKSPACE, IS_ADDRESS, 1, &cudnn->workspace}));
+                 (const struct attribute[]){
+                     {ARGUMENTS_NAMES, IS_INT64, stored + scalar_count, names},
+                     {ARGUMENTS_ADDRESSES, IS_ADDRESS, stored + scalar_count, addresses},
+                     {ARGUMENTS_WORKSPACE, IS_ADDRESS, 1, &cudnn->workspace},
+                     {0}});
     if (!arguments)
-        return FAIL(AG_DEVICE_FAILURE, "cuDNN refused a convolution's operands");
+        return FAIL(AG_DEVICE_FAILURE, "cuDNN refused a kernel's operands");
+    pthread_mutex_lock(&cudnn->lock);
     int error =
-        IN_CONTEXT(cuda, cudnn->cudnnBackendExecute(
-                             cudnn->handle, ((struct convolution *)prepared)->plan, arguments));
+        IN_CONTEXT(cuda, cudnn->cudnnBackendExecute(cudnn->handle, plan->descriptor, arguments));
+    pthread_mutex_unlock(&cudnn->lock);
     cudnn->cudnnBackendDestroyDescriptor(arguments);
-    return error ? FAIL(AG_DEVICE_FAILURE, "cuDNN's convolution failed with error %d", error)
-                 : AG_OK;
+    return error ? FAIL(AG_DEVICE_FAILURE, "cuDNN's kernel failed with error %d", error) : AG_OK;
 }
 
 /* ---- Opening */
@@ -302,22 +275,27 @@ static bool take_library(void *library, void *context) {
 }
 
 void cudnn_open(struct cuda *cuda) {
-    static const struct gpu_library library = {claims, prepare, discard, launch};
     cuda->cudnn = calloc(1, sizeof *cuda->cudnn);
     if (!cuda->cudnn)
         return;
     pthread_mutex_init(&cuda->cudnn->lock, NULL);
-    if (cuda->gpu.backend.capabilities & MATRIX_UNITS &&
-        cuda_find_file("libcudnn.so.9", take_library, cuda->cudnn)) {
-        cuda->gpu.libraries[KIND_CONV] = &library;
-        cuda->gpu.backend.workspace_bytes += WORKSPACE_BYTES;
-    }
+    if (cuda->nvrtc.architecture < VOLTA ||
+        !cuda_find_file("libcudnn.so.9", take_library, cuda->cudnn))
+        return;
+    cuda->gpu.libraries[KIND_CONV] = &cudnn_convolutions;
+    cuda->gpu.backend.workspace_bytes += WORKSPACE_BYTES;
+    int minor = 0;
+    if (cuda->cudnn->cudnnGetProperty(MINOR_VERSION, &minor) == 0 && minor >= FIRST_SOUND_ATTENTION)
+        cuda->gpu.libraries[KIND_ATTENTION] = &cudnn_attention;
 }
 
 void cudnn_close(struct cuda *cuda) {
-    if (cuda->cudnn && cuda->cudnn->workspace)
+    if (!cuda->cudnn)
+        return;
+    drop_idle_plans(cuda, 0);
+    if (cuda->cudnn->workspace)
         CUDA_CLEAN_UP(cuda, cuMemFree, cuda->cudnn->workspace);
-    if (cuda->cudnn && cuda->cudnn->handle)
+    if (cuda->cudnn->handle)
         IN_CONTEXT(cuda, cuda->cudnn->cudnnDestroy(cuda->cudnn->handle));
     free(cuda->cudnn);
 }

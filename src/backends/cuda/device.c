@@ -20,8 +20,6 @@ enum {
     WARP = 32,
     STATIC_SHARED_BYTES = 48 << 10,
     KERNEL_PARAMETER_BYTES = 4096,
-    VOLTA = 70,
-    FIRST_WITH_WHOLE_TILES = 80, /* Turing's tensor cores lack the 16 x 8 x 16 instruction */
 };
 
 ag_status cuda_check(const struct cuda *cuda, int result, const char *call) {
@@ -74,7 +72,7 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->backend.max_operands = MAX_GROUP_OPERANDS;
     gpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION) | CAN(FLOAT16) |
                                 CAN(SUBGROUPS) | CAN(MULTI_TENSOR);
-    if (architecture >= FIRST_WITH_WHOLE_TILES)
+    if (architecture >= AMPERE) /* earlier tensor cores lack the 16 x 8 x 16 instruction */
         gpu->backend.capabilities |= MATRIX_UNITS | CAN(TILE_ITEMS);
     gpu->limits = (struct gpu_limits){.cores = cores,
                                       .shared_bytes = STATIC_SHARED_BYTES,

@@ -1,24 +1,72 @@
 #include "backends/gpu/parts.h"
 
+#include "base/arithmetic.h"
+#include "base/hash.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+static uint64_t fingerprint(const struct backend *backend, const struct operation *operation,
+                            const struct layout *const *operands) {
+    struct {
+        struct operation operation;
+        int64_t capabilities, layouts[3][1 + 2 * VOLUME_RANK];
+    } key = {*operation, backend->capabilities};
+    for (int i = 0; i < 3; i++) {
+        size_t bytes = (size_t)operands[i]->rank * sizeof(int64_t);
+        key.layouts[i][0] = operands[i]->offset % RUN_BYTES;
+        memcpy(&key.layouts[i][1], operands[i]->sizes, bytes);
+        memcpy(&key.layouts[i][1 + VOLUME_RANK], operands[i]->strides, bytes);
+    }
+    return hash_bytes(&key, sizeof key);
+}
+
+/* The search among tiles takes longer than a small contraction does, so its answers are kept. */
+static int remembered_splits(struct gpu *gpu, const struct operation *operation,
+                             const struct layout *const *operands) {
+    const uint64_t of_splits = (1 << 16) - 1;
+    uint64_t hash = fingerprint(&gpu->backend, operation, operands);
+    _Atomic uint64_t *place = &gpu->known_splits[hash % LENGTH(gpu->known_splits)];
+    uint64_t known = atomic_load_explicit(place, memory_order_relaxed);
+    if (known && (known ^ hash) <= of_splits)
+        return (int)(known & of_splits);
+    int splits =
+        splits_of_contraction(&gpu->limits, gpu->backend.capabilities, operation, operands);
+    if ((uint64_t)splits <= of_splits)
+        atomic_store_explicit(place, (hash & ~of_splits) | (uint64_t)splits, memory_order_relaxed);
+    return splits;
+}
+
 static int splits(const struct backend *backend, const struct operation *operation,
-                  const struct summation *summation, bool down_columns) {
-    return splits_for(&((const struct gpu *)backend)->limits, backend->capabilities, operation,
-                      summation, down_columns);
+                  const struct layout *const *operands) {
+    const struct gpu_limits *limits = &((const struct gpu *)backend)->limits;
+    if (is_contraction(operation->primitive))
+        return needs_no_splits(limits, operation, operands)
+                   ? 1
+                   : remembered_splits((struct gpu *)backend, operation, operands);
+    if (is_attention(operation->primitive))
+        return tile_attention(limits, backend->capabilities, operation, operands).splits;
+    int64_t rows = layout_count(operands[1]);
+    return splits_of_reduction(limits, rows, layout_count(operands[0]) / rows,
+                               reduces_down_columns(operands[0], operation->dimensions));
 }
 
 static bool claims(const struct backend *backend, const struct operation *operation,
-                   const struct summation *summation, const struct layout *left,
-                   const struct layout *right) {
+                   const struct layout *operands) {
     const struct gpu *gpu = (const struct gpu *)backend;
     const struct gpu_library *library = library_for(gpu, operation);
     if (!(backend->capabilities & CAN(LIBRARY)) || !library)
         return false;
-    double multiplications = (double)summation->batches * (double)summation->rows *
-                             (double)summation->columns * (double)summation->depth;
+    struct summation sizes = is_attention(operation->primitive)
+                                 ? attention_summation(operation, &operands[0], &operands[2])
+                                 : contraction_summation(operation, &operands[0], &operands[2]);
+    double multiplications = count_multiplications(&sizes);
     if (backend->capabilities & dtypes[operation->dtype].matrix_units)
         multiplications /= backend->profile.matrix_unit_gain;
+    if (operation->dtype == AG_FLOAT64)
+        multiplications *= backend->profile.float64_slowdown;
     return multiplications <= gpu->most_library_multiplications &&
-           library->claims(gpu, operation, summation, left, right);
+           library->claims(gpu, operation, &sizes, operands);
 }
 
 static int64_t budget(struct backend *backend, int64_t held) {

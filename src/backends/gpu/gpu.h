@@ -80,8 +80,11 @@ struct gpu {
     struct multi_tensor_launch held;
     double longest_seconds;     /* that a submission is meant to take */
     double unsubmitted_seconds; /* that the commands so far are expected to */
-    /* By a product's kind, whether it is of float32, and where its furthest operand is. */
-    struct pace library_paces[KIND_COUNT][2][PLACE_COUNT];
+    /* By a product's kind, its dtype, and where its furthest operand is. TF32 counts as bfloat16.
+     */
+    _Atomic uint64_t
+        known_splits[256]; /* each is most of a hash, and then a contraction's splits */
+    struct pace library_paces[KIND_COUNT][DTYPE_COUNT][PLACE_COUNT];
     struct table kernels;
     int untried_kernels;
     bool told_of_baseline, told_of_refusal;
@@ -117,15 +120,16 @@ struct gpu_functions {
 };
 
 /* A vendor's contractions. A claimed group is the product alone: its operands are the two factors,
- * perhaps a row to add, and the result. A convolution's result has its channels last. */
+ * perhaps a row to add, and the result. */
 struct gpu_library {
     /* Any thread may call it. */
     bool (*claims)(const struct gpu *, const struct operation *, const struct summation *,
-                   const struct layout *left, const struct layout *right);
+                   const struct layout *operands);
     /* NULL if the library declines after all, and then our own kernel runs. */
     void *(*prepare)(struct gpu *, const struct group *);
     void (*discard)(struct gpu *, void *product);
-    ag_status (*launch)(struct gpu *, void *product, const struct binding *operands);
+    ag_status (*launch)(struct gpu *, void *product, const struct binding *operands,
+                        const union scalar *scalars);
 };
 
 /* Ends a back end's open function. `status` says how that went; on failure, this closes it. */

@@ -36,13 +36,15 @@ static ag_status fetch_operands(struct trip *trip) {
     return status == AG_OK ? waited : status;
 }
 
-/* The CPU cuts contractions in its own way, so the first split gets the whole sum. */
+/* The CPU cuts contractions and attention in its own way, so the first split gets all the terms,
+ * and the others zeros. */
 static void undo_splits(struct trip *trip) {
     struct operation *operation = &trip->group.operation;
-    if (!is_contraction(operation->primitive) || operation->splits == 1)
+    if (operation->primitive == PRIMITIVE_REDUCE || operation->splits == 1)
         return;
-    int partial_sums = trip->group.operand_count - 1;
-    memset(host_bytes(trip, partial_sums), 0, (size_t)trip->bytes[partial_sums]);
+    for (int i = 0; i < trip->group.operand_count; i++)
+        if (trip->group.operands[i].written)
+            memset(host_bytes(trip, i), 0, (size_t)trip->bytes[i]);
     operation->splits = 1;
 }
 

@@ -28,8 +28,8 @@ struct launcher {
 static int64_t unsplit_rounds(const struct group *group) {
     const struct operation *operation = &group->operation;
     if (is_attention(operation->primitive)) {
-        struct summation sizes = attention_summation(operation, group->anchor_inputs);
-        return sizes.columns * (2 + sizes.depth / 64);
+        struct summation sizes = group_summation(group);
+        return sizes.columns / operation->splits * (2 + sizes.depth / 64);
     }
     if (operation->primitive == PRIMITIVE_SCATTER_ADD)
         return layout_count(&group->anchor_inputs[0]);
@@ -67,7 +67,8 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     const struct group *group = preparation->group;
     struct form form;
     struct grid grid;
-    form_choose(group, &gpu->limits, allowed, &form, &grid);
+    struct arranged_group arranged;
+    form_choose(group, &gpu->limits, allowed, &arranged, &form, &grid);
     preparation->fallback = obstacle(gpu, group, &form, &grid);
     TRY(create_bare_launcher(preparation, parameters_bytes(&form)));
     struct launcher *launcher = preparation->launcher;
@@ -80,7 +81,7 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     launcher->workgroups = grid.workgroups;
     launcher->threads = (uint32_t)form.threads;
     launcher->used = form.capabilities;
-    parameters_write_sizes(launcher->parameters, group, &form, &grid);
+    parameters_write_sizes(launcher->parameters, &arranged.group, &form, &grid);
     launcher->kernel = kernel_acquire(gpu, &form);
     if (launcher->kernel)
         return AG_OK;
@@ -175,7 +176,8 @@ static ag_status launch_product(struct gpu *gpu, void *context, int64_t first, i
     int64_t place;
     TRY(commands_start_kernel(gpu, 0, &place));
     gpu->backend.kernels++;
-    return break_on_failure(gpu, library->launch(gpu, launch->launcher->product, launch->operands));
+    return break_on_failure(
+        gpu, library->launch(gpu, launch->launcher->product, launch->operands, launch->scalars));
 }
 
 static ag_status launch_workgroups(struct gpu *gpu, void *context, int64_t first, int64_t count) {
@@ -220,7 +222,9 @@ ag_status gpu_launch(struct backend *backend, void *prepared, const struct bindi
     if (!launcher->product)
         return run_on_host(gpu, launcher->group, operands, scalars);
     struct pace *pace =
-        &gpu->library_paces[kind_of(operation->primitive)][operation->dtype == AG_FLOAT32][place];
+        &gpu->library_paces[kind_of(operation->primitive)]
+                           [operation->features & CONTRACTION_TF32 ? AG_BFLOAT16 : operation->dtype]
+                           [place];
     return launch_at_pace(gpu,
                           &(struct paced_launch){pace, launcher->work, 1, launch_product, &launch});
 }

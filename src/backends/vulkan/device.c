@@ -201,13 +201,18 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
     return AG_OK;
 }
 
+/* A queue without graphics is best. It does not hold up the display, and NVIDIA's driver gives its
+ * kernels all of a core's shared memory, not only the 48 KiB that graphics leave. */
 static ag_status choose_queue_family(struct vulkan *vulkan) {
+    static const VkQueueFlags unwanted[] = {VK_QUEUE_GRAPHICS_BIT, 0};
     VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
     uint32_t count = MAX_QUEUE_FAMILIES;
     vulkan->GetPhysicalDeviceQueueFamilyProperties(vulkan->physical, &count, families);
-    for (vulkan->queue_family = 0; vulkan->queue_family < count; vulkan->queue_family++)
-        if (families[vulkan->queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT)
-            return AG_OK;
+    for (int i = 0; i < LENGTH(unwanted); i++)
+        for (vulkan->queue_family = 0; vulkan->queue_family < count; vulkan->queue_family++)
+            if ((families[vulkan->queue_family].queueFlags &
+                 (VK_QUEUE_COMPUTE_BIT | unwanted[i])) == VK_QUEUE_COMPUTE_BIT)
+                return AG_OK;
     return FAIL(AG_UNAVAILABLE, "%s has no compute queue", vulkan->gpu.backend.description);
 }
 

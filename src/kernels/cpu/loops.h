@@ -40,6 +40,7 @@ struct planes {
 /* A rectangle of the positions of a convolution's output. */
 struct patch {
     int64_t y, height, x, width;
+    int64_t z; /* its plane, in a volume */
 };
 
 struct pointwise_loops {

@@ -28,9 +28,12 @@ FUNCTION f32 with_sign_of(f32 size, f32 x) {
 
 #if USES_FLOAT16
 
+#ifndef HIDDEN_ZERO
+#define HIDDEN_ZERO 0u
+#endif
 FUNCTION u32 float16_bits(f32 x) { return converted_to_float16(x); }
 FUNCTION f32 float16_value(u32 bits) { return converted_from_float16(bits); }
-FUNCTION f32 nearest_float16(f32 x) { return float16_value(float16_bits(x)); }
+FUNCTION f32 nearest_float16(f32 x) { return float16_value(float16_bits(x) | HIDDEN_ZERO); }
 
 #else
 

@@ -20,9 +20,10 @@ struct frame_chunk {
 struct frame {
     const char *name; /* starts every message; a string that lives for ever */
     ag_status status;
-    bool widens;    /* it has a 16-bit float operand, and so works in float32 */
-    int64_t terms;  /* see frame_expect_terms */
-    double started; /* while tracing, when it took its first view */
+    bool widens;      /* it has a 16-bit float operand, and so works in float32 */
+    bool allows_tf32; /* the program has let float32 products be as rough as TF32 */
+    int64_t terms;    /* see frame_expect_terms */
+    double started;   /* while tracing, when it took its first view */
     struct frame_chunk *newest;
     struct frame_chunk first;
     struct view spare; /* handed out when there is no memory for another chunk */
@@ -43,7 +44,7 @@ extern const struct view failed_view;
 static inline void frame_open(struct frame *frame, const char *name) {
     frame->name = name;
     frame->status = AG_OK;
-    frame->widens = false;
+    frame->widens = frame->allows_tf32 = false;
     frame->terms = 0;
     frame->started = 0;
     frame->newest = &frame->first;

@@ -2,77 +2,99 @@
 
 #include "base/arithmetic.h"
 #include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
 #include "ops/core/views.h"
 #include "stream/primitives.h"
 
-bool suits_matrix_units(const struct view *operand) {
+bool has_matrix_units(const struct view *operand, ag_dtype dtype) {
     return operand->storage &&
-           stream_backend(view_stream(operand))->capabilities & dtypes[operand->dtype].matrix_units;
+           stream_backend(view_stream(operand))->capabilities & dtypes[dtype].matrix_units;
 }
 
-bool runs_down_columns(const struct view *matrices) {
-    const int64_t *strides = matrices->layout.strides + matrices->layout.rank;
-    return strides[-2] < strides[-1];
+struct layout packed_layout(const struct layout *shape, int innermost) {
+    struct layout packed = *shape;
+    int64_t stride = round_up(shape->sizes[innermost], OCTET);
+    packed.offset = 0;
+    for (int d = shape->rank - 1; d >= 0; d--) {
+        packed.strides[d] = d == innermost ? 1 : stride;
+        stride *= d == innermost ? 1 : shape->sizes[d];
+    }
+    return packed;
 }
 
-static const struct view *padded_rows(struct frame *frame, const struct view *matrices,
-                                      int64_t rows, int64_t columns) {
-    int last = matrices->layout.rank - 1;
-    const int64_t *sizes = matrices->layout.sizes;
-    struct layout padded = matrices->layout;
-    padded.sizes[last - 1] = rows;
-    padded.sizes[last] = columns;
-    if (layout_same_shape(&padded, &matrices->layout) &&
-        layout_has_aligned_runs(&matrices->layout, last, OCTET))
-        return matrices;
-    const struct view *copy = op_empty(frame, view_stream(matrices), matrices->dtype, &padded);
-    const struct view *upper =
-        op_slice(frame, copy, (struct slice){last - 1, 0, sizes[last - 1], 1});
-    op_copy_into(frame, op_slice(frame, upper, (struct slice){last, 0, sizes[last], 1}), matrices);
-    op_copy_into(frame, op_slice(frame, upper, (struct slice){last, sizes[last], columns, 1}),
-                 INTEGER(0));
-    op_copy_into(frame, op_slice(frame, copy, (struct slice){last - 1, sizes[last - 1], rows, 1}),
-                 INTEGER(0));
+static const struct view *allocate_packed(struct frame *frame, const struct view *beside,
+                                          ag_dtype dtype, const struct layout *packed) {
+    struct view *lines = frame_alias(frame, op_empty(frame, view_stream(beside), dtype,
+                                                     SIZES(round_up(layout_span(packed), OCTET))));
+    if (!frame_failed(frame))
+        layout_copy(&lines->layout, packed);
+    return lines;
+}
+
+const struct view *op_packed(struct frame *frame, const struct view *values,
+                             const struct layout *packed) {
+    struct layout moved = values->layout;
+    moved.offset %= OCTET;
+    if (frame_failed(frame) || layout_equal(&moved, packed))
+        return values;
+    const struct view *copy = allocate_packed(frame, values, values->dtype, packed), *inside = copy;
+    for (int d = 0; d < packed->rank; d++) {
+        int64_t size = values->layout.sizes[d];
+        if (size < packed->sizes[d]) {
+            op_copy_into(frame, op_narrow(frame, inside, d, size, packed->sizes[d] - size),
+                         INTEGER(0));
+            inside = op_narrow(frame, inside, d, 0, size);
+        }
+    }
+    op_copy_into(frame, inside, values);
     return copy;
 }
 
-const struct view *op_padded_matrices(struct frame *frame, const struct view *matrices,
-                                      int64_t rows, int64_t columns) {
-    if (!runs_down_columns(matrices))
-        return padded_rows(frame, matrices, rows, columns);
-    return op_transpose(
-        frame, padded_rows(frame, op_transpose(frame, matrices, -2, -1), columns, rows), -2, -1);
-}
-
-const struct view *op_empty_channels_last(struct frame *frame, struct stream *stream,
-                                          ag_dtype dtype, const struct layout *shape) {
-    const int64_t *sizes = shape->sizes;
-    struct layout permuted = {
-        IMAGE_RANK, 0, {sizes[IMAGE_BATCH], sizes[IMAGE_Y], sizes[IMAGE_X], sizes[IMAGE_CHANNEL]}};
-    const struct view *empty = op_empty(frame, stream, dtype, &permuted);
-    return frame_failed(frame) ? empty : op_permute(frame, empty, (int[]){0, 3, 1, 2});
-}
-
 const struct view *op_with_channels_first(struct frame *frame, const struct view *images) {
-    const int64_t *strides = images->layout.strides;
-    return view_count(images) >= view_profile(images)->channels_first_elements &&
-                   strides[IMAGE_CHANNEL] > 0 && strides[IMAGE_CHANNEL] < strides[IMAGE_X]
+    const struct layout *layout = &images->layout;
+    return !frame_failed(frame) &&
+                   view_count(images) >= view_profile(images)->channels_first_elements &&
+                   layout->strides[IMAGE_CHANNEL] > 0 &&
+                   layout->strides[IMAGE_CHANNEL] < layout->strides[layout->rank - 1]
                ? op_contiguous(frame, images)
                : images;
 }
 
-const struct view *op_with_channels_last(struct frame *frame, const struct view *images) {
-    struct layout padded = images->layout;
-    int64_t channels = padded.sizes[IMAGE_CHANNEL];
-    if (frame_failed(frame) ||
-        (channels % OCTET == 0 && layout_has_aligned_runs(&padded, IMAGE_CHANNEL, OCTET)))
-        return images;
-    padded.sizes[IMAGE_CHANNEL] = round_up(channels, OCTET);
-    const struct view *copy =
-        op_empty_channels_last(frame, view_stream(images), images->dtype, &padded);
-    if (channels % OCTET)
-        op_copy_into(frame, copy, INTEGER(0));
-    op_copy_into(frame, op_slice(frame, copy, (struct slice){IMAGE_CHANNEL, 0, channels, 1}),
-                 images);
-    return copy;
+/* With x = high + low, a product is high high + high low + low high. An infinity or a NaN takes
+ * part in the first term alone, since in the others it would meet a zero, or its own opposite. */
+static const struct view *parts_of(struct frame *frame, const struct view *factor,
+                                   const struct view *part, int low_part) {
+    const double largest = dtypes[AG_BFLOAT16].largest;
+    const struct view *high =
+        OP(frame, round_bfloat16, OP(frame, clamp, factor, REAL(-largest), REAL(largest)));
+    return OP(frame, where, OP(frame, not_finite, factor),
+              OP(frame, where, OP(frame, eq, part, INTEGER(0)), factor, REAL(0)),
+              OP(frame, where, OP(frame, eq, part, INTEGER(low_part)), OP(frame, sub, factor, high),
+                 high));
+}
+
+const struct view *op_bfloat16_parts(struct frame *frame, const struct view *factor, int dimension,
+                                     int groups, int innermost, bool is_second) {
+    enum { PARTS = 3, LONGEST_STRETCH = 64 };
+    struct layout tripled = factor->layout;
+    int64_t terms = tripled.sizes[dimension] / groups;
+    /* The parts take turns in short stretches of terms, so that the factor is read once. */
+    int64_t stretch = terms % OCTET == 0 ? smaller(terms & -terms, LONGEST_STRETCH) : terms;
+    tripled.sizes[dimension] *= PARTS;
+    tripled = packed_layout(&tripled, innermost);
+    const struct view *result = allocate_packed(frame, factor, AG_BFLOAT16, &tripled);
+    const struct view *targets = op_split_dimension(
+        frame, op_split_dimension(frame, result, dimension, stretch), dimension, PARTS);
+    factor =
+        op_unsqueeze(frame, op_split_dimension(frame, factor, dimension, stretch), dimension + 1);
+    if (frame_failed(frame))
+        return &failed_view;
+    struct frame_mark mark = frame_mark(frame);
+    const struct view *part = op_with_trailing(frame, op_count_to(frame, factor, AG_INT32, PARTS),
+                                               tripled.rank - dimension);
+    op_copy_into(frame, targets,
+                 parts_of(frame, op_expand(frame, factor, &targets->layout),
+                          op_expand(frame, part, &targets->layout), is_second ? 1 : 2));
+    frame_keep_only(frame, mark, result);
+    return result;
 }

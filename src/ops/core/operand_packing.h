@@ -1,5 +1,5 @@
-/* Copies of a large product's operands, laid out for matrix units, which load eight 16-bit floats
- * at a time. Each function returns its input if that is as good. */
+/* Copies of a contraction's operands, laid out for the kernels that will read them. Matrix units
+ * load an octet of 16-bit floats at a time. A function returns its input if that is as good. */
 #ifndef ANYGPU_OPS_CORE_OPERAND_PACKING_H
 #define ANYGPU_OPS_CORE_OPERAND_PACKING_H
 
@@ -7,20 +7,24 @@
 
 enum { OCTET = 8 };
 
-bool suits_matrix_units(const struct view *operand);
+/* Whether the operand's device has matrix units for this dtype. */
+bool has_matrix_units(const struct view *operand, ag_dtype dtype);
 
-/* Adds zeros to make `rows` x `columns`, with each line starting on an octet. The size along which
- * the input runs in memory must be whole octets. */
-const struct view *op_padded_matrices(struct frame *, const struct view *matrices, int64_t rows,
-                                      int64_t columns);
-bool runs_down_columns(const struct view *matrices);
+/* The layout of `shape` with dimension `innermost` contiguous, in lines that start on octets. The
+ * other dimensions keep their order. */
+struct layout packed_layout(const struct layout *shape, int innermost);
 
-/* Channels are neighbours in memory, and zeros are added to make them whole octets. */
-const struct view *op_with_channels_last(struct frame *, const struct view *images);
-const struct view *op_empty_channels_last(struct frame *, struct stream *, ag_dtype,
-                                          const struct layout *shape);
+/* The values in a layout from packed_layout. Where that is larger, zeros are added. */
+const struct view *op_packed(struct frame *, const struct view *values,
+                             const struct layout *packed);
 
-/* The reverse: large images with their channels last are made contiguous. */
+/* Makes large images contiguous if they have their channels last. */
 const struct view *op_with_channels_first(struct frame *, const struct view *images);
+
+/* A float32 factor as three parts in bfloat16, which take turns along the summed `dimension` within
+ * each of its `groups`. A product of two such factors keeps about 14 bits, where TF32 keeps 11, and
+ * has float32's range. The two must differ in `is_second`. */
+const struct view *op_bfloat16_parts(struct frame *, const struct view *factor, int dimension,
+                                     int groups, int innermost, bool is_second);
 
 #endif

@@ -54,9 +54,9 @@ static const struct view *as_batches(struct frame *frame, const struct view *mat
                       SIZES(outer, inner, rows, columns));
 }
 
-/* Multiplies integers and float64, which the matmul primitive lacks, as a sum of pointwise
- * products. The result is cut into blocks, so that indices stay narrow. Fusion makes one kernel of
- * each block, and gives the products no memory. */
+/* Multiplies integers, which the matmul primitive lacks, as a sum of pointwise products. The result
+ * is cut into blocks, so that indices stay narrow. Fusion makes one kernel of each block, and gives
+ * the products no memory. */
 /* NOLINTNEXTLINE(misc-no-recursion): each level halves a size */
 static void sum_products(struct frame *frame, const struct view *result, const struct view *left,
                          const struct view *right) {
@@ -104,16 +104,37 @@ struct epilogue {
     bool is_last; /* nothing but the row's addition precedes the rounding to `dtype` */
 };
 
+static struct operation matmul_operation(const struct frame *frame, ag_dtype dtype) {
+    return (struct operation){.primitive = PRIMITIVE_MATMUL,
+                              .dtype = dtype,
+                              .input_count = 2,
+                              .output_count = 1,
+                              .features =
+                                  frame->allows_tf32 && dtype == AG_FLOAT32 ? CONTRACTION_TF32 : 0};
+}
+
+static struct layout product_shape(const struct view *left, const struct view *right) {
+    const int64_t *sizes = left->layout.sizes;
+    return (struct layout){4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
+}
+
+static bool is_for_library(const struct frame *frame, const struct view *left,
+                           const struct view *right) {
+    struct operation operation = matmul_operation(frame, left->dtype);
+    return stream_backend(view_stream(left))->capabilities & CAN(LIBRARY) && view_count(left) &&
+           view_count(right) &&
+           library_claims(
+               view_stream(left), &operation,
+               (struct layout[]){left->layout, right->layout, product_shape(left, right)});
+}
+
 static const struct view *anchored_product(struct frame *frame, const struct view *left,
                                            const struct view *right, struct epilogue *epilogue) {
-    const int64_t *sizes = left->layout.sizes;
-    struct layout shape = {4, 0, {sizes[0], sizes[1], sizes[2], right->layout.sizes[3]}, {0}};
-    struct record record = {
-        frame->name,
-        {.primitive = PRIMITIVE_MATMUL, .dtype = left->dtype, .input_count = 2, .output_count = 1},
-        {left, right}};
-    record.operation.claimed = library_claims(&record, &shape);
-    bool finishes = record.operation.claimed && epilogue->is_last &&
+    struct layout shape = product_shape(left, right);
+    struct record record = {frame->name, matmul_operation(frame, left->dtype), {left, right}};
+    bool is_claimed = is_for_library(frame, left, right);
+    record.operation.features = is_claimed ? record.operation.features | CLAIMED : 0;
+    bool finishes = is_claimed && left->dtype != AG_FLOAT64 && epilogue->is_last &&
                     (!epilogue->row || epilogue->row->layout.sizes[0] == shape.sizes[3]);
     if (finishes && epilogue->row) {
         const struct view *row = epilogue->row;
@@ -122,29 +143,46 @@ static const struct view *anchored_product(struct frame *frame, const struct vie
         record.operands[record.operation.input_count++] = op_expand(frame, row, &shape);
         epilogue->row = NULL;
     }
-    const struct view *result =
-        op_empty(frame, view_stream(left), finishes ? epilogue->dtype : AG_FLOAT32, &shape);
+    const struct view *result = op_empty(
+        frame, view_stream(left), finishes ? epilogue->dtype : wide_dtype(left->dtype), &shape);
     record.operands[record.operation.input_count] = result;
     if (frame_failed(frame))
         return &failed_view;
     return frame_check(frame, primitive_anchor(&record), result);
 }
 
-/* Matrix units are many times faster on whole octets, which repays copying a large operand. */
+/* The dimension along which matrices run in memory. */
+static int innermost_of(const struct view *matrices) {
+    return matrices->layout.strides[2] < matrices->layout.strides[3] ? 2 : 3;
+}
+
+static const struct view *padded(struct frame *frame, const struct view *matrices, int64_t rows,
+                                 int64_t columns) {
+    const struct layout *own = &matrices->layout;
+    if (own->sizes[2] == rows && own->sizes[3] == columns &&
+        layout_has_aligned_runs(own, innermost_of(matrices), OCTET))
+        return matrices;
+    struct layout packed =
+        packed_layout(SIZES(own->sizes[0], own->sizes[1], rows, columns), innermost_of(matrices));
+    return op_packed(frame, matrices, &packed);
+}
+
+/* Whether the product is large enough to repay copies of its factors. */
+static bool repays_copies(const struct view *left, const struct view *right, int shortest_side) {
+    return smaller(smaller(size_from_end(left, 2), size_from_end(left, 1)),
+                   size_from_end(right, 1)) >= shortest_side &&
+           view_count(left) && !layout_repeats(&left->layout) && !layout_repeats(&right->layout);
+}
+
+/* Matrix units are many times faster on whole octets, so odd sizes are padded with zeros. */
 static const struct view *padded_product(struct frame *frame, const struct view *left,
                                          const struct view *right, struct epilogue *epilogue) {
     int64_t rows = size_from_end(left, 2), depth = size_from_end(left, 1),
             columns = size_from_end(right, 1);
-    if (!suits_matrix_units(left) ||
-        smaller(smaller(rows, columns), depth) < view_profile(left)->padding_side ||
-        layout_repeats(&left->layout) || layout_repeats(&right->layout))
-        return anchored_product(frame, left, right, epilogue);
-
-    if (!runs_down_columns(left) || runs_down_columns(right))
+    if (innermost_of(left) == 3 || innermost_of(right) == 2)
         depth = round_up(depth, OCTET);
-    left = op_padded_matrices(frame, left, runs_down_columns(left) ? round_up(rows, OCTET) : rows,
-                              depth);
-    right = op_padded_matrices(frame, right, depth, round_up(columns, OCTET));
+    left = padded(frame, left, innermost_of(left) == 2 ? round_up(rows, OCTET) : rows, depth);
+    right = padded(frame, right, depth, round_up(columns, OCTET));
     if (frame_failed(frame))
         return &failed_view;
     const struct view *result = anchored_product(frame, left, right, epilogue);
@@ -154,6 +192,22 @@ static const struct view *padded_product(struct frame *frame, const struct view 
         result = op_cast(frame, result, epilogue->dtype);
     result = op_slice(frame, result, (struct slice){2, 0, rows, 1});
     return op_contiguous(frame, op_slice(frame, result, (struct slice){3, 0, columns, 1}));
+}
+
+static const struct view *float_product(struct frame *frame, const struct view *left,
+                                        const struct view *right, struct epilogue *epilogue) {
+    const struct profile *profile = view_profile(left);
+    if (frame->allows_tf32 && left->dtype == AG_FLOAT32 && has_matrix_units(left, AG_BFLOAT16) &&
+        repays_copies(left, right, profile->parts_side) && !is_for_library(frame, left, right)) {
+        left = op_bfloat16_parts(frame, left, 3, 1, innermost_of(left), false);
+        right = op_bfloat16_parts(frame, right, 2, 1, innermost_of(right), true);
+        epilogue->is_last = false;
+    }
+    if (frame_failed(frame))
+        return &failed_view;
+    return has_matrix_units(left, left->dtype) && repays_copies(left, right, profile->padding_side)
+               ? padded_product(frame, left, right, epilogue)
+               : anchored_product(frame, left, right, epilogue);
 }
 
 static const struct view *multiply_matrices(struct frame *frame, const struct view *left,
@@ -176,9 +230,9 @@ static const struct view *multiply_matrices(struct frame *frame, const struct vi
     right = as_batches(frame, right, &batch);
     if (frame_failed(frame))
         return &failed_view;
-    if (dtypes[left->dtype].type != TYPE_F32)
+    if (!dtype_is_float(left->dtype))
         return op_reshape(frame, summed_product(frame, left, right), &shape);
-    return op_view(frame, padded_product(frame, left, right, epilogue), &shape);
+    return op_view(frame, float_product(frame, left, right, epilogue), &shape);
 }
 
 /* The product of 16-bit floats is float32, except where the epilogue's rounding has already been

@@ -1,4 +1,4 @@
-#include "ops/nn/attention.h"
+#include "ops/nn/attention_parts.h"
 
 #include "base/arithmetic.h"
 #include "ir/attention.h"
@@ -8,20 +8,10 @@
 #include "ops/core/views.h"
 #include "ops/indexing/reordering.h"
 #include "ops/indexing/sorting.h"
-#include "ops/math/matmul.h"
 #include "stream/primitives.h"
 
 #include <math.h>
 #include <string.h>
-
-enum { BATCH, HEADS, POSITIONS, WIDTH, RANK };
-
-/* The query's shape, with another size for its last dimension. */
-static struct layout for_each_query(const struct attention *attention, int64_t size) {
-    struct layout shape = attention->query->layout;
-    shape.sizes[WIDTH] = size;
-    return shape;
-}
 
 bool check_attention_operands(struct frame *frame, const struct attention *attention) {
     const struct view *operands[] = {attention->query, attention->key, attention->value,
@@ -32,15 +22,15 @@ bool check_attention_operands(struct frame *frame, const struct attention *atten
         const struct view *operand = operands[i];
         if (operand->dtype != operands[QUERY]->dtype || dtypes[operand->dtype].type != TYPE_F32)
             frame_reject(frame, "the operands must be all float32, all float16 or all bfloat16");
-        if (operand->layout.rank != RANK || view_count(operand) == 0 ||
-            operand->layout.sizes[WIDTH] > MAX_HEAD_WIDTH)
-            frame_reject(frame,
-                         "%s is not [batch, heads, length, width], with a width of %d at most",
-                         shape_text(&operand->layout).text, MAX_HEAD_WIDTH);
+        if (operand->layout.rank != ATTENTION_RANK || view_count(operand) == 0)
+            frame_reject(frame, "%s is not [batch, heads, length, width]",
+                         shape_text(&operand->layout).text);
     }
     if (!frame_failed(frame) &&
-        (query[BATCH] != key[BATCH] || query[HEADS] % key[HEADS] || query[WIDTH] != key[WIDTH] ||
-         memcmp(key, operands[VALUE]->layout.sizes, WIDTH * sizeof *key) != 0))
+        (query[DIMENSION_BATCH] != key[DIMENSION_BATCH] ||
+         query[DIMENSION_HEADS] % key[DIMENSION_HEADS] ||
+         query[DIMENSION_WIDTH] != key[DIMENSION_WIDTH] ||
+         memcmp(key, operands[VALUE]->layout.sizes, DIMENSION_WIDTH * sizeof *key) != 0))
         frame_reject(frame, "queries %s, keys %s and values %s do not fit together",
                      shape_text(&operands[QUERY]->layout).text,
                      shape_text(&operands[KEY]->layout).text,
@@ -57,9 +47,9 @@ static const struct view *pairs_of(struct frame *frame, const struct view *first
 const struct view *op_attention_spans_of_keys(struct frame *frame,
                                               const struct attention *attention) {
     const struct view *spans = attention->spans;
-    int64_t count = attention->key->layout.sizes[POSITIONS];
+    int64_t count = attention->key->layout.sizes[DIMENSION_ROWS];
     const struct view *keys = op_expand(frame, op_count_to(frame, spans, AG_INT32, count),
-                                        SIZES(spans->layout.sizes[BATCH], count));
+                                        SIZES(spans->layout.sizes[DIMENSION_BATCH], count));
     const struct view *ends[2];
     for (int i = 0; i < 2; i++)
         ends[i] =
@@ -72,13 +62,13 @@ const struct view *op_attention_spans_of_keys(struct frame *frame,
 static const struct view *spans_beside(struct frame *frame, const struct view *spans,
                                        const struct view *owner) {
     struct layout shape = owner->layout;
-    shape.sizes[WIDTH] = 2;
-    return op_expand(frame, op_unsqueeze(frame, spans, HEADS), &shape);
+    shape.sizes[DIMENSION_WIDTH] = 2;
+    return op_expand(frame, op_unsqueeze(frame, spans, DIMENSION_HEADS), &shape);
 }
 
-static const struct view *dropout_seeds(struct frame *frame, const struct attention *attention) {
+const struct view *attention_seeds(struct frame *frame, const struct attention *attention) {
     struct layout queries = for_each_query(attention, 1);
-    return op_random_words(frame, attention->generator, &queries);
+    return attention->dropout > 0 ? op_random_words(frame, attention->generator, &queries) : NULL;
 }
 
 /* A record that holds the inputs with which all three attention primitives start. */
@@ -91,15 +81,16 @@ static struct record start_record(struct frame *frame, const struct attention *a
                              .splits = 1},
                             {query, attention->key, attention->value}};
     struct operation *operation = &record.operation;
-    if (check_attention_operands(frame, attention) && bias) {
-        struct layout scores = for_each_query(attention, attention->key->layout.sizes[POSITIONS]);
+    if (bias) {
+        struct layout scores =
+            for_each_query(attention, attention->key->layout.sizes[DIMENSION_ROWS]);
         operation->features |= ATTENTION_BIASED;
         record.operands[operation->input_count++] = op_expand(
             frame, bias->dtype == query->dtype ? bias : op_cast(frame, bias, AG_FLOAT32), &scores);
     }
     if (attention->dropout > 0 && !frame_failed(frame)) {
         operation->features |= ATTENTION_DROPS;
-        record.operands[operation->input_count++] = dropout_seeds(frame, attention);
+        record.operands[operation->input_count++] = attention_seeds(frame, attention);
     }
     if (attention->spans) {
         operation->features |= ATTENTION_SPANNED;
@@ -120,7 +111,7 @@ static void append(struct frame *frame, struct record record, enum primitive pri
     record.operation.input_count += 2;
     record.operation.output_count = second ? 2 : 1;
     int64_t work =
-        view_count(attention->query) * (1 + attention->key->layout.sizes[POSITIONS] / 32);
+        view_count(attention->query) * (1 + attention->key->layout.sizes[DIMENSION_ROWS] / 32);
     frame_check(frame, stream_append(view_stream(first), &record, work), NULL);
 }
 
@@ -130,7 +121,7 @@ static const struct view *empty_like(struct frame *frame, const struct view *mod
     if (frame_failed(frame))
         return &failed_view;
     struct layout layout = model->layout;
-    layout.sizes[WIDTH] = width;
+    layout.sizes[DIMENSION_WIDTH] = width;
     if (layout_repeats(&model->layout))
         layout_make_contiguous(&layout);
     else
@@ -138,34 +129,195 @@ static const struct view *empty_like(struct frame *frame, const struct view *mod
     return frame_allocate(frame, view_stream(model), model->dtype, &layout);
 }
 
-void op_attention(struct frame *frame, struct attention *attention) {
-    struct record record = start_record(frame, attention);
-    struct layout pairs = for_each_query(attention, 2);
-    attention->result = empty_like(frame, attention->query, attention->value->layout.sizes[WIDTH]);
-    attention->row_statistics = op_empty(frame, view_stream(attention->query), AG_FLOAT32, &pairs);
-    append(frame, record, PRIMITIVE_ATTENTION, attention, attention->row_statistics,
-           attention->result);
+static bool is_too_wide(const struct attention *attention, int widest) {
+    return larger(attention->query->layout.sizes[DIMENSION_WIDTH],
+                  attention->value->layout.sizes[DIMENSION_WIDTH]) >
+           smaller(widest, MAX_HEAD_WIDTH);
 }
 
-/* For each query, the mean of its attention weights' gradients, weighted by those weights. The
- * gradient of the softmax subtracts this mean. */
-static const struct view *mean_weight_gradients(struct frame *frame,
-                                                const struct attention *attention,
-                                                const struct view *gradient) {
+/* Joins the results of splits of the keys, each of which is a softmax of its own. They are
+ * [batch, heads, splits, queries, ...]. */
+static void join_splits(struct frame *frame, const struct view *statistics,
+                        const struct view *results, const struct view *joined_statistics,
+                        const struct view *joined) {
+    const dimension_set splits = 1u << DIMENSION_ROWS;
+    const struct view *inverses = op_narrow(frame, statistics, -1, 1, 1),
+                      *is_empty = OP(frame, eq, inverses, REAL(0));
+    const struct view *scores =
+        OP(frame, where, is_empty, REAL(-INFINITY), op_narrow(frame, statistics, -1, 0, 1));
+    const struct view *highest = op_reduce(frame, REDUCE_MAXIMUM, scores, splits);
+    highest = OP(frame, where, OP(frame, isneginf, highest), REAL(0), highest);
+    const struct view *shares =
+        OP(frame, where, is_empty, REAL(0),
+           OP(frame, div, OP(frame, exp, OP(frame, sub, scores, highest)), inverses));
+    const struct view *total = op_reduce(frame, REDUCE_SUM, shares, splits);
+    const struct view *inverse =
+        OP(frame, where, OP(frame, eq, total, REAL(0)), REAL(0), OP(frame, reciprocal, total));
+    joined_statistics = op_unsqueeze(frame, joined_statistics, DIMENSION_ROWS);
+    op_copy_into(frame, op_narrow(frame, joined_statistics, -1, 0, 1), highest);
+    op_copy_into(frame, op_narrow(frame, joined_statistics, -1, 1, 1), inverse);
+    OP_INTO(frame, op_unsqueeze(frame, joined, DIMENSION_ROWS), mul,
+            op_reduce(frame, REDUCE_SUM, OP(frame, mul, results, shares), splits), inverse);
+}
+
+/* False if the vendor's library does not want it. */
+static bool append_for_library(struct frame *frame, struct record record,
+                               const struct attention *attention,
+                               const struct view *const outputs[2]) {
+    struct stream *stream = view_stream(attention->query);
+    struct layout planes = outputs[0]->layout;
+    planes.sizes[DIMENSION_WIDTH] = 1;
+    layout_make_contiguous(&planes);
+    planes.strides[DIMENSION_WIDTH] = layout_count(&planes);
+    planes.sizes[DIMENSION_WIDTH] = 2;
+    if (!library_claims(
+            stream, &record.operation,
+            (struct layout[]){record.operands[QUERY]->layout, record.operands[KEY]->layout,
+                              record.operands[VALUE]->layout, planes, outputs[1]->layout}))
+        return false;
+    const struct view *statistics = frame_allocate(frame, stream, AG_FLOAT32, &planes);
+    record.operation.features |= CLAIMED;
+    record.operation.splits = 1;
+    append(frame, record, PRIMITIVE_ATTENTION, attention, statistics, outputs[1]);
+    op_copy_into(frame, outputs[0], statistics);
+    return true;
+}
+
+/* Where the queries are too few to occupy the device, it splits the keys among its workgroups. */
+static void append_forward(struct frame *frame, struct record record,
+                           const struct attention *attention, const struct view *const outputs[2]) {
+    record.operation.primitive = PRIMITIVE_ATTENTION;
+    if (frame_failed(frame))
+        return;
+    if (stream_backend(view_stream(attention->query))->capabilities & CAN(LIBRARY) &&
+        append_for_library(frame, record, attention, outputs))
+        return;
+    record.operation.splits = count_splits(&record);
+    if (record.operation.splits == 1) {
+        append(frame, record, PRIMITIVE_ATTENTION, attention, outputs[0], outputs[1]);
+        return;
+    }
+    const struct view *partial[2];
+    int64_t queries = outputs[0]->layout.sizes[DIMENSION_ROWS];
+    for (int i = 0; i < 2; i++) {
+        struct layout shape = outputs[i]->layout;
+        shape.sizes[DIMENSION_ROWS] *= record.operation.splits;
+        partial[i] = op_empty(frame, view_stream(outputs[i]), AG_FLOAT32, &shape);
+    }
+    append(frame, record, PRIMITIVE_ATTENTION, attention, partial[0], partial[1]);
+    join_splits(frame, op_split_dimension(frame, partial[0], DIMENSION_ROWS, queries),
+                op_split_dimension(frame, partial[1], DIMENSION_ROWS, queries), outputs[0],
+                outputs[1]);
+}
+
+/* [batch, heads, queries, ...] as [batch, shared heads, queries, heads that share one, ...] */
+static const struct view *by_shared_head(struct frame *frame, const struct view *rows,
+                                         int64_t sharing) {
+    return op_transpose(frame, op_split_dimension(frame, rows, DIMENSION_HEADS, sharing), 2, 3);
+}
+
+/* With few queries, the heads that share their keys become rows of one head, so that a workgroup
+ * reads those keys once for all of them. */
+static void append_folded(struct frame *frame, struct record record,
+                          const struct attention *attention, int64_t sharing) {
+    const struct view *outputs[] = {attention->row_statistics, attention->result}, *folded[2];
+    bool is_single =
+        attention->query->layout.sizes[DIMENSION_ROWS] == 1; /* and then all are views */
+    for (int i = 0; i < record.operation.input_count; i++)
+        if (i != KEY && i != VALUE)
+            record.operands[i] = op_merge_dimensions(
+                frame, by_shared_head(frame, record.operands[i], sharing), 2, 2);
+    for (int i = 0; i < 2; i++) {
+        outputs[i] = by_shared_head(frame, outputs[i], sharing);
+        folded[i] = is_single ? outputs[i]
+                              : op_empty(frame, view_stream(attention->query), outputs[i]->dtype,
+                                         &outputs[i]->layout);
+    }
+    append_forward(frame, record, attention,
+                   (const struct view *[]){op_merge_dimensions(frame, folded[0], 2, 2),
+                                           op_merge_dimensions(frame, folded[1], 2, 2)});
+    for (int i = 0; i < 2 && !is_single; i++)
+        op_copy_into(frame, outputs[i], folded[i]);
+}
+
+/* The kernels find the highest product before they scale it, so the sign goes into the queries. */
+static struct attention with_positive_scale(struct frame *frame,
+                                            const struct attention *attention) {
+    struct attention positive = *attention;
+    float scale = (float)attention->scale;
+    if (scale <= 0) {
+        positive.query = OP(frame, mul, attention->query, REAL(scale < 0 ? -1 : 0));
+        positive.scale = scale < 0 ? -attention->scale : 1;
+    }
+    return positive;
+}
+
+void op_attention(struct frame *frame, struct attention *attention) {
+    attention->result = attention->row_statistics = &failed_view;
+    if (!check_attention_operands(frame, attention))
+        return;
+    const int64_t *sizes = attention->query->layout.sizes;
+    int64_t sharing = sizes[DIMENSION_HEADS] / attention->key->layout.sizes[DIMENSION_HEADS];
+    struct layout pairs = for_each_query(attention, 2);
+    attention->result =
+        empty_like(frame, attention->query, attention->value->layout.sizes[DIMENSION_WIDTH]);
+    attention->row_statistics = op_empty(frame, view_stream(attention->query), AG_FLOAT32, &pairs);
+    if (frame_failed(frame))
+        return;
+    struct attention positive = with_positive_scale(frame, attention);
+    attention = &positive;
+    if (frame_failed(frame))
+        return;
+    if (is_too_wide(attention, MAX_HEAD_WIDTH))
+        attend_by_products(frame, attention);
+    else if (sharing > 1 && !attention->causal &&
+             sharing * sizes[DIMENSION_ROWS] <=
+                 view_profile(attention->query)->attention_folded_rows)
+        append_folded(frame, start_record(frame, attention), attention, sharing);
+    else
+        append_forward(frame, start_record(frame, attention), attention,
+                       (const struct view *[]){attention->row_statistics, attention->result});
+}
+
+const struct view *attention_mean_gradients(struct frame *frame, const struct attention *attention,
+                                            const struct view *gradient) {
     const struct view *means =
         op_reduce(frame, REDUCE_SUM, OP(frame, mul, op_widen(frame, gradient), attention->result),
-                  1u << WIDTH);
+                  1u << DIMENSION_WIDTH);
     if (!attention->logsumexp_gradient)
         return means;
     const struct view *of_logsumexp = op_unsqueeze(frame, attention->logsumexp_gradient, -1);
     return OP_AS(frame, AG_FLOAT32, sub, means, op_expand(frame, of_logsumexp, &means->layout));
 }
 
+static void append_gradients(struct frame *frame, const struct attention *attention,
+                             const struct view *gradient, const struct view *const results[3]) {
+    struct record record = start_record(frame, attention);
+    const struct view **next = record.operands + record.operation.input_count;
+    next[0] = op_cast(frame, gradient, attention->query->dtype);
+    next[1] = attention_mean_gradients(frame, attention, gradient);
+    next[2] = op_contiguous(frame, attention->row_statistics);
+    record.operation.input_count += 3;
+    if (results[QUERY])
+        append(frame, record, PRIMITIVE_ATTENTION_QUERY_GRADIENT, attention, results[QUERY], NULL);
+    if (!results[KEY])
+        return;
+    if (attention->spans)
+        next[-1] =
+            spans_beside(frame, op_attention_spans_of_keys(frame, attention), attention->key);
+    append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention, results[KEY],
+           results[VALUE]);
+}
+
 void op_attention_gradients(struct frame *frame, const struct attention *attention,
                             const struct view *gradient, const bool wanted[3],
                             const struct view *results[3]) {
-    struct record record = start_record(frame, attention);
-    struct layout shape = for_each_query(attention, attention->value->layout.sizes[WIDTH]);
+    for (int i = QUERY; i <= VALUE; i++)
+        results[i] = wanted[i] ? &failed_view : NULL;
+    if (!check_attention_operands(frame, attention))
+        return;
+    struct layout shape =
+        for_each_query(attention, attention->value->layout.sizes[DIMENSION_WIDTH]);
     struct layout pairs = for_each_query(attention, 2);
     if (!layout_same_shape(&gradient->layout, &shape) ||
         !layout_same_shape(&attention->result->layout, &shape) ||
@@ -175,90 +327,25 @@ void op_attention_gradients(struct frame *frame, const struct attention *attenti
                      shape_text(&gradient->layout).text);
         return;
     }
-    const struct view **next = record.operands + record.operation.input_count;
-    next[0] = op_cast(frame, gradient, attention->query->dtype);
-    next[1] = mean_weight_gradients(frame, attention, gradient);
-    next[2] = op_contiguous(frame, attention->row_statistics);
-    record.operation.input_count += 3;
-
-    const struct view *gradients[3];
+    const struct view *inputs[] = {attention->query, attention->key, attention->value}, *made[3];
+    bool by_products =
+        is_too_wide(attention, view_profile(attention->query)->attention_widest_gradient);
     for (int i = QUERY; i <= VALUE; i++) {
-        bool made = i == QUERY ? wanted[QUERY] : wanted[KEY] || wanted[VALUE];
-        const struct view *input = record.operands[i];
-        gradients[i] = made ? empty_like(frame, input, input->layout.sizes[WIDTH]) : NULL;
-        results[i] = wanted[i] ? gradients[i] : NULL;
+        /* One primitive makes the gradients of both the keys and the values. */
+        bool is_made = wanted[i] || (i != QUERY && !by_products && wanted[KEY + VALUE - i]);
+        made[i] =
+            is_made ? empty_like(frame, inputs[i], inputs[i]->layout.sizes[DIMENSION_WIDTH]) : NULL;
+        results[i] = wanted[i] ? made[i] : NULL;
     }
-    if (gradients[QUERY])
-        append(frame, record, PRIMITIVE_ATTENTION_QUERY_GRADIENT, attention, gradients[QUERY],
-               NULL);
-    if (!gradients[KEY])
-        return;
-    if (attention->spans)
-        next[-1] =
-            spans_beside(frame, op_attention_spans_of_keys(frame, attention), attention->key);
-    append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention, gradients[KEY],
-           gradients[VALUE]);
-}
-
-/* Each of the queries' rows times each row of the head that they share. */
-static const struct view *row_products(struct frame *frame, const struct view *own,
-                                       const struct view *shared) {
-    own = op_split_dimension(frame, own, HEADS,
-                             own->layout.sizes[HEADS] / shared->layout.sizes[HEADS]);
-    shared = op_transpose(frame, op_unsqueeze(frame, shared, HEADS + 1), -2, -1);
-    return op_merge_dimensions(frame, op_wide_matmul(frame, own, shared), HEADS, 2);
-}
-
-static const struct view *weights_of(struct frame *frame, const struct attention *attention,
-                                     const struct view *keys) {
-    const struct view *scores =
-        OP_AS(frame, AG_FLOAT32, add_scaled, attention->bias,
-              row_products(frame, attention->query, attention->key), REAL(attention->scale));
-    const struct view *highest = op_narrow(frame, attention->row_statistics, WIDTH, 0, 1);
-    const struct view *weights = OP(frame, mul, OP(frame, exp, OP(frame, sub, scores, highest)),
-                                    op_narrow(frame, attention->row_statistics, WIDTH, 1, 1));
-    if (attention->causal) {
-        const struct view *queries =
-            op_count_to(frame, keys, AG_INT32, attention->query->layout.sizes[POSITIONS]);
-        return OP(frame, where, OP(frame, le, keys, op_unsqueeze(frame, queries, 1)), weights,
-                  REAL(0));
-    }
-    if (!attention->spans)
-        return weights;
-    const struct view *spans = op_unsqueeze(frame, attention->spans, HEADS);
-    const struct view *is_seen =
-        OP(frame, logical_and, OP(frame, ge, keys, op_narrow(frame, spans, WIDTH, 0, 1)),
-           OP(frame, lt, keys, op_narrow(frame, spans, WIDTH, 1, 1)));
-    return OP(frame, where, is_seen, weights, REAL(0));
-}
-
-const struct view *op_attention_bias_gradient(struct frame *frame,
-                                              const struct attention *attention,
-                                              const struct view *gradient) {
-    if (!check_attention_operands(frame, attention))
-        return &failed_view;
-    const struct view *keys =
-        op_count_to(frame, attention->key, AG_INT32, attention->key->layout.sizes[POSITIONS]);
-    const struct view *weight_gradients =
-        row_products(frame, op_cast(frame, gradient, attention->value->dtype), attention->value);
-    if (attention->dropout > 0) {
-        union {
-            float real;
-            int32_t bits;
-        } dropout = {(float)attention->dropout};
-        weight_gradients = OP(frame, mul, weight_gradients,
-                              OP(frame, attention_share, dropout_seeds(frame, attention), keys,
-                                 INTEGER(dropout.bits)));
-    }
-    return OP_AS(
-        frame, attention->bias->dtype, mul, weights_of(frame, attention, keys),
-        OP(frame, sub, weight_gradients, mean_weight_gradients(frame, attention, gradient)));
+    if (!frame_failed(frame))
+        (by_products ? attention_gradients_by_products : append_gradients)(frame, attention,
+                                                                           gradient, made);
 }
 
 const struct view *op_attention_logsumexp(struct frame *frame, const struct attention *attention) {
-    const struct view *inverse = op_select(frame, attention->row_statistics, WIDTH, 1);
+    const struct view *inverse = op_select(frame, attention->row_statistics, DIMENSION_WIDTH, 1);
     return OP(frame, where, OP(frame, eq, inverse, REAL(0)), REAL(-INFINITY),
-              OP(frame, sub, op_select(frame, attention->row_statistics, WIDTH, 0),
+              OP(frame, sub, op_select(frame, attention->row_statistics, DIMENSION_WIDTH, 0),
                  OP(frame, log, inverse)));
 }
 

@@ -7,7 +7,7 @@
 
 struct attention {
     /* Of one float dtype, float32 or narrower. Groups of the queries' heads may share a head of
-     * keys and values. None is empty, or wider than MAX_HEAD_WIDTH. */
+     * keys and values. None is empty. */
     const struct view *query, *key, *value;
     const struct view *bias; /* added to the scores, or NULL */
     double scale, dropout;

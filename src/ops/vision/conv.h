@@ -12,6 +12,7 @@ struct convolution {
     int32_t output_padding[MAX_SPATIAL_AXES]; /* added at the far edges of a transposed output */
     int groups;
     bool transposed;
+    bool channels_last; /* of the results, which are otherwise contiguous */
 };
 
 /* The input is [batch, channels, ...]. The weight is [out channels, channels / groups, ...], or

@@ -4,7 +4,6 @@
 #include "ops/core/creation.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
-#include "ops/math/matmul.h"
 #include "ops/vision/taps.h"
 #include "ops/vision/windows.h"
 #include "stream/storage.h"
@@ -65,39 +64,4 @@ const struct view *op_unfold_gradient(struct frame *frame, const struct view *gr
                 (struct window_axis){gradient->layout.sizes[input->rank], step, 0, 1});
     return op_tapped_gradient(frame, op_move_dimension(frame, gradient, input->rank, dimension + 1),
                               dimension, &taps, size);
-}
-
-/* Reshapes images to [batch, groups, channels of a group, positions]. */
-static const struct view *in_groups(struct frame *frame, const struct view *values, int groups) {
-    if (frame_failed(frame))
-        return &failed_view;
-    const struct layout *own = &values->layout;
-    return op_reshape(frame, values,
-                      SIZES(own->sizes[0], groups, own->sizes[1] / groups, term_count(own, ~3u)));
-}
-
-const struct view *op_conv_by_im2col(struct frame *frame, enum primitive primitive,
-                                     const struct window *window, int groups,
-                                     const struct view *first, const struct view *second,
-                                     const struct layout *shape) {
-    if (frame_failed(frame) || view_count(first) == 0 || view_count(second) == 0)
-        return op_zeros(frame, first, first->dtype, shape);
-    if (primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT) {
-        const struct view *patches =
-            op_transpose(frame, in_groups(frame, op_im2col(frame, second, window), groups), 2, 3);
-        return op_reshape(frame,
-                          op_reduce(frame, REDUCE_SUM,
-                                    op_matmul(frame, in_groups(frame, first, groups), patches), 1),
-                          shape);
-    }
-    const struct view *weight = in_groups(frame, op_unsqueeze(frame, first, 0), groups);
-    if (primitive == PRIMITIVE_CONV)
-        return op_reshape(
-            frame,
-            op_matmul(frame, weight, in_groups(frame, op_im2col(frame, second, window), groups)),
-            shape);
-    const struct view *patches =
-        op_matmul(frame, op_transpose(frame, weight, 2, 3), in_groups(frame, second, groups));
-    return op_col2im(frame, op_merge_dimensions(frame, patches, 1, 2), shape->sizes[IMAGE_Y],
-                     shape->sizes[IMAGE_X], window);
 }

@@ -14,10 +14,4 @@ const struct view *op_col2im(struct frame *, const struct view *patches, int64_t
 const struct view *op_unfold_gradient(struct frame *, const struct view *gradient,
                                       const struct layout *input, int dimension, int64_t step);
 
-/* Computes a convolution primitive as a matrix product, for dtypes that the primitives lack. The
- * operands fit one another, and `shape` is the result's. */
-const struct view *op_conv_by_im2col(struct frame *, enum primitive, const struct window *,
-                                     int groups, const struct view *first,
-                                     const struct view *second, const struct layout *shape);
-
 #endif

@@ -11,7 +11,7 @@ static int32_t saturated(int64_t setting) {
 }
 
 static struct window window_of(const struct pooling *pooling) {
-    struct window window;
+    struct window window = {0};
     for (int axis = 0; axis < 2; axis++) {
         window.size[axis] = saturated(pooling->along[axis].size);
         window.stride[axis] = saturated(pooling->along[axis].stride);

@@ -132,3 +132,27 @@ void graph_set_domain(struct node *node, const struct queued_record *record) {
     }
     domain_simplify(domain, strides, node->access_count);
 }
+
+static void swap_neighbours(int64_t *values) {
+    int64_t first = values[0];
+    values[0] = values[1];
+    values[1] = first;
+}
+
+void order_by_output(struct domain *domain, struct operand *operands, int count) {
+    const int64_t *nesting = NULL;
+    for (int i = 0; i < count && domain->rank > 1; i++) {
+        if (!operands[i].written)
+            continue;
+        if (operands[i].indexed_extent || operands[i].strides[domain->rank - 1] <= 1)
+            return;
+        nesting = operands[i].strides;
+    }
+    for (int sorted = 1; nesting && sorted < domain->rank; sorted++) {
+        for (int d = sorted - 1; d >= 0 && nesting[d] < nesting[d + 1]; d--) {
+            swap_neighbours(&domain->sizes[d]);
+            for (int i = 0; i < count; i++)
+                swap_neighbours(&operands[i].strides[d]);
+        }
+    }
+}

@@ -80,7 +80,7 @@ static bool keep_layouts(struct graph *graph, struct node *node,
     for (int i = 0; i < node->access_count; i++)
         if (record->operands[i].kind == VIEW_MEMORY)
             layout_copy(&node->layouts[node->layout_count++], &record->operands[i].layout);
-    if (node->operation.splits > 1)
+    if (node->operation.splits > 1 && is_anchor(node->operation.primitive))
         layout_remove_dimension(&node->layouts[node->operation.input_count], 0);
     return true;
 }

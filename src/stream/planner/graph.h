@@ -102,6 +102,9 @@ ag_status graph_build(struct graph *graph, const struct queue *queue);
 
 /* domain.c: sets the domain of a record's own cluster, and the strides of its accesses. */
 void graph_set_domain(struct node *node, const struct queued_record *record);
+/* A fused map has the order of its first record's output, which may be a temporary that is gone.
+ * This gives it the order of an output that is stored, unless it already suits one. */
+void order_by_output(struct domain *domain, struct operand *operands, int count);
 
 /* fuse.c: merges clusters. */
 void graph_fuse(struct graph *graph, int max_operands);

@@ -245,7 +245,9 @@ static void write_reduction(struct writer *writer, const struct node *node) {
 
 static void write_anchor(struct writer *writer, const struct node *node) {
     for (int result = 0; result < node->operation.output_count; result++) {
-        ag_dtype dtype = result == 0 ? primitives[node->operation.primitive].result : AG_INT32;
+        ag_dtype dtype = result == 0
+                             ? anchor_result_dtype(node->operation.primitive, node->operation.dtype)
+                             : AG_INT32;
         int value = append(writer, (struct instruction){.opcode = OPCODE_ANCHOR,
                                                         .type = dtypes[dtype].type,
                                                         .level = LEVEL_ELEMENT,
@@ -393,6 +395,8 @@ ag_status graph_write_step(struct graph *graph, const struct cluster *cluster, s
     for (int i = 0; i < writer.operand_count; i++)
         strides[i] = writer.operands[i].strides;
     group->domain = cluster->domain;
+    if (primitive == PRIMITIVE_MAP)
+        order_by_output(&group->domain, writer.operands, writer.operand_count);
     domain_simplify(&group->domain, strides, writer.operand_count);
 
     group->pass_count = assign_passes(writer.instructions, writer.instruction_count);

@@ -61,7 +61,9 @@ double *element(struct array array, int64_t first, int64_t second, int64_t third
 /* ---- To the device */
 
 static size_t size_of(ag_dtype dtype) {
-    return dtype == AG_INT64 ? 8 : dtype == AG_INT32 || dtype == AG_FLOAT32 ? 4 : 1;
+    return dtype == AG_INT64 || dtype == AG_FLOAT64   ? 8
+           : dtype == AG_INT32 || dtype == AG_FLOAT32 ? 4
+                                                      : 1;
 }
 
 static bool is_narrow(ag_dtype dtype) { return dtype == AG_FLOAT16 || dtype == AG_BFLOAT16; }
@@ -72,6 +74,8 @@ static ag_tensor *upload_as(struct array array, ag_dtype wanted) {
     for (int64_t i = 0; i < array.count; i++) {
         if (dtype == AG_FLOAT32)
             ((float *)data)[i] = (float)array.values[i];
+        else if (dtype == AG_FLOAT64)
+            ((double *)data)[i] = array.values[i];
         else if (dtype == AG_INT64)
             ((int64_t *)data)[i] = (int64_t)array.values[i];
         else if (dtype == AG_INT32)
@@ -154,10 +158,11 @@ static struct array download_for(ag_tensor *tensor, const char *file, int line) 
     if (ag_read(tensor, data, (size_t)array.count * size_of(dtype)) != AG_OK)
         fail_at(file, line, "%s", ag_error_message());
     for (int64_t i = 0; i < array.count; i++)
-        array.values[i] = dtype == AG_FLOAT32 ? (double)((float *)data)[i]
-                          : dtype == AG_INT64 ? (double)((int64_t *)data)[i]
-                          : dtype == AG_INT32 ? ((int32_t *)data)[i]
-                                              : ((uint8_t *)data)[i];
+        array.values[i] = dtype == AG_FLOAT32   ? (double)((float *)data)[i]
+                          : dtype == AG_FLOAT64 ? ((double *)data)[i]
+                          : dtype == AG_INT64   ? (double)((int64_t *)data)[i]
+                          : dtype == AG_INT32   ? ((int32_t *)data)[i]
+                                                : ((uint8_t *)data)[i];
     return array;
 }
 

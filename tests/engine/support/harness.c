@@ -2,6 +2,7 @@
 
 #include "random.h"
 #include "routes/routes.h"
+#include "tiles.h"
 #include "variants.h"
 
 #include <dlfcn.h>
@@ -97,6 +98,7 @@ int end_test(void **state) {
     for (int depth = 0; depth < DEEPEST_SCOPE; depth++) /* a failed check may leave some open */
         ag_scope_end();
     free_scratch();
+    restore_profile();
     bool leaked = ag_device_statistic(device, AG_ALLOCATED_BYTES) != bytes_before_test;
     if (leaked)
         print_error("a tensor outlived the test\n");

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_SKIPPED = 77, NEWEST_DRIVER = 13, AMPERE = 80 };
+enum { EXIT_SKIPPED = 77, NEWEST_DRIVER = 13 };
 
 static struct nvrtc nvrtc;
 
@@ -44,6 +44,9 @@ static void leave_little_memory(struct backend *backend) {
     (void)backend;
     residence_set_limit(&device->stream->worker.executor.residence, 8 << 10);
 }
+
+/* The suites look for this variant themselves; see tiles.h. */
+static void try_every_tile(struct backend *backend) { (void)backend; }
 
 static void use_baseline_kernels(struct backend *backend) {
     assert_ok(stream_set_capabilities(device->stream, backend->capabilities & CAN(INT64), false));
@@ -121,6 +124,7 @@ static const struct {
     {"little_memory", false, leave_little_memory},
     {"little_memory", true, leave_little_memory},
     {"baseline_kernels", false, use_baseline_kernels},
+    {"every_tile", false, try_every_tile},
     {"weak_floats", false, use_weak_floats},
     {"matrix_units", false, require_matrix_units},
     {"refused_kernels", false, refuse_kernels},

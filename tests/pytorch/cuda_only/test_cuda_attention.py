@@ -297,8 +297,12 @@ def test_the_composition_can_be_asked_for():
 
 
 def test_a_wish_that_cannot_be_met_is_told():
-    with sdpa_kernel(FUSED), pytest.warns(UserWarning, match="stores its scores.*too wide"):
-        assert not is_fused(width=264)
+    with sdpa_kernel(FUSED), pytest.warns(UserWarning, match="stores its scores.*float"):
+        assert not is_fused(torch.float64)
+
+
+def test_wide_heads_are_fused():
+    assert is_fused(width=512)
 
 
 def test_a_learnt_mask_is_fused_on_request():

@@ -1,0 +1,310 @@
+/* Chooses a contraction's method, tile and splits. A depthwise convolution has a method of its own.
+ * Otherwise every listed tile of every method that applies is priced, and the cheapest is taken. */
+#include "kernels/tiling/costs.h"
+
+#include "base/arithmetic.h"
+
+#include <math.h>
+
+bool matrix_runs_along_depth(const struct layout *matrices, int factor) {
+    int terms = 3 - factor, places = 2 + factor;
+    int64_t across = matrices->sizes[places] == 1 ? 0 : matrices->strides[places];
+    int64_t down = matrices->sizes[terms] == 1 ? 0 : matrices->strides[terms];
+    return across == 0 || (down != 0 && down <= across);
+}
+
+/* ---- The products, as a kernel sees them */
+
+static void swap_factors(struct tiling *tiling) {
+    tiling->sizes = (struct summation){tiling->sizes.batches, tiling->sizes.columns,
+                                       tiling->sizes.rows, tiling->sizes.depth};
+    tiling->swapped = true;
+}
+
+/* `span` neighbours along a line of the image make one point of the lattice. */
+static void lay_out_conv(const struct contraction *contraction, int span, struct tiling *tiling) {
+    const struct operation *operation = contraction->operation;
+    const struct window *window = &operation->window;
+    bool of_weights = operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT;
+    bool has_phases = operation->primitive == PRIMITIVE_CONV_INPUT_GRADIENT &&
+                      tiling->method != BY_PLANES && tiling->method != BY_CHANNELS;
+    const struct layout *positions = contraction->operands[of_weights ? 0 : 2];
+    struct summation *sizes = &tiling->sizes;
+    int64_t points = positions->sizes[VOLUME_BATCH];
+    int64_t weights = contraction->operands[1]->sizes[VOLUME_CHANNEL] / operation->groups;
+    for (int d = VOLUME_Z; d <= VOLUME_X; d++) {
+        int axis = window_axis_of(d), phases = has_phases ? window->stride[axis] : 1;
+        points *= tiling->lattice[d - VOLUME_Z] =
+            divide_up(positions->sizes[d], d == VOLUME_X ? phases * span : phases);
+        if (d != VOLUME_X || tiling->method != BY_WINOGRAD)
+            weights *= divide_up(window->size[axis], has_phases ? tap_period(window, axis) : 1);
+        sizes->batches *= phases;
+    }
+    sizes->columns = of_weights ? weights : points;
+    sizes->depth = of_weights ? points : weights;
+    if (!of_weights && tiling->method != BY_PLANES && has_channels_last(contraction->operands[2]))
+        swap_factors(tiling);
+}
+
+static struct tiling start_tiling(const struct contraction *contraction, enum method method) {
+    const struct operation *operation = contraction->operation;
+    struct tiling tiling = {.method = method,
+                            .splits = 1,
+                            .residents = 1,
+                            .sizes = contraction_summation(operation, contraction->operands[0],
+                                                           contraction->operands[2])};
+    if (kind_of(operation->primitive) == KIND_CONV)
+        lay_out_conv(contraction,
+                     method == BY_WINOGRAD   ? 2
+                     : method == BY_CHANNELS ? contraction->limits->profile->depthwise_span
+                                             : 1,
+                     &tiling);
+    else if (method == BY_VECTORS && tiling.sizes.columns < tiling.sizes.rows)
+        swap_factors(&tiling);
+    return tiling;
+}
+
+/* ---- Depthwise convolutions */
+
+static bool suits_channels(const struct contraction *contraction) {
+    const struct operation *operation = contraction->operation;
+    int weight = operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT ? 2 : 0;
+    if (operation->groups % 4 != 0 ||
+        !fits_depthwise_span(&operation->window, contraction->limits->profile->depthwise_span))
+        return false;
+    for (int i = 0; i < 3; i++) {
+        const struct layout *operand = contraction->operands[i];
+        int channels = i == weight ? 0 : VOLUME_CHANNEL;
+        if (operand->sizes[channels] != operation->groups ||
+            !layout_has_aligned_runs(operand, channels, 4) ||
+            (i != weight && !has_channels_last(operand)))
+            return false;
+    }
+    return true;
+}
+
+static struct tiling tile_by_channels(const struct contraction *contraction) {
+    const struct profile *profile = contraction->limits->profile;
+    const struct operation *operation = contraction->operation;
+    struct tiling tiling = start_tiling(contraction, BY_CHANNELS);
+    tiling.tile = (struct tile_shape){(int16_t)profile->depthwise_span, 4, 1,
+                                      (int16_t)profile->depthwise_threads};
+    if (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT) {
+        int64_t threads =
+            operation->groups / 4 * (tiling.sizes.columns / operation->window.size[WINDOW_X]);
+        tiling.splits = (int)larger(divide_up(tiling.sizes.depth, MAX_ROUNDS),
+                                    smaller(tiling.sizes.depth / profile->depthwise_fewest_spans,
+                                            (int64_t)contraction->limits->cores *
+                                                profile->depthwise_core_threads / threads));
+    }
+    return tiling;
+}
+
+/* Whether a group's neighbouring channels fill the widest loads. */
+static bool has_channels_in_runs(const struct contraction *contraction) {
+    const struct layout *images = contraction->operands[1];
+    return images->strides[VOLUME_CHANNEL] == 1 &&
+           images->sizes[VOLUME_CHANNEL] / contraction->operation->groups %
+                   (RUN_BYTES / contraction->element_bytes) ==
+               0;
+}
+
+static bool suits_planes(const struct contraction *contraction) {
+    enum { LONGEST_SUMMED_LINE = 16 }; /* a weight's gradient has 16 threads for each tap of one */
+    const struct profile *profile = contraction->limits->profile;
+    const struct operation *operation = contraction->operation;
+    const int32_t *size = operation->window.size;
+    struct summation sizes =
+        contraction_summation(operation, contraction->operands[0], contraction->operands[2]);
+    return sizes.rows <= profile->depthwise_rows && !has_channels_in_runs(contraction) &&
+           (int64_t)size[WINDOW_Y] * size[WINDOW_X] <= profile->depthwise_taps &&
+           (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT
+                ? size[WINDOW_X] <= LONGEST_SUMMED_LINE
+                : sizes.depth <= profile->depthwise_terms);
+}
+
+static struct tiling tile_by_planes(const struct contraction *contraction) {
+    const struct profile *profile = contraction->limits->profile;
+    const struct operation *operation = contraction->operation;
+    struct tiling tiling = start_tiling(contraction, BY_PLANES);
+    tiling.tile = (struct tile_shape){1, WORKGROUP_THREADS, WORKGROUP_THREADS, WORKGROUP_THREADS};
+    if (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT) {
+        const struct summation *sizes = &tiling.sizes;
+        tiling.tile.columns =
+            (int16_t)(operation->window.size[WINDOW_Y] * operation->window.size[WINDOW_X]);
+        int64_t planes = sizes->batches * sizes->rows * sizes->columns / tiling.tile.columns;
+        int64_t rounds = divide_up(sizes->depth, WORKGROUP_THREADS);
+        tiling.splits = (int)larger(
+            divide_up(rounds, profile->depthwise_most_rounds),
+            smaller(rounds / profile->depthwise_fewest_rounds,
+                    contraction->limits->cores * profile->depthwise_workgroups / planes));
+    }
+    return tiling;
+}
+
+/* ---- The search among tiles */
+
+struct search {
+    struct contraction contraction;
+    int splits; /* or 0, if the search is to choose them */
+    struct tiling best;
+    double least_cycles;
+};
+
+/* Shares a tile among the subgroups, as squarely as it can be. */
+static bool fit_to_subgroups(const struct gpu_limits *limits, struct tile_shape *tile) {
+    tile->row_blocks = (int16_t)(tile->rows / limits->matrix_side);
+    tile->column_blocks = (int16_t)(tile->columns / limits->matrix_side);
+    for (int subgroups = tile->threads / limits->subgroup; subgroups > 1; subgroups /= 2) {
+        int16_t *blocks =
+            tile->row_blocks > tile->column_blocks ? &tile->row_blocks : &tile->column_blocks;
+        if (*blocks % 2)
+            return false;
+        *blocks /= 2;
+    }
+    return true;
+}
+
+/* The listed tiles are for float32. Along the large factor's memory, they scale with its runs. */
+static void fit_to_rows(const struct contraction *contraction, int64_t rows,
+                        struct tile_shape *tile) {
+    int16_t *along = contraction->runs_along_depth ? &tile->depth : &tile->columns;
+    *along = (int16_t)(*along * (int)sizeof(float) / contraction->element_bytes);
+    tile->rows = (int16_t)smaller(1 << log2_up(rows), tile->rows);
+    tile->row_blocks = (int16_t)smaller(tile->rows, contraction->runs_along_depth ? 4 : 2);
+}
+
+static void consider_splits(struct search *search, struct tiling *tiling) {
+    const struct profile *profile = search->contraction.limits->profile;
+    int64_t depth = tiling->sizes.depth;
+    int64_t splits = search->splits
+                         ? search->splits
+                         : divide_up(depth, (int64_t)MAX_ROUNDS * larger(tiling->tile.depth, 4));
+    for (double earlier = INFINITY;; splits += divide_up(splits, 3)) {
+        tiling->splits = (int)splits;
+        double cycles = estimate_cycles(&search->contraction, tiling);
+        if (cycles < search->least_cycles) {
+            search->least_cycles = cycles;
+            search->best = *tiling;
+        }
+        earlier = fmin(earlier, cycles);
+        if (search->splits || 2 * splits * profile->shortest_split > depth || cycles > 2 * earlier)
+            return;
+    }
+}
+
+static void consider(struct search *search, enum method method, const struct tile_shape *listed) {
+    struct contraction *contraction = &search->contraction;
+    struct tiling tiling = start_tiling(contraction, method);
+    for (; listed->threads; listed++) {
+        tiling.tile = *listed;
+        if (method == BY_MATRIX_UNITS && !fit_to_subgroups(contraction->limits, &tiling.tile))
+            continue;
+        if (method == BY_VECTORS)
+            fit_to_rows(contraction, tiling.sizes.rows, &tiling.tile);
+        count_residents(contraction, &tiling);
+        if (tiling.residents)
+            consider_splits(search, &tiling);
+    }
+}
+
+static void search_matmul(struct search *search, bool has_units) {
+    struct contraction *contraction = &search->contraction;
+    const struct profile *profile = contraction->limits->profile;
+    struct summation sizes = contraction_summation(contraction->operation, contraction->operands[0],
+                                                   contraction->operands[2]);
+    int64_t shorter = smaller(sizes.rows, sizes.columns);
+    if (shorter <= profile->vector_rows && sizes.depth >= profile->vector_from_depth) {
+        int factor = sizes.columns >= sizes.rows;
+        contraction->runs_along_depth =
+            matrix_runs_along_depth(contraction->operands[factor], factor);
+        consider(search, BY_VECTORS,
+                 contraction->runs_along_depth ? profile->vector_tiles
+                                               : profile->crosswise_vector_tiles);
+        if (shorter < profile->matrix_unit_rows)
+            return;
+    }
+    if (has_units && shorter >= profile->matrix_unit_rows)
+        consider(search, BY_MATRIX_UNITS, profile->matrix_unit_tiles);
+    else
+        consider(search, BY_BLOCKS,
+                 contraction->element_bytes == sizeof(double) ? profile->float64_tiles
+                                                              : profile->baseline_tiles);
+    if (sizes.depth <= profile->element_depth &&
+        (sizes.batches > 1 || shorter < profile->matrix_unit_rows))
+        consider(search, BY_ELEMENTS,
+                 (struct tile_shape[]){{1, WORKGROUP_THREADS, 1, WORKGROUP_THREADS}, {0}});
+}
+
+/* Matrix units pay only where both factors can be loaded in whole runs. The operators see to that
+ * for the weight and the gradient wherever they can for the input. */
+static bool conv_suits_matrix_units(const struct contraction *contraction) {
+    const struct layout *images = contraction->operands[1];
+    int run = RUN_BYTES / contraction->element_bytes;
+    return images->strides[VOLUME_CHANNEL] == 1 ? has_channels_in_runs(contraction)
+                                                : is_pointwise(&contraction->operation->window) &&
+                                                      has_runs_of_positions(images, run);
+}
+
+static void search_conv(struct search *search, bool has_units) {
+    const struct profile *profile = search->contraction.limits->profile;
+    const struct window *window = &search->contraction.operation->window;
+    if (search->contraction.element_bytes == sizeof(double)) {
+        consider(search, BY_BLOCKS, profile->float64_tiles);
+    } else if (has_units && conv_suits_matrix_units(&search->contraction)) {
+        consider(search, BY_MATRIX_UNITS, profile->matrix_unit_tiles);
+    } else {
+        consider(search, BY_BLOCKS, profile->baseline_tiles);
+        if (window->size[WINDOW_X] == 3 && window->stride[WINDOW_X] == 1 &&
+            window->dilation[WINDOW_X] == 1)
+            consider(search, BY_WINOGRAD, profile->winograd_tiles);
+    }
+}
+
+static struct tiling choose(const struct gpu_limits *limits, capability_set allowed,
+                            const struct operation *operation, const struct layout *const *operands,
+                            int splits) {
+    struct search search = {{limits, operation, operands, dtypes[operation->dtype].size},
+                            splits,
+                            .least_cycles = INFINITY};
+    bool may_be_depthwise = operation->groups > 1 && operation->dtype != AG_FLOAT64;
+    bool has_units = allowed & dtypes[operation->dtype].matrix_units;
+    if (may_be_depthwise && suits_channels(&search.contraction))
+        return tile_by_channels(&search.contraction);
+    if (may_be_depthwise && suits_planes(&search.contraction))
+        return tile_by_planes(&search.contraction);
+    (kind_of(operation->primitive) == KIND_CONV ? search_conv : search_matmul)(&search, has_units);
+    if (!search.best.residents) { /* no listed tile is within the budgets */
+        search.best = start_tiling(&search.contraction, BY_BLOCKS);
+        search.best.tile = (struct tile_shape){16, 16, 16, 64, 1, 1};
+        search.best.splits =
+            (int)divide_up(search.best.sizes.depth, (int64_t)MAX_ROUNDS * search.best.tile.depth);
+    }
+    return search.best;
+}
+
+bool needs_no_splits(const struct gpu_limits *limits, const struct operation *operation,
+                     const struct layout *const *operands) {
+    const struct profile *profile = limits->profile;
+    struct summation sizes = contraction_summation(operation, operands[0], operands[2]);
+    bool is_thin = kind_of(operation->primitive) == KIND_MATMUL &&
+                   smaller(sizes.rows, sizes.columns) < profile->matrix_unit_rows;
+    bool is_busy =
+        layout_count(operands[2]) >= (int64_t)limits->cores * profile->unsplit_core_results;
+    return sizes.depth < (is_thin   ? profile->vector_split_from_depth
+                          : is_busy ? MAX_ROUNDS * 4
+                                    : profile->split_from_depth);
+}
+
+int splits_of_contraction(const struct gpu_limits *limits, capability_set allowed,
+                          const struct operation *operation, const struct layout *const *operands) {
+    return choose(limits, allowed, operation, operands, 0).splits;
+}
+
+struct tiling tile_contraction(const struct gpu_limits *limits, capability_set allowed,
+                               const struct operation *operation,
+                               const struct layout *const *operands) {
+    struct tiling tiling = choose(limits, allowed, operation, operands, operation->splits);
+    tiling.splits = operation->splits;
+    return tiling;
+}

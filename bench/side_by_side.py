@@ -81,6 +81,7 @@ class Side:
     def prepare(self, name: str) -> Report:
         torch.manual_seed(1)
         before = self.fallbacks()
+        getattr(self.module, "reset_peak_memory_stats", lambda: None)()
         self.step = self.cases[name](self.device)
         if self.compiles:
             torch.compiler.reset()
@@ -99,6 +100,7 @@ class Side:
             "sample": sample.double().flatten().tolist(),
             "first_step_ms": 1e3 * first_seconds,
             "fallbacks": fallbacks,
+            "peak_bytes": getattr(self.module, "max_memory_allocated", lambda: None)(),
         }
 
     def size_blocks(self) -> None:

@@ -7,10 +7,11 @@
 #   make bench        time anygpu beside PyTorch, if PYTHON has that   [DATA=DIR] [EPOCHS=N]
 #   make package      stage the Python package in build/python, for PYTHONPATH
 #   make test         the tests; they need no GPU, but on a Mac they use its Metal device
-#   make test-builds  the engine under sanitizers, a short fuzz, and linking for Macs
+#   make test-builds  the engine under sanitizers, a short fuzz, other GPUs' compilers, Macs' linker
 #   make test-tables  PyTorch's own tables, whole, on its oldest and its newest release
 #   make test-newest  the launcher and other libraries, at their newest releases
 #   make test-all     all four, and the slow tests, which take hours
+#   make kernel-report  registers and spills of the kernels on Radeons and the M1; Debian only
 #   make fuzz         ten minutes of libFuzzer on each parser and on the C functions; Linux only
 #   make lint         formatting, static analysis and warnings
 #   make clean        remove build/
@@ -21,7 +22,8 @@ NEWEST := build/newest/bin/python
 CTEST := ctest -j2 --output-on-failure --no-tests=error
 WITH_PYTEST := -m pytest -n 2 --dist worksteal
 PYTEST := $(TOOLS)/python $(WITH_PYTEST)
-STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache"
+STAGED := PYTHONPATH="$$PWD/build/python" ANYGPU_CACHE="$$PWD/build/cache" \
+    ANYGPU_PROFILES="$$PWD/build/profiles"
 DTYPE_TESTS := tests/pytorch/test_dtypes.py
 OPERATOR_TESTS := tests/pytorch/test_operators.py
 TABLES := $(patsubst %,tests/pytorch/test_%.py,op_db module_db optim_db distributions schemas strides)
@@ -38,7 +40,7 @@ $(foreach name,$(GIVEN),$(eval override $(name) := $$(value $(name)))$(eval expo
 MAKEOVERRIDES :=
 
 .PHONY: all mnist gpt2 install bench package test test-builds test-tables test-newest test-all \
-    fuzz lint clean
+    kernel-report fuzz lint clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -87,13 +89,15 @@ define run_tests
 	    $(if $(ON_A_MAC),$(OPERATOR_TESTS)) $(2)
 endef
 
-# $(call test_other_builds,ctest options)
+# $(call test_other_builds,ctest options,--brief or nothing)
 define test_other_builds
 	scripts/build.sh build/sanitize -DANYGPU_TESTS=ON -DANYGPU_SANITIZE=address,undefined \
 	    -DCMAKE_BUILD_TYPE=RelWithDebInfo
 	$(CTEST) --test-dir build/sanitize $(1)
 	$(if $(ON_A_MAC),,scripts/fuzz.sh -seed=1 -runs=20000)
 	$(if $(ON_A_MAC),,scripts/test_mac_builds.sh)
+	$(if $(ON_A_MAC),,scripts/kernel_report.sh --brief)
+	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh $(2))
 endef
 
 # $(call test_on_newest,pytest arguments). PyPI has no recent PyTorch for Intel Macs.
@@ -109,7 +113,7 @@ test:
 
 test-builds:
 	scripts/install_packages.sh build drivers download python test
-	$(call test_other_builds,-LE slow)
+	$(call test_other_builds,-LE slow,--brief)
 
 test-tables:
 	scripts/install_packages.sh build python
@@ -128,14 +132,17 @@ test-newest:
 test-all:
 	$(call run_tests,,)
 	$(call test_on_newest,$(TABLES) $(PROGRAMS))
-	$(call test_other_builds,)
+	$(call test_other_builds,,)
 	$(STAGED) $(ON_A_GPU) $(PYTEST) tests/pytorch -m "not slow"
 	$(if $(ON_A_MAC),,scripts/test_threads.sh)
-	$(if $(ON_A_MAC),,scripts/test_matrix_units.sh)
 	$(if $(ON_A_MAC),,scripts/test_arm.sh)
 	[ ! -d build/metal_double ] || $(STAGED) ANYGPU_DEVICE=metal \
 	    LD_LIBRARY_PATH="$$PWD/build/metal_double" $(PYTEST) $(DTYPE_TESTS) $(OPERATOR_TESTS) \
 	    tests/pytorch/test_special.py tests/pytorch/test_device.py::test_conformance
+
+kernel-report:
+	scripts/install_packages.sh build python test
+	scripts/kernel_report.sh
 
 fuzz:
 	scripts/install_packages.sh build

@@ -14,8 +14,3 @@ endif()
 set(CMAKE_C_COMPILER ${ZIG} cc -target ${ZIG_TARGET})
 # Unlike clang, zig adds debugging information and a sanitizer unless it is told not to.
 set(CMAKE_C_FLAGS_INIT "-g0 -fno-sanitize=undefined")
-
-# xxHash is one portable header, but it lies among headers that are only for this machine.
-find_file(HOST_XXHASH xxhash.h PATHS /usr/include /usr/local/include REQUIRED)
-set(XXHASH_INCLUDE ${CMAKE_BINARY_DIR}/xxhash CACHE PATH "")
-configure_file(${HOST_XXHASH} ${XXHASH_INCLUDE}/xxhash.h COPYONLY)

@@ -1,4 +1,5 @@
 #!/bin/sh
+# Usage: test_matrix_units.sh [--brief]
 # Runs Vulkan's kernels for matrix units without a GPU. That takes a newer lavapipe than Debian 12
 # has.
 set -eu
@@ -13,6 +14,17 @@ if [ $status = 3 ]; then
 fi
 [ $status = 0 ] || exit $status
 
-scripts/build.sh build/matrix_units -DANYGPU_TESTS=ON \
-    -DANYGPU_MATRIX_DRIVER="$(echo "$prefix"/share/vulkan/icd.d/lvp_*.json)"
-ctest -j2 --output-on-failure --no-tests=error --test-dir build/matrix_units -R 'matrix_units$'
+scripts/build.sh build -DANYGPU_TESTS=ON
+VK_ICD_FILENAMES=$(echo "$prefix"/share/vulkan/icd.d/lvp_*.json)
+# Wide heads unroll into kernels that LLVM is very slow to optimize.
+export VK_ICD_FILENAMES GALLIVM_PERF=nopt ANYGPU_DEVICE=vulkan ANYGPU_TEST_VARIANT=matrix_units \
+    ANYGPU_CACHE="$prefix/cache" ANYGPU_PROFILES="$prefix/none" MESA_SHADER_CACHE_DIR="$prefix/cache" \
+    XDG_RUNTIME_DIR="$prefix"
+
+# Each line is a suite, and a pattern for its tests.
+# shellcheck disable=SC2016 # the inner shell expands them
+if [ "${1:-}" = --brief ]; then
+    printf '%s\n' 'attention float16' 'conv matrix_unit_tiles' 'matmul matrix_unit_tiles'
+else
+    printf '%s *\n' attention conv matmul
+fi | xargs -n 2 -P 2 sh -c 'exec "build/bin/test_$0" "$1"'

@@ -57,7 +57,6 @@ add_custom_command(
   VERBATIM)
 
 add_library(engine_objects OBJECT ${sources} ${operator_list})
-target_include_directories(engine_objects SYSTEM PRIVATE ${XXHASH_INCLUDE})
 target_compile_definitions(engine_objects PRIVATE ANYGPU_VERSION="${PROJECT_VERSION}")
 target_link_libraries(engine_objects PRIVATE vulkan_parts json_library)
 set(objects $<TARGET_OBJECTS:engine_objects> ${loops})
@@ -88,5 +87,5 @@ install(FILES ${operator_list} DESTINATION anygpu/_engine/include/bridge ${pytho
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/pytorch DESTINATION anygpu/_engine ${python_part})
 file(CONFIGURE OUTPUT version.txt CONTENT ${PROJECT_VERSION})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/version.txt DESTINATION anygpu/_engine ${python_part})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/ DESTINATION . ${python_part}
-        PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/ ${PROJECT_SOURCE_DIR}/bench/anygpu_bench
+        DESTINATION . ${python_part} PATTERN __pycache__ EXCLUDE)

@@ -43,7 +43,8 @@ function(add_runs route)
     set(run_QUICK ${run_QUICK_SANITIZED})
   endif()
   set(environment ANYGPU_DEVICE=${route} ANYGPU_TEST_VARIANT=${run_VARIANT} ANYGPU_FUSE=1
-                  ANYGPU_CACHE=${scratch}/anygpu ${${route}_environment})
+                  ANYGPU_CACHE=${scratch}/anygpu ANYGPU_PROFILES=${scratch}/none
+                  ${${route}_environment})
   foreach(suite ${run_SUITES})
     string(JOIN . name ${route} ${run_MACHINE} ${suite} ${run_VARIANT})
     set(labels ${route})
@@ -94,6 +95,9 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT short_launches
            SUITES views reductions matmul conv pooling indexing attention QUICK views pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
+  add_runs(vulkan VARIANT incoherent_staging SUITES views QUICK views)
+  add_runs(vulkan VARIANT float16_decoding SUITES pointwise matmul QUICK pointwise)
+  add_runs(vulkan VARIANT dot_products SUITES matmul conv)
   add_runs(vulkan VARIANT every_tile SUITES matmul conv attention)
   add_runs(vulkan VARIANT weak_floats SUITES accuracy pointwise reductions losses random
            QUICK accuracy)
@@ -104,13 +108,6 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 random)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
            QUICK float64 matmul)
-  if(ANYGPU_MATRIX_DRIVER) # see scripts/test_matrix_units.sh; Debian's validation predates them
-    list(FILTER vulkan_environment EXCLUDE REGEX ^VK_)
-    list(APPEND vulkan_environment VK_ICD_FILENAMES=${ANYGPU_MATRIX_DRIVER})
-    # Wide heads unroll into kernels that LLVM is very slow to optimize.
-    list(APPEND vulkan_environment GALLIVM_PERF=nopt)
-    add_runs(vulkan VARIANT matrix_units SUITES attention conv matmul)
-  endif()
 endif()
 
 if(APPLE)
@@ -121,4 +118,10 @@ endif()
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_subdirectory(metal)
+endif()
+
+if(with_vulkan AND CMAKE_SYSTEM_NAME STREQUAL Linux) # for kernel_report/report.py
+  add_executable(kernel_report_models kernel_report/models.c)
+  target_link_libraries(kernel_report_models PRIVATE engine)
+  target_link_options(kernel_report_models PRIVATE LINKER:--wrap=self_test)
 endif()

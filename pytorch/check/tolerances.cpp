@@ -5,7 +5,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 
-#include <cfloat>
+#include <limits>
 
 namespace anygpu::checking {
 namespace {
@@ -47,12 +47,15 @@ double spacing(c10::ScalarType type) {
     c10::ScalarType real = c10::toRealValueType(type);
     return real == c10::kHalf       ? 0x1p-10
            : real == c10::kBFloat16 ? 0x1p-7
-           : real == c10::kDouble   ? DBL_EPSILON
-                                    : FLT_EPSILON;
+           : real == c10::kDouble   ? std::numeric_limits<double>::epsilon()
+                                    : std::numeric_limits<float>::epsilon();
 }
 
 // Narrow floats are computed in float32, and only rounded to their own dtype.
-double working_spacing(c10::ScalarType type) { return is_double(type) ? DBL_EPSILON : FLT_EPSILON; }
+double working_spacing(c10::ScalarType type) {
+    return is_double(type) ? std::numeric_limits<double>::epsilon()
+                           : std::numeric_limits<float>::epsilon();
+}
 
 double relative_leeway(Arithmetic arithmetic, c10::ScalarType type) {
     if (arithmetic == Arithmetic::none)
@@ -75,7 +78,7 @@ double absolute_leeway(const Reference &call, Arithmetic arithmetic, c10::Scalar
         return 16 * working_spacing(type);
     if (type == c10::kHalf && arithmetic != Arithmetic::none)
         return 0x1p-24;
-    return is_double(type) ? DBL_MIN : FLT_MIN;
+    return is_double(type) ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
 }
 
 // The tensor as a vector, in a dtype that every operator takes.

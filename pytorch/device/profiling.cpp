@@ -2,7 +2,7 @@
 
 #include "pytorch/engine.h"
 
-#include <cfloat>
+#include <limits>
 #include <sstream>
 
 namespace anygpu {
@@ -35,7 +35,7 @@ std::string stop_profiling() {
     engine->trace_listen(nullptr);
     std::ostringstream lines;
     lines.imbue(std::locale::classic());
-    lines.precision(DBL_DIG);
+    lines.precision(std::numeric_limits<double>::digits10);
     double now = engine->clock_seconds();
     for (const Step &step : std::exchange(steps, {}))
         lines << index_of(step.device) << ' ' << step.category << ' ' << now - step.start << ' '

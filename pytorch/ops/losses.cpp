@@ -120,7 +120,9 @@ std::vector<int64_t> lengths_on_host(const c10::IValue &given) {
         return given.toIntVector();
     Call::require(c10::isIntegralType(given.toTensor().scalar_type(), false));
     at::Tensor lengths = given.toTensor().to(c10::kCPU, c10::kLong).contiguous();
-    return {lengths.const_data_ptr<int64_t>(), lengths.const_data_ptr<int64_t>() + lengths.numel()};
+    // From Clang 18 on, the typed accessor has a name that PyTorch 2.11 does not export.
+    const auto *first = static_cast<const int64_t *>(lengths.const_data_ptr());
+    return {first, first + lengths.numel()};
 }
 
 void ctc_loss(Call &call) {

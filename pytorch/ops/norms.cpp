@@ -1,7 +1,7 @@
 // Layer, root-mean-square, group and batch norm.
 #include "pytorch/dispatch/kernel.h"
 
-#include <cfloat>
+#include <limits>
 
 namespace anygpu {
 namespace {
@@ -70,7 +70,8 @@ void layer_norm(Call &call) {
 void rms_norm(Call &call) {
     Layer layer(call);
     double epsilon = call["eps"].toOptional<double>().value_or(
-        layer.operands.input->dtype == AG_FLOAT64 ? DBL_EPSILON : FLT_EPSILON);
+        layer.operands.input->dtype == AG_FLOAT64 ? std::numeric_limits<double>::epsilon()
+                                                  : std::numeric_limits<float>::epsilon());
     moments row{};
     call.give(engine->op_rms_norm(call, &layer.operands, layer.dimensions, epsilon, &row));
     call.give(row.inverse_deviation);

@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "base/hash.h"
-#include "base/system.h"
+#include "base/user_files.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -17,7 +17,6 @@
 
 enum {
     CHECKSUM_BYTES = sizeof(uint64_t),
-    ENTRY_LIMIT = 16 << 20,
     FOLDER_LIMIT = 256 << 20,
     BYTES_BETWEEN_PRUNINGS = FOLDER_LIMIT / 16,
     NAME_CAPACITY = 64,
@@ -26,39 +25,15 @@ enum {
 /* Pruning touches only names that start like this: the folder may hold the user's files too. */
 #define NAME_PREFIX "anygpu-"
 
-static bool path_of(const char *name, char path[PATH_CAPACITY]) {
-    static const char *const choices[][2] = {
-        {"ANYGPU_CACHE", ""}, {"XDG_CACHE_HOME", "/anygpu"}, {"HOME", "/.cache/anygpu"}, {NULL}};
-    for (int choice = 0; choices[choice][0]; choice++) {
-        const char *root = environment_text(choices[choice][0]);
-        if (root)
-            return snprintf(path, PATH_CAPACITY, "%s%s/kernels/%s", root, choices[choice][1],
-                            name) < PATH_CAPACITY;
-    }
-    return false;
-}
+static const struct user_folder kernels[] = {{"ANYGPU_CACHE", "/kernels"},
+                                             {"XDG_CACHE_HOME", "/anygpu/kernels"},
+                                             {"HOME", "/.cache/anygpu/kernels"}};
 
 static bool path_for_key(const char *key, const char *extension, char path[PATH_CAPACITY]) {
     char name[NAME_CAPACITY];
     snprintf(name, sizeof name, NAME_PREFIX "%016" PRIx64 ".%s", hash_bytes(key, strlen(key)),
              extension);
-    return path_of(name, path);
-}
-
-static void make_parent_folders(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-}
-
-static bool write_entry(char *path, const void *content, size_t bytes) {
-    struct replacement file;
-    make_parent_folders(path);
-    replacement_begin(&file, path, S_IRUSR | S_IWUSR);
-    replacement_write(&file, content, bytes);
-    return replacement_end(&file, false) == 0;
+    return user_file_path(kernels, name, path);
 }
 
 struct listed_file {
@@ -74,7 +49,7 @@ static int newest_first(const void *left, const void *right) {
 
 static void prune(void) {
     char path[PATH_CAPACITY];
-    DIR *folder = path_of("", path) ? opendir(path) : NULL;
+    DIR *folder = user_file_path(kernels, "", path) ? opendir(path) : NULL;
     if (!folder)
         return;
     ARRAY(struct listed_file) files = {0};
@@ -108,34 +83,13 @@ static bool store(char *path, const void *content, size_t bytes) {
     size_t before = atomic_fetch_add(&stored, bytes);
     if (before == 0 || before / BYTES_BETWEEN_PRUNINGS != (before + bytes) / BYTES_BETWEEN_PRUNINGS)
         prune();
-    return bytes <= ENTRY_LIMIT && write_entry(path, content, bytes);
-}
-
-/* A kernel is code, so one that another user could have written is passed over. */
-static bool is_trusted(const struct stat *facts) {
-    return S_ISREG(facts->st_mode) && facts->st_uid == geteuid() &&
-           !(facts->st_mode & (S_IWGRP | S_IWOTH));
-}
-
-static char *read_file(const char *path, size_t *bytes) {
-    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); /* a pipe would block */
-    if (file < 0)
-        return NULL;
-    struct stat facts;
-    char *content = NULL;
-    if (fstat(file, &facts) == 0 && is_trusted(&facts) && facts.st_size > 0 &&
-        facts.st_size <= ENTRY_LIMIT)
-        content = malloc((size_t)facts.st_size);
-    if (content && read(file, content, (size_t)facts.st_size) == facts.st_size)
-        *bytes = (size_t)facts.st_size;
-    close(file);
-    return content;
+    return bytes <= LARGEST_USER_FILE && user_file_write(path, content, bytes, false) == 0;
 }
 
 void *disk_cache_load(const char *key, size_t *bytes) {
     char path[PATH_CAPACITY];
     size_t size = 0, key_bytes = strlen(key) + 1, head = CHECKSUM_BYTES + key_bytes;
-    char *content = path_for_key(key, "bin", path) ? read_file(path, &size) : NULL;
+    char *content = path_for_key(key, "bin", path) ? user_file_read(path, &size) : NULL;
     if (content && size > head) {
         uint64_t checksum = hash_bytes(content + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
         if (memcmp(content, &checksum, CHECKSUM_BYTES) == 0 &&

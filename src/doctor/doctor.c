@@ -2,9 +2,20 @@
 #include "doctor/doctor.h"
 
 #include "anygpu/doctor.h"
+#include "backends/gpu/gpu.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+/* It is unlikely only where the built-in profile was timed on a GPU of about this size. */
+bool tuning_may_pay(const ag_device *device) {
+    const struct backend *backend = stream_backend(device->stream);
+    int measured = backend->profile.measured_cores;
+    return device->is_gpu && !backend->runs_on_host && !device->is_tuned &&
+           (measured == 0 || 2 * ((const struct gpu *)backend)->limits.cores < measured);
+}
+
+void ignore_progress(double done) { (void)done; }
 
 static void examine_device(struct finding *finding, ag_status opening) {
     const ag_device *device = finding->device;
@@ -51,6 +62,9 @@ static ag_status find_default(struct examination *examination) {
         const struct finding *finding = &examination->findings.items[i];
         if (finding->device == device) {
             examination->chosen = finding;
+            if (finding->ok && examination->verdict && examination->verdict->wrong)
+                return FAIL(AG_DEVICE_FAILURE, "%s gets %s wrong in every form; update its driver",
+                            device->name, examination->verdict->wrong);
             return finding->ok ? AG_OK
                                : FAIL(AG_DEVICE_FAILURE, "%s: %s", device->name, finding->reason);
         }
@@ -76,13 +90,27 @@ static ag_status deliver(const struct examination *examination, bool as_json,
     return complete ? failure_raise(&examination->default_failure) : FAIL_HOST_MEMORY();
 }
 
-ag_status ag_doctor(bool as_json, void (*receive)(const char *report)) {
-    if (!receive)
-        return FAIL(AG_INVALID_ARGUMENT, "NULL was passed to doctor as the receiver");
-    struct examination examination = {0};
+static ag_status report_on(const struct verdict *verdict, bool as_json,
+                           void (*receive)(const char *)) {
+    struct examination examination = {.verdict = verdict};
     ag_status status = examine(&examination);
     if (status == AG_OK)
         status = deliver(&examination, as_json, receive);
     free(examination.findings.items);
     return status;
+}
+
+ag_status ag_doctor(bool as_json, void (*receive)(const char *report)) {
+    return receive ? report_on(NULL, as_json, receive)
+                   : FAIL(AG_INVALID_ARGUMENT, "NULL was passed to doctor as the receiver");
+}
+
+ag_status ag_doctor_thorough(bool as_json, void (*receive)(const char *report),
+                             void (*progress)(double done)) {
+    ag_device *device;
+    if (!receive || routes_default(&device) != AG_OK || !device->is_gpu)
+        return ag_doctor(as_json, receive);
+    struct verdict verdict;
+    TRY(check_thoroughly(device, small_layers, progress ? progress : ignore_progress, &verdict));
+    return report_on(&verdict, as_json, receive);
 }

@@ -3,7 +3,7 @@
 #define ANYGPU_DOCTOR_DOCTOR_H
 
 #include "base/text.h"
-#include "routes/routes.h"
+#include "tuning/tuning.h"
 
 struct rates {
     double bytes_per_second; /* of a copy, read and written */
@@ -24,7 +24,12 @@ struct examination {
     ARRAY(struct finding) findings; /* in order of preference */
     const struct finding *chosen;   /* the default, which may not work; NULL if none opens */
     struct failure default_failure;
+    const struct verdict *verdict; /* on the default, if it was checked thoroughly */
 };
+
+/* doctor.c */
+bool tuning_may_pay(const ag_device *device);
+void ignore_progress(double done);
 
 /* rates.c */
 ag_status measure_rates(struct stream *stream, struct rates *rates);

@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "base/utf8.h"
+#include "ir/form_text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -82,6 +83,38 @@ static struct phrase describe_rate(double rate, const char *unit, double cpu_rat
     return phrase;
 }
 
+static void write_profile(struct text *report, const ag_device *device) {
+    const struct backend *backend = stream_backend(device->stream);
+    for (const struct weight *weight = backend->profile.weights;
+         weight < backend->profile.weights + backend->profile.weight_count; weight++)
+        if (weight->percent == SWITCHED_OFF)
+            write_row(report, "  switched off", "%s", form_text(&weight->form).text);
+    capability_set unused = device->claimed & ~device->failed & ~backend->capabilities;
+    if (unused)
+        write_row(report, "  unused", "%s, unless tuning finds that faster",
+                  list_capabilities(unused).words);
+    write_row(report, "  profile", "%s%s", device->is_tuned ? "tuned on this GPU" : "built in",
+              tuning_may_pay(device)
+                  ? ", and never timed on such a GPU, so `anygpu tune` is likely to pay"
+                  : "");
+}
+
+static void write_verdict(struct text *report, const struct verdict *verdict) {
+    if (verdict->wrong)
+        write_row(report, "thorough",
+                  "it gets %s wrong in every form; update its driver, or set ANYGPU_DEVICE to "
+                  "another device",
+                  verdict->wrong);
+    else if (verdict->switched_off)
+        write_row(report, "thorough",
+                  "%d forms were compared with the CPU. What was wrong stays switched off for this "
+                  "driver, by %s",
+                  verdict->forms, verdict->path);
+    else
+        write_row(report, "thorough", "%d forms were compared with the CPU, and all are right",
+                  verdict->forms);
+}
+
 static void write_device(struct text *report, const struct finding *finding,
                          const struct finding *cpu) {
     const struct backend *backend = stream_backend(finding->device->stream);
@@ -97,6 +130,8 @@ static void write_device(struct text *report, const struct finding *finding,
         write_row(report, "  self-test", "passed%s%s",
                   failed ? ", but for these, which are switched off: " : "",
                   list_capabilities(failed).words);
+    if (finding != cpu)
+        write_profile(report, finding->device);
     if (finding->ok) {
         const struct rates own = finding->rates,
                            other = finding == cpu ? (struct rates){0} : cpu->rates;
@@ -129,4 +164,6 @@ void write_prose(struct text *report, const struct examination *examination) {
                   chosen->ok ? "" : ", but it is unusable; set ANYGPU_DEVICE to another device");
     else
         write_row(report, "default", "none: %s", examination->default_failure.message);
+    if (examination->verdict)
+        write_verdict(report, examination->verdict);
 }

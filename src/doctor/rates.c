@@ -14,7 +14,7 @@ enum { FEWEST_CALLS = 3, MEMORY_IN_OPERANDS = 16 };
 static const double long_call_seconds = 0.006, timing_seconds = 0.04;
 
 /* An operation on two square float32 matrices. */
-struct exercise {
+struct probe {
     void (*run)(struct frame *, const struct view *first, const struct view *second);
     int64_t first_side, last_side;
     double (*amount)(double side);
@@ -28,8 +28,8 @@ static double bytes_of_copy(double side) { return 2 * side * side * sizeof(float
 
 static double flops_of_product(double side) { return 2 * side * side * side; }
 
-static const struct exercise copying = {op_copy_into, 1024, 16384, bytes_of_copy};
-static const struct exercise multiplying = {multiply, 128, 4096, flops_of_product};
+static const struct probe copying = {op_copy_into, 1024, 16384, bytes_of_copy};
+static const struct probe multiplying = {multiply, 128, 4096, flops_of_product};
 
 /* A matrix to time. Its values vary, since a GPU may compress those that do not. */
 static const struct view *matrix(struct frame *frame, struct stream *stream, int64_t side) {
@@ -42,12 +42,12 @@ static const struct view *matrix(struct frame *frame, struct stream *stream, int
     return frame_check(frame, frame_close(&inner), result);
 }
 
-static ag_status time_call(const struct exercise *exercise, struct stream *stream,
+static ag_status time_call(const struct probe *probe, struct stream *stream,
                            const struct view *first, const struct view *second, double *seconds) {
     double start = clock_seconds();
     struct frame frame;
     frame_open(&frame, "doctor");
-    exercise->run(&frame, first, second);
+    probe->run(&frame, first, second);
     ag_status status = frame_failed(&frame) ? AG_OK : stream_wait(stream);
     *seconds = clock_seconds() - start;
     TRY(frame_close(&frame));
@@ -55,18 +55,18 @@ static ag_status time_call(const struct exercise *exercise, struct stream *strea
 }
 
 /* Finds the shortest of several calls. The first, which compiles, is not counted. */
-static ag_status time_side(const struct exercise *exercise, struct stream *stream, int64_t side,
+static ag_status time_side(const struct probe *probe, struct stream *stream, int64_t side,
                            double *shortest) {
     struct frame frame;
     frame_open(&frame, "doctor");
     const struct view *first = matrix(&frame, stream, side), *second = matrix(&frame, stream, side);
     double seconds = 0, total = 0;
     ag_status status =
-        frame_failed(&frame) ? frame.status : time_call(exercise, stream, first, second, &seconds);
+        frame_failed(&frame) ? frame.status : time_call(probe, stream, first, second, &seconds);
     *shortest = INFINITY;
     for (int calls = 0; status == AG_OK && (calls < FEWEST_CALLS || total < timing_seconds);
          calls++) {
-        status = time_call(exercise, stream, first, second, &seconds);
+        status = time_call(probe, stream, first, second, &seconds);
         *shortest = fmin(*shortest, seconds);
         total += seconds;
     }
@@ -75,23 +75,23 @@ static ag_status time_side(const struct exercise *exercise, struct stream *strea
 }
 
 /* The rate is the largest size's, since a smaller one may fit in a cache. */
-static ag_status measure(const struct exercise *exercise, struct stream *stream, double *rate) {
+static ag_status measure(const struct probe *probe, struct stream *stream, double *rate) {
     const struct backend *backend = stream_backend(stream);
     int64_t most_bytes =
         smaller(backend->memory_bytes / MEMORY_IN_OPERANDS, backend->largest_allocation);
-    for (int64_t side = exercise->first_side;; side *= 2) {
+    for (int64_t side = probe->first_side;; side *= 2) {
         double seconds;
         struct failure failure;
-        failure_capture(&failure, time_side(exercise, stream, side, &seconds));
+        failure_capture(&failure, time_side(probe, stream, side, &seconds));
         ag_status emptied = stream_empty_cache(stream);
-        if (failure.status == AG_OUT_OF_MEMORY && side > exercise->first_side)
+        if (failure.status == AG_OUT_OF_MEMORY && side > probe->first_side)
             return AG_OK; /* other programs hold the memory, which is no fault of the device */
         if (failure.status != AG_OK)
             return failure_raise(&failure);
         TRY(emptied);
-        *rate = exercise->amount((double)side) / seconds;
+        *rate = probe->amount((double)side) / seconds;
         int64_t next_bytes = 4 * side * side * (int64_t)sizeof(float);
-        if (seconds >= long_call_seconds || side == exercise->last_side || next_bytes > most_bytes)
+        if (seconds >= long_call_seconds || side == probe->last_side || next_bytes > most_bytes)
             return AG_OK;
     }
 }

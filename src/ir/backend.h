@@ -20,6 +20,7 @@ enum place { ON_DEVICE, ON_HOST, PLACE_COUNT };
 struct memory {
     uint64_t address; /* as kernels see it, or 0; a multiple of MEMORY_ALIGNMENT */
     enum place place;
+    char *mapped; /* as the host sees it, if the back end `maps_memory` */
 };
 
 struct binding {
@@ -43,9 +44,15 @@ struct interval {
     double start, end;
 };
 
+struct form_observer {
+    /* The name is NULL for a vendor's library. */
+    void (*observe)(struct form_observer *, const struct form_name *, capability_set used);
+};
+
 struct backend {
     const struct backend_functions *functions;
     char description[256];
+    char driver[128];        /* and its version */
     char notes[256];         /* what would make it faster, if anything */
     bool runs_on_host;       /* the CPU, or a software driver */
     bool shares_host_memory; /* its own is a part of the host's */
@@ -53,7 +60,14 @@ struct backend {
     bool
         exit_harms_parent; /* in a forked child, the driver's exit handlers end the parent's work */
     capability_set capabilities;
-    struct profile profile;
+    /* The host can address all that it allocates. Any thread may allocate, and memory may be freed
+     * while commands still use it. */
+    bool maps_memory;
+    enum family family;
+    struct profile profile; /* the family's, unless it has been changed */
+    int profile_changes;
+    /* Unless it is NULL, a GPU tells this of each kernel that it prepares. */
+    struct form_observer *observer;
     int peers;        /* the next so many devices of its route are of the same kind */
     int max_operands; /* of a group */
     int64_t memory_bytes, largest_allocation;
@@ -87,7 +101,7 @@ struct backend_functions {
     ag_status (*allocate)(struct backend *, enum place, int64_t bytes, struct memory **);
     /* A little memory that the host can also address. After a wait it sees what kernels wrote. */
     ag_status (*allocate_mapped)(struct backend *, int64_t bytes, char **mapped, struct memory **);
-    /* The device is idle when this is called. */
+    /* Unless the back end `maps_memory`, the device is idle when this is called. */
     void (*free)(struct backend *, struct memory *);
 
     /* Gives a launcher to each of these that has none. On failure, some are still without. */

@@ -14,6 +14,8 @@ typedef uint16_t capability_set;
 /* capabilities & CAN(FLOAT64) */
 #define CAN(constant) ((capability_set)(1 << CAPABILITY_##constant))
 
+enum { MATRIX_UNITS = CAN(FLOAT32_TILES) | CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) };
+
 static inline const char *capability_name(enum capability capability) {
     static const char *const names[] = {
 #define CAPABILITY(constant, name) name,

@@ -52,8 +52,8 @@ struct dtype_row {
     enum function rounding;
     ag_dtype stored_as; /* what back ends load and store */
     enum function decoder, encoder;
-    const char *code;                /* its name in a safetensors file */
     int digits;                      /* binary ones, without the sign */
+    const char *code;                /* its name in a safetensors file */
     double largest, smallest_normal; /* of a float */
     capability_set conversion;       /* that makes its decoder and encoder faster, if any */
     capability_set matrix_units;     /* that multiply it, if any */

@@ -90,16 +90,21 @@ static struct fetch_form describe_factor(const struct group *group, int factor, 
  * must stay side by side to read a whole line of the cache. */
 static int count_lanes(const struct form *form, const struct fetch_form *fetch, int extent) {
     enum { VECTOR_LANES = 8, SCALAR_LANES = 16 };
-    int runs = (fetch->along_depth ? form->tile.depth : extent) / fetch->run;
-    int wanted = fetch->along_depth || form->method == BY_VECTORS
-                     ? form->threads
-                     : (int)larger(form->threads / form->tile.depth,
-                                   fetch->run > 1 ? VECTOR_LANES : SCALAR_LANES);
+    int depth = form->tile.depth / (1 + fetch->in_pairs);
+    int runs = (fetch->along_depth ? depth : extent) / fetch->run;
+    int wanted =
+        fetch->along_depth || form->method == BY_VECTORS
+            ? form->threads
+            : (int)larger(form->threads / depth, fetch->run > 1 ? VECTOR_LANES : SCALAR_LANES);
     return (int)smaller(wanted, runs & -runs);
 }
 
-static void describe_fetches(const struct group *group, struct form *form) {
+static void describe_fetches(const struct group *group, const struct profile *profile,
+                             struct form *form) {
     int run = RUN_BYTES / dtypes[form->dtype].size;
+    bool needs_pairs =
+        form->method == BY_DOTS || (form->method == BY_MATRIX_UNITS &&
+                                    is_narrow_float(form->dtype) && profile->stages_along_depth);
     for (int side = 1; side >= 0; side--) {
         struct fetch_form *fetch = &form->fetches[side];
         int extent = side == 0 ? form->tile.rows : form->tile.columns;
@@ -114,6 +119,7 @@ static void describe_fetches(const struct group *group, struct form *form) {
             fetch->along_depth = true;
         }
         fetch->run = (uint8_t)(takes_runs ? run : 1);
+        fetch->in_pairs = needs_pairs && !(fetch->along_depth && takes_runs);
         fetch->lanes = (int16_t)count_lanes(form, fetch, extent);
     }
 }
@@ -128,7 +134,8 @@ static bool keeps_columns_together(const struct group *group, const struct form 
     if (form->method == BY_VECTORS || form->method == BY_ELEMENTS)
         return false;
     if (form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
-        return (form->method == BY_BLOCKS || form->method == BY_MATRIX_UNITS) &&
+        return (form->method == BY_BLOCKS || form->method == BY_DOTS ||
+                form->method == BY_MATRIX_UNITS) &&
                (!form->channels_last || window_taps(&form->window) == 1);
     if (form->method == BY_PLANES || (form->method == BY_WINOGRAD && !form->swapped))
         return group->anchor_result->sizes[VOLUME_X] % 4 == 0;
@@ -159,6 +166,8 @@ void lay_out_contraction(const struct group *group, const struct tiling *tiling,
     form->swapped = tiling->swapped;
     if (form->method == BY_MATRIX_UNITS)
         form->capabilities |= dtypes[form->dtype].matrix_units;
+    if (form->method == BY_DOTS)
+        form->capabilities |= CAN(FLOAT16_DOTS);
     grid->batches = sizes->batches;
     grid->rows = sizes->rows;
     grid->columns = sizes->columns;
@@ -173,7 +182,7 @@ void lay_out_contraction(const struct group *group, const struct tiling *tiling,
         form->channels_last = images->strides[VOLUME_CHANNEL] == 1 && grid->channels > 1;
     }
     if (form->method < BY_ELEMENTS)
-        describe_fetches(group, form);
+        describe_fetches(group, limits->profile, form);
 
     if (!keeps_columns_together(group, form, grid))
         form->width = 1;

@@ -74,7 +74,7 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
                 layouts[i].sizes[3] % run == 0 && layout_has_aligned_runs(&layouts[i], 3, run);
     grid->batches = tiling->sizes.batches;
     grid->chunk = layouts[QUERY].sizes[1] / layouts[KEY].sizes[1];
-    grid->row_tiles = divide_up(tiling->sizes.rows, form->tile.rows);
+    grid->row_tiles = divide_up(tiling->sizes.rows, larger(form->tile.rows, 1));
     grid->workgroups = grid->splits * grid->batches * grid->row_tiles;
 }
 
@@ -84,7 +84,7 @@ static int turns_for(const struct group *group, const struct gpu_limits *limits,
         return 1;
     return group->operand_count > limits->profile->heavy_operands ||
                    group->instruction_count > limits->profile->heavy_instructions
-               ? most / 2
+               ? (int)divide_up(most, 2)
                : most;
 }
 
@@ -203,6 +203,7 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
                  struct arranged_group *arranged, struct form *form, struct grid *grid) {
     struct tiling tiling = tiling_of(group, limits, allowed);
     arranged->group = *group;
+    arranged->name = name_form(&group->operation, tiling.method, tiling.listed);
     if (tiling.swapped && kind_of(group->operation.primitive) == KIND_CONV)
         swap_domain(&arranged->group, arranged->operands);
     group = &arranged->group;

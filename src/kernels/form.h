@@ -19,7 +19,7 @@ struct fetch_form {
     uint8_t run;      /* neighbouring elements that a thread takes at once */
     bool vector;      /* they are one aligned load */
     bool along_depth; /* neighbouring terms are nearer in memory than neighbouring results */
-    uint8_t unused;   /* in place of padding, which would be part of the key */
+    bool in_pairs;    /* a thread takes two neighbouring terms, to stage them in one word */
 };
 
 /* Everything that a kernel's source depends on. Its first form_bytes() are the kernel's key, and
@@ -68,10 +68,12 @@ struct grid {
     int64_t groups, channels, lattice[3];
 };
 
-/* A group with its domain in the order that its kernel wants. */
+/* A group with its domain in the order that its kernel wants, and the name of that kernel's form.
+ */
 struct arranged_group {
     struct group group;
     struct operand operands[MAX_GROUP_OPERANDS];
+    struct form_name name;
 };
 
 /* The form keeps to the `allowed` capabilities, except that it uses float64 if the group does. */

@@ -147,11 +147,13 @@ static void write_gather(struct text *text, const struct form *form,
     text_append(text, ") : %s(0)", type_names[gather->type]);
 }
 
-/* A conversion by the hardware rounds by itself, so it takes its argument unrounded. */
+/* A conversion by the hardware rounds by itself, so it takes its argument unrounded. Beside tiles
+ * of bfloat16, Vulkan's prelude has no type left for that conversion. */
 static int argument_of(const struct form *form, const struct instruction *instruction, int i) {
     const struct instruction *argument = &form->instructions[instruction->arguments[i]];
+    bool converts = (form->capabilities & (CAN(FLOAT16) | CAN(BFLOAT16_TILES))) == CAN(FLOAT16);
     for (const struct dtype_row *row = dtypes; row < dtypes + DTYPE_COUNT; row++)
-        if (form->capabilities & row->conversion && instruction->function == row->encoder &&
+        if (converts && row->conversion && instruction->function == row->encoder &&
             argument->opcode == OPCODE_APPLY && argument->function == row->rounding &&
             argument_type(form, argument) == argument->type)
             return argument->arguments[0];

@@ -69,6 +69,7 @@ static void define_fetch(struct text *source, const char *side, const struct fet
                 (int)larger(fetch->run, 1), side, (int)larger(fetch->lanes, 1));
     text_append(source, "#define %s_IS_VECTOR %d\n#define %s_ALONG_DEPTH %d\n", side, fetch->vector,
                 side, fetch->along_depth);
+    text_append(source, "#define %s_IN_PAIRS %d\n", side, fetch->in_pairs);
 }
 
 static void define_contraction(struct text *source, const struct form *form) {
@@ -92,13 +93,11 @@ static void define_contraction(struct text *source, const struct form *form) {
 }
 
 static void write_contraction(struct text *source, const struct form *form) {
-    static const char *const methods[] = {[BY_BLOCKS] = embedded_blocks,
-                                          [BY_MATRIX_UNITS] = embedded_matrix_units,
-                                          [BY_VECTORS] = embedded_vector,
-                                          [BY_WINOGRAD] = embedded_blocks,
-                                          [BY_ELEMENTS] = embedded_elements,
-                                          [BY_PLANES] = embedded_depthwise,
-                                          [BY_CHANNELS] = embedded_depthwise_channels};
+    static const char *const methods[] = {
+        [BY_BLOCKS] = embedded_blocks,    [BY_MATRIX_UNITS] = embedded_matrix_units,
+        [BY_VECTORS] = embedded_vector,   [BY_WINOGRAD] = embedded_blocks,
+        [BY_DOTS] = embedded_blocks,      [BY_ELEMENTS] = embedded_elements,
+        [BY_PLANES] = embedded_depthwise, [BY_CHANNELS] = embedded_depthwise_channels};
     define_contraction(source, form);
     text_append(source, "%s%s%s%s", template_of(form), embedded_contraction,
                 form->method == BY_WINOGRAD ? embedded_winograd : "", methods[form->method]);
@@ -226,8 +225,13 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
 #include "ir/primitives.def"
     if (form->capabilities & (CAN(SUBGROUPS) | MATRIX_UNITS))
         define(source, "SUBGROUP", limits->subgroup);
-    if (form->capabilities & MATRIX_UNITS)
-        define(source, "MATRIX_SIDE", limits->matrix_side);
+    define(source, "ON_MATRIX_UNITS", (form->capabilities & MATRIX_UNITS) != 0);
+    if (form->capabilities & MATRIX_UNITS) {
+        define(source, "MATRIX_ROWS", limits->matrix.rows);
+        define(source, "MATRIX_COLUMNS", limits->matrix.columns);
+        define(source, "MATRIX_DEPTH", limits->matrix.depth);
+        define(source, "ITEM_LAYOUT", limits->item_layout);
+    }
     text_append(source, "#define index %s\n#define FOR_EACH_OPERAND(X)",
                 form->wide ? "u64" : "u32");
     for (int i = 0; i < form->operand_count; i++)
@@ -235,6 +239,9 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     text_append(source, "\n");
     define(source, "BLOCKS", parameters_per_launch(form));
     define(source, "WIDE", form->wide);
+    define(source, "BYTE_OFFSETS",
+           limits->profile->byte_offsets && limits->has_small_buffers && !form->wide);
+    define(source, "PREDICATED_LOADS", limits->profile->predicated_loads);
     define(source, "THREADS", form->threads);
     define(source, "WIDTH", form->width);
     define(source, "TURNS", form->turns);

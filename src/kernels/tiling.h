@@ -14,7 +14,6 @@ enum {
     REQUIRED_SHARED_BYTES = 32 << 10,
     /* Short of 2^31 by enough for the threads that overhang an edge. */
     NARROW_INDEX_LIMIT = INT32_MAX - (1 << 25),
-    MATRIX_UNITS = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES),
     RUN_BYTES = 16, /* the widest load */
     /* No thread loops more often than this in one pass, which keeps well within lavapipe's limit
      * and keeps long sums accurate. */
@@ -26,8 +25,13 @@ struct gpu_limits {
     const struct profile *profile;
     int cores; /* multiprocessors or compute units */
     int shared_bytes;
-    int subgroup;    /* threads in one, where subgroups or matrix units are used */
-    int matrix_side; /* of the matrix units' square tiles: 8 or 16 */
+    int subgroup; /* threads in one, where subgroups or matrix units are used */
+    /* The product that the matrix units make at once. Each side is 8 or 16. */
+    struct matrix_tile {
+        int rows, columns, depth;
+    } matrix;
+    int item_layout; /* how a tile's items lie among the lanes; the prelude knows the numbers */
+    bool has_small_buffers; /* whose every byte has an offset of 32 bits */
     size_t parameter_bytes;
     int64_t narrow_index_limit;
     int64_t longest_loop; /* rounds after which the driver silently ends a thread's loops, or 0 */
@@ -38,20 +42,10 @@ static inline int shared_budget(const struct gpu_limits *limits) {
     return limits->shared_bytes < budget ? limits->shared_bytes : budget;
 }
 
-/* The template that does a contraction's or attention's multiplications. */
-enum method {
-    BY_BLOCKS,       /* the baseline: blocks.kernel, or attention_blocks.kernel */
-    BY_MATRIX_UNITS, /* matrix_units.kernel, or attention_units.kernel */
-    BY_VECTORS,      /* for few rows: vector.kernel, or attention_rows.kernel */
-    BY_WINOGRAD,     /* winograd.kernel, with blocks.kernel */
-    BY_ELEMENTS,     /* elements.kernel */
-    BY_PLANES,       /* depthwise.kernel */
-    BY_CHANNELS,     /* depthwise_channels.kernel */
-};
-
 struct tiling {
     enum method method;
     struct tile_shape tile;
+    struct tile_shape listed; /* as the profile has it, before it was fitted to the operands */
     int splits;
     int residents; /* workgroups that are expected to fit on a core at once */
     /* The products as the kernel sees them. If they are `swapped`, the second factor gives their
@@ -60,6 +54,11 @@ struct tiling {
     bool swapped;
     int64_t lattice[3];
 };
+
+static inline struct form_name name_form(const struct operation *operation, enum method method,
+                                         struct tile_shape listed) {
+    return (struct form_name){operation->primitive, operation->dtype, method, listed};
+}
 
 /* ---- tiling/reductions.c */
 

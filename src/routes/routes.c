@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/system.h"
+#include "routes/stored_profile.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -96,6 +97,33 @@ static void after_fork_in_child(void) {
     }
 }
 
+ag_status routes_apply_profile(ag_device *device, const struct profile *profile) {
+    int unused = (profile->units_float32 ? 0 : CAN(FLOAT32_TILES)) |
+                 (profile->units_16_bits ? 0 : CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES)) |
+                 (profile->library_float32 || profile->library_16_bits ? 0 : CAN(LIBRARY));
+    int usable = device->claimed & ~device->failed & ~unused;
+    TRY(stream_set_profile(device->stream, profile));
+    return stream_set_capabilities(
+        device->stream,
+        (capability_set)(usable & MATRIX_UNITS ? usable : usable & ~CAN(TILE_ITEMS)), false);
+}
+
+static ag_status start_gpu(ag_device *device) {
+    const struct backend *backend = stream_backend(device->stream);
+    enum family family;
+    TRY(starting_family(device, &family));
+    struct profile profile = backend->profile;
+    device->claimed = backend->capabilities;
+    profile_adopt(&profile, family);
+    device->is_tuned = load_tuning(device, &profile);
+    device->failed = load_faults(device, &profile);
+    TRY(routes_apply_profile(device, &profile));
+    capability_set failed;
+    TRY(self_test(device->stream, &failed));
+    device->failed |= failed;
+    return AG_OK;
+}
+
 static ag_status start_device(const struct route *route, struct backend_request *request,
                               ag_device *device) {
     int64_t memory_limit = INT64_MAX;
@@ -107,7 +135,7 @@ static ag_status start_device(const struct route *route, struct backend_request 
     struct backend *backend;
     TRY(route->open(request, &backend));
     TRY(stream_create(backend, device->name, device, &device->stream));
-    ag_status status = route->is_gpu ? self_test(device->stream, &device->failed) : AG_OK;
+    ag_status status = route->is_gpu ? start_gpu(device) : AG_OK;
     struct failure failure;
     failure_capture(
         &failure, status == AG_OK ? stream_set_memory_limit(device->stream, memory_limit) : status);

@@ -20,8 +20,10 @@ struct ag_device {
     int number;
     bool is_gpu;
     char name[DEVICE_NAME_CAPACITY];
-    capability_set failed; /* claimed by the driver, and switched off by the self-test */
-    ag_device *older;      /* the open devices form a list that only grows */
+    capability_set claimed; /* by the driver */
+    capability_set failed;  /* of those, the ones that the self-test or the doctor switched off */
+    bool is_tuned;
+    ag_device *older; /* the open devices form a list that only grows */
 };
 
 /* choosing.c */
@@ -39,8 +41,12 @@ void routes_seed(uint64_t seed);
 /* stream_flush_if_due, on every open device. */
 ag_status routes_flush_if_due(void);
 
+/* Gives a device a profile, and the capabilities that have not failed and that the profile uses. No
+ * other thread may be using the device. */
+ag_status routes_apply_profile(ag_device *device, const struct profile *profile);
+
 /* self_test.c: runs kernels whose results drivers have been known to get wrong. It switches off
- * the capabilities that fail, and fails if the baseline does. */
+ * the capabilities and the large tiles that fail, and fails if the baseline does. */
 ag_status self_test(struct stream *stream, capability_set *failed);
 
 #endif

@@ -1,14 +1,13 @@
 /* The self-test runs at every start. With kernels on disk that takes milliseconds, and a verdict
  * kept from an earlier run could outlive a change of driver that its version does not show. */
-#include "routes/routes.h"
+#include "routes/self_test.h"
 
 #include "base/arithmetic.h"
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
-#include "ops/math/matmul.h"
-#include "ops/nn/attention.h"
+#include "routes/routes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,9 +18,7 @@ enum { COUNT = 1000 };
 #define VECTOR(count) (&(struct layout){1, 0, {count}, {1}})
 #define UPLOADED(dtype, array) op_from_host(frame, stream, dtype, VECTOR(LENGTH(array)), array)
 
-/* Whether the result's bytes are these. */
-static bool equals(struct frame *frame, const struct view *result, const void *expected,
-                   size_t bytes) {
+bool has_bytes(struct frame *frame, const struct view *result, const void *expected, size_t bytes) {
     void *actual = calloc(1, bytes);
     frame_check(frame, actual ? AG_OK : FAIL_HOST_MEMORY(), NULL);
     op_to_host(frame, actual, result);
@@ -29,7 +26,6 @@ static bool equals(struct frame *frame, const struct view *result, const void *e
     free(actual);
     return equal;
 }
-#define EQUALS(result, array) equals(frame, result, array, sizeof(array))
 
 static bool check_nan(struct frame *frame, struct stream *stream) {
     const float values[] = {INFINITY, -INFINITY, NAN, 1.5f}, expected[] = {1, 1, 2, 0};
@@ -66,6 +62,13 @@ static bool check_half_rounding(struct frame *frame, struct stream *stream) {
     const float expected[] = {1, 0x1.008p0f, 0x1.004p0f, -INFINITY, 65504, 0x1p-23f};
     const struct view *narrow = op_cast(frame, UPLOADED(AG_FLOAT32, values), AG_FLOAT16);
     return EQUALS(op_cast(frame, narrow, AG_FLOAT32), expected);
+}
+
+/* Vulkan lets this flush subnormal numbers. */
+static bool check_half_decoding(struct frame *frame, struct stream *stream) {
+    const uint16_t bits[] = {0x0001, 0x83ff, 0x3c01, 0x7bff, 0xfc00};
+    const float expected[] = {0x1p-24f, -0x1.ff8p-15f, 0x1.004p0f, 65504, -INFINITY};
+    return EQUALS(op_cast(frame, UPLOADED(AG_FLOAT16, bits), AG_FLOAT32), expected);
 }
 
 /* Metal may round towards zero, and the elementary functions count on rounding to the nearest. */
@@ -124,72 +127,6 @@ static bool check_multi_tensor(struct frame *frame, struct stream *stream) {
     return EQUALS(all, expected);
 }
 
-/* x times its transpose, for x[i][k] = 1 if k <= i, else 0. The result is min(i, j) + 1. */
-static bool check_product(struct frame *frame, struct stream *stream, ag_dtype dtype, int side) {
-    float *values = malloc(2 * (size_t)side * side * sizeof *values);
-    if (!values) {
-        frame_check(frame, FAIL_HOST_MEMORY(), NULL);
-        return false;
-    }
-    float *expected = values + side * side;
-    for (int i = 0; i < side * side; i++) {
-        values[i] = (float)(i % side <= i / side);
-        expected[i] = (float)(smaller(i % side, i / side) + 1);
-    }
-    const struct view *x = op_cast(
-        frame,
-        op_from_host(frame, stream, AG_FLOAT32, &(struct layout){2, 0, {side, side}, {0}}, values),
-        dtype);
-    bool right = equals(frame, op_wide_matmul(frame, x, op_transpose(frame, x, 0, 1)), expected,
-                        (size_t)side * side * sizeof *values);
-    free(values);
-    return right;
-}
-
-static bool check_float32_product(struct frame *frame, struct stream *stream) {
-    return check_product(frame, stream, AG_FLOAT32, 37);
-}
-
-static bool check_float16_tiles(struct frame *frame, struct stream *stream) {
-    return check_product(frame, stream, AG_FLOAT16, 72);
-}
-
-static bool check_bfloat16_tiles(struct frame *frame, struct stream *stream) {
-    return check_product(frame, stream, AG_BFLOAT16, 72);
-}
-
-/* Each query picks out one key by far, and so gets that key's value. */
-static bool check_attention(struct frame *frame, struct stream *stream, ag_dtype dtype) {
-    enum { SIDE = 16 };
-    float operands[3][SIDE][SIDE] = {0}, expected[SIDE][SIDE];
-    for (int i = 0; i < SIDE; i++) {
-        int picked = (5 * i + 3) % SIDE;
-        operands[0][i][picked] = operands[1][i][i] = 16;
-        for (int j = 0; j < SIDE; j++)
-            expected[i][j] = operands[2][picked][j] = (float)(1 + SIDE * picked + j);
-    }
-    const struct view *all =
-        op_cast(frame,
-                op_from_host(frame, stream, AG_FLOAT32,
-                             &(struct layout){5, 0, {3, 1, 1, SIDE, SIDE}, {0}}, operands),
-                dtype);
-    struct attention attention = {op_slice(frame, all, (struct slice){0, 0}),
-                                  op_slice(frame, all, (struct slice){0, 1}),
-                                  op_slice(frame, all, (struct slice){0, 2}), .scale = 1};
-    op_attention(frame, &attention);
-    return EQUALS(op_cast(frame, attention.result, AG_FLOAT32), expected);
-}
-
-static bool check_tile_items(struct frame *frame, struct stream *stream) {
-    return check_attention(frame, stream, AG_FLOAT16) &&
-           (!(stream_backend(stream)->capabilities & CAN(BFLOAT16_TILES)) ||
-            check_attention(frame, stream, AG_BFLOAT16));
-}
-
-static bool check_library(struct frame *frame, struct stream *stream) {
-    return check_product(frame, stream, AG_FLOAT32, 768);
-}
-
 struct check {
     const char *subject;
     bool (*passes)(struct frame *, struct stream *);
@@ -207,13 +144,15 @@ static const struct check checks[] = {
     {"stores of single bytes", check_sub_word_stores, 0, true},
     {"sums", check_sums, CAN(SUBGROUPS), true},
     {"rounding to float16", check_half_rounding, CAN(FLOAT16), true},
-    {"matrix products", check_float32_product, 0, true},
+    {"decoding float16", check_half_decoding, CAN(FLOAT16_DECODING), false},
+    {"matrix products", check_baseline_products, 0, true},
     {"multi-tensor kernels", check_multi_tensor, CAN(MULTI_TENSOR), false},
     {"float64", check_float64, CAN(FLOAT64), false},
+    {"float16 dot products", check_float16_dots, CAN(FLOAT16_DOTS), false},
+    {"float32 matrix tiles", check_float32_tiles, CAN(FLOAT32_TILES), false},
     {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
     {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},
-    {"attention on matrix tiles", check_tile_items, CAN(TILE_ITEMS), false,
-     CAN(SUBGROUPS) | CAN(FLOAT16_TILES)},
+    {"attention on matrix tiles", check_tile_items, CAN(TILE_ITEMS), false, CAN(SUBGROUPS)},
     {"the vendor's matmul", check_library, CAN(LIBRARY), false},
 };
 

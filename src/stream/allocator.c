@@ -82,6 +82,23 @@ static int64_t room_of(const struct allocator *allocator) {
     return room - room % MEMORY_ALIGNMENT;
 }
 
+/* NULL if host memory ran out. */
+static struct block *list_segment(struct allocator *allocator, struct memory *memory,
+                                  int64_t bytes) {
+    struct block *block = ARRAY_RESERVE(&allocator->segments, 1) ? malloc(sizeof *block) : NULL;
+    if (!block)
+        return NULL;
+    *block = (struct block){
+        .memory = memory, .bytes = bytes, .small = bytes <= usual_segment(allocator) / 4};
+    add_to_bin(allocator, block);
+    allocator->segments.items[allocator->segments.count++] = block;
+    allocator->reserved_bytes += bytes;
+    allocator->peak_reserved_bytes =
+        larger(allocator->peak_reserved_bytes, allocator->reserved_bytes);
+    allocator->driver_allocations++;
+    return block;
+}
+
 /* Adds a segment of the size that is `wished`, or else of as little as `bytes`. */
 static ag_status add_segment(struct allocator *allocator, int64_t bytes, int64_t wished,
                              struct block **added) {
@@ -89,30 +106,17 @@ static ag_status add_segment(struct allocator *allocator, int64_t bytes, int64_t
     int64_t size = smaller(smaller(wished, backend->largest_allocation), room_of(allocator));
     if (size < bytes)
         return FAIL(AG_OUT_OF_MEMORY, "the budget is spent");
-    if (!ARRAY_RESERVE(&allocator->segments, 1))
-        return FAIL_HOST_MEMORY();
 
     struct memory *memory;
     ag_status status = backend->functions->allocate(backend, allocator->place, size, &memory);
     if (status == AG_OUT_OF_MEMORY && size > bytes)
         status = backend->functions->allocate(backend, allocator->place, size = bytes, &memory);
     TRY(status);
-
-    struct block *block = malloc(sizeof *block);
-    if (!block) {
-        backend->functions->free(backend, memory);
-        return FAIL_HOST_MEMORY();
-    }
-    *block = (struct block){
-        .memory = memory, .bytes = size, .small = size <= usual_segment(allocator) / 4};
-    add_to_bin(allocator, block);
-    allocator->segments.items[allocator->segments.count++] = block;
-    allocator->reserved_bytes += size;
-    allocator->peak_reserved_bytes =
-        larger(allocator->peak_reserved_bytes, allocator->reserved_bytes);
-    allocator->driver_allocations++;
-    *added = block;
-    return AG_OK;
+    *added = list_segment(allocator, memory, size);
+    if (*added)
+        return AG_OK;
+    backend->functions->free(backend, memory);
+    return FAIL_HOST_MEMORY();
 }
 
 static bool is_unused_segment(const struct block *first) { return !first->owner && !first->after; }
@@ -197,6 +201,7 @@ static void absorb_next(struct block *block) {
 struct block *allocator_give_back(struct allocator *allocator, struct block *block) {
     allocator->used_bytes -= block->bytes;
     block->owner = NULL;
+    block->adopted = false;
     if (block->after && !block->after->owner) {
         remove_from_bin(allocator, block->after);
         absorb_next(block);
@@ -210,11 +215,24 @@ struct block *allocator_give_back(struct allocator *allocator, struct block *blo
     return block;
 }
 
-void allocator_free_unused(struct allocator *allocator) {
+struct block *allocator_adopt(struct allocator *allocator, struct memory *memory, int64_t bytes,
+                              struct storage *owner) {
+    renew_budget(allocator);
+    struct block *block =
+        bytes <= room_of(allocator) ? list_segment(allocator, memory, bytes) : NULL;
+    if (block) {
+        allocator_claim(allocator, block, bytes, owner);
+        block->adopted = true;
+    }
+    return block;
+}
+
+/* Frees the unused segments, or `only` that one unless it is NULL. */
+static void free_segments(struct allocator *allocator, const struct block *only) {
     int kept = 0;
     for (int i = 0; i < allocator->segments.count; i++) {
         struct block *block = allocator->segments.items[i];
-        if (!is_unused_segment(block)) {
+        if (only ? block != only : !is_unused_segment(block)) {
             allocator->segments.items[kept++] = block;
             continue;
         }
@@ -225,3 +243,12 @@ void allocator_free_unused(struct allocator *allocator) {
     }
     allocator->segments.count = kept;
 }
+
+void allocator_release(struct allocator *allocator, struct block *block) {
+    bool was_adopted = block->adopted;
+    block = allocator_give_back(allocator, block);
+    if (was_adopted)
+        free_segments(allocator, block);
+}
+
+void allocator_free_unused(struct allocator *allocator) { free_segments(allocator, NULL); }

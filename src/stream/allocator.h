@@ -12,6 +12,7 @@ struct block {
     int64_t offset, bytes;
     struct storage *owner; /* NULL while it is free */
     bool small;
+    bool adopted;                            /* see allocator_adopt */
     struct block *before, *after;            /* in the segment */
     struct block *previous_free, *next_free; /* in the bin */
 };
@@ -42,6 +43,11 @@ void allocator_claim(struct allocator *allocator, struct block *block, int64_t b
                      struct storage *owner);
 /* Returns the free block of which it is now a part. */
 struct block *allocator_give_back(struct allocator *allocator, struct block *block);
+/* Makes a segment of memory from elsewhere, as one block. NULL if the budget has no room for it. */
+struct block *allocator_adopt(struct allocator *allocator, struct memory *memory, int64_t bytes,
+                              struct storage *owner);
+/* Gives a block back, or if it was adopted, frees it: the next upload will bring its own. */
+void allocator_release(struct allocator *allocator, struct block *block);
 /* Returns unused segments to the driver. The device must be idle. */
 void allocator_free_unused(struct allocator *allocator);
 

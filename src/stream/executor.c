@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "base/trace.h"
 #include "stream/fallbacks.h"
+#include "stream/snapshot.h"
 
 #include <stdlib.h>
 
@@ -129,22 +130,39 @@ static ag_status bind(struct executor *executor, const struct queue *queue,
     return AG_OK;
 }
 
+static ag_status transfer(struct executor *executor, const struct queue *queue,
+                          const struct step *step) {
+    struct backend *backend = executor->backend;
+    const struct group *group = &step->group;
+    void *host = queue->scalars.items[step->scalars[0]].host;
+    int64_t bytes =
+        domain_count(&group->domain, AXIS_COLUMN) * dtypes[group->operands[0].dtype].size;
+    struct storage *storage = storage_of(queue, &group->operands[0]);
+    struct snapshot *snapshot = group->operation.primitive == PRIMITIVE_UPLOAD ? host : NULL;
+    if (snapshot && snapshot->memory && bytes == storage->bytes &&
+        residence_adopt(&executor->residence, storage, snapshot->memory)) {
+        snapshot->memory = NULL;
+        return AG_OK;
+    }
+    struct binding bindings[MAX_GROUP_OPERANDS];
+    TRY(bind(executor, queue, group, bindings));
+    if (!snapshot)
+        return backend->functions->download(backend, host, bindings[0], bytes);
+    return snapshot->memory
+               ? backend->functions->copy(backend, bindings[0], (struct binding){snapshot->memory},
+                                          bytes)
+               : backend->functions->upload(backend, bindings[0], snapshot->bytes, bytes);
+}
+
 static ag_status launch(struct executor *executor, const struct queue *queue,
                         const struct step *step) {
     struct backend *backend = executor->backend;
     const struct group *group = &step->group;
     struct binding bindings[MAX_GROUP_OPERANDS];
     union scalar scalars[MAX_GROUP_SCALARS];
+    if (is_transfer(group->operation.primitive))
+        return transfer(executor, queue, step);
     TRY(bind(executor, queue, group, bindings));
-
-    if (is_transfer(group->operation.primitive)) {
-        void *host = queue->scalars.items[step->scalars[0]].host;
-        int64_t bytes =
-            domain_count(&group->domain, AXIS_COLUMN) * dtypes[group->operands[0].dtype].size;
-        return group->operation.primitive == PRIMITIVE_UPLOAD
-                   ? backend->functions->upload(backend, bindings[0], host, bytes)
-                   : backend->functions->download(backend, host, bindings[0], bytes);
-    }
     for (int i = 0; i < group->scalar_count; i++)
         scalars[i] = queue->scalars.items[step->scalars[i]];
     const struct preparation *preparation = &step->preparation;
@@ -211,11 +229,11 @@ static void run_step(struct executor *executor, struct batch *batch, const struc
     }
     if (group->operation.primitive != PRIMITIVE_UPLOAD)
         return;
-    void *snapshot = queue->scalars.items[step->scalars[0]].host;
-    if (domain_count(&group->domain, AXIS_COLUMN) <= GARBAGE_ELEMENTS)
+    struct snapshot *snapshot = queue->scalars.items[step->scalars[0]].host;
+    if (!snapshot->memory && domain_count(&group->domain, AXIS_COLUMN) <= GARBAGE_ELEMENTS)
         throw_away(batch, snapshot);
     else
-        free(snapshot);
+        snapshot_free(executor->backend, snapshot);
 }
 
 static void drop_finished_memory(struct executor *executor, const struct batch *batch,

@@ -82,11 +82,16 @@ ag_status append_to_queue(struct stream *stream, const struct record *record, in
     return AG_OK;
 }
 
-ag_status stream_flush_if_due(struct stream *stream) {
-    if (!atomic_load_explicit(&stream->due, memory_order_relaxed))
-        return AG_OK;
+static ag_status lock_and_flush(struct stream *stream, bool everything) {
     pthread_mutex_lock(&stream->lock);
-    ag_status status = flush(stream, false);
+    ag_status status = flush(stream, everything);
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
+
+ag_status stream_flush_if_due(struct stream *stream) {
+    return atomic_load_explicit(&stream->due, memory_order_relaxed) ? lock_and_flush(stream, false)
+                                                                    : AG_OK;
+}
+
+ag_status stream_flush(struct stream *stream) { return lock_and_flush(stream, true); }

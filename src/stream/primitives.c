@@ -1,9 +1,8 @@
 #include "stream/primitives.h"
 
 #include "base/arithmetic.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "stream/snapshot.h"
+#include "stream/state.h"
 
 static struct view integer_view(int64_t value) {
     return (struct view){.kind = VIEW_NUMBER, .dtype = AG_INT64, .number.integer = value};
@@ -20,20 +19,15 @@ ag_status primitive_upload(const char *name, const struct view *output, const vo
     int64_t count = view_count(output);
     if (count == 0)
         return AG_OK;
-    size_t bytes = (size_t)count * (size_t)dtypes[output->dtype].size;
-    uint8_t *copy = malloc(bytes);
-    if (!copy)
-        return FAIL_HOST_MEMORY();
-    memcpy(copy, source, bytes);
-    for (size_t i = 0; output->dtype == AG_BOOL && i < bytes; i++)
-        copy[i] = copy[i] != 0;
-
+    struct backend *backend = view_stream(output)->backend;
+    struct snapshot *copy;
+    TRY(snapshot_take(backend, output->dtype, source, count * dtypes[output->dtype].size, &copy));
     struct view snapshot = {.kind = VIEW_NUMBER, .number.host = copy};
     struct record record = {name, plain_operation(PRIMITIVE_UPLOAD, 1, 1), {&snapshot, output}};
     ag_status status = stream_append(view_stream(output), &record, count);
     if (status != AG_OK)
-        free(copy);
-    return status; /* NOLINT(clang-analyzer-unix.Malloc): else the executor frees it */
+        snapshot_free(backend, copy); /* or else the executor does */
+    return status;
 }
 
 ag_status primitive_download(const char *name, void *destination, const struct view *input) {

@@ -37,7 +37,7 @@ ag_status residence_trim(struct residence *residence) {
 
 static void give_back(struct allocator *allocator, struct block **block) {
     if (*block)
-        allocator_give_back(allocator, *block);
+        allocator_release(allocator, *block);
     *block = NULL;
 }
 
@@ -48,6 +48,16 @@ void residence_drop(struct residence *residence, struct storage *storage) {
 
 static int64_t bytes_of(const struct storage *storage) {
     return round_up(storage->bytes, MEMORY_ALIGNMENT);
+}
+
+bool residence_adopt(struct residence *residence, struct storage *storage, struct memory *memory) {
+    struct block *block = allocator_adopt(&residence->device, memory, bytes_of(storage), storage);
+    if (!block)
+        return false;
+    residence_drop(residence, storage);
+    storage->block = block;
+    note_use(storage, ++residence->now);
+    return true;
 }
 
 static struct binding start_of(const struct block *block) {

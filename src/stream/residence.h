@@ -25,6 +25,10 @@ void residence_close(struct residence *residence);
 ag_status residence_bind(struct residence *residence, const struct group *group,
                          struct storage *const *storages, struct binding *bindings);
 
+/* Makes memory that holds new contents for the whole storage its own, in place of any that it has.
+ * False, with nothing changed, if the budget has no room for it. */
+bool residence_adopt(struct residence *residence, struct storage *storage, struct memory *memory);
+
 /* Frees the storage's memory, wherever it is. */
 void residence_drop(struct residence *residence, struct storage *storage);
 

@@ -128,6 +128,19 @@ ag_status stream_set_fusion(struct stream *stream, bool fuse) {
     return status;
 }
 
+void stream_observe_forms(struct stream *stream, struct form_observer *observer) {
+    stream->backend->observer = observer;
+}
+
+ag_status stream_set_profile(struct stream *stream, const struct profile *profile) {
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = forget_plans(stream);
+    stream->backend->profile = *profile;
+    stream->backend->profile_changes++;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
 ag_status stream_set_capabilities(struct stream *stream, capability_set capabilities,
                                   bool on_trial) {
     pthread_mutex_lock(&stream->lock);

@@ -32,7 +32,10 @@ int64_t stream_statistic(struct stream *stream, ag_statistic statistic);
 /* Unfused, each primitive runs alone, which is the oracle for the planner. Waits. */
 ag_status stream_set_fusion(struct stream *stream, bool fuse);
 
-/* Lets the self-test change the capabilities, before the stream is shared. Waits for the device. */
+/* No other thread may be using the stream during these three. The first is for an idle one, and the
+ * others wait for the device. */
+void stream_observe_forms(struct stream *stream, struct form_observer *observer);
+ag_status stream_set_profile(struct stream *stream, const struct profile *profile);
 ag_status stream_set_capabilities(struct stream *stream, capability_set capabilities,
                                   bool on_trial);
 
@@ -53,6 +56,9 @@ ag_status stream_read(struct stream *stream, const struct record *download, size
 /* If enough is queued, starts the groups that are finished. Call it when temporaries have been
  * released: one that is still alive has to be written to memory. */
 ag_status stream_flush_if_due(struct stream *stream);
+
+/* Starts all that is queued. */
+ag_status stream_flush(struct stream *stream);
 
 /* Waits. Faults stay with their results, and are not reported. */
 ag_status stream_finish(struct stream *stream);

@@ -148,7 +148,7 @@ static void check_with(const struct problem *conv, struct operands values, struc
                        bool allows_tf32, double tolerance) {
     struct operands gradients = {zeros(values.input.shape), zeros(values.weight.shape),
                                  zeros(values.bias.shape), gradient};
-    ag_tensor *results[4];
+    ag_tensor *results[4] = {0};
     compute(conv, &values, gradient, allows_tf32, results);
     for (int64_t position = 0; position < values.output.count; position++)
         add_output(conv, &values, &gradients, position);

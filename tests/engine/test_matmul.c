@@ -147,7 +147,17 @@ TEST(float64_tiles) {
     else
         check_float64(); /* on the CPU back end */
 }
+TEST(dot_product_tiles) { with_each_tile(baseline_tiles, BY_DOTS, check_float16); }
 TEST(matrix_unit_tiles) { with_each_tile(matrix_unit_tiles, BY_MATRIX_UNITS, check_float16); }
+
+TEST(float32_takes_matrix_units_where_they_have_it) {
+    changeable_profile();
+    check_products(&(struct product){{2, {256, 128}}, {2, {128, 512}}}, 1, AG_FLOAT32);
+    if (!(stream_backend(device->stream)->capabilities & CAN(FLOAT32_TILES)))
+        return;
+    assert_method_was_used(PRIMITIVE_MATMUL, BY_MATRIX_UNITS);
+    with_each_tile(matrix_unit_tiles, BY_MATRIX_UNITS, check_float32);
+}
 
 /* Few rows, and few columns. */
 static void check_vectors_along_depth(void) {
@@ -171,8 +181,8 @@ TEST(vector_tiles) {
 }
 
 TEST(batches_of_small_matrices) {
-    static const struct product products[] = {{{3, {700, 3, 4}}, {3, {700, 4, 3}}, TRANSPOSED}};
-    changeable_profile()->element_cost = 0; /* a large GPU has tiles enough for so few */
+    static const struct product products[] = {{{3, {7000, 3, 4}}, {3, {7000, 4, 3}}, TRANSPOSED}};
+    changeable_profile();
     check_products(products, 1, AG_FLOAT32);
     assert_method_was_used(PRIMITIVE_MATMUL, BY_ELEMENTS);
 }
@@ -220,5 +230,7 @@ SUITE(CASE(vectors_batches_and_empty_operands), CASE(integers), CASE(placements_
       CASE(depths_that_are_split), CASE(single_rows), CASE(large_products), CASE(narrow_floats),
       CASE(factors_keep_all_their_digits), CASE(infinity_and_nan_stay_in_their_lines),
       CASE(linear_adds_its_bias), CASE(baseline_tiles), CASE(float64_tiles),
-      CASE(matrix_unit_tiles), CASE(vector_tiles), CASE(batches_of_small_matrices),
-      CASE(nan_past_the_last_term_is_not_summed), CASE(tf32_when_asked))
+      CASE(dot_product_tiles), CASE(matrix_unit_tiles),
+      CASE(float32_takes_matrix_units_where_they_have_it), CASE(vector_tiles),
+      CASE(batches_of_small_matrices), CASE(nan_past_the_last_term_is_not_summed),
+      CASE(tf32_when_asked))

@@ -135,7 +135,18 @@ TEST(dropout_at_its_limits) {
     assert_exact(ag_dropout(upload(zeros(SHAPE(0, 2))), 0.5, true), zeros(SHAPE(0, 2)));
 }
 
-SUITE(CASE(the_reference_gives_the_published_answers),
+/* A seed must keep giving the masks that it gave in the first release. */
+TEST(dropout_masks_are_the_released_ones) {
+    ag_seed(0x299f31d0a4093822);
+    ag_rand(device, AG_DIMS(7));
+    float kept[32];
+    assert_ok(ag_read(ag_dropout(ag_ones(device, AG_FLOAT32, AG_DIMS(32)), 0.5, true), kept,
+                      sizeof kept));
+    for (int i = 0; i < LENGTH(kept); i++)
+        assert_int_equal(kept[i] > 0, 0xba8687f7 >> i & 1);
+}
+
+SUITE(CASE(dropout_masks_are_the_released_ones), CASE(the_reference_gives_the_published_answers),
       CASE(numbers_are_philox_of_the_seed_and_a_running_count),
       CASE(distributions_have_their_moments), CASE(a_seed_repeats_on_every_device),
       CASE(dropout_scales_what_it_keeps_and_its_gradient_follows),

@@ -74,13 +74,14 @@ static void compute_with_what_is_left(void) {
 
 TEST(a_fault_costs_only_its_capability) {
     enum { RADEON = CAN(INT64) | CAN(DIVISION) | CAN(FLOAT16) };
-    enum { TILES = CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | CAN(TILE_ITEMS) };
+    enum { TILES = MATRIX_UNITS | CAN(TILE_ITEMS) };
     enum { M1 = RADEON | CAN(SUBGROUPS) | TILES };
     static const struct {
         const char *mac;
         int capabilities;
     } cases[] = {{"m1", M1},
                  {"radeon", RADEON},
+                 {"m1,old_sdk", M1 & ~CAN(BFLOAT16_TILES)},
                  {"radeon,refused_int64", RADEON & ~CAN(INT64)},
                  {"radeon,wrong_int64", RADEON & ~CAN(INT64)},
                  {"m1,wrong_shuffles", M1 & ~CAN(SUBGROUPS) & ~CAN(TILE_ITEMS)},
@@ -139,10 +140,11 @@ static void copy_at_every_alignment(void) {
             expected[offset + i] = (uint8_t)(turn + 3 * i);
         struct binding place = {memory, offset}, rest = {memory, turn % 2};
         EXPECT(call->upload(backend, place, expected + offset, bytes) == AG_OK);
+        struct interval timing = {0};
+        EXPECT(call->submit(backend, &timing) == AG_OK);
         call->barrier(backend);
         EXPECT(call->download(backend, actual, rest, BYTES - rest.offset) == AG_OK);
-        struct interval timing = {0};
-        EXPECT(call->submit(backend, &timing) == AG_OK && call->wait(backend) == AG_OK);
+        EXPECT(call->wait(backend) == AG_OK);
         EXPECT(memcmp(actual, expected + rest.offset, (size_t)(BYTES - rest.offset)) == 0);
         EXPECT(timing.start > 0 && timing.end > timing.start);
     }
@@ -171,14 +173,138 @@ TEST(closing_releases_every_object) {
     passes_on("radeon,refused_int64", open_work_and_close);
 }
 
-int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_sound_mac_keeps_every_capability),
-                                       cmocka_unit_test(a_card_comes_before_integrated_graphics),
-                                       cmocka_unit_test(an_unusable_mac_is_explained_in_one_line),
-                                       cmocka_unit_test(a_fault_costs_only_its_capability),
-                                       cmocka_unit_test(a_refused_kernel_runs_on_the_cpu),
-                                       cmocka_unit_test(more_operands_than_slots_are_split),
-                                       cmocka_unit_test(copies_need_no_alignment),
-                                       cmocka_unit_test(closing_releases_every_object)};
+static void compile_on_all_cores(void) {
+    EXPECT(ag_device_open("metal") && metal_double_throttled_compiles() == 0);
+}
+
+TEST(apple_silicon_compiles_on_all_cores) { passes_on("m1", compile_on_all_cores); }
+
+/* ---- Transfers. The linker sends the engine's calls of memcpy here. */
+
+enum { UPLOAD_COUNT = 1 << 19, UPLOAD_BYTES = UPLOAD_COUNT * sizeof(float) };
+static _Atomic int64_t copied_bytes;
+static int expected_uploads, expected_downloads; /* copies of the bytes, by the host or the GPU */
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void *__real_memcpy(void *target, const void *source, size_t bytes);
+void *__wrap_memcpy(void *target, const void *source, size_t bytes) {
+    copied_bytes += bytes >= UPLOAD_BYTES ? (int64_t)bytes : 0;
+    return __real_memcpy(target, source, bytes);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static int64_t count_copies(ag_device *gpu) {
+    static int64_t earlier;
+    EXPECT(ag_wait(gpu) == AG_OK);
+    int64_t copies =
+        (copied_bytes + metal_double_activity().blitted_bytes) / UPLOAD_BYTES - earlier;
+    earlier += copies;
+    return copies;
+}
+
+static void transfer(void) {
+    static float values[UPLOAD_COUNT + 1], read[UPLOAD_COUNT];
+    for (int i = 0; i < LENGTH(values); i++)
+        values[i] = (float)i;
+    ag_device *gpu = ag_device_open("metal");
+    int64_t reserved = 0;
+    for (int turn = 0; turn < 3; turn++) {
+        count_copies(gpu);
+        ag_scope_begin();
+        ag_tensor *x = ag_from_data(gpu, AG_FLOAT32, AG_DIMS(UPLOAD_COUNT), values);
+        EXPECT(count_copies(gpu) == expected_uploads);
+        ag_tensor *doubled = ag_add(x, x); /* which must not see what comes next */
+        ag_copy_(
+            x, ag_from_data(ag_device_open("cpu"), AG_FLOAT32, AG_DIMS(UPLOAD_COUNT), values + 1));
+        ag_tensor *sum = ag_add(doubled, x);
+        count_copies(gpu);
+        EXPECT(ag_read(sum, read, sizeof read) == AG_OK && count_copies(gpu) == expected_downloads);
+        for (int i = 0; i < UPLOAD_COUNT; i++)
+            EXPECT(read[i] == (float)(3 * i + 1));
+        EXPECT(ag_scope_end() == AG_OK && ag_wait(gpu) == AG_OK);
+        EXPECT(turn == 0 || ag_device_statistic(gpu, AG_RESERVED_BYTES) == reserved);
+        reserved = ag_device_statistic(gpu, AG_RESERVED_BYTES);
+    }
+}
+
+TEST(with_unified_memory_a_transfer_is_one_copy) {
+    expected_uploads = expected_downloads = 1;
+    passes_on("m1", transfer);
+    expected_uploads = 3, expected_downloads = 2;
+    passes_on("radeon", transfer);
+}
+
+/* ---- Products */
+
+static ag_device *open_with_library(capability_set *failed) {
+    ag_device *gpu = ag_device_open("metal");
+    struct profile profile = stream_backend(gpu->stream)->profile;
+    profile.library_float32 = profile.library_16_bits = 1;
+    EXPECT(metal_double_activity().library_products == 0); /* not until tuning asks for it */
+    EXPECT(routes_apply_profile(gpu, &profile) == AG_OK);
+    if (failed)
+        EXPECT(self_test(gpu->stream, failed) == AG_OK);
+    profile.library_matmul_multiplications = profile.library_matmul_results = 1;
+    EXPECT(routes_apply_profile(gpu, &profile) == AG_OK);
+    return gpu;
+}
+
+static ag_tensor *linear_on(ag_device *owner, ag_dtype dtype, int transposes) {
+    ag_seed(1);
+    ag_tensor *factors[2], *bias = ag_cast(ag_randint(owner, AG_DIMS(40), -4, 4), dtype);
+    for (int i = 0; i < 2; i++) {
+        int64_t places = i ? 40 : 48;
+        bool is_transposed = transposes >> i & 1;
+        factors[i] = ag_cast(
+            ag_randint(owner, is_transposed ? AG_DIMS(64, places) : AG_DIMS(places, 64), -4, 4),
+            dtype);
+        factors[i] =
+            ag_slice(is_transposed ? ag_transpose(factors[i], 0, 1) : factors[i], 1, 8, 64, 1);
+    }
+    return ag_to(ag_relu(ag_linear(factors[0], factors[1], transposes == 3 ? NULL : bias)),
+                 ag_device_open("cpu"));
+}
+
+static void multiply_in_the_library(void) {
+    ag_device *gpu = open_with_library(NULL);
+    ag_scope_begin();
+    for (int turn = 0; turn < 9; turn++) {
+        ag_dtype dtype = turn < 4 ? AG_FLOAT32 : turn < 8 ? AG_FLOAT16 : AG_BFLOAT16;
+        ag_tensor *error = ag_sub(linear_on(gpu, dtype, turn % 4),
+                                  linear_on(ag_device_open("cpu"), dtype, turn % 4));
+        EXPECT(ag_item(ag_sum(ag_abs(error), AG_ALL, false)) == 0);
+    }
+    EXPECT(ag_scope_end() == AG_OK && metal_double_activity().library_products == 8);
+}
+
+static void test_the_library(void) {
+    capability_set failed;
+    open_with_library(&failed);
+    EXPECT(failed == expected_capabilities && metal_double_activity().library_products == 2);
+}
+
+TEST(the_library_multiplies_what_apple_documents) { passes_on("m1", multiply_in_the_library); }
+
+TEST(a_library_that_sums_in_float16_is_switched_off) {
+    expected_capabilities = CAN(LIBRARY);
+    passes_on("radeon,narrow_sums", test_the_library);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sound_mac_keeps_every_capability),
+        cmocka_unit_test(a_card_comes_before_integrated_graphics),
+        cmocka_unit_test(an_unusable_mac_is_explained_in_one_line),
+        cmocka_unit_test(a_fault_costs_only_its_capability),
+        cmocka_unit_test(a_refused_kernel_runs_on_the_cpu),
+        cmocka_unit_test(more_operands_than_slots_are_split),
+        cmocka_unit_test(copies_need_no_alignment),
+        cmocka_unit_test(apple_silicon_compiles_on_all_cores),
+        cmocka_unit_test(with_unified_memory_a_transfer_is_one_copy),
+        cmocka_unit_test(the_library_multiplies_what_apple_documents),
+        cmocka_unit_test(a_library_that_sums_in_float16_is_switched_off),
+        cmocka_unit_test(closing_releases_every_object)};
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

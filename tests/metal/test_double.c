@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum { WORDS = 64, BYTES = 4 * WORDS, SHARED = 0, PRIVATE = 32, SERIAL = 0, CONCURRENT = 1 };
-enum { LANGUAGE_2_4 = 0x20004, LANGUAGE_3_1 = 0x30001 };
+enum { LANGUAGE_2_4 = 0x20004, LANGUAGE_3_1 = 0x30001, FLOAT16 = 0x10000010, FLOAT32 = 0x10000020 };
 
 static void *pool;
 static id gpu, queue, buffer, commands, encoder;
@@ -87,6 +87,19 @@ static void fill_queue(void) {
         SEND(SEND(queue, command_buffer), commit);
 }
 
+static id new_matrix(NSUInteger rows, NSUInteger row_bytes, uint32_t type) {
+    id layout =
+        SEND(objc.class_named("MPSMatrixDescriptor"), matrix_layout, rows, 4, row_bytes, type);
+    return SEND(SEND(objc.class_named("MPSMatrix"), alloc), init_matrix, buffer, 0, layout);
+}
+
+static void multiply(id left) {
+    id kernel = SEND(SEND(objc.class_named("MPSMatrixMultiplication"), alloc), init_product, gpu, 0,
+                     0, 4, 4, 4, 1, 0);
+    SEND(kernel, encode_product, commands, left, new_matrix(4, 16, FLOAT32),
+         new_matrix(4, 16, FLOAT32));
+}
+
 /* MISTAKE(name, words of the double's complaint, statements), on the Radeon */
 #define MISTAKES(MISTAKE)                                                                          \
     MISTAKE(unknown_selector, "no class has", objc.selector_named("newCommandQueue:"))             \
@@ -115,6 +128,12 @@ static void fill_queue(void) {
     MISTAKE(many_bytes, "4 KB", SEND(compute(SERIAL), set_bytes, words, 4100, 0))                  \
     MISTAKE(odd_blit, "multiples of 4",                                                            \
             SEND(SEND(commands, blit_encoder), copy, buffer, 0, buffer, 8, 3))                     \
+    MISTAKE(all_cores, "macOS 13.3", SEND(gpu, compile_on_all_cores, true))                        \
+    MISTAKE(short_rows, "hold a row", new_matrix(4, 12, FLOAT32))                                  \
+    MISTAKE(long_matrix, "does not hold", new_matrix(17, 16, FLOAT32))                             \
+    MISTAKE(small_matrix, "too small", multiply(new_matrix(3, 16, FLOAT32)))                       \
+    MISTAKE(mixed_types, "mixed types", multiply(new_matrix(4, 16, FLOAT16)))                      \
+    MISTAKE(busy_buffer, "no encoder", compute(SERIAL); multiply(new_matrix(4, 16, FLOAT32)))      \
     MISTAKE(empty_slot, "slot 0 needs", compute(SERIAL); encode("", WORDS))                        \
     MISTAKE(many_threads, "does not allow", compute(SERIAL); encode("", WORDS + 1))                \
     MISTAKE(divergence, "only some",                                                               \
@@ -203,16 +222,17 @@ typedef struct none none;
 // clang-format off
 #define ENCODING(type) _Generic((type *)0, /* NOLINT(bugprone-macro-parentheses) */                \
     none *: "", void *: "v", id *: "@", id **: "^@", BOOL *: "c", NSInteger *: "q",                \
-    NSUInteger *: "Q", double *: "d", const char **: "*", void **: "^v", const void **: "^v",      \
+    NSUInteger *: "Q", uint32_t *: "I", double *: "d", const char **: "*", void **: "^v", const void **: "^v",      \
     MTLSize *: "{QQQ}", NSOperatingSystemVersion *: "{qqq}")
 // clang-format on
-#define ENCODINGS(a, b, c, d, e, f, ...)                                                           \
-    ENCODING(a), ENCODING(b), ENCODING(c), ENCODING(d), ENCODING(e), ENCODING(f)
+#define ENCODINGS(a, b, c, d, e, f, g, h, i, ...)                                                  \
+    ENCODING(a), ENCODING(b), ENCODING(c), ENCODING(d), ENCODING(e), ENCODING(f), ENCODING(g),     \
+        ENCODING(h), ENCODING(i)
 
-static void check_signature(const char *selector, const char *const types[6]) {
-    char ours[64];
-    snprintf(ours, sizeof ours, "%s%s%s%s%s%s", types[0], types[1], types[2], types[3], types[4],
-             types[5]);
+static void check_signature(const char *selector, const char *const types[9]) {
+    char ours[64] = "";
+    for (int i = 0; i < 9; i++)
+        snprintf(ours + strlen(ours), sizeof ours - strlen(ours), "%s", types[i]);
     const char *apples = metal_double_signature(selector);
     CHECK(apples && strcmp(ours, apples) == 0, "%s is sent as %s, and declared as %s", selector,
           ours, apples ? apples : "nothing");
@@ -220,8 +240,8 @@ static void check_signature(const char *selector, const char *const types[6]) {
 
 TEST(every_message_has_apples_prototype) {
 #define MESSAGE(name, selector, ...)                                                               \
-    check_signature(selector,                                                                      \
-                    (const char *[]){ENCODINGS(__VA_ARGS__, none, none, none, none, none, )});
+    check_signature(selector, (const char *[]){ENCODINGS(__VA_ARGS__, none, none, none, none,      \
+                                                         none, none, none, none, )});
 #include "backends/metal/messages.def"
 }
 

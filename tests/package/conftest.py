@@ -13,7 +13,7 @@ def settings():
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("ANYGPU_") or name == "ANYGPU_CACHE"
+        if not name.startswith("ANYGPU_") or name in ("ANYGPU_CACHE", "ANYGPU_PROFILES")
     }
     return kept | {"ANYGPU_DEVICE": "cpu", "PYTHONDONTWRITEBYTECODE": "1"}
 

@@ -14,6 +14,7 @@ def own_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("ANYGPU_")]:
             patch.delenv(name)
         patch.setenv("ANYGPU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ANYGPU_PROFILES", str(tmp_path_factory.mktemp("profiles")))
         yield
 
 

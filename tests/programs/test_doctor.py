@@ -165,3 +165,16 @@ def test_help(words):
     result = run([COMMAND, *words], {})
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("usage: anygpu doctor [--json]\n")
+
+
+@pytest.mark.slow
+def test_the_thorough_check_finds_no_fault_in_a_sound_m1(tmp_path):
+    """On Linux, that is the double."""
+    double = {"LD_LIBRARY_PATH": str(ROOT / "build/metal_double")}
+    settings = {"ANYGPU_DEVICE": "metal", "ANYGPU_PROFILES": str(tmp_path)}
+    command = [COMMAND, "doctor", "--thorough", "--json"]
+    result = run(command, os.environ | double | settings, timeout=1200)
+    report = json.loads(result.stdout)
+    assert (result.returncode, first_of(report, "metal")["forms_switched_off"]) == (0, [])
+    assert report["forms_checked"] > 200
+    assert not list(tmp_path.iterdir())

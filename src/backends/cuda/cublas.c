@@ -96,14 +96,8 @@ static bool can_describe(const struct layout *matrices) {
 static bool claims(const struct gpu *gpu, const struct operation *operation,
                    const struct summation *summation, const struct layout *operands) {
     (void)operation;
-    const struct profile *profile = &gpu->backend.profile;
-    int64_t results = summation->batches * summation->rows * summation->columns;
-    return smaller(smaller(summation->rows, summation->columns), summation->depth) >=
-               profile->library_matmul_side &&
-           results >= larger(profile->library_matmul_results,
-                             profile->library_matmul_multiplications / summation->depth) &&
-           summation->batches <= INT16_MAX && can_describe(&operands[0]) &&
-           can_describe(&operands[1]);
+    return gpu_repays_library(gpu, summation) && summation->batches <= INT16_MAX &&
+           can_describe(&operands[0]) && can_describe(&operands[1]);
 }
 
 /* ---- Preparing and launching */

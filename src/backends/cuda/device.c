@@ -68,16 +68,16 @@ static ag_status choose_device(struct cuda *cuda, struct backend_request *reques
 
 void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->prelude = embedded_cuda_prelude;
-    gpu->backend.profile = *profile_of(FAMILY_NVIDIA_CUDA);
+    gpu->backend.profile = *profile_of(gpu->backend.family = FAMILY_NVIDIA_CUDA);
     gpu->backend.max_operands = MAX_GROUP_OPERANDS;
     gpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION) | CAN(FLOAT16) |
                                 CAN(SUBGROUPS) | CAN(MULTI_TENSOR);
     if (architecture >= AMPERE) /* earlier tensor cores lack the 16 x 8 x 16 instruction */
-        gpu->backend.capabilities |= MATRIX_UNITS | CAN(TILE_ITEMS);
+        gpu->backend.capabilities |= CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | CAN(TILE_ITEMS);
     gpu->limits = (struct gpu_limits){.cores = cores,
                                       .shared_bytes = STATIC_SHARED_BYTES,
                                       .subgroup = WARP,
-                                      .matrix_side = 16,
+                                      .matrix = {16, 16, 16},
                                       .profile = &gpu->backend.profile,
                                       .parameter_bytes = KERNEL_PARAMETER_BYTES,
                                       .narrow_index_limit = NARROW_INDEX_LIMIT};
@@ -99,6 +99,8 @@ static ag_status describe(struct cuda *cuda) {
     cuda->driver_major = version / 1000;
     cuda->nvrtc.driver_version = version;
     TRY(nvrtc_open(&cuda->nvrtc, cuda->driver_major, 10 * major + minor));
+    snprintf(backend->driver, sizeof backend->driver, "CUDA driver %d, NVRTC %d.%d", version,
+             cuda->nvrtc.major, cuda->nvrtc.minor);
 
     backend->shares_host_memory = is_integrated;
     backend->memory_bytes = (int64_t)bytes;

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ARCHITECTURES = 64, LAST_DROPPED_BY_13 = 72 };
+enum { MAX_ARCHITECTURES = 64, OLDEST_KNOWN_TO_11 = 35, LAST_DROPPED_BY_13 = 72 };
 
 /* NVRTC opens its other half by name alone, which the loader cannot find in pip's folders. */
 static void load_builtins(const struct nvrtc *nvrtc, void *library) {
@@ -62,6 +62,11 @@ ag_status nvrtc_open(struct nvrtc *nvrtc, int driver_major, int architecture) {
     nvrtc->architecture = architecture;
     if (cuda_find_library("nvrtc", driver_major, take_compiler, nvrtc))
         return AG_OK;
+    if (architecture && architecture < OLDEST_KNOWN_TO_11)
+        return FAIL(AG_UNAVAILABLE,
+                    "no NVRTC from 11 on knows a GPU of compute capability %d.%d; its Vulkan "
+                    "driver may serve",
+                    architecture / 10, architecture % 10);
     bool newest = driver_major >= 13 && architecture > LAST_DROPPED_BY_13;
     return FAIL(AG_UNAVAILABLE, "no NVRTC for this GPU and driver was found; pip install %s",
                 newest               ? "nvidia-cuda-nvrtc"

@@ -10,8 +10,8 @@ static uint64_t fingerprint(const struct backend *backend, const struct operatio
                             const struct layout *const *operands) {
     struct {
         struct operation operation;
-        int64_t capabilities, layouts[3][1 + 2 * VOLUME_RANK];
-    } key = {*operation, backend->capabilities};
+        int64_t capabilities, profile_changes, layouts[3][1 + 2 * VOLUME_RANK];
+    } key = {*operation, backend->capabilities, backend->profile_changes};
     for (int i = 0; i < 3; i++) {
         size_t bytes = (size_t)operands[i]->rank * sizeof(int64_t);
         key.layouts[i][0] = operands[i]->offset % RUN_BYTES;
@@ -55,18 +55,30 @@ static bool claims(const struct backend *backend, const struct operation *operat
                    const struct layout *operands) {
     const struct gpu *gpu = (const struct gpu *)backend;
     const struct gpu_library *library = library_for(gpu, operation);
-    if (!(backend->capabilities & CAN(LIBRARY)) || !library)
+    if (!(backend->capabilities & CAN(LIBRARY)) || !library ||
+        !(is_narrow_float(operation->dtype) ? backend->profile.library_16_bits
+                                            : backend->profile.library_float32))
         return false;
     struct summation sizes = is_attention(operation->primitive)
                                  ? attention_summation(operation, &operands[0], &operands[2])
                                  : contraction_summation(operation, &operands[0], &operands[2]);
     double multiplications = count_multiplications(&sizes);
-    if (backend->capabilities & dtypes[operation->dtype].matrix_units)
+    if (is_narrow_float(operation->dtype) &&
+        backend->capabilities & dtypes[operation->dtype].matrix_units)
         multiplications /= backend->profile.matrix_unit_gain;
     if (operation->dtype == AG_FLOAT64)
         multiplications *= backend->profile.float64_slowdown;
     return multiplications <= gpu->most_library_multiplications &&
            library->claims(gpu, operation, &sizes, operands);
+}
+
+bool gpu_repays_library(const struct gpu *gpu, const struct summation *sizes) {
+    const struct profile *profile = &gpu->backend.profile;
+    return smaller(smaller(sizes->rows, sizes->columns), sizes->depth) >=
+               profile->library_matmul_side &&
+           sizes->batches * sizes->rows * sizes->columns >=
+               larger(profile->library_matmul_results,
+                      profile->library_matmul_multiplications / sizes->depth);
 }
 
 static int64_t budget(struct backend *backend, int64_t held) {

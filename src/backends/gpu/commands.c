@@ -6,8 +6,8 @@
 #include <string.h>
 
 ag_status commands_create(struct gpu *gpu) {
-    return gpu->functions->allocate(gpu, SUBMISSION_COUNT * STAGING_SHARE, &gpu->staged,
-                                    &gpu->staging);
+    return gpu->staging ? AG_OK
+                        : gpu->functions->allocate(gpu, STAGING_BYTES, &gpu->staged, &gpu->staging);
 }
 
 void commands_destroy(struct gpu *gpu) {
@@ -137,7 +137,11 @@ ag_status gpu_upload(struct backend *backend, struct binding target, const void 
 
 ag_status gpu_download(struct backend *backend, void *target, struct binding source,
                        int64_t bytes) {
-    return transfer((struct gpu *)backend, source, NULL, target, bytes);
+    if (!source.memory->mapped)
+        return transfer((struct gpu *)backend, source, NULL, target, bytes);
+    TRY(gpu_wait(backend)); /* which the reader was about to do */
+    memcpy(target, source.memory->mapped + source.offset, (size_t)bytes);
+    return AG_OK;
 }
 
 ag_status gpu_copy(struct backend *backend, struct binding target, struct binding source,

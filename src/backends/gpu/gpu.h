@@ -16,6 +16,7 @@ enum {
     /* Each has these shares, which also bound it to 512 kernels. */
     STAGING_SHARE = 4 << 20,
     PARAMETER_SHARE = 128 << 10,
+    STAGING_BYTES = SUBMISSION_COUNT * STAGING_SHARE,
 };
 
 struct download {
@@ -74,8 +75,8 @@ struct gpu {
     int current; /* the submission that commands go to */
 
     struct submission submissions[SUBMISSION_COUNT];
-    struct memory *staging;
-    char *staged; /* as the host sees it */
+    struct memory *staging; /* a back end may have allocated it, and set the next */
+    char *staged;           /* as the host sees it */
     bool barrier_due;
     struct multi_tensor_launch held;
     double longest_seconds;     /* that a submission is meant to take */
@@ -131,6 +132,9 @@ struct gpu_library {
     ag_status (*launch)(struct gpu *, void *product, const struct binding *operands,
                         const union scalar *scalars);
 };
+
+/* Whether a matmul is large enough for a vendor's library, by the profile. */
+bool gpu_repays_library(const struct gpu *gpu, const struct summation *sizes);
 
 /* Ends a back end's open function. `status` says how that went; on failure, this closes it. */
 ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened);

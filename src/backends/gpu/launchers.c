@@ -39,8 +39,11 @@ static int64_t unsplit_rounds(const struct group *group) {
 }
 
 static struct fallback obstacle(const struct gpu *gpu, const struct group *group,
-                                const struct form *form, const struct grid *grid) {
+                                const struct form_name *name, const struct form *form,
+                                const struct grid *grid) {
     const struct gpu_limits *limits = &gpu->limits;
+    if (weight_of(limits->profile, name) == SWITCHED_OFF)
+        return (struct fallback){"this driver gets its kernel wrong", FALLBACK_NEW};
     if (form->capabilities & ~gpu->backend.capabilities & CAN(FLOAT64))
         return (struct fallback){"this GPU has no float64", grid->rows * grid->columns <= FEW_POINTS
                                                                 ? FALLBACK_SLIGHT
@@ -69,12 +72,16 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
     struct grid grid;
     struct arranged_group arranged;
     form_choose(group, &gpu->limits, allowed, &arranged, &form, &grid);
-    preparation->fallback = obstacle(gpu, group, &form, &grid);
+    preparation->fallback = obstacle(gpu, group, &arranged.name, &form, &grid);
     TRY(create_bare_launcher(preparation, parameters_bytes(&form)));
     struct launcher *launcher = preparation->launcher;
     launcher->work = work_of(&gpu->backend.profile, group);
     if (is_claimed(&group->operation))
         launcher->product = library_for(gpu, &group->operation)->prepare(gpu, group);
+    struct form_observer *observer = gpu->backend.observer;
+    if (observer && !preparation->fallback.reason)
+        observer->observe(observer, launcher->product ? NULL : &arranged.name,
+                          launcher->product ? CAN(LIBRARY) : form.capabilities);
     if (preparation->fallback.reason || launcher->product)
         return AG_OK;
 

@@ -19,12 +19,15 @@ static ag_status allocate(struct gpu *gpu, int64_t bytes, char **mapped, struct 
         free(allocation);
         return FAIL(AG_OUT_OF_MEMORY, "the GPU is out of memory");
     }
+    if (metal->unified_memory)
+        allocation->memory.mapped = SEND(allocation->buffer, contents);
     if (mapped)
         *mapped = SEND(allocation->buffer, contents);
     *memory = &allocation->memory;
     return AG_OK;
 }
 
+/* A command buffer keeps the buffers that it uses alive. */
 static void free_memory(struct gpu *gpu, struct memory *memory) {
     (void)gpu;
     AUTORELEASE_POOL;
@@ -62,6 +65,7 @@ ag_status metal_open(struct backend_request *request, struct backend **opened) {
         return FAIL_HOST_MEMORY();
     metal->gpu.functions = &gpu_functions;
     metal->gpu.prelude = embedded_metal_prelude;
+    metal->gpu.libraries[KIND_MATMUL] = &mps_library;
     metal->gpu.backend.submits_dearly = true;
     ag_status status = metal_open_device(metal, request);
     if (status == AG_OK)

@@ -27,7 +27,7 @@ ag_status metal_create_commands(struct metal *metal) {
     return status;
 }
 
-static void end_encoder(struct metal *metal) {
+void metal_end_encoder(struct metal *metal) {
     if (metal->encoder)
         SEND(metal->encoder, end_encoding);
     SEND(metal->encoder, release);
@@ -36,7 +36,7 @@ static void end_encoder(struct metal *metal) {
 }
 
 void metal_destroy_commands(struct metal *metal) {
-    end_encoder(metal);
+    metal_end_encoder(metal);
     for (int i = 0; i < SUBMISSION_COUNT; i++) {
         if (metal->gpu.submissions[i].in_flight) /* only after a failure */
             SEND(metal->command_buffers[i], wait);
@@ -62,7 +62,7 @@ static bool is_concurrent(const struct metal *metal) { return metal->apple_silic
 static ag_status use_encoder(struct metal *metal, enum encoder_kind kind) {
     if (metal->encoder_kind == kind)
         return AG_OK;
-    end_encoder(metal);
+    metal_end_encoder(metal);
     id commands = metal->command_buffers[metal->gpu.current];
     id encoder = kind == ENCODER_BLIT
                      ? SEND(commands, blit_encoder)
@@ -73,10 +73,6 @@ static ag_status use_encoder(struct metal *metal, enum encoder_kind kind) {
     metal->encoder = SEND(encoder, retain);
     metal->encoder_kind = kind;
     return AG_OK;
-}
-
-static id buffer_of(struct binding binding) {
-    return ((const struct metal_buffer *)binding.memory)->buffer;
 }
 
 /* Intel Macs bind only at aligned offsets, so the kernel adds the remainder. */
@@ -108,9 +104,10 @@ ag_status metal_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     return AG_OK;
 }
 
-static ag_status copy_by_kernel(struct metal *metal, struct binding target, struct binding source,
-                                int64_t bytes) {
-    uint32_t parameters[] = {remainder_of(target), remainder_of(source), (uint32_t)bytes};
+ag_status metal_repeat(struct metal *metal, struct binding target, int64_t bytes,
+                       struct binding source, int64_t source_bytes) {
+    uint32_t parameters[] = {remainder_of(target), remainder_of(source), (uint32_t)bytes,
+                             (uint32_t)source_bytes};
     return metal_dispatch(&metal->gpu,
                           &(struct dispatch){
                               .program = metal->byte_copier,
@@ -125,8 +122,9 @@ static ag_status copy_by_kernel(struct metal *metal, struct binding target, stru
 
 ag_status metal_copy(struct gpu *gpu, struct binding target, struct binding source, int64_t bytes) {
     struct metal *metal = (struct metal *)gpu;
-    if ((target.offset | source.offset | bytes) % BLIT_ALIGNMENT)
-        return copy_by_kernel(metal, target, source, bytes);
+    if ((target.offset | source.offset | bytes) % BLIT_ALIGNMENT ||
+        (metal->unified_memory && bytes < gpu->backend.profile.blit_bytes))
+        return metal_repeat(metal, target, bytes, source, bytes);
     AUTORELEASE_POOL;
     TRY(use_encoder(metal, ENCODER_BLIT));
     SEND(metal->encoder, copy, buffer_of(source), (NSUInteger)source.offset, buffer_of(target),
@@ -138,7 +136,7 @@ void metal_barrier(struct gpu *gpu) {
     struct metal *metal = (struct metal *)gpu;
     AUTORELEASE_POOL;
     if (metal->encoder_kind == ENCODER_BLIT)
-        end_encoder(metal);
+        metal_end_encoder(metal);
     else if (metal->encoder_kind == ENCODER_COMPUTE && is_concurrent(metal))
         SEND(metal->encoder, memory_barrier, SCOPE_BUFFERS);
 }
@@ -146,7 +144,7 @@ void metal_barrier(struct gpu *gpu) {
 ag_status metal_commit(struct gpu *gpu) {
     struct metal *metal = (struct metal *)gpu;
     AUTORELEASE_POOL;
-    end_encoder(metal);
+    metal_end_encoder(metal);
     SEND(metal->command_buffers[gpu->current], commit);
     return AG_OK;
 }
@@ -160,7 +158,8 @@ static ag_status failure_of(id error) {
                     length, text);
     if (code == ERROR_TIMEOUT || strstr(text, "Interactivity"))
         return FAIL(AG_DEVICE_FAILURE,
-                    "macOS stopped work that held the GPU for too long (%.*s); try a smaller batch",
+                    "macOS stopped work that held the GPU for too long (%.*s); try a smaller "
+                    "batch, or let the screen sleep",
                     length, text);
     return FAIL(AG_DEVICE_FAILURE, "the GPU failed: %.*s", length, text);
 }

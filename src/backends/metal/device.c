@@ -59,9 +59,9 @@ static int guess_cores(const struct metal *metal, const char *name) {
 
 /* Some Radeons and Intel GPUs accept SIMD-group functions and then compute them wrongly. */
 static capability_set capabilities_of(const struct metal *metal) {
-    capability_set capabilities = CAN(INT64) | CAN(DIVISION) | CAN(FLOAT16);
+    capability_set capabilities = CAN(INT64) | CAN(DIVISION) | CAN(FLOAT16) | CAN(LIBRARY);
     if (metal->apple_silicon)
-        capabilities |= CAN(SUBGROUPS) | CAN(FLOAT16_TILES) | CAN(TILE_ITEMS);
+        capabilities |= CAN(SUBGROUPS) | CAN(FLOAT32_TILES) | CAN(FLOAT16_TILES) | CAN(TILE_ITEMS);
     if (metal->language_version >= LANGUAGE_3_1)
         capabilities |= CAN(BFLOAT16_TILES);
     return capabilities;
@@ -69,36 +69,47 @@ static capability_set capabilities_of(const struct metal *metal) {
 
 /* An Intel Mac's own graphics share the host's memory, and its cards are AMD's. */
 static enum family family_of(const struct metal *metal) {
-    return metal->apple_silicon ? FAMILY_APPLE : metal->unified_memory ? FAMILY_INTEL : FAMILY_AMD;
+    return metal->apple_silicon    ? FAMILY_APPLE
+           : metal->unified_memory ? FAMILY_INTEL
+                                   : FAMILY_AMD_GCN;
 }
 
 static void describe(struct metal *metal) {
     struct backend *backend = &metal->gpu.backend;
     const char *name = objc_text(SEND(metal->device, name));
     snprintf(backend->description, sizeof backend->description, "%s", name);
+    snprintf(backend->driver, sizeof backend->driver, "macOS %s",
+             objc_text(SEND(this_process(), system_version)));
     backend->capabilities = capabilities_of(metal);
-    backend->profile = *profile_of(family_of(metal));
+    backend->profile = *profile_of(backend->family = family_of(metal));
     backend->max_operands = SLOT_COUNT - FIRST_OPERAND_SLOT;
-    backend->shares_host_memory = metal->unified_memory;
+    backend->shares_host_memory = backend->maps_memory = metal->unified_memory;
     backend->memory_bytes = (int64_t)SEND(metal->device, working_set_bytes);
     backend->largest_allocation = (int64_t)SEND(metal->device, largest_buffer);
     metal->gpu.limits = (struct gpu_limits){
         .cores = guess_cores(metal, name),
         .shared_bytes = (int)SEND(metal->device, threadgroup_bytes),
         .subgroup = APPLE_SIMD_WIDTH,
-        .matrix_side = 8,
+        .matrix = {8, 8, 8},
         .parameter_bytes = MOST_INLINE_BYTES,
         .narrow_index_limit = NARROW_INDEX_LIMIT,
     };
+    /* Half a second, for a core with 64 lanes at 1 GHz. */
+    metal->gpu.most_library_multiplications = 32e9 * metal->gpu.limits.cores;
 }
 
 ag_status metal_open_device(struct metal *metal, struct backend_request *request) {
     TRY(choose_device(metal, request->number));
     request->found = true;
-    if (!macos_is_at_least(12, 3))
+    /* A program that was linked with an old SDK is told 10.16 on any later system. There the first
+     * kernel shows whether the system is new enough. */
+    bool hides_version = macos_is_at_least(10, 16) && !macos_is_at_least(11, 0);
+    if (!macos_is_at_least(12, 3) && !hides_version)
         return FAIL(AG_UNAVAILABLE, "Metal needs macOS 12.3 or later");
     metal->unified_memory = SEND(metal->device, has_unified_memory);
     metal->apple_silicon = SEND(metal->device, supports_family, FAMILY_APPLE7);
+    if (metal->apple_silicon && macos_is_at_least(13, 3)) /* it crashes some Intel Macs */
+        SEND(metal->device, compile_on_all_cores, true);
     /* Only bfloat tiles need more than the language of macOS 12. */
     metal->from_macos_15 = macos_is_at_least(15, 0);
     metal->language_version =

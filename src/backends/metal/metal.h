@@ -32,6 +32,10 @@ struct metal_buffer {
     id buffer;
 };
 
+static inline id buffer_of(struct binding binding) {
+    return ((const struct metal_buffer *)binding.memory)->buffer;
+}
+
 /* device.c */
 ag_status metal_open_device(struct metal *metal, struct backend_request *request);
 
@@ -40,7 +44,14 @@ ag_status metal_compile(struct gpu *gpu, const char *source, capability_set used
                         void **program);
 void metal_destroy(struct gpu *gpu, void *program);
 
+/* mps.c */
+extern const struct gpu_library mps_library;
+
 /* commands.c */
+void metal_end_encoder(struct metal *metal);
+/* Fills `bytes` of the target with the source, again and again. */
+ag_status metal_repeat(struct metal *metal, struct binding target, int64_t bytes,
+                       struct binding source, int64_t source_bytes);
 ag_status metal_create_commands(struct metal *metal);
 void metal_destroy_commands(struct metal *metal);
 ag_status metal_begin(struct gpu *gpu);

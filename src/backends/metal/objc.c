@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define FRAMEWORK(name) "/System/Library/Frameworks/" name ".framework/" name
@@ -20,6 +21,9 @@ static void load(void) {
     void *runtime = open_library("/usr/lib/libobjc.A.dylib");
     if (!runtime || !open_library(FRAMEWORK("Foundation")))
         return;
+    /* With the screen on, macOS 26 ends sustained work unless its driver finds this, which is
+     * undocumented. */
+    setenv("AGX_RELAX_CDM_CTXSTORE_TIMEOUT", "1", 0);
     /* Apple asks programs without windows to load it before they look for a GPU. */
     open_library(FRAMEWORK("CoreGraphics"));
     void *metal = open_library(FRAMEWORK("Metal"));
@@ -43,6 +47,8 @@ ag_status objc_load(void) {
     pthread_once(&once, load);
     return loaded ? AG_OK : FAIL(AG_UNAVAILABLE, "Metal needs macOS");
 }
+
+bool objc_load_shaders(void) { return open_library(FRAMEWORK("MetalPerformanceShaders")); }
 
 id objc_string(const char *text) {
     return SEND(objc.class_named("NSString"), string, text, UTF8_ENCODING);

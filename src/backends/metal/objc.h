@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <stdint.h>
+
 typedef struct objc_object *id;
 typedef struct objc_selector *SEL;
 typedef signed char BOOL; /* bool on arm64, which is passed alike */
@@ -45,6 +47,8 @@ static inline void objc_drain(void *const *pool) { objc.pop_pool(*pool); }
 
 /* Fills `objc`. Any thread may call it, any number of times. */
 ag_status objc_load(void);
+/* Loads Metal Performance Shaders, which is slow the first time. */
+bool objc_load_shaders(void);
 
 /* The results of these two last as long as the autorelease pool. */
 id objc_string(const char *text);

@@ -26,8 +26,7 @@ static ag_status check_threads(id pipeline, capability_set used) {
     if (threads < WORKGROUP_THREADS)
         return FAIL(AG_DEVICE_FAILURE, "Metal allows a kernel %lu threads in a group, not %d",
                     threads, WORKGROUP_THREADS);
-    if (used & (CAN(SUBGROUPS) | CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES)) &&
-        width != APPLE_SIMD_WIDTH)
+    if (used & (CAN(SUBGROUPS) | MATRIX_UNITS) && width != APPLE_SIMD_WIDTH)
         return FAIL(AG_DEVICE_FAILURE, "Metal gave a kernel SIMD-groups of %lu threads, not %d",
                     width, APPLE_SIMD_WIDTH);
     return AG_OK;

@@ -36,7 +36,7 @@ static ag_status create_pipeline(struct vulkan *vulkan, const struct spirv *spir
 static ag_status compile(struct gpu *gpu, const char *source, capability_set used, struct text *log,
                          void **program) {
     struct spirv spirv;
-    TRY(spirv_from_source(source, ((struct vulkan *)gpu)->driver, log, &spirv));
+    TRY(spirv_from_source(source, gpu->backend.driver, log, &spirv));
     gpu->backend.disk_cache_hits += spirv.from_disk;
     ag_status status = create_pipeline((struct vulkan *)gpu, &spirv, used, program);
     free(spirv.words);
@@ -48,12 +48,12 @@ static void destroy_pipeline(struct gpu *gpu, void *program) {
     vulkan->DestroyPipeline(vulkan->device, program, NULL);
 }
 
-static ag_status allocate(struct gpu *gpu, int64_t bytes, char **mapped, struct memory **memory) {
+static ag_status allocate_for(enum buffer_use use, struct gpu *gpu, int64_t bytes, char **mapped,
+                              struct memory **memory) {
     struct buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return FAIL_HOST_MEMORY();
-    ag_status status = vulkan_create_buffer(
-        (struct vulkan *)gpu, bytes, mapped ? BUFFER_FOR_STAGING : BUFFER_FOR_TENSORS, buffer);
+    ag_status status = vulkan_create_buffer((struct vulkan *)gpu, bytes, use, buffer);
     if (status != AG_OK) {
         free(buffer);
         return status;
@@ -62,6 +62,10 @@ static ag_status allocate(struct gpu *gpu, int64_t bytes, char **mapped, struct 
         *mapped = buffer->mapped;
     *memory = &buffer->memory;
     return AG_OK;
+}
+
+static ag_status allocate(struct gpu *gpu, int64_t bytes, char **mapped, struct memory **memory) {
+    return allocate_for(mapped ? BUFFER_FOR_HOST : BUFFER_FOR_TENSORS, gpu, bytes, mapped, memory);
 }
 
 static void free_memory(struct gpu *gpu, struct memory *memory) {
@@ -105,5 +109,8 @@ ag_status vulkan_open(struct backend_request *request, struct backend **opened) 
     ag_status status = vulkan_open_device(vulkan, request);
     if (status == AG_OK)
         status = vulkan_create_commands(vulkan);
+    if (status == AG_OK)
+        status = allocate_for(BUFFER_FOR_STAGING, &vulkan->gpu, STAGING_BYTES, &vulkan->gpu.staged,
+                              &vulkan->gpu.staging);
     return gpu_open(&vulkan->gpu, status, opened);
 }

@@ -2,19 +2,24 @@
 
 enum {
     LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
-    MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+    VISIBLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT,
+    COHERENT = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+    MAPPED = VISIBLE | COHERENT,
     CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
 };
 
 static const struct {
-    VkMemoryPropertyFlags wanted, required;
     VkBufferUsageFlags usage;
+    VkMemoryPropertyFlags choices[4]; /* the best first, up to a zero */
 } uses[] = {
-    [BUFFER_FOR_TENSORS] = {LOCAL, LOCAL, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT},
+    [BUFFER_FOR_TENSORS] = {VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, {LOCAL}},
     /* Every kernel starts by reading these, which should not cross the bus. */
-    [BUFFER_FOR_PARAMETERS] = {MAPPED | LOCAL, MAPPED, VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT},
-    /* The host reads downloads from here, which is very slow without its cache. */
-    [BUFFER_FOR_STAGING] = {MAPPED | CACHED, MAPPED, VK_BUFFER_USAGE_STORAGE_BUFFER_BIT},
+    [BUFFER_FOR_PARAMETERS] = {VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT, {MAPPED | LOCAL, MAPPED}},
+    [BUFFER_FOR_HOST] = {VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, {MAPPED | CACHED, MAPPED}},
+    /* The host reads downloads from here, which is very slow without its cache. On some of Intel's
+     * GPUs, cached memory is not coherent. */
+    [BUFFER_FOR_STAGING] = {VK_BUFFER_USAGE_STORAGE_BUFFER_BIT,
+                            {MAPPED | CACHED, VISIBLE | CACHED, MAPPED}},
 };
 
 bool vulkan_measure_spare(struct gpu *gpu, int64_t *bytes) {
@@ -55,16 +60,18 @@ static ag_status allocate(struct vulkan *vulkan, struct buffer *buffer,
 }
 
 static ag_status attach_memory(struct vulkan *vulkan, struct buffer *buffer, enum buffer_use use) {
-    ag_status status = allocate(vulkan, buffer, uses[use].wanted);
-    if (status != AG_OK && uses[use].required != uses[use].wanted)
-        status = allocate(vulkan, buffer, uses[use].required);
+    const VkMemoryPropertyFlags *choice = uses[use].choices;
+    ag_status status = allocate(vulkan, buffer, *choice);
+    while (status != AG_OK && *++choice)
+        status = allocate(vulkan, buffer, *choice);
     TRY(status);
     TRY(VULKAN_CALL(vulkan, BindBufferMemory, vulkan->device, buffer->handle, buffer->allocation,
                     0));
     VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                       .buffer = buffer->handle};
     buffer->memory.address = vulkan->GetBufferDeviceAddress(vulkan->device, &info);
-    if (uses[use].required & MAPPED) {
+    buffer->is_coherent = *choice & COHERENT;
+    if (*choice & VISIBLE) {
         void *mapped;
         TRY(VULKAN_CALL(vulkan, MapMemory, vulkan->device, buffer->allocation, 0, VK_WHOLE_SIZE, 0,
                         &mapped));

@@ -43,7 +43,8 @@ static ag_status choose_baseline(struct vulkan *vulkan, struct wishes *wishes) {
     vulkan_query_properties(vulkan, &floats);
     vulkan->gpu.backend.capabilities =
         CAN(INT64) | CAN(MULTI_TENSOR) |
-        (newer.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 ? CAN(FLOAT16) : 0) |
+        (newer.shaderFloat16 && floats.shaderRoundingModeRTEFloat16 ? CAN(FLOAT16)
+                                                                    : CAN(FLOAT16_DECODING)) |
         (all.features.shaderFloat64 ? CAN(FLOAT64) : 0);
     return AG_OK;
 }
@@ -83,8 +84,8 @@ static void choose_subgroups(struct vulkan *vulkan, struct wishes *wishes,
         vulkan->gpu.backend.capabilities |= CAN(SUBGROUPS);
 }
 
-/* The matrix units that have square tiles of this side, with float32 sums. */
-static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side) {
+/* The matrix units that have tiles of this shape, with float32 sums. */
+static capability_set matrix_units_of(struct vulkan *vulkan, struct matrix_tile tile) {
     enum { MAX_SHAPES = 128 };
     struct matrix_shape shapes[MAX_SHAPES];
     uint32_t count = MAX_SHAPES;
@@ -97,9 +98,10 @@ static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side)
 
     capability_set found = 0;
     for (const struct matrix_shape *shape = shapes; shape < shapes + count; shape++) {
-        if (shape->rows != side || shape->columns != side || shape->depth != side ||
-            shape->scope != SCOPE_SUBGROUP || shape->left != shape->right ||
-            shape->addend != COMPONENT_FLOAT32 || shape->result != COMPONENT_FLOAT32)
+        if ((int)shape->rows != tile.rows || (int)shape->columns != tile.columns ||
+            (int)shape->depth != tile.depth || shape->scope != SCOPE_SUBGROUP ||
+            shape->left != shape->right || shape->addend != COMPONENT_FLOAT32 ||
+            shape->result != COMPONENT_FLOAT32)
             continue;
         found |= shape->left == COMPONENT_FLOAT16 ? CAN(FLOAT16_TILES) : 0;
         found |= shape->left == COMPONENT_BFLOAT16 ? CAN(BFLOAT16_TILES) : 0;
@@ -107,15 +109,36 @@ static capability_set matrix_units_of_side(struct vulkan *vulkan, uint32_t side)
     return found;
 }
 
-/* See the prelude. */
-static bool has_known_tiles(struct vulkan *vulkan) {
+static VkDriverId driver_of(struct vulkan *vulkan) {
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
     vulkan_query_properties(vulkan, &driver);
+    return driver.driverID;
+}
+
+/* RADV's layout changed with the GPUs that brought float8, RDNA 4 among them. */
+static int item_layout_of(struct vulkan *vulkan) {
     const struct gpu_limits *limits = &vulkan->gpu.limits;
-    return limits->matrix_side == 16
-               ? driver.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY
-               : driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && limits->subgroup == 8;
+    VkDriverId driver = driver_of(vulkan);
+    if (driver == VK_DRIVER_ID_MESA_LLVMPIPE && limits->matrix.depth == 8 && limits->subgroup == 8)
+        return LAYOUT_LAVAPIPE;
+    if (limits->matrix.rows != 16 || limits->subgroup != 32)
+        return LAYOUT_UNKNOWN;
+    if (driver == VK_DRIVER_ID_MESA_RADV)
+        return vulkan_has_extension(vulkan, "VK_EXT_shader_float8") ? LAYOUT_RDNA4 : LAYOUT_RDNA3;
+    return driver == VK_DRIVER_ID_NVIDIA_PROPRIETARY ? LAYOUT_NVIDIA : LAYOUT_UNKNOWN;
+}
+
+/* AMD's own drivers offer cooperative matrices on any GPU, and emulate them slowly before RDNA 3,
+ * which also brought this dot product. */
+static bool only_emulates_matrices(struct vulkan *vulkan) {
+    VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR products = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR};
+    if (driver_of(vulkan) != VK_DRIVER_ID_AMD_PROPRIETARY &&
+        driver_of(vulkan) != VK_DRIVER_ID_AMD_OPEN_SOURCE)
+        return false;
+    vulkan_query_properties(vulkan, &products);
+    return !products.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
 }
 
 static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *wishes,
@@ -124,11 +147,15 @@ static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *
     query_features(vulkan, &wishes->matrices);
     wishes->matrices.robust_access = VK_FALSE;
     if (!wishes->matrices.matrices || !wishes->newer.shaderFloat16 ||
-        !wishes->newer.vulkanMemoryModel)
+        !wishes->newer.vulkanMemoryModel || only_emulates_matrices(vulkan))
         return 0;
     enable(wishes, request, MATRIX_EXTENSION, &wishes->matrices);
-    vulkan->gpu.limits.matrix_side = matrix_units_of_side(vulkan, 16) ? 16 : 8;
-    capability_set units = matrix_units_of_side(vulkan, (uint32_t)vulkan->gpu.limits.matrix_side);
+    /* The middle two are Intel's. */
+    static const struct matrix_tile tiles[] = {{16, 16, 16}, {8, 16, 16}, {8, 8, 16}, {8, 8, 8}};
+    struct gpu_limits *limits = &vulkan->gpu.limits;
+    capability_set units = 0;
+    for (int i = 0; i < LENGTH(tiles) && !units; i++)
+        units = matrix_units_of(vulkan, limits->matrix = tiles[i]);
     if (vulkan_has_extension(vulkan, BFLOAT16_EXTENSION)) {
         wishes->bfloat16.type = (VkStructureType)STRUCTURE_BFLOAT16_FEATURES;
         query_features(vulkan, &wishes->bfloat16);
@@ -136,7 +163,18 @@ static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *
     }
     if (!wishes->bfloat16.matrices)
         units &= CAN(FLOAT16_TILES);
-    return units && has_known_tiles(vulkan) ? units | CAN(TILE_ITEMS) : units;
+    limits->item_layout = item_layout_of(vulkan);
+    return units && limits->item_layout ? units | CAN(TILE_ITEMS) : units;
+}
+
+static capability_set choose_dot_products(struct vulkan *vulkan, struct wishes *wishes,
+                                          VkDeviceCreateInfo *request) {
+    wishes->dots.type = (VkStructureType)STRUCTURE_DOTS_FEATURES;
+    query_features(vulkan, &wishes->dots);
+    if (!wishes->dots.float16_into_float32 || !wishes->newer.shaderFloat16)
+        return 0;
+    enable(wishes, request, DOTS_EXTENSION, &wishes->dots);
+    return CAN(FLOAT16_DOTS);
 }
 
 ag_status vulkan_choose_capabilities(struct vulkan *vulkan, struct wishes *wishes,
@@ -152,5 +190,7 @@ ag_status vulkan_choose_capabilities(struct vulkan *vulkan, struct wishes *wishe
     choose_subgroups(vulkan, wishes, request);
     if (backend->capabilities & CAN(SUBGROUPS) && vulkan_has_extension(vulkan, MATRIX_EXTENSION))
         backend->capabilities |= choose_matrix_units(vulkan, wishes, request);
+    if (vulkan_has_extension(vulkan, DOTS_EXTENSION))
+        backend->capabilities |= choose_dot_products(vulkan, wishes, request);
     return AG_OK;
 }

@@ -1,5 +1,7 @@
 #include "backends/vulkan/vulkan.h"
 
+#include "base/arithmetic.h"
+
 #include <string.h>
 
 static const VkPipelineStageFlags stages[COMMAND_KINDS] = {
@@ -150,9 +152,25 @@ ag_status vulkan_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     return AG_OK;
 }
 
+static bool staging_is_coherent(const struct gpu *gpu) {
+    return ((const struct buffer *)gpu->staging)->is_coherent;
+}
+
+/* No driver needs a range to be aligned more than MEMORY_ALIGNMENT. */
+static VkMappedMemoryRange staged_range(const struct gpu *gpu, int64_t offset, int64_t bytes) {
+    return (VkMappedMemoryRange){VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE, NULL,
+                                 ((const struct buffer *)gpu->staging)->allocation,
+                                 (VkDeviceSize)offset,
+                                 (VkDeviceSize)round_up(bytes, MEMORY_ALIGNMENT)};
+}
+
 ag_status vulkan_copy(struct gpu *gpu, struct binding target, struct binding source,
                       int64_t bytes) {
     struct vulkan *vulkan = (struct vulkan *)gpu;
+    if (source.memory == gpu->staging && !staging_is_coherent(gpu)) {
+        VkMappedMemoryRange range = staged_range(gpu, source.offset, bytes);
+        TRY(VULKAN_CALL(vulkan, FlushMappedMemoryRanges, vulkan->device, 1, &range));
+    }
     VkBufferCopy region = {(VkDeviceSize)source.offset, (VkDeviceSize)target.offset,
                            (VkDeviceSize)bytes};
     vulkan->CmdCopyBuffer(start_command(vulkan, COMMAND_COPY),
@@ -176,19 +194,34 @@ ag_status vulkan_commit(struct gpu *gpu) {
     return VULKAN_CALL(vulkan, QueueSubmit, vulkan->queue, 1, &info, vulkan->fences[gpu->current]);
 }
 
+/* Since the first timestamp. Each is taken to be the nearer way round from the one before. */
+static double seconds_at(struct vulkan *vulkan, uint64_t tick) {
+    int unused_bits = 64 - (vulkan->tick_bits ? vulkan->tick_bits : 64);
+    if (vulkan->last_tick)
+        vulkan->elapsed_ticks +=
+            (int64_t)((tick - vulkan->last_tick) << unused_bits) >> unused_bits;
+    vulkan->last_tick = tick;
+    return (double)vulkan->elapsed_ticks * vulkan->seconds_per_tick;
+}
+
 ag_status vulkan_await(struct gpu *gpu, int submission, struct interval *timing) {
     struct vulkan *vulkan = (struct vulkan *)gpu;
     TRY(VULKAN_CALL(vulkan, WaitForFences, vulkan->device, 1, &vulkan->fences[submission], VK_TRUE,
                     UINT64_MAX));
+    for (int i = 0; i < gpu->submissions[submission].downloads.count && !staging_is_coherent(gpu);
+         i++) {
+        const struct download *download = &gpu->submissions[submission].downloads.items[i];
+        VkMappedMemoryRange range = staged_range(gpu, (const char *)download->staged - gpu->staged,
+                                                 (int64_t)download->bytes);
+        TRY(VULKAN_CALL(vulkan, InvalidateMappedMemoryRanges, vulkan->device, 1, &range));
+    }
     if (!timing || !is_timed(vulkan))
         return AG_OK;
     uint64_t ticks[2];
     TRY(VULKAN_CALL(vulkan, GetQueryPoolResults, vulkan->device, vulkan->timestamps,
                     2 * (uint32_t)submission, 2, sizeof ticks, ticks, sizeof *ticks,
                     VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT));
-    if (!vulkan->first_tick) /* a double cannot hold the nanoseconds since 1970 */
-        vulkan->first_tick = ticks[0];
-    timing->start = (double)(ticks[0] - vulkan->first_tick) * vulkan->seconds_per_tick;
-    timing->end = (double)(ticks[1] - vulkan->first_tick) * vulkan->seconds_per_tick;
+    timing->start = seconds_at(vulkan, ticks[0]);
+    timing->end = seconds_at(vulkan, ticks[1]);
     return AG_OK;
 }

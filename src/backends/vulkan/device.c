@@ -63,6 +63,24 @@ static int count_of_type(struct vulkan *vulkan, const VkPhysicalDevice *devices,
     return found;
 }
 
+/* A GPU that has two drivers is listed by each. This keeps the first, and returns the new count. */
+static uint32_t drop_repeats(struct vulkan *vulkan, VkPhysicalDevice *devices, uint32_t count) {
+    VkPhysicalDeviceIDProperties identities[MAX_DEVICES];
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        VkPhysicalDeviceIDProperties *own = &identities[kept];
+        *own = (VkPhysicalDeviceIDProperties){VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};
+        vulkan->physical = devices[kept] = devices[i];
+        vulkan_query_properties(vulkan, own);
+        bool is_new = true; /* one driver may give all its GPUs the same number */
+        for (const VkPhysicalDeviceIDProperties *other = identities; other < own; other++)
+            is_new &= memcmp(other->deviceUUID, own->deviceUUID, VK_UUID_SIZE) != 0 ||
+                      memcmp(other->driverUUID, own->driverUUID, VK_UUID_SIZE) == 0;
+        kept += is_new;
+    }
+    return kept;
+}
+
 static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_request *request,
                                         VkPhysicalDeviceProperties *properties) {
     static const VkPhysicalDeviceType preference[] = {
@@ -73,6 +91,7 @@ static ag_status choose_physical_device(struct vulkan *vulkan, struct backend_re
     uint32_t count = MAX_DEVICES;
     if (vulkan->EnumeratePhysicalDevices(vulkan->instance, &count, devices) < 0 || count == 0)
         return no_driver();
+    count = drop_repeats(vulkan, devices, count);
 
     int number = 0;
     for (int rank = 0; rank < LENGTH(preference) - request->hardware_only; rank++) {
@@ -112,40 +131,10 @@ void vulkan_query_properties(struct vulkan *vulkan, void *extension) {
     vulkan->GetPhysicalDeviceProperties2(vulkan->physical, &properties);
 }
 
-/* Core Vulkan does not tell. The guess for other vendors costs speed at worst. */
-static int count_cores(struct vulkan *vulkan, VkPhysicalDeviceType type) {
-    if (vulkan_has_extension(vulkan, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
-        VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
-            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
-        vulkan_query_properties(vulkan, &nvidia);
-        return (int)nvidia.shaderSMCount;
-    }
-    if (vulkan_has_extension(vulkan, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) {
-        VkPhysicalDeviceShaderCorePropertiesAMD amd = {
-            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
-        vulkan_query_properties(vulkan, &amd);
-        return (int)(amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
-                     amd.computeUnitsPerShaderArray);
-    }
-    return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 8;
-}
-
-static enum family family_of(const VkPhysicalDeviceProperties *properties) {
-    static const uint32_t vendors[FAMILY_COUNT] = {[FAMILY_NVIDIA_VULKAN] = 0x10de,
-                                                   [FAMILY_AMD] = 0x1002,
-                                                   [FAMILY_INTEL] = 0x8086,
-                                                   [FAMILY_APPLE] = 0x106b};
-    if (properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
-        return FAMILY_SOFTWARE;
-    for (enum family family = 0; family < FAMILY_COUNT; family++)
-        if (vendors[family] == properties->vendorID)
-            return family;
-    return FAMILY_OTHER;
-}
-
 static ag_status describe(struct vulkan *vulkan, const VkPhysicalDeviceProperties *properties) {
-    vulkan->gpu.backend.profile = *profile_of(family_of(properties));
-    vulkan->gpu.backend.exit_harms_parent = family_of(properties) == FAMILY_NVIDIA_VULKAN;
+    enum family family = vulkan->gpu.backend.family = vulkan_find_family(vulkan, properties);
+    vulkan->gpu.backend.profile = *profile_of(family);
+    vulkan->gpu.backend.exit_harms_parent = family == FAMILY_NVIDIA_VULKAN;
     if (properties->apiVersion < VK_API_VERSION_1_2)
         return FAIL(AG_UNAVAILABLE, "the driver of %s is older than Vulkan 1.2; update it",
                     properties->deviceName);
@@ -178,7 +167,7 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
 
     struct backend *backend = &vulkan->gpu.backend;
     snprintf(backend->description, sizeof backend->description, "%s", properties->deviceName);
-    snprintf(vulkan->driver, sizeof vulkan->driver, "Vulkan driver %d at %u", (int)newer.driverID,
+    snprintf(backend->driver, sizeof backend->driver, "Vulkan driver %d at %u", (int)newer.driverID,
              properties->driverVersion);
     backend->runs_on_host = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     backend->shares_host_memory =
@@ -193,8 +182,9 @@ static ag_status describe(struct vulkan *vulkan, const VkPhysicalDevicePropertie
     vulkan->seconds_per_tick =
         limits->timestampComputeAndGraphics ? limits->timestampPeriod * 1e-9 : 0;
     vulkan->gpu.limits = (struct gpu_limits){
-        .cores = (int)larger(count_cores(vulkan, properties->deviceType), 1),
+        .cores = (int)larger(vulkan_count_cores(vulkan, properties), 1),
         .shared_bytes = (int)limits->maxComputeSharedMemorySize,
+        .has_small_buffers = heap <= UINT32_MAX,
         .parameter_bytes = MAX_PARAMETER_BYTES,
         .narrow_index_limit = NARROW_INDEX_LIMIT,
         .longest_loop = newer.driverID == VK_DRIVER_ID_MESA_LLVMPIPE ? LAVAPIPE_LONGEST_LOOP : 0};
@@ -211,8 +201,10 @@ static ag_status choose_queue_family(struct vulkan *vulkan) {
     for (int i = 0; i < LENGTH(unwanted); i++)
         for (vulkan->queue_family = 0; vulkan->queue_family < count; vulkan->queue_family++)
             if ((families[vulkan->queue_family].queueFlags &
-                 (VK_QUEUE_COMPUTE_BIT | unwanted[i])) == VK_QUEUE_COMPUTE_BIT)
+                 (VK_QUEUE_COMPUTE_BIT | unwanted[i])) == VK_QUEUE_COMPUTE_BIT) {
+                vulkan->tick_bits = (int)families[vulkan->queue_family].timestampValidBits;
                 return AG_OK;
+            }
     return FAIL(AG_UNAVAILABLE, "%s has no compute queue", vulkan->gpu.backend.description);
 }
 

@@ -1,4 +1,4 @@
-/* VK_KHR_cooperative_matrix and VK_KHR_shader_bfloat16, as the specification lays them out. They
+/* The extensions for products of 16-bit floats, as the specification lays them out. They
  * are newer than the Vulkan headers of the distributions that anygpu is built on. */
 #ifndef ANYGPU_BACKENDS_VULKAN_MATRICES_H
 #define ANYGPU_BACKENDS_VULKAN_MATRICES_H
@@ -8,11 +8,13 @@
 
 #define MATRIX_EXTENSION "VK_KHR_cooperative_matrix"
 #define BFLOAT16_EXTENSION "VK_KHR_shader_bfloat16"
+#define DOTS_EXTENSION "VK_VALVE_shader_mixed_float_dot_product"
 
 enum {
     STRUCTURE_BFLOAT16_FEATURES = 1000141000,
     STRUCTURE_MATRIX_FEATURES = 1000506000,
     STRUCTURE_MATRIX_SHAPE = 1000506001,
+    STRUCTURE_DOTS_FEATURES = 1000673000,
 
     COMPONENT_FLOAT16 = 0,
     COMPONENT_FLOAT32 = 1,
@@ -31,6 +33,12 @@ struct bfloat16_features {
     VkStructureType type;
     void *next;
     VkBool32 scalars, dot_products, matrices;
+};
+
+struct dots_features {
+    VkStructureType type;
+    void *next;
+    VkBool32 float16_into_float32, others[3];
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): Vulkan fixes the order */

@@ -53,10 +53,12 @@
     X(DestroyPipelineLayout)                                                                       \
     X(DestroyShaderModule)                                                                         \
     X(EndCommandBuffer)                                                                            \
+    X(FlushMappedMemoryRanges)                                                                     \
     X(FreeMemory)                                                                                  \
     X(GetBufferDeviceAddress)                                                                      \
     X(GetBufferMemoryRequirements)                                                                 \
     X(GetDeviceQueue)                                                                              \
+    X(InvalidateMappedMemoryRanges)                                                                \
     X(MapMemory)                                                                                   \
     X(QueueSubmit)                                                                                 \
     X(ResetFences)                                                                                 \
@@ -67,12 +69,15 @@ struct buffer {
     struct memory memory;
     VkBuffer handle;
     VkDeviceMemory allocation;
-    char *mapped; /* NULL unless the host can see it */
+    char *mapped;     /* NULL unless the host can see it */
+    bool is_coherent; /* or else the host's cache must be flushed and invalidated */
 };
 
-enum buffer_use { BUFFER_FOR_TENSORS, BUFFER_FOR_PARAMETERS, BUFFER_FOR_STAGING };
+enum buffer_use { BUFFER_FOR_TENSORS, BUFFER_FOR_PARAMETERS, BUFFER_FOR_HOST, BUFFER_FOR_STAGING };
 
 enum { MAX_PARAMETER_BYTES = 16 << 10 }; /* the least that Vulkan allows a uniform buffer */
+/* How a matrix tile's items lie among the lanes. prelude.kernel has the same numbers. */
+enum { LAYOUT_UNKNOWN, LAYOUT_NVIDIA, LAYOUT_RDNA4, LAYOUT_RDNA3, LAYOUT_LAVAPIPE };
 enum command_kind { COMMAND_KERNEL, COMMAND_COPY, COMMAND_KINDS };
 
 struct vulkan {
@@ -85,8 +90,7 @@ struct vulkan {
     VkInstance instance;
     VkPhysicalDevice physical;
     VkPhysicalDeviceMemoryProperties memory;
-    char driver[64]; /* and its version */
-    uint32_t heap;   /* the largest on the device */
+    uint32_t heap; /* the largest on the device */
     bool tells_budget;
     double seconds_per_tick; /* of timestamps, or 0 if there are none */
     bool chooses_subgroup;   /* a pipeline can be told the size of its subgroups */
@@ -101,7 +105,9 @@ struct vulkan {
     VkDescriptorSet parameter_set;
     VkCommandPool command_pool;
     VkQueryPool timestamps;
-    uint64_t first_tick;
+    int tick_bits; /* after which timestamps wrap around */
+    uint64_t last_tick;
+    int64_t elapsed_ticks;
     struct buffer parameters;
 
     VkCommandBuffer commands[SUBMISSION_COUNT];
@@ -117,6 +123,10 @@ ag_status vulkan_check(VkResult result, const char *call);
 /* device.c: from the loader to a queue. */
 ag_status vulkan_open_device(struct vulkan *vulkan, struct backend_request *request);
 
+/* vendors.c */
+enum family vulkan_find_family(struct vulkan *vulkan, const VkPhysicalDeviceProperties *properties);
+int vulkan_count_cores(struct vulkan *vulkan, const VkPhysicalDeviceProperties *properties);
+
 /* buffer.c */
 bool vulkan_measure_spare(struct gpu *gpu, int64_t *bytes);
 ag_status vulkan_create_buffer(struct vulkan *vulkan, int64_t bytes, enum buffer_use use,
@@ -129,6 +139,7 @@ struct wishes {
     VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes;
     struct matrix_features matrices;
     struct bfloat16_features bfloat16;
+    struct dots_features dots;
     VkPhysicalDeviceFeatures oldest;
     VkPhysicalDeviceVulkan11Features older;
     VkPhysicalDeviceVulkan12Features newer;

@@ -55,12 +55,16 @@ FUNCTION u32 float16_bits(f32 x) {
     return bits | (bits_of(x) >> 16 & 0x8000u);
 }
 
+#if USES_FLOAT16_DECODING
+FUNCTION f32 float16_value(u32 bits) { return converted_from_float16(bits); }
+#else
 FUNCTION f32 float16_value(u32 bits) {
     u32 size = bits & 0x7fffu;
     f32 normal = float_from_bits((size << 13) + ((size < 0x7c00u ? 112u : 224u) << 23));
     f32 value = size < 0x0400u ? f32(i32(size)) * (1.0f / 16777216.0f) : normal;
     return with_sign_of(value, float_from_bits(bits << 16));
 }
+#endif
 
 #endif
 

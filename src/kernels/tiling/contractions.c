@@ -3,6 +3,7 @@
 #include "kernels/tiling/costs.h"
 
 #include "base/arithmetic.h"
+#include "kernels/tiling/candidates.h"
 
 #include <math.h>
 
@@ -66,10 +67,15 @@ static struct tiling start_tiling(const struct contraction *contraction, enum me
 
 /* ---- Depthwise convolutions */
 
+static bool is_switched_off(const struct contraction *contraction, enum method method) {
+    struct form_name form = name_form(contraction->operation, method, (struct tile_shape){0});
+    return weight_of(contraction->limits->profile, &form) == SWITCHED_OFF;
+}
+
 static bool suits_channels(const struct contraction *contraction) {
     const struct operation *operation = contraction->operation;
     int weight = operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT ? 2 : 0;
-    if (operation->groups % 4 != 0 ||
+    if (operation->groups % 4 != 0 || is_switched_off(contraction, BY_CHANNELS) ||
         !fits_depthwise_span(&operation->window, contraction->limits->profile->depthwise_span))
         return false;
     for (int i = 0; i < 3; i++) {
@@ -116,7 +122,8 @@ static bool suits_planes(const struct contraction *contraction) {
     const int32_t *size = operation->window.size;
     struct summation sizes =
         contraction_summation(operation, contraction->operands[0], contraction->operands[2]);
-    return sizes.rows <= profile->depthwise_rows && !has_channels_in_runs(contraction) &&
+    return !is_switched_off(contraction, BY_PLANES) && sizes.rows <= profile->depthwise_rows &&
+           !has_channels_in_runs(contraction) &&
            (int64_t)size[WINDOW_Y] * size[WINDOW_X] <= profile->depthwise_taps &&
            (operation->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT
                 ? size[WINDOW_X] <= LONGEST_SUMMED_LINE
@@ -146,15 +153,19 @@ static struct tiling tile_by_planes(const struct contraction *contraction) {
 
 struct search {
     struct contraction contraction;
+    capability_set allowed;
     int splits; /* or 0, if the search is to choose them */
     struct tiling best;
     double least_cycles;
 };
 
-/* Shares a tile among the subgroups, as squarely as it can be. */
-static bool fit_to_subgroups(const struct gpu_limits *limits, struct tile_shape *tile) {
-    tile->row_blocks = (int16_t)(tile->rows / limits->matrix_side);
-    tile->column_blocks = (int16_t)(tile->columns / limits->matrix_side);
+/* Shares a tile among the subgroups, as squarely as it can be. The listed depths are for 16 bits.
+ */
+static bool fit_to_subgroups(const struct contraction *contraction, struct tile_shape *tile) {
+    const struct gpu_limits *limits = contraction->limits;
+    tile->depth = (int16_t)(tile->depth * 2 / contraction->element_bytes);
+    tile->row_blocks = (int16_t)(tile->rows / limits->matrix.rows);
+    tile->column_blocks = (int16_t)(tile->columns / limits->matrix.columns);
     for (int subgroups = tile->threads / limits->subgroup; subgroups > 1; subgroups /= 2) {
         int16_t *blocks =
             tile->row_blocks > tile->column_blocks ? &tile->row_blocks : &tile->column_blocks;
@@ -162,7 +173,7 @@ static bool fit_to_subgroups(const struct gpu_limits *limits, struct tile_shape 
             return false;
         *blocks /= 2;
     }
-    return true;
+    return tile->depth % limits->matrix.depth == 0;
 }
 
 /* The listed tiles are for float32. Along the large factor's memory, they scale with its runs. */
@@ -174,7 +185,7 @@ static void fit_to_rows(const struct contraction *contraction, int64_t rows,
     tile->row_blocks = (int16_t)smaller(tile->rows, contraction->runs_along_depth ? 4 : 2);
 }
 
-static void consider_splits(struct search *search, struct tiling *tiling) {
+static void consider_splits(struct search *search, struct tiling *tiling, int percent) {
     const struct profile *profile = search->contraction.limits->profile;
     int64_t depth = tiling->sizes.depth;
     int64_t splits = search->splits
@@ -182,7 +193,8 @@ static void consider_splits(struct search *search, struct tiling *tiling) {
                          : divide_up(depth, (int64_t)MAX_ROUNDS * larger(tiling->tile.depth, 4));
     for (double earlier = INFINITY;; splits += divide_up(splits, 3)) {
         tiling->splits = (int)splits;
-        double cycles = estimate_cycles(&search->contraction, tiling);
+        double cycles = estimate_cycles(&search->contraction, tiling) *
+                        (percent <= FAVOURED ? 1e-9 : (double)percent / UNWEIGHTED);
         if (cycles < search->least_cycles) {
             search->least_cycles = cycles;
             search->best = *tiling;
@@ -196,19 +208,43 @@ static void consider_splits(struct search *search, struct tiling *tiling) {
 static void consider(struct search *search, enum method method, const struct tile_shape *listed) {
     struct contraction *contraction = &search->contraction;
     struct tiling tiling = start_tiling(contraction, method);
-    for (; listed->threads; listed++) {
-        tiling.tile = *listed;
-        if (method == BY_MATRIX_UNITS && !fit_to_subgroups(contraction->limits, &tiling.tile))
+    struct candidates candidates;
+    list_candidates(contraction->limits->profile, contraction->operation, method, listed,
+                    &candidates);
+    for (int i = 0; i < candidates.count; i++) {
+        int percent = candidates.items[i].percent;
+        tiling.tile = tiling.listed = candidates.items[i].form.tile;
+        if (method == BY_MATRIX_UNITS && !fit_to_subgroups(contraction, &tiling.tile))
             continue;
         if (method == BY_VECTORS)
             fit_to_rows(contraction, tiling.sizes.rows, &tiling.tile);
-        count_residents(contraction, &tiling);
+        if (method == BY_DOTS) /* a pair takes the room of one float32 */
+            tiling.tile.depth *= 2;
+        count_residents(contraction, percent != UNWEIGHTED && percent != FORCED, &tiling);
         if (tiling.residents)
-            consider_splits(search, &tiling);
+            consider_splits(search, &tiling, percent);
     }
 }
 
-static void search_matmul(struct search *search, bool has_units) {
+/* Considers the ways that stage tiles of both factors, and returns whether that included ordinary
+ * arithmetic. Nothing else can match matrix units in 16 bits, unless none of their tiles will do.
+ */
+static bool consider_staging(struct search *search, bool suits_units) {
+    const struct profile *profile = search->contraction.limits->profile;
+    ag_dtype dtype = search->contraction.operation->dtype;
+    if (suits_units && search->allowed & dtypes[dtype].matrix_units) {
+        consider(search, BY_MATRIX_UNITS, profile->matrix_unit_tiles);
+        if (dtype != AG_FLOAT32 && search->best.residents)
+            return false;
+    }
+    if (dtype == AG_FLOAT16 && search->allowed & CAN(FLOAT16_DOTS))
+        consider(search, BY_DOTS, profile->baseline_tiles);
+    consider(search, BY_BLOCKS,
+             dtype == AG_FLOAT64 ? profile->float64_tiles : profile->baseline_tiles);
+    return true;
+}
+
+static void search_matmul(struct search *search) {
     struct contraction *contraction = &search->contraction;
     const struct profile *profile = contraction->limits->profile;
     struct summation sizes = contraction_summation(contraction->operation, contraction->operands[0],
@@ -221,15 +257,10 @@ static void search_matmul(struct search *search, bool has_units) {
         consider(search, BY_VECTORS,
                  contraction->runs_along_depth ? profile->vector_tiles
                                                : profile->crosswise_vector_tiles);
-        if (shorter < profile->matrix_unit_rows)
+        if (shorter < profile->matrix_unit_rows && search->best.residents)
             return;
     }
-    if (has_units && shorter >= profile->matrix_unit_rows)
-        consider(search, BY_MATRIX_UNITS, profile->matrix_unit_tiles);
-    else
-        consider(search, BY_BLOCKS,
-                 contraction->element_bytes == sizeof(double) ? profile->float64_tiles
-                                                              : profile->baseline_tiles);
+    consider_staging(search, shorter >= profile->matrix_unit_rows);
     if (sizes.depth <= profile->element_depth &&
         (sizes.batches > 1 || shorter < profile->matrix_unit_rows))
         consider(search, BY_ELEMENTS,
@@ -246,37 +277,31 @@ static bool conv_suits_matrix_units(const struct contraction *contraction) {
                                                       has_runs_of_positions(images, run);
 }
 
-static void search_conv(struct search *search, bool has_units) {
+static void search_conv(struct search *search) {
     const struct profile *profile = search->contraction.limits->profile;
     const struct window *window = &search->contraction.operation->window;
-    if (search->contraction.element_bytes == sizeof(double)) {
-        consider(search, BY_BLOCKS, profile->float64_tiles);
-    } else if (has_units && conv_suits_matrix_units(&search->contraction)) {
-        consider(search, BY_MATRIX_UNITS, profile->matrix_unit_tiles);
-    } else {
-        consider(search, BY_BLOCKS, profile->baseline_tiles);
-        if (window->size[WINDOW_X] == 3 && window->stride[WINDOW_X] == 1 &&
-            window->dilation[WINDOW_X] == 1)
-            consider(search, BY_WINOGRAD, profile->winograd_tiles);
-    }
+    if (consider_staging(search, conv_suits_matrix_units(&search->contraction)) &&
+        search->contraction.element_bytes != sizeof(double) && window->size[WINDOW_X] == 3 &&
+        window->stride[WINDOW_X] == 1 && window->dilation[WINDOW_X] == 1)
+        consider(search, BY_WINOGRAD, profile->winograd_tiles);
 }
 
 static struct tiling choose(const struct gpu_limits *limits, capability_set allowed,
                             const struct operation *operation, const struct layout *const *operands,
                             int splits) {
     struct search search = {{limits, operation, operands, dtypes[operation->dtype].size},
+                            allowed,
                             splits,
                             .least_cycles = INFINITY};
     bool may_be_depthwise = operation->groups > 1 && operation->dtype != AG_FLOAT64;
-    bool has_units = allowed & dtypes[operation->dtype].matrix_units;
     if (may_be_depthwise && suits_channels(&search.contraction))
         return tile_by_channels(&search.contraction);
     if (may_be_depthwise && suits_planes(&search.contraction))
         return tile_by_planes(&search.contraction);
-    (kind_of(operation->primitive) == KIND_CONV ? search_conv : search_matmul)(&search, has_units);
+    (kind_of(operation->primitive) == KIND_CONV ? search_conv : search_matmul)(&search);
     if (!search.best.residents) { /* no listed tile is within the budgets */
         search.best = start_tiling(&search.contraction, BY_BLOCKS);
-        search.best.tile = (struct tile_shape){16, 16, 16, 64, 1, 1};
+        search.best.tile = search.best.listed = (struct tile_shape){16, 16, 16, 64, 1, 1};
         search.best.splits =
             (int)divide_up(search.best.sizes.depth, (int64_t)MAX_ROUNDS * search.best.tile.depth);
     }

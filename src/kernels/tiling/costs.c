@@ -22,15 +22,18 @@ static int shared_bytes_of(const struct contraction *contraction, const struct t
     const struct tile_shape *tile = &tiling->tile;
     int sides = tile->rows + tile->columns;
     if (tiling->method == BY_MATRIX_UNITS) {
-        int padding =
-            OCTET * (int)(larger(tile->rows, tile->depth) + larger(tile->columns, tile->depth));
-        return (int)larger((sides * tile->depth + padding) * contraction->element_bytes,
+        int lines = (int)(larger(tile->rows, tile->depth) + larger(tile->columns, tile->depth));
+        if (contraction->limits->profile->stages_along_depth)
+            lines += sides / 16;
+        return (int)larger(sides * tile->depth * contraction->element_bytes + lines * RUN_BYTES,
                            tile->rows / tile->row_blocks * (tile->columns + 4) * WORD_BYTES);
     }
     if (tiling->method == BY_VECTORS)
         return tile->row_blocks * (own_columns(contraction, tile) * tile->threads + tile->columns) *
                sum_bytes(contraction);
-    int lines = tile->depth * (tiling->method == BY_WINOGRAD ? WINOGRAD_COMPONENTS : 1);
+    int lines = tiling->method == BY_WINOGRAD ? tile->depth * WINOGRAD_COMPONENTS
+                : tiling->method == BY_DOTS   ? tile->depth / 2
+                                              : tile->depth;
     return (int)larger(2 * lines * (sides + 8), 16 * tile->threads) * sum_bytes(contraction) +
            RUN_BYTES;
 }
@@ -50,37 +53,45 @@ static int registers_of(const struct contraction *contraction, const struct tili
     } else if (tiling->method == BY_WINOGRAD) {
         fetched *= WINOGRAD_COMPONENTS;
     }
+    if (kind_of(contraction->operation->primitive) == KIND_CONV &&
+        tiling->method != BY_MATRIX_UNITS)
+        fetched += (tiling->swapped ? tile->rows : tile->columns) * tile->depth *
+                   contraction->limits->profile->conv_registers;
     return sums * sum_bytes(contraction) / WORD_BYTES + fetched / tile->threads +
            contraction->limits->profile->working_registers;
 }
 
-void count_residents(const struct contraction *contraction, struct tiling *tiling) {
-    const struct profile *profile = contraction->limits->profile;
+void count_residents(const struct contraction *contraction, bool is_measured,
+                     struct tiling *tiling) {
+    const struct gpu_limits *limits = contraction->limits;
+    const struct profile *profile = limits->profile;
     int shared = shared_bytes_of(contraction, tiling),
         registers = registers_of(contraction, tiling);
-    tiling->residents =
-        shared > shared_budget(contraction->limits) || registers > profile->registers
-            ? 0
-            : (int)larger(smaller(profile->core_registers / (registers * tiling->tile.threads),
-                                  profile->core_shared_bytes / shared),
-                          1);
+    bool fits = is_measured ? shared <= limits->shared_bytes
+                            : shared <= shared_budget(limits) && registers <= profile->registers;
+    int64_t room = smaller(profile->core_registers / (registers * tiling->tile.threads),
+                           profile->core_shared_bytes / shared);
+    tiling->residents = fits ? (int)larger(room, 1) : 0;
 }
 
 /* What one multiply-add costs, with its share of the loads from shared memory or the cache. */
 static double product_cost(const struct contraction *contraction, const struct tiling *tiling) {
     const struct profile *profile = contraction->limits->profile;
     const struct tile_shape *tile = &tiling->tile;
+    const struct matrix_tile *matrix = &contraction->limits->matrix;
     double cost = contraction->element_bytes > WORD_BYTES ? profile->float64_cost : 1;
     switch (tiling->method) {
     case BY_MATRIX_UNITS:
-        return profile->matrix_unit_cost + profile->matrix_unit_load_cost /
-                                               contraction->limits->matrix_side *
-                                               (1.0 / tile->row_blocks + 1.0 / tile->column_blocks);
+        return profile->matrix_unit_cost +
+               profile->matrix_unit_load_cost * (1.0 / (tile->row_blocks * matrix->rows) +
+                                                 1.0 / (tile->column_blocks * matrix->columns));
     case BY_VECTORS:
         return cost + profile->vector_fetch_cost / own_columns(contraction, tile);
     case BY_WINOGRAD:
         cost *= WINOGRAD_COMPONENTS;
         return cost + cost * profile->block_load_cost / (tile->row_blocks * tile->column_blocks);
+    case BY_DOTS:
+        return (cost + profile->block_load_cost / (tile->row_blocks * tile->column_blocks)) / 2;
     case BY_BLOCKS:
         return cost + profile->block_load_cost * sum_bytes(contraction) / WORD_BYTES /
                           (tile->row_blocks * tile->column_blocks);

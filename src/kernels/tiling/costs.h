@@ -12,8 +12,10 @@ struct contraction {
     bool runs_along_depth; /* for BY_VECTORS: how the large factor lies in memory */
 };
 
-/* Sets `residents`, which is 0 if the tile exceeds the budgets of registers or shared memory. */
-void count_residents(const struct contraction *contraction, struct tiling *tiling);
+/* Sets `residents`, which is 0 if the tile exceeds the budgets of registers or shared memory. One
+ * that `is_measured` may have all that the device allows. */
+void count_residents(const struct contraction *contraction, bool is_measured,
+                     struct tiling *tiling);
 
 /* In a core's cycles. It only has to rank the choices. */
 double estimate_cycles(const struct contraction *contraction, const struct tiling *tiling);

@@ -85,6 +85,15 @@ struct view *frame_alias(struct frame *frame, const struct view *view) {
     return alias;
 }
 
+const struct view *frame_share(struct frame *frame, const struct view *view) {
+    const struct view *alias = frame_alias(frame, view);
+    if (frame_failed(frame))
+        return &failed_view;
+    storage_retain(alias->storage);
+    frame->newest->owners |= 1u << (alias - frame->newest->views);
+    return alias;
+}
+
 const struct view *frame_allocate(struct frame *frame, struct stream *stream, ag_dtype dtype,
                                   const struct layout *layout) {
     struct view *view = take_view(frame);

@@ -96,6 +96,10 @@ const struct view *frame_check(struct frame *frame, ag_status status, const stru
 /* A copy of `view` to be edited, on the same storage. */
 struct view *frame_alias(struct frame *frame, const struct view *view);
 
+/* The same, but the copy keeps the storage alive, so `view` may belong to a frame that closes
+ * sooner. */
+const struct view *frame_share(struct frame *frame, const struct view *view);
+
 /* A view of a new storage. The layout must be dense. */
 const struct view *frame_allocate(struct frame *frame, struct stream *stream, ag_dtype dtype,
                                   const struct layout *layout);

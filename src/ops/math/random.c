@@ -17,6 +17,16 @@ struct generator device_generator(struct stream *stream) {
     return (struct generator){stream, reserve_from_stream, stream};
 }
 
+/* The key of a dropout mask. It equals XXH3 of the two words, and must stay so for a seed to keep
+ * giving the same masks. */
+static int64_t mask_key(uint64_t seed, uint64_t counter) {
+    seed ^= 0x6782737bea4239b9;
+    counter ^= 0xaf56bc3b0996523a;
+    uint64_t key = 16 + __builtin_bswap64(seed) + counter + folded_product(seed, counter);
+    key = (key ^ key >> 37) * 0x165667919e3779f9;
+    return (int64_t)(key ^ key >> 32);
+}
+
 /* `function` is one of the random rows of ir/functions.def. */
 static const struct view *draw(struct frame *frame, const struct generator *generator,
                                enum function function, const struct layout *shape) {
@@ -29,7 +39,7 @@ static const struct view *draw(struct frame *frame, const struct generator *gene
     generator->reserve(generator->state, view_count(result), &state[0], &state[1]);
     const struct view *counted[] = {INTEGER((int64_t)state[0]), INTEGER((int64_t)state[1]),
                                     positions};
-    const struct view *keyed[] = {INTEGER((int64_t)hash_bytes(state, sizeof state)), positions};
+    const struct view *keyed[] = {INTEGER(mask_key(state[0], state[1])), positions};
     return frame_check(frame,
                        primitive_map(frame->name, function, AG_INT64, result,
                                      function == FUNCTION_random_share ? keyed : counted),

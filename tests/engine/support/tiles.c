@@ -54,6 +54,7 @@ void assert_method_was_used(enum primitive primitive, enum method method) {
 /* Leaves the search no other method to prefer. */
 static void favour(struct profile *profile, enum method method) {
     profile->element_depth = 0;
+    profile->block_load_cost *= method == BY_MATRIX_UNITS ? 1e6 : 1;
     profile->weight_packing_multiplications = 0;
     profile->vector_rows = method == BY_VECTORS ? 16 : 0;
     profile->matrix_unit_rows = method == BY_VECTORS ? 17 : 1;
@@ -68,10 +69,15 @@ bool takes_every_tile(void) {
 
 void run_with_each_tile(size_t list, enum method method, void (*check)(void)) {
     const struct backend *backend = stream_backend(device->stream);
-    if (on_cpu() || (method == BY_MATRIX_UNITS && !(backend->capabilities & CAN(FLOAT16_TILES)))) {
+    if (on_cpu() || (method == BY_MATRIX_UNITS && !(backend->capabilities & CAN(FLOAT16_TILES))) ||
+        (method == BY_DOTS && !(backend->capabilities & CAN(FLOAT16_DOTS)))) {
         check();
         return;
     }
+    capability_set capabilities = backend->capabilities;
+    if (method != BY_MATRIX_UNITS) /* they may take float32 too */
+        assert_ok(stream_set_capabilities(
+            device->stream, capabilities & (capability_set)~CAN(FLOAT32_TILES), false));
     int used = 0;
     struct tile_shape listed[MAX_LISTED_TILES + 1];
     memcpy(listed, (const char *)&backend->profile + list, sizeof listed);
@@ -86,5 +92,6 @@ void run_with_each_tile(size_t list, enum method method, void (*check)(void)) {
         used += is_in_use(-1, method);
         restore_profile();
     }
+    assert_ok(stream_set_capabilities(device->stream, capabilities, false));
     CHECK(used, "no tile of method %d was used", method);
 }

@@ -10,7 +10,8 @@
 struct profile *changeable_profile(void);
 void restore_profile(void);
 
-/* Whether the variant is "every_tile", or "nvrtc_ampere", whose compiler has hung on single tiles. */
+/* Whether the variant is "every_tile", or "nvrtc_ampere", whose compiler has hung on single tiles.
+ */
 bool takes_every_tile(void);
 
 /* Runs `check` with each tile of one of the profile's lists in turn as that list's only one, if the

@@ -4,6 +4,7 @@
 #include "backends/cuda/cuda.h"
 #include "backends/gpu/parts.h"
 #include "harness.h"
+#include "other_gpus.h"
 #include "routes/routes.h"
 #include "stream/state.h"
 #include "weak_floats.h"
@@ -41,7 +42,7 @@ static void cut_every_launch(struct backend *backend) {
 
 /* Unlike ANYGPU_MEMORY_LIMIT, this refuses no tensor. Nearly all of them are spilled. */
 static void leave_little_memory(struct backend *backend) {
-    (void)backend;
+    backend->profile.mapped_snapshot_bytes = 1 << 10; /* so that adopted memory is spilled too */
     residence_set_limit(&device->stream->worker.executor.residence, 8 << 10);
 }
 
@@ -126,6 +127,11 @@ static const struct {
     {"baseline_kernels", false, use_baseline_kernels},
     {"every_tile", false, try_every_tile},
     {"weak_floats", false, use_weak_floats},
+    {"float16_decoding", false, decode_float16_as_polaris},
+    {"dot_products", false, take_dot_products_as_rdna2},
+    {"transposing_stages", false, transpose_stages_as_rdna3},
+    {"oblong_tiles", false, take_oblong_tiles_as_intel},
+    {"incoherent_staging", false, stage_incoherently_as_intel},
     {"matrix_units", false, require_matrix_units},
     {"refused_kernels", false, refuse_kernels},
     {"nvrtc_oldest", false, compile_for_oldest_cuda},

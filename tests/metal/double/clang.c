@@ -3,7 +3,8 @@
 #include "machine.h"
 #include "runtime.h"
 
-#define XXH_INLINE_ALL
+#include "base/hash.h"
+
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -14,7 +15,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 enum { PATH_BYTES = 4096, LOG_BYTES = 16 << 10 };
 
@@ -104,14 +104,27 @@ static char *complaint_about(const char *text, bool optimized, const char *libra
     return complaint;
 }
 
+/* METAL_DOUBLE_SOURCES names a folder that gets each kernel, for Apple's compiler to check. */
+static void save_source(const char *source) {
+    const char *folder = getenv("METAL_DOUBLE_SOURCES");
+    if (!folder)
+        return;
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "%s/%016llx.metal", folder,
+             (unsigned long long)hash_bytes(source, strlen(source)));
+    FILE *file = fopen(path, "w");
+    REQUIRE(file && fputs(source, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
+}
+
 void *compile_with_clang(const char *source, const char *kernel_name, unsigned language,
                          bool optimized, char **log) {
+    save_source(source);
     const char *folder = getenv("METAL_DOUBLE_CACHE");
     folder = folder && *folder ? folder : DEFAULT_CACHE;
     mkdir(folder, 0777);
     char *text = translate(source, kernel_name, language), library[PATH_BYTES];
     snprintf(library, sizeof library, "%s/%016llx%s.so", folder,
-             (unsigned long long)XXH3_64bits(text, strlen(text)), optimized ? "-optimized" : "");
+             (unsigned long long)hash_bytes(text, strlen(text)), optimized ? "-optimized" : "");
     *log = access(library, R_OK) == 0 ? NULL : complaint_about(text, optimized, library);
     free(text);
     if (*log)

@@ -1,6 +1,8 @@
 #include "commands.h"
 
 #include "encoders.h"
+#include "inspection.h"
+#include "shaders.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -66,13 +68,24 @@ static char *start_of(const struct binding *binding) {
     return binding->buffer ? binding->buffer->bytes + binding->offset : binding->bytes;
 }
 
+static struct activity activity;
+
+EXPORTED struct activity metal_double_activity(void) { return activity; }
+
 static void run_command(const struct command *command) {
     const struct binding *bindings = command->bindings;
+    if (command->product.rows) {
+        activity.library_products++;
+        run_product(command);
+        return;
+    }
     if (!command->pipeline) {
+        activity.blitted_bytes += (int64_t)bindings[0].length;
         memcpy(bindings[1].buffer->bytes + bindings[1].offset,
                bindings[0].buffer->bytes + bindings[0].offset, bindings[0].length);
         return;
     }
+    activity.dispatches++;
     struct launch launch = {.threads = command->threads};
     memcpy(launch.groups, command->groups, sizeof launch.groups);
     for (int slot = 0; slot < BUFFER_SLOTS; slot++)

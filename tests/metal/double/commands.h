@@ -12,12 +12,25 @@ struct binding {
     char *bytes;
 };
 
-/* A dispatch; or without a pipeline, a copy from binding 0 to binding 1. It owns what it names. */
+/* What MPSMatrixMultiplication was asked for. */
+struct product {
+    bool transposes[2];
+    NSUInteger rows, columns, depth;
+    float alpha, beta;
+    struct matrix_shape {
+        NSUInteger rows, columns, row_bytes;
+        uint32_t type;
+    } shapes[3];
+};
+
+/* A dispatch if it has a pipeline, a product of its three bindings if that has rows, and otherwise
+ * a copy from binding 0 to binding 1. It owns what it names. */
 struct command {
     struct command *next;
     struct pipeline *pipeline;
     struct binding bindings[BUFFER_SLOTS];
     unsigned groups[3], threads;
+    struct product product;
 };
 
 enum status { NOT_ENQUEUED = 0, COMMITTED = 2, COMPLETED = 4, FAILED = 5 };

@@ -61,6 +61,13 @@ static BOOL supports_family(struct device *device, SEL selector, NSInteger famil
                   (device->model->apple7 && (family <= APPLE7 || family == METAL3)));
 }
 
+static void compile_on_all_cores(struct device *device, SEL selector, BOOL wanted) {
+    REQUIRE(100 * this_machine()->major_version + this_machine()->minor_version >= 1303,
+            "%s is from macOS 13.3 on", selector);
+    REQUIRE(device->model->apple7, "%s crashes some Intel Macs", selector);
+    device->compiles_on_all_cores = wanted;
+}
+
 static struct string *name_of(struct device *device) { return string_of(device->model->name); }
 static BOOL is_low_power(struct device *device) { return (BOOL)device->model->low_power; }
 static BOOL is_unified(struct device *device) { return (BOOL)device->model->unified_memory; }
@@ -76,6 +83,7 @@ static const struct method device_methods[] = {
     METHOD("recommendedMaxWorkingSetSize", "Q", working_set),
     METHOD("maxBufferLength", "Q", largest_buffer),
     METHOD("maxThreadgroupMemoryLength", "Q", threadgroup_bytes),
+    METHOD("setShouldMaximizeConcurrentCompilation:", "vc", compile_on_all_cores),
     METHOD("newBufferWithLength:options:", "@QQ", new_buffer),
     METHOD("newCommandQueue", "@", new_queue),
     METHOD("newLibraryWithSource:options:error:", "@@@^@", new_library),

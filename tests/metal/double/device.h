@@ -9,6 +9,7 @@ struct device {
     struct object object;
     const struct gpu_model *model;
     _Atomic uint64_t allocated_bytes;
+    bool compiles_on_all_cores;
 };
 
 struct buffer {

@@ -2,6 +2,7 @@
 
 #include "machine.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,12 +90,21 @@ static BOOL is_at_least(void *process, SEL selector, struct version version) {
     REQUIRE(version.major >= 10 && version.major < 100 && version.minor >= 0 && version.minor < 20,
             "%s was not given a version", selector);
     const struct machine *machine = this_machine();
-    return (BOOL)(machine->major_version * 100 + machine->minor_version >=
-                  version.major * 100 + version.minor);
+    int told = has_fault(OLD_SDK) ? 1016 : machine->major_version * 100 + machine->minor_version;
+    return (BOOL)(told >= version.major * 100 + version.minor);
+}
+
+static struct string *version_text(void) {
+    char text[64];
+    snprintf(text, sizeof text, "Version %d.%d (Build %s)", this_machine()->major_version,
+             this_machine()->minor_version, has_fault(UPDATED) ? "B" : "A");
+    return string_of(text);
 }
 
 static const struct method process_methods[] = {
-    METHOD("isOperatingSystemAtLeastVersion:", "c{qqq}", is_at_least), {0}};
+    METHOD("isOperatingSystemAtLeastVersion:", "c{qqq}", is_at_least),
+    METHOD("operatingSystemVersionString", "@", version_text),
+    {0}};
 const struct class process_factory = {
     "NSProcessInfo", (const struct method[]){METHOD("processInfo", "@", process_info), {0}}};
 const struct class process_class = {"NSProcessInfo", process_methods};

@@ -3,7 +3,9 @@
  *     m1       Apple silicon on macOS 14 (the default)
  *     radeon   A 2017 MacBook Pro on macOS 12: Intel HD Graphics 630 and a Radeon Pro 555
  *
- * The pipeline of any kernel whose source contains the text of METAL_DOUBLE_REFUSE is refused. */
+ * The pipeline of any kernel whose source contains the text of METAL_DOUBLE_REFUSE is refused.
+ * A kernel is miscompiled if its source has each of the lines of METAL_DOUBLE_MISCOMPILE: its
+ * threadgroups lose their first thread. */
 #ifndef METAL_DOUBLE_MACHINE_H
 #define METAL_DOUBLE_MACHINE_H
 
@@ -13,7 +15,10 @@
 /* FAULT(constant, its name in METAL_DOUBLE) */
 #define FAULTS(FAULT)                                                                              \
     FAULT(NO_DEVICE, "no_device")                                                                  \
-    FAULT(OLD_SYSTEM, "old_system")           /* macOS 12.2 */                                     \
+    FAULT(OLD_SYSTEM, "old_system")   /* macOS 12.2 */                                             \
+    FAULT(OLD_SDK, "old_sdk")         /* the program is told that it runs on macOS 10.16 */        \
+    FAULT(UPDATED, "updated")         /* another build of macOS */                                 \
+    FAULT(NARROW_SUMS, "narrow_sums") /* MPS sums float16 in float16 */                            \
     FAULT(REFUSED_KERNELS, "refused_kernels") /* all of them */                                    \
     FAULT(REFUSED_INT64, "refused_int64")                                                          \
     FAULT(SMALL_THREADGROUPS, "small_threadgroups") /* pipelines allow 128 threads */              \

@@ -1,6 +1,7 @@
 #include "pipelines.h"
 
 #include "clang.h"
+#include "inspection.h"
 #include "threads.h"
 
 #include <dlfcn.h>
@@ -143,6 +144,21 @@ static const char *reason_to_refuse(const struct device *device, const struct co
     return NULL;
 }
 
+static bool is_miscompiled(const char *source) {
+    const char *lines = getenv("METAL_DOUBLE_MISCOMPILE");
+    bool has_all = lines && *lines;
+    for (size_t length; has_all && *lines; lines += length) {
+        length = strcspn(lines, "\n");
+        length += lines[length] == '\n';
+        has_all = memmem(source, strlen(source), lines, length);
+    }
+    return has_all || has_fault(WRONG_KERNELS);
+}
+
+static atomic_int throttled_compiles;
+
+EXPORTED int metal_double_throttled_compiles(void) { return throttled_compiles; }
+
 struct pipeline *new_pipeline(struct device *device, SEL selector, void *function,
                               struct error **error) {
     const struct library *library = ((struct function *)expect(function, &function_class))->library;
@@ -153,6 +169,8 @@ struct pipeline *new_pipeline(struct device *device, SEL selector, void *functio
 
     struct pipeline *pipeline = create(&pipeline_class, sizeof *pipeline);
     pipeline->device = retain(device);
+    throttled_compiles += !device->compiles_on_all_cores;
+    pipeline->is_miscompiled = is_miscompiled(library->code.source);
     pipeline->code = library->code;
     pipeline->code.source = strdup(library->code.source);
     REQUIRE(pipeline->code.source && !compile(&pipeline->code, false), "a kernel has vanished");
@@ -199,6 +217,7 @@ static void optimize(struct pipeline *pipeline) {
 
 void run_pipeline(struct pipeline *pipeline, struct launch *launch) {
     launch->simd_width = pipeline->device->model->simd_width;
+    launch->loses_first_thread = pipeline->is_miscompiled;
     uint64_t plane = (uint64_t)launch->groups[0] * launch->groups[1];
     for (uint64_t group = 0; group < plane * launch->groups[2]; group++) {
         launch->group[0] = (unsigned)(group % launch->groups[0]);

@@ -18,7 +18,7 @@ struct pipeline {
     struct device *device;
     struct code code;
     struct reflection reflection;
-    bool synchronizes, optimized;
+    bool synchronizes, optimized, is_miscompiled;
     double seconds_run;
 };
 

@@ -20,6 +20,12 @@ static const struct class *const classes[] = {&root_class,
                                               &process_class,
                                               &options_factory,
                                               &options_class,
+                                              &descriptor_factory,
+                                              &descriptor_class,
+                                              &matrix_factory,
+                                              &matrix_class,
+                                              &multiplication_factory,
+                                              &multiplication_class,
                                               &array_class,
                                               &error_class,
                                               &device_class,
@@ -130,7 +136,9 @@ EXPORTED SEL sel_registerName(const char *name) {
 
 EXPORTED void *objc_getClass(const char *name) {
     static struct object factories[] = {
-        {MAGIC, &string_factory, 1}, {MAGIC, &process_factory, 1}, {MAGIC, &options_factory, 1}};
+        {MAGIC, 1, &string_factory},  {MAGIC, 1, &process_factory},
+        {MAGIC, 1, &options_factory}, {MAGIC, 1, &descriptor_factory},
+        {MAGIC, 1, &matrix_factory},  {MAGIC, 1, &multiplication_factory}};
     for (size_t i = 0; i < sizeof factories / sizeof *factories; i++)
         if (strcmp(factories[i].class->name, name) == 0)
             return &factories[i];
@@ -152,13 +160,16 @@ __attribute__((used)) static void (*find_function(void *receiver, SEL selector))
 }
 
 /* Like Apple's, it jumps to the method with the caller's registers and stack as they were. So a
- * call through the wrong prototype delivers the wrong arguments. No method takes a float. */
+ * call through the wrong prototype delivers the wrong arguments. No method takes more than two
+ * floats. */
 __asm__(".pushsection .text\n"
         ".globl objc_msgSend\n"
         ".type objc_msgSend, @function\n"
         "objc_msgSend:\n"
         "    push %rdi; push %rsi; push %rdx; push %rcx; push %r8; push %r9; push %rax\n"
+        "    sub $16, %rsp; movsd %xmm0, (%rsp); movsd %xmm1, 8(%rsp)\n"
         "    call find_function\n"
+        "    movsd (%rsp), %xmm0; movsd 8(%rsp), %xmm1; add $16, %rsp\n"
         "    mov %rax, %r11\n"
         "    pop %rax; pop %r9; pop %r8; pop %rcx; pop %rdx; pop %rsi; pop %rdi\n"
         "    jmp *%r11\n"

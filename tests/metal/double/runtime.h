@@ -25,8 +25,8 @@ struct method {
 
 struct object {
     unsigned magic;
-    const struct class *class;
     atomic_int references;
+    const struct class *class;
     struct object *older;
 };
 
@@ -39,7 +39,8 @@ struct class {
 
 /* The first of each pair answers messages to the class itself. */
 extern const struct class string_factory, string_class, process_factory, process_class,
-    options_factory, options_class;
+    options_factory, options_class, descriptor_factory, descriptor_class, matrix_factory,
+    matrix_class, multiplication_factory, multiplication_class;
 extern const struct class array_class, error_class, device_class, buffer_class, library_class,
     function_class, pipeline_class, queue_class, command_buffer_class, compute_encoder_class,
     blit_encoder_class;

@@ -74,7 +74,7 @@ static unsigned in_turn(unsigned turn, unsigned count) {
     return backwards ? count - 1 - turn : turn;
 }
 
-static bool is_lost(unsigned thread) { return thread == 0 && has_fault(WRONG_KERNELS); }
+static bool is_lost(unsigned thread) { return thread == 0 && running->loses_first_thread; }
 
 /* Runs a SIMD-group up to its next barrier, and counts the threads that wait there. */
 static unsigned run_simd_group(unsigned first, unsigned lanes) {
@@ -89,7 +89,7 @@ static unsigned run_simd_group(unsigned first, unsigned lanes) {
             counts[fiber->state]++;
         }
         round_parity ^= 1;
-        REQUIRE(counts[AT_EXCHANGE] % lanes == 0 || has_fault(WRONG_KERNELS),
+        REQUIRE(counts[AT_EXCHANGE] % lanes == 0 || running->loses_first_thread,
                 "only some lanes reached a SIMD-group function");
     } while (counts[AT_EXCHANGE]);
     return counts[AT_BARRIER];
@@ -105,7 +105,7 @@ static void run_group_on_fibers(void) {
         waiting = 0;
         for (unsigned turn = 0; turn < threads / width; turn++)
             waiting += run_simd_group(in_turn(turn, threads / width) * width, width);
-        REQUIRE(waiting % threads == 0 || has_fault(WRONG_KERNELS),
+        REQUIRE(waiting % threads == 0 || running->loses_first_thread,
                 "only some threads reached a barrier");
     } while (waiting);
 }

@@ -22,7 +22,7 @@ struct launch {
     unsigned group[3], groups[3];
     char *threadgroup_end;      /* its variable lies just before this */
     unsigned threadgroup_bytes; /* set by the kernel */
-    int wrong_shuffles, wrong_tiles, wrong_halves;
+    int wrong_shuffles, wrong_tiles, wrong_halves, loses_first_thread;
 
     void (*barrier)(void);
     /* Waits for the SIMD-group, and gives what each of its lanes has offered. */

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: install_packages.sh GROUP...
-# Installs the groups' missing system packages with apt or Homebrew. It is silent if none is
-# missing, and writes only to standard error.
+# Installs the groups' missing system packages with apt, or on a Mac with Homebrew or into the
+# active conda environment. It is silent if none is missing, and writes only to standard error.
 set -eu
 exec >&2
 
@@ -9,7 +9,7 @@ debian_packages() {
     case $1 in
     # gcc brings the sanitizers' runtimes, and g++ the libstdc++ that glslang links against.
     build) echo gcc g++ libc6-dev make cmake ninja-build glslang-dev spirv-tools libvulkan-dev \
-        libxxhash-dev libjansson-dev libpcre2-dev zlib1g-dev libvulkan1 libopenblas0 ;;
+        libjansson-dev libpcre2-dev zlib1g-dev libvulkan1 libopenblas0 ;;
     drivers) echo mesa-vulkan-drivers ;; # AMD, Intel, and lavapipe for the tests
     download) echo curl ca-certificates ;;
     python) echo python3 python3-venv ca-certificates ;;
@@ -27,10 +27,19 @@ debian_packages() {
 # Metal does too, so a Mac needs nothing of Vulkan's.
 homebrew_packages() {
     case $1 in
-    build) echo cmake ninja xxhash jansson pcre2 ;;
+    build) echo cmake ninja jansson pcre2 ;;
     python) echo python3 ;;
     test) echo cmocka pkgconf ;;
     lint) echo actionlint llvm shellcheck ;;
+    esac
+}
+
+conda_packages() {
+    case $1 in
+    build) echo cmake ninja jansson pcre2 ;;
+    python) echo python ;;
+    test) echo cmocka pkg-config ;;
+    lint) echo actionlint clang-tools shellcheck ;;
     esac
 }
 
@@ -40,6 +49,7 @@ is_installed() {
     case $manager in
     apt) dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed ;;
     brew) [ -d "$homebrew_prefix/opt/$1" ] ;;
+    conda) ls "$CONDA_PREFIX/conda-meta/$1"-[0-9]*.json >/dev/null 2>&1 ;;
     *) return 1 ;;
     esac
 }
@@ -59,9 +69,17 @@ install_with_apt() {
         apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 }
 
+# Homebrew has dropped Intel Macs, so a copy that is still on one gives way.
+prefers_conda() {
+    [ -n "${CONDA_PREFIX:-}" ] && [ "$(uname -s)" = Darwin ] &&
+        { [ "$(uname -m)" = x86_64 ] || ! has brew; }
+}
+
 manager=none list=debian_packages
 if has apt-get && has dpkg-query; then
     manager=apt
+elif prefers_conda; then
+    manager=conda list=conda_packages
 elif has brew; then
     manager=brew list=homebrew_packages homebrew_prefix=$(brew --prefix)
 fi
@@ -82,7 +100,11 @@ done
 [ -n "$missing" ] || exit 0
 
 if [ $manager = none ]; then
-    echo "Found neither apt nor Homebrew. This needs what Debian calls:$missing"
+    if [ "$(uname -s)" = Darwin ]; then
+        echo "If the next step fails, install Homebrew, or activate a conda environment."
+    else
+        echo "There is no apt here. This needs what Debian calls:$missing"
+    fi
     exit 0
 fi
 
@@ -91,6 +113,10 @@ echo "Installing missing packages:$missing"
 case $manager in
 apt) install_with_apt $missing ;;
 brew) brew install $missing ;;
+conda)
+    "${MAMBA_EXE:-${CONDA_EXE:-conda}}" install --quiet --yes --prefix "$CONDA_PREFIX" \
+        --override-channels --channel conda-forge $missing >/dev/null
+    ;;
 esac || {
     echo "Could not install:$missing"
     exit 1

@@ -24,6 +24,9 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6 # the oldest PyTorch has no wheel for the newest Python
+        with:
+          python-version: "3.12"
       - name: Build
         run: |
           scripts/install_packages.sh build test
@@ -50,3 +53,26 @@ jobs:
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v5
       - run: .ci/run
+      - name: Save the kernels that an M1 would get
+        run: |
+          mkdir m1-kernels
+          METAL_DOUBLE_SOURCES="$PWD/m1-kernels" ctest --test-dir build -j4 --no-tests=error \
+            --tests-regex '^metal\.m1\.(reductions|(matmul|conv|attention)\.every_tile)$'
+      - uses: actions/upload-artifact@v4
+        with:
+          name: m1-kernels
+          path: m1-kernels
+          if-no-files-found: error
+
+  # The runners' virtual GPU may lack SIMD-group matrices, and then the first job tries none.
+  apples-compiler:
+    needs: linux
+    runs-on: macos-15
+    timeout-minutes: 30
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          name: m1-kernels
+      - run: |
+          find . -name '*.metal' -print0 |
+            xargs -0 -n 1 -P 3 xcrun -sdk macosx metal -std=metal3.1 -fno-fast-math -c -o /dev/null

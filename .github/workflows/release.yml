@@ -20,8 +20,6 @@ jobs:
           fetch() { git clone --quiet --depth 1 --branch "$2" "https://github.com/$1" "/tmp/${1#*/}"; }
           fetch KhronosGroup/Vulkan-Headers v1.4.321
           fetch KhronosGroup/glslang 15.4.0
-          fetch Cyan4973/xxHash v0.8.3
-          cp /tmp/xxHash/xxhash.h /usr/local/include/
           for project in Vulkan-Headers glslang; do
             cmake -S "/tmp/$project" -B "/tmp/$project/build" -DCMAKE_BUILD_TYPE=Release \
               -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_INSTALL_LIBDIR=lib -DENABLE_OPT=OFF
@@ -48,9 +46,7 @@ jobs:
       - name: Build the wheel
         env:
           MACOSX_DEPLOYMENT_TARGET: "14.0"
-        run: |
-          scripts/install_packages.sh build
-          scripts/build_release.sh dist
+        run: scripts/build_release.sh dist
       - uses: actions/upload-artifact@v4
         with:
           name: macos

@@ -19,10 +19,16 @@ from anygpu._paths import ENGINE
 MOST_JOBS = 4
 
 
+def _answers(compiler: list[str]) -> bool:
+    """Without Apple's tools, macOS has a `c++` that only offers to install them."""
+    trial = subprocess.run([*compiler, "--version"], capture_output=True, check=False)
+    return trial.returncode == 0
+
+
 def _compiler() -> list[str]:
     for candidate in [os.environ["CXX"]] if os.environ.get("CXX") else ["c++", "g++", "clang++"]:
         words = shlex.split(candidate)
-        if words and shutil.which(words[0]):
+        if words and shutil.which(words[0]) and _answers(words):
             return words
     remedy = "xcode-select --install" if sys.platform == "darwin" else "sudo apt install g++"
     raise ImportError(f"anygpu needs a C++ compiler on first use; install one with `{remedy}`.")

@@ -59,3 +59,14 @@ def test_the_command_needs_only_the_library_and_the_system(processor):
     imports = read(processor, COMMAND).imports()
     assert imports["ag_doctor"].endswith("/libanygpu.0.dylib")
     assert set(imports.values()) == {imports["ag_doctor"], SYSTEM}
+
+
+def test_pytorchs_mac_wheel_exports_all_that_the_shim_needs_of_it():
+    """The shim is linked with dynamic lookup, so only an import would find a missing symbol."""
+    in_pytorchs_namespaces = re.compile(r"N[KO]?(2at|3c10|4c10d|5torch|6caffe2)")
+    imports = mach_o.MachO(ROOT / "build/cross/shim.o").imports()
+    needed = set(filter(in_pytorchs_namespaces.search, imports))
+    assert len(needed) > 100
+    for name in ("libc10.dylib", "libtorch_cpu.dylib"):
+        needed -= mach_o.MachO(ROOT / "build/cross/mac_torch/torch/lib" / name).exports()
+    assert not needed

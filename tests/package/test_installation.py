@@ -102,20 +102,21 @@ def test_a_git_address(succeed, programs, check_installation):
     check_installation()
 
 
-@pytest.mark.parametrize(
-    ("vulkan", "packages"),
-    [
-        ("ON", r"\S*vulkan\S* \S*xxhash\S* glslang.*"),
-        ("AUTO", r"\S*xxhash\S*"),
-        ("OFF", r"\S*xxhash\S*"),
-    ],
-)
-def test_one_message_names_all_missing_system_packages(run, tmp_path, vulkan, packages):
-    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+def configure_without_any_header(run, folder, vulkan):
+    nowhere = [f"-DCMAKE_FIND_ROOT_PATH={folder}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
     options = ["-DSKBUILD=2", f"-DANYGPU_VULKAN={vulkan}", *nowhere]
-    result = run("cmake", "-S", ROOT, "-B", "build", *options)
+    return run("cmake", "-S", ROOT, "-B", "build", *options)
+
+
+def test_one_message_names_all_missing_system_packages(run, tmp_path):
+    result = configure_without_any_header(run, tmp_path, "ON")
     assert result.stderr.count("CMake Error") == 1
-    assert re.search(rf"install {packages}$", result.stderr, re.M)
+    assert re.search(r"install \S*vulkan\S* glslang.*$", result.stderr, re.M)
+
+
+def test_as_on_a_mac_it_needs_no_system_package(run, tmp_path):
+    result = configure_without_any_header(run, tmp_path, "AUTO")
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_prefix_supplies_glslang_and_its_run_path_even_after_a_build_without(succeed, tmp_path):

@@ -7,7 +7,7 @@ import shutil
 
 from programs import ROOT, run
 
-REAL_TOOLS = "cat curl dirname env grep gzip make mkdir mktemp mv rm sed sh sha256sum shasum"
+REAL_TOOLS = "cat curl dirname env grep gzip ls make mkdir mktemp mv rm sed sh sha256sum shasum"
 
 
 class Machine:
@@ -24,6 +24,7 @@ class Machine:
             if path := shutil.which(tool):
                 (self.tools / tool).symlink_to(path)
         self.fake("id", "echo 0")
+        self.fake("uname", "echo Linux")
 
     def fake(self, name, body):
         """`name` is a tool's, or the whole path of a program."""
@@ -54,6 +55,10 @@ class Machine:
 
     def with_homebrew(self):
         self.fake_installer("brew", f"""[ "$1" = --prefix ] && echo '{self.installed}' && exit""")
+        return self
+
+    def as_mac(self, processor):
+        self.fake("uname", f'[ "$1" = -s ] && echo Darwin || echo {processor}')
         return self
 
     def remove(self, package):

@@ -70,7 +70,35 @@ def test_a_failed_install_names_the_packages(machine, manager):
 def test_homebrew_gets_its_own_names_and_nothing_of_vulkans(machine):
     machine.with_homebrew().run(SCRIPT, "build", "drivers", "download")
     (call,) = machine.take_calls()
-    assert call == ["brew", "install", "cmake", "ninja", "xxhash", "jansson", "pcre2"]
+    assert call == ["brew", "install", "cmake", "ninja", "jansson", "pcre2"]
+
+
+@pytest.mark.parametrize(
+    ("processor", "has_homebrew", "manager"),
+    [("x86_64", False, "conda"), ("x86_64", True, "conda"),
+     ("arm64", False, "conda"), ("arm64", True, "brew")],
+)  # fmt: skip
+def test_a_mac_takes_conda_forges_packages_where_homebrew_has_none(
+    machine, processor, has_homebrew, manager
+):
+    if has_homebrew:
+        machine.with_homebrew()
+    machine.as_mac(processor).fake_installer("conda")
+    records = machine.home / "env/conda-meta"
+    records.mkdir(parents=True)
+    (records / "cmake-4.1.0-h0.json").touch()
+    (records / "ninja-base-1.13-h0.json").touch()
+    assert machine.run(SCRIPT, "build", CONDA_PREFIX=str(records.parent)).returncode == 0
+    (call,) = machine.take_calls()
+    assert call[:2] == [manager, "install"]
+    if manager == "conda":
+        assert call[-4:] == ["conda-forge", "ninja", "jansson", "pcre2"]
+
+
+def test_a_bare_mac_is_told_of_both(machine):
+    result = machine.as_mac("x86_64").run(SCRIPT, "build")
+    assert result.returncode == 0
+    assert "install Homebrew, or activate a conda environment" in result.stderr
 
 
 def test_elsewhere_it_prints_the_list_and_goes_on(machine):

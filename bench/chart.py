@@ -9,31 +9,10 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from anygpu_bench.bars import draw
 from running import HERE, pytorch_has_cuda
 
 ROUTES = ("cuda", "vulkan")  # those that reach the card that PyTorch is on
-CELLS_TO_PARITY, MOST_CELLS = 30, 40
-EIGHTHS = " ▏▎▍▌▋▊▉"
-
-
-def bar(ratio: float) -> str:
-    """Draw to an eighth of a cell, with a mark at parity. One that is too long ends in an arrow."""
-    cells, eighths = divmod(round(8 * CELLS_TO_PARITY * ratio), 8)
-    drawn = "█" * cells + EIGHTHS[eighths]
-    if cells >= MOST_CELLS:
-        drawn = drawn[: MOST_CELLS - 1] + "▶"
-    drawn = drawn.ljust(MOST_CELLS)
-    return f"{drawn[:CELLS_TO_PARITY]}│{drawn[CELLS_TO_PARITY:]}".rstrip()
-
-
-def draw(title: str, rows: dict[str, dict[str, float | str]]) -> str:
-    """For each case and route, `rows` has a ratio, or the reason that there is none."""
-    lines = [f"{title:34}{'faster than CUDA eager':>{CELLS_TO_PARITY - 1}} │ slower"]
-    for name, results in rows.items():
-        for place, (route, result) in enumerate(results.items()):
-            cell = result if isinstance(result, str) else f"{result:5.2f} {bar(result)}"
-            lines.append(f"{'' if place else name:21}{route:7}{cell}")
-    return "\n".join(lines)
 
 
 def charts(folder: Path) -> list[str]:
@@ -49,7 +28,7 @@ def charts(folder: Path) -> list[str]:
             for name, report in json.loads(path.read_text())["workloads"].items():
                 workloads[name][route] = report.get("time_ratio") or report["summary"]
     titled = {"The GPU is the limit": models, "The host is the limit, mostly": workloads}
-    return [draw(title, rows) for title, rows in titled.items() if rows]
+    return [draw(title, "CUDA eager", rows) for title, rows in titled.items() if rows]
 
 
 def report_to(report: Path, script: str, *arguments: str | Path, **settings: str) -> None:

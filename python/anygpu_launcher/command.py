@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from anygpu_launcher import doctor, engine, program
@@ -12,7 +13,9 @@ USAGE = (
     "anygpu run [--as cuda|mps] [--default-device] [--check] [--profile]"
     " (COMMAND | SCRIPT | -m MODULE) [ARGUMENT ...]"
 )
-DOCTOR_USAGE = "anygpu doctor [--json]"
+DOCTOR_USAGE = "anygpu doctor [--json] [--thorough]"
+TUNE_USAGE = "anygpu tune"
+BENCH_USAGE = "anygpu bench [--against mps|cuda|xpu|cpu] [--report FILE] [MODEL ...]"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,15 +26,20 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> _Parser:
     parser = _Parser(
         prog="anygpu",
-        usage=f"{USAGE}\n       {DOCTOR_USAGE}",
+        usage="\n       ".join([USAGE, DOCTOR_USAGE, TUNE_USAGE, BENCH_USAGE]),
         description="PyTorch on whatever GPU is here.",
     )
-    purpose = "run a program in which PyTorch's GPU is this machine's, whatever its make"
     commands = parser.add_subparsers(
         title="commands", dest="command", metavar="COMMAND", required=True
     )
-    run = commands.add_parser(
-        "run", usage=USAGE, help=purpose, description=purpose, allow_abbrev=False
+
+    def add_command(usage: str, purpose: str) -> _Parser:
+        return commands.add_parser(
+            usage.split()[1], usage=usage, help=purpose, description=purpose, allow_abbrev=False
+        )
+
+    run = add_command(
+        USAGE, "run a program in which PyTorch's GPU is this machine's, whatever its make"
     )
     run.add_argument(
         "--as", dest="identity", choices=("cuda", "mps"),
@@ -46,19 +54,39 @@ def _parser() -> _Parser:
     run.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments"
     )
-    purpose = "test and time each device, and show which is the default"
-    examine = commands.add_parser(
-        "doctor", usage=DOCTOR_USAGE, help=purpose, description=purpose, allow_abbrev=False
-    )
+    examine = add_command(DOCTOR_USAGE, "test and time each device, and show which is the default")
     examine.add_argument("--json", action="store_true", help="print the report as JSON")
+    examine.add_argument(
+        "--thorough", action="store_true",
+        help="first compare the default's kernels with the CPU, and switch off the wrong ones",
+    )  # fmt: skip
+    add_command(TUNE_USAGE, "find the fastest kernels for the default GPU, in about two minutes")
+    timing = add_command(BENCH_USAGE, "time a few models beside PyTorch, and write a report")
+    timing.add_argument(
+        "--against", choices=("mps", "cuda", "xpu", "cpu"),
+        help="PyTorch's device (default: the first of these that it has)",
+    )  # fmt: skip
+    timing.add_argument("--report", type=Path, metavar="FILE", help="default: a new file here")
+    timing.add_argument("models", nargs="*", metavar="MODEL", help="a name, or the start of one")
     return parser
+
+
+def _exit_with(report: bytes, is_well: bool) -> NoReturn:
+    sys.stdout.buffer.write(report)
+    sys.exit(0 if is_well else 1)
 
 
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     if options.command == "doctor":
-        sys.exit(doctor.run(options.json))
+        _exit_with(*doctor.examine(options.json, options.thorough))
+    if options.command == "tune":
+        _exit_with(*doctor.tune())
+    if options.command == "bench":
+        from anygpu_launcher import bench  # whose imports would slow every run's start
+
+        sys.exit(bench.run(options.models, options.against, options.report))
     words = options.words[1:] if options.words[:1] == ["--"] else options.words
     if not words:
         parser.error(f"there is nothing to run; usage: {USAGE}")

@@ -29,3 +29,12 @@ def test_a_bad_device_fails_after_the_report(doctor):
     assert (result.returncode, result.stderr) == (1, "")
     assert "float32 matmul" in result.stdout
     assert "'abacus' is not a device" in result.stdout
+
+
+def test_thorough_and_tune_reach_the_engine(doctor):
+    """tests/programs has them on a GPU."""
+    result = doctor("-m", "anygpu", "doctor", "--thorough", "--json")
+    assert (result.returncode, json.loads(result.stdout)["forms_checked"]) == (0, 0)
+    result = doctor("-m", "anygpu", "tune")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "only a GPU can be tuned" in result.stderr

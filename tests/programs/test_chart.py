@@ -49,6 +49,7 @@ def chart(machine):
     (machine.project / "workloads.py").write_text(FAKE_WORKLOADS)
     (machine.project / "side_by_side.py").write_text(FAKE_SIDE_BY_SIDE)
     shutil.copy(ROOT / "bench/running.py", machine.project)
+    shutil.copytree(ROOT / "bench/anygpu_bench", machine.project / "anygpu_bench")
     script = shutil.copy(ROOT / "bench/chart.py", machine.project)
     # An empty torch.py hides any real one.
     (machine.project / "torch.py").touch()

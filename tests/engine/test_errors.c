@@ -82,6 +82,8 @@ TEST(dtypes_and_values_that_do_not_fit) {
     assert_rejected(ag_cross_entropy(ZEROS(2, 3), ZEROS(2), AG_MEAN), "class numbers");
     assert_rejected(ag_zeros(device, (ag_dtype)99, AG_DIMS(1)), "99 is not a dtype");
     assert_rejected(ag_cast(ZEROS(1), (ag_dtype)99), "99 is not a dtype");
+    assert_rejected(ag_arange(device, (ag_dtype)99, 1), "99 is not a dtype");
+    assert_rejected(ag_autocast((ag_dtype)99), "must be float16, bfloat16 or float32");
     assert_rejected(ag_l1_loss(ZEROS(1), ZEROS(1), (ag_reduction)3), "3 is not a reduction");
     assert_rejected(ag_full(device, AG_UINT8, AG_DIMS(1), 256), "does not fit uint8");
     assert_rejected(ag_fill_(INTEGERS(1), NAN), "does not fit int64");

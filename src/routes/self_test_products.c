@@ -59,7 +59,7 @@ static bool check_product(struct frame *frame, struct stream *stream, struct pro
 }
 
 /* Tries the first of the listed tiles, which is the largest, with each factor in each layout. A
- * tile that fails is switched off. */
+ * tile that is wrong, or that the compiler refuses, is switched off. */
 static void check_largest_tile(struct frame *frame, struct stream *stream, struct product product,
                                enum method method) {
     struct profile profile = stream_backend(stream)->profile, forcing = profile;
@@ -72,7 +72,10 @@ static void check_largest_tile(struct frame *frame, struct stream *stream, struc
     product.side = 136; /* which leaves a ragged edge */
     for (int by_columns = 0; by_columns < 2; by_columns++) {
         product.left_by_columns = product.right_by_columns = by_columns;
-        if (!check_product(frame, stream, product))
+        struct frame trial;
+        frame_open(&trial, frame->name);
+        bool is_right = check_product(&trial, stream, product);
+        if (frame_close(&trial) != AG_OK || !is_right)
             profile_weigh(&profile, &form, SWITCHED_OFF);
     }
     frame_check(frame, stream_set_profile(stream, &profile), NULL);

@@ -164,7 +164,7 @@ def test_mistakes_get_one_line(words, answer):
 def test_help(words):
     result = run([COMMAND, *words], {})
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.startswith("usage: anygpu doctor [--json]\n")
+    assert result.stdout.startswith("usage: anygpu doctor [--json] [--thorough] | anygpu tune\n")
 
 
 @pytest.mark.slow

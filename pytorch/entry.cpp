@@ -66,6 +66,7 @@ void install_device(const char *version) {
           install_complex,     install_foreach,    install_composites,  install_faults})
         install(library);
     install_nested(library);
+    install_packed(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
 }
 

@@ -10,6 +10,7 @@
 #include "anygpu/nn.h"
 #include "anygpu/operators.h"
 #include "anygpu/optimizer.h"
+#include "anygpu/packed.h"
 #include "anygpu/safetensors.h"
 #include "anygpu/scope.h"
 #include "anygpu/status.h"

@@ -9,6 +9,7 @@ from anygpu_launcher.settings import is_check_asked_for
 from torch.utils._pytree import tree_leaves
 
 from anygpu import (
+    _bitsandbytes,
     _check,
     _distributed,
     _faults,
@@ -80,6 +81,7 @@ def register() -> None:
     torch.accelerator.current_device_index()
     wrap(torch.Tensor, "__dlpack_device__", _dlpack_device)
     wrap(torch._TorchCompileInductorWrapper, "__call__", _compile_unless_ours)
+    _bitsandbytes.register()
     _distributed.register()
     _faults.register()
     _profiler.register()

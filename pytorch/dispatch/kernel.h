@@ -55,4 +55,11 @@ class Kernel {
     uint64_t needed = 0;           // a bit for each argument that the handler must read
 };
 
+// A boxed kernel for an operator outside ATen, which may be defined only later.
+template <void (*handler)(Call &)>
+void serve(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    static const auto *const kernel = new Kernel(op, handler);
+    kernel->run(stack);
+}
+
 } // namespace anygpu

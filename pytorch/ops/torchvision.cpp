@@ -30,12 +30,6 @@ void roi_align_backward(Call &call) {
     call.give(engine->op_roi_align_gradient(call, call.tensor("grad"), &images, &given));
 }
 
-template <void (*handler)(Call &)>
-void serve(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
-    static const auto *const kernel = new Kernel(op, handler);
-    kernel->run(stack);
-}
-
 } // namespace
 
 void install_torchvision() {

@@ -109,7 +109,10 @@ enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 4, MAX_RECORD_OPERANDS = 13 };
 /* A primitive with its settings. It has no padding, since its bytes are part of a plan's key. */
 struct operation {
     uint8_t primitive;
-    uint8_t function;
+    union {
+        uint8_t function;
+        uint8_t format; /* of a packed weight */
+    };
     uint8_t dtype; /* inputs are converted to this before a map or a reduction */
     uint8_t input_count, output_count;
     union {

@@ -175,6 +175,8 @@ static capability_set choose_capabilities(const struct group *group, capability_
         wanted |= CAN(SUBGROUPS);
     if (group->layout_count)
         wanted |= dtypes[group->operation.dtype].conversion;
+    if (reads_packed(group->operation.primitive))
+        wanted |= dtypes[AG_FLOAT16].conversion;
     for (int number = 0; number < group->instruction_count; number++) {
         const struct instruction *instruction = &group->instructions[number];
         if (instruction->type == TYPE_F64)
@@ -199,10 +201,22 @@ static struct tiling tiling_of(const struct group *group, const struct gpu_limit
     return (struct tiling){.tile.threads = WORKGROUP_THREADS, .residents = 2};
 }
 
+/* Kernels address a packed weight by its elements, and only the decoder knows of its bytes. */
+static void count_unpacked(struct arranged_group *arranged) {
+    struct group *group = &arranged->group;
+    memcpy(arranged->layouts, group->anchor_inputs,
+           (size_t)group->layout_count * sizeof *arranged->layouts);
+    struct layout *weight = &arranged->layouts[group->layout_count - 2];
+    *weight = unpacked_layout(group->operation.format, weight);
+    group->anchor_inputs = arranged->layouts;
+}
+
 void form_choose(const struct group *group, const struct gpu_limits *limits, capability_set allowed,
                  struct arranged_group *arranged, struct form *form, struct grid *grid) {
-    struct tiling tiling = tiling_of(group, limits, allowed);
     arranged->group = *group;
+    if (reads_packed(group->operation.primitive))
+        count_unpacked(arranged);
+    struct tiling tiling = tiling_of(&arranged->group, limits, allowed);
     arranged->name = name_form(&group->operation, tiling.method, tiling.listed);
     if (tiling.swapped && kind_of(group->operation.primitive) == KIND_CONV)
         swap_domain(&arranged->group, arranged->operands);
@@ -214,6 +228,7 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->residents = (uint8_t)smaller(tiling.residents, 2);
     form->primitive = group->operation.primitive;
     form->dtype = group->operation.dtype;
+    form->format = reads_packed(form->primitive) ? group->operation.format : 0;
     form->capabilities = choose_capabilities(group, allowed);
     form->width = (uint8_t)choose_width(group, limits);
     form->turns = 1;

@@ -3,6 +3,7 @@
 #define ANYGPU_KERNELS_FORM_H
 
 #include "ir/group.h"
+#include "ir/packing.h"
 #include "kernels/tiling.h"
 
 #include <stddef.h>
@@ -44,6 +45,7 @@ struct form {
     uint8_t first_axis; /* of a convolution: 0 for volumes, and 1 for images */
     bool is_split;      /* attention's results are partial ones, in float32 */
     uint8_t features;   /* of attention */
+    uint8_t format;     /* of a packed weight */
     int16_t head_width, value_width;
     struct window window;
     struct tile_shape tile;
@@ -73,6 +75,7 @@ struct grid {
 struct arranged_group {
     struct group group;
     struct operand operands[MAX_GROUP_OPERANDS];
+    struct layout layouts[MAX_INPUTS]; /* of an anchor's inputs, if one is packed */
     struct form_name name;
 };
 

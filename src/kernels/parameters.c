@@ -23,7 +23,8 @@ size_t parameters_bytes(const struct form *form) {
                  : is_attention(form->primitive) ? form->operand_count
                                                  : 0) *
                     shape_rank(form) * (DIVISOR_WORDS + 1) +
-                (kind_of(form->primitive) == KIND_CONV ? CONV_WORDS : 0);
+                (kind_of(form->primitive) == KIND_CONV ? CONV_WORDS : 0) +
+                (reads_packed(form->primitive) ? DIVISOR_WORDS : 0);
     /* C++ targets pad the block to the alignment of an address. */
     return head_bytes(form) + (size_t)round_up(words * (form->wide ? 8 : 4), sizeof(uint64_t));
 }
@@ -82,11 +83,13 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
     }
     if (is_anchor(form->primitive)) {
         put_shape(&cursor, &group->anchor_inputs[0]);
-        put_shape(&cursor, &group->anchor_inputs[group->layout_count - 1]);
+        put_shape(&cursor, &group->anchor_inputs[group->layout_count > 1]);
         put_shape(&cursor, group->anchor_result);
     }
     for (int i = 0; is_attention(form->primitive) && i < form->operand_count; i++)
         put_shape(&cursor, &group->anchor_inputs[i]);
+    if (reads_packed(form->primitive))
+        put_divisor(&cursor, group->operation.run);
     if (kind_of(form->primitive) == KIND_CONV) {
         put(&cursor, grid->groups);
         put_divisor(&cursor, grid->channels);

@@ -11,9 +11,9 @@
  * NOLINTBEGIN(readability-redundant-declaration): primitives share templates */
 extern const char embedded_anchor[], embedded_attention_blocks[], embedded_attention_rows[],
     embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_depthwise[],
-    embedded_depthwise_channels[], embedded_elements[], embedded_math[], embedded_math64[],
-    embedded_matrix_units[], embedded_parameters[], embedded_vector[], embedded_window[],
-    embedded_winograd[];
+    embedded_depthwise_channels[], embedded_elements[], embedded_formats[], embedded_math[],
+    embedded_math64[], embedded_matrix_units[], embedded_packed[], embedded_parameters[],
+    embedded_vector[], embedded_window[], embedded_winograd[];
 #define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
     extern const char embedded_##template[];
 #include "ir/primitives.def"
@@ -120,6 +120,25 @@ static void write_input_loads(struct text *source, const struct form *form) {
     text_append(source, "%s", embedded_anchor);
 }
 
+static void write_formats(struct text *source, const struct form *form) {
+    (void)form;
+    text_append(source, "%s", embedded_formats);
+}
+
+static void write_packed_loads(struct text *source, const struct form *form) {
+    const struct format_row *format = &formats[form->format];
+    int bytes = primitives[form->primitive].opaque_inputs - 2;
+    define(source, "PACKED_BYTES", bytes);
+    define(source, "SCALE_BYTES", dtypes[form->operands[bytes + 1].dtype].size);
+    define(source, "HAS_OFFSETS", has_offsets(format->scales));
+    define(source, "CODES_ARE_BYTES", format->codes == BYTES);
+    define(source, "IS_HIGH_FIRST", is_high_first(format->codes));
+    define(source, "IS_TABLED", format->codes >= TABLED_HIGH_FIRST);
+    text_append(source, "#define READ_OCTET %s\n#define CODE_VALUE %s\n", format->reader,
+                format->code_value);
+    splice(source, embedded_packed, "SPLICE_FORMATS", write_formats, form);
+}
+
 static void write_attention(struct text *source, const struct form *form) {
     struct attention_operands operands = attention_operands(form->primitive, form->features);
     const struct {
@@ -165,6 +184,8 @@ static void write_anchor(struct text *source, const struct form *form) {
         text_append(source, " X(%d)", turn);
     text_append(source, "\n");
     write_input_loads(source, form);
+    if (reads_packed(form->primitive))
+        write_packed_loads(source, form);
     write_finish(source, form);
     if (form->window.size[0])
         write_window(source, form);
@@ -250,6 +271,7 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "SCALAR_COUNT", form->scalar_count);
     define(source, "ANCHORED", is_anchor(form->primitive));
     define(source, "CONVOLVES", kind_of(form->primitive) == KIND_CONV);
+    define(source, "READS_PACKED", reads_packed(form->primitive));
     define(source, "SHAPE_RANK", shape_rank(form));
     define(source, "RESIDENTS", form->residents);
     define(source, "ATTENDS", is_attention(form->primitive));

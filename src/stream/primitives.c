@@ -1,6 +1,7 @@
 #include "stream/primitives.h"
 
 #include "base/arithmetic.h"
+#include "ir/packing.h"
 #include "stream/snapshot.h"
 #include "stream/state.h"
 
@@ -150,6 +151,11 @@ int count_splits(const struct record *record) {
     const struct backend *backend = stream_backend(view_stream(operands[1]));
     const struct layout *layouts[] = {&operands[0]->layout, &operands[1]->layout,
                                       operands[2] ? &operands[2]->layout : NULL};
+    struct layout unpacked;
+    if (record->operation.primitive == PRIMITIVE_PACKED_MATMUL) {
+        unpacked = unpacked_layout(record->operation.format, layouts[1]);
+        layouts[1] = &unpacked, layouts[2] = &operands[3]->layout;
+    }
     return backend->functions->splits(backend, &record->operation, layouts);
 }
 

@@ -75,6 +75,11 @@ ag_status widen_inputs(struct job *job);
 #include "ir/primitives.def"
 /* NOLINTEND(readability-redundant-declaration) */
 
+/* packed.c: a block of a product whose second factor is packed, with room for a panel of that. */
+int64_t panel_bytes(const struct job *job, const struct product *block);
+void multiply_packed(const struct job *job, const struct product *whole, int64_t first_column,
+                     float *panel);
+
 /* float64.c: any contraction of that dtype. */
 ag_status run_in_float64(const struct job *job);
 

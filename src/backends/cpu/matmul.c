@@ -34,9 +34,13 @@ static void matmul_task(void *context, int64_t task, int thread) {
     block.columns = product.columns =
         smaller(product.columns, job->launcher->columns - block.column);
     product.left = matrix_of(job, 0, block.batch, block.row, 0);
-    product.right = matrix_of(job, 1, block.batch, 0, block.column);
     product.result = machine.scratch;
-    multiply(job->cpu, &product);
+    if (reads_packed(job->group->operation.primitive)) {
+        multiply_packed(job, &product, block.column, product.result + product.rows * product.pitch);
+    } else {
+        product.right = matrix_of(job, 1, block.batch, 0, block.column);
+        multiply(job->cpu, &product);
+    }
     machine_finish(&machine, &block, (struct results){{product.result}, product.pitch});
 }
 
@@ -61,7 +65,8 @@ ag_status run_matmul(const struct job *job) {
     block.pitch = block.columns;
     struct blocking blocking = {job, block, divide_up(whole.rows, block.rows),
                                 divide_up(whole.columns, block.columns)};
-    return job_run_products(job, &block, whole.batches * blocking.down * blocking.across,
-                            block.rows * block.pitch * (int64_t)sizeof(float), matmul_task,
-                            &blocking);
+    int64_t bytes = block.rows * block.pitch * (int64_t)sizeof(float) +
+                    (reads_packed(group->operation.primitive) ? panel_bytes(job, &block) : 0);
+    return job_run_products(job, &block, whole.batches * blocking.down * blocking.across, bytes,
+                            matmul_task, &blocking);
 }

@@ -3,7 +3,7 @@
 #ifndef ANYGPU_KERNELS_CPU_LOOPS_H
 #define ANYGPU_KERNELS_CPU_LOOPS_H
 
-#include "ir/primitive.h"
+#include "ir/packing.h"
 
 /* All three arguments are readable, whatever the arity. The result may be exactly one of them. */
 typedef void apply_loop(void *result, const void *first, const void *second, const void *third,
@@ -43,6 +43,17 @@ struct patch {
     int64_t z; /* its plane, in a volume */
 };
 
+struct packed_weight {
+    const uint8_t *bytes;
+    const void *scales;
+    int64_t group;    /* elements that share a scale */
+    enum scales kind; /* which the loop fills in */
+};
+
+/* `first` and `count` are whole octets. */
+typedef void unpack_loop(float *values, enum format format, struct packed_weight weight,
+                         int64_t first, int64_t count);
+
 struct pointwise_loops {
     apply_loop *apply[FUNCTION_COUNT][TYPE_COUNT]; /* by the type of the arguments */
     void (*load[DTYPE_COUNT])(void *values, const void *memory, const struct region *);
@@ -75,6 +86,7 @@ struct cpu_loops {
     /* For one row, where the right operand's rows are contiguous, or else its columns and the row.
      */
     void (*multiply_row)(const struct product *);
+    unpack_loop *unpack;
     bool outruns_blas; /* as measured, on large products */
 };
 

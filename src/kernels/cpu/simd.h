@@ -20,6 +20,7 @@ extern const struct pointwise_loops VARIANT(pointwise_loops);
 extern const struct window_loops VARIANT(window_loops);
 void VARIANT(multiply)(const struct product *product);
 void VARIANT(multiply_row)(const struct product *product);
+unpack_loop VARIANT(unpack);
 
 #if defined(ANYGPU_AVX512)
 

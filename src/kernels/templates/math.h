@@ -79,6 +79,11 @@ FUNCTION f32 nearest_bfloat16(f32 x) {
 /* For n from -126 to 127 */
 FUNCTION f32 two_to_the(i32 n) { return float_from_bits(u32(n + 127) << 23); }
 
+/* The scale of a microscaling format, which is an exponent alone. The least is subnormal. */
+FUNCTION f32 exponent_scale(u32 bits) {
+    return float_from_bits(bits == 0u ? 1u << 22 : bits << 23);
+}
+
 /* x * 2^n for n from -252 to 254, in two steps so that the factors stay normal. */
 FUNCTION f32 scaled(f32 x, i32 n) {
     i32 first = n >> 1;

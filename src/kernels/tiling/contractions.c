@@ -3,6 +3,7 @@
 #include "kernels/tiling/costs.h"
 
 #include "base/arithmetic.h"
+#include "ir/packing.h"
 #include "kernels/tiling/candidates.h"
 
 #include <math.h>
@@ -261,7 +262,7 @@ static void search_matmul(struct search *search) {
             return;
     }
     consider_staging(search, shorter >= profile->matrix_unit_rows);
-    if (sizes.depth <= profile->element_depth &&
+    if (sizes.depth <= profile->element_depth && !reads_packed(contraction->operation->primitive) &&
         (sizes.batches > 1 || shorter < profile->matrix_unit_rows))
         consider(search, BY_ELEMENTS,
                  (struct tile_shape[]){{1, WORKGROUP_THREADS, 1, WORKGROUP_THREADS}, {0}});

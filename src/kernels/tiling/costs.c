@@ -1,6 +1,7 @@
 #include "kernels/tiling/costs.h"
 
 #include "base/arithmetic.h"
+#include "ir/packing.h"
 
 #include <math.h>
 
@@ -65,8 +66,9 @@ void count_residents(const struct contraction *contraction, bool is_measured,
                      struct tiling *tiling) {
     const struct gpu_limits *limits = contraction->limits;
     const struct profile *profile = limits->profile;
-    int shared = shared_bytes_of(contraction, tiling),
-        registers = registers_of(contraction, tiling);
+    int table = reads_packed(contraction->operation->primitive) ? 16 * WORD_BYTES : 0;
+    int shared = shared_bytes_of(contraction, tiling) + table;
+    int registers = registers_of(contraction, tiling);
     bool fits = is_measured ? shared <= limits->shared_bytes
                             : shared <= shared_budget(limits) && registers <= profile->registers;
     int64_t room = smaller(profile->core_registers / (registers * tiling->tile.threads),

@@ -1,0 +1,159 @@
+#include "ops/math/packed.h"
+
+#include "base/arithmetic.h"
+#include "ops/core/creation.h"
+#include "ops/core/pointwise.h"
+#include "ops/core/views.h"
+#include "stream/primitives.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { LOAD_BYTES = 4 };
+
+enum format op_format_named(struct frame *frame, const char *name) {
+    enum format format = 0;
+    while (format < FORMAT_COUNT && strcmp(formats[format].name, name) != 0)
+        format++;
+    if (format == FORMAT_COUNT)
+        frame_reject(frame, "'%.40s' is not a format of packed weights", name);
+    return format;
+}
+
+static void check_bytes(struct frame *frame, const struct packed *weight) {
+    const struct format_row *format = &formats[weight->format];
+    if (weight->columns % format->block_elements != 0) {
+        frame_reject(frame, "a row in %s has a multiple of %d elements, not %" PRId64, format->name,
+                     format->block_elements, weight->columns);
+        return;
+    }
+    int64_t bytes = weight->rows * weight->columns / format->block_elements * format->block_bytes;
+    if (weight->bytes->dtype != AG_UINT8 || view_count(weight->bytes) != bytes)
+        frame_reject(frame,
+                     "%" PRId64 " x %" PRId64 " elements in %s are %" PRId64
+                     " of uint8, not %" PRId64 " of %s",
+                     weight->rows, weight->columns, format->name, bytes, view_count(weight->bytes),
+                     dtypes[weight->bytes->dtype].name);
+}
+
+static void check_scales(struct frame *frame, const struct packed *weight) {
+    const struct format_row *format = &formats[weight->format];
+    if ((format->scales < OWN_SCALES) != (weight->scales != NULL)) {
+        frame_reject(frame,
+                     weight->scales ? "%s has its scales among its bytes" : "%s needs scales",
+                     format->name);
+    } else if (!weight->scales) {
+        return;
+    } else if (weight->group <= 0 || weight->group > INT32_MAX ||
+               weight->group % DECODED_AT_ONCE != 0) {
+        frame_reject(frame, "a scale must serve a multiple of %d elements, not %" PRId64,
+                     DECODED_AT_ONCE, weight->group);
+    } else {
+        bool are_bytes = format->scales == EXPONENT_SCALES;
+        int64_t count = divide_up(weight->rows * weight->columns, weight->group) *
+                        (1 + has_offsets(format->scales));
+        if (view_count(weight->scales) != count ||
+            (are_bytes ? weight->scales->dtype != AG_UINT8
+                       : !dtype_is_float(weight->scales->dtype)))
+            frame_reject(frame,
+                         "groups of %" PRId64 " in %s need %" PRId64 " %s as scales, not %" PRId64
+                         " of %s",
+                         weight->group, format->name, count, are_bytes ? "bytes" : "floats",
+                         view_count(weight->scales), dtypes[weight->scales->dtype].name);
+    }
+}
+
+/* Checks a weight, and puts its bytes and scales, as a kernel in `dtype` reads them, after the
+ * record's other inputs. */
+static bool add_weight(struct frame *frame, struct record *record, const struct packed *weight,
+                       ag_dtype dtype) {
+    const struct view *scales = weight->scales ? weight->scales : weight->bytes;
+    if ((unsigned)weight->format >= FORMAT_COUNT)
+        frame_reject(frame, "%d is not a format", (int)weight->format);
+    else if (weight->rows < 0 || weight->columns < 0)
+        frame_reject(frame, "a packed weight's sizes cannot be negative");
+    else if ((unsigned)dtype >= DTYPE_COUNT || (dtype != AG_FLOAT32 && !is_narrow_float(dtype)))
+        frame_reject(frame, "a packed weight is used in float32, float16 or bfloat16");
+    if (frame_failed(frame) || !check_countable(frame, SIZES(weight->rows, weight->columns)) ||
+        !frame_common_stream(frame, (const struct view *[]){weight->bytes, scales}, 2))
+        return false;
+    check_bytes(frame, weight);
+    check_scales(frame, weight);
+    if (frame_failed(frame))
+        return false;
+
+    const struct view *bytes = op_contiguous(frame, weight->bytes);
+    if (bytes->layout.offset % LOAD_BYTES != 0)
+        bytes = op_clone(frame, bytes, AG_UINT8);
+    const struct format_row *format = &formats[weight->format];
+    bytes = op_view(
+        frame, bytes,
+        SIZES(1, 1, weight->rows, weight->columns / format->block_elements * format->block_bytes));
+    if (weight->scales && scales->dtype != dtype && scales->dtype != AG_UINT8)
+        scales = op_cast(frame, scales, AG_FLOAT32);
+    scales = weight->scales ? op_contiguous(frame, scales) : bytes;
+
+    struct operation *operation = &record->operation;
+    record->operands[operation->input_count++] = bytes;
+    record->operands[operation->input_count++] =
+        op_view(frame, scales, SIZES(1, 1, 1, view_count(scales)));
+    operation->format = (uint8_t)weight->format;
+    operation->dtype = (uint8_t)dtype;
+    operation->run = weight->scales ? weight->group : format->block_elements;
+    return !frame_failed(frame);
+}
+
+static const struct view *result_of(struct frame *frame, struct record *record, int64_t rows,
+                                    int64_t columns) {
+    const struct view *result =
+        op_empty(frame, view_stream(record->operands[0]), AG_FLOAT32, SIZES(1, 1, rows, columns));
+    record->operands[record->operation.input_count] = result;
+    return frame_failed(frame) ? &failed_view
+                               : frame_check(frame, primitive_anchor(record), result);
+}
+
+const struct view *op_unpack(struct frame *frame, const struct packed *weight, ag_dtype dtype) {
+    struct record record = {frame->name, {.primitive = PRIMITIVE_UNPACK, .output_count = 1}};
+    if (!add_weight(frame, &record, weight, dtype))
+        return &failed_view;
+    const struct view *values = result_of(frame, &record, weight->rows, weight->columns);
+    return op_cast(frame, op_view(frame, values, SIZES(weight->rows, weight->columns)), dtype);
+}
+
+/* In float32. */
+static const struct view *wide_product(struct frame *frame, const struct view *input,
+                                       const struct packed *weight, bool transposes) {
+    struct layout shape = input->layout;
+    int64_t depth = transposes ? weight->columns : weight->rows;
+    if (shape.rank == 0 || shape.sizes[shape.rank - 1] != depth)
+        return frame_reject(frame, "an input of shape %s does not fit a weight of shape %s",
+                            shape_text(&shape).text,
+                            shape_text(SIZES(weight->rows, weight->columns)).text);
+    struct record record = {
+        frame->name, {.primitive = PRIMITIVE_PACKED_MATMUL, .input_count = 1, .output_count = 1}};
+    if (!frame_common_stream(frame, (const struct view *[]){input, weight->bytes}, 2) ||
+        !add_weight(frame, &record, weight, input->dtype))
+        return &failed_view;
+    shape.rank--;
+    int64_t rows = layout_count(&shape), columns = transposes ? weight->rows : weight->columns;
+    shape.sizes[shape.rank++] = columns;
+    record.operands[0] = op_reshape(frame, input, SIZES(1, 1, rows, depth));
+    if (transposes)
+        record.operands[1] = op_transpose(frame, record.operands[1], 2, 3);
+    return frame_failed(frame) ? &failed_view
+                               : op_view(frame, result_of(frame, &record, rows, columns), &shape);
+}
+
+const struct view *op_packed_linear(struct frame *frame, const struct view *input,
+                                    const struct packed *weight, const struct view *bias) {
+    if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->rows))
+        return frame_reject(frame, "a bias of shape %s does not fit a weight of %" PRId64 " rows",
+                            shape_text(&bias->layout).text, weight->rows);
+    const struct view *result = wide_product(frame, input, weight, true);
+    return op_cast(frame, bias ? OP(frame, add, result, bias) : result, input->dtype);
+}
+
+const struct view *op_packed_linear_gradient(struct frame *frame, const struct view *gradient,
+                                             const struct packed *weight) {
+    return op_cast(frame, wide_product(frame, gradient, weight, false), gradient->dtype);
+}

@@ -1,0 +1,30 @@
+/* Weights that stay quantized in memory, and are decoded as they are used. */
+#ifndef ANYGPU_OPS_MATH_PACKED_H
+#define ANYGPU_OPS_MATH_PACKED_H
+
+#include "ir/packing.h"
+#include "ops/core/frame.h"
+
+/* A matrix of `rows` by `columns`. Only the counts of its bytes and scales matter, not their
+ * shapes. */
+struct packed {
+    enum format format;
+    int64_t rows, columns;
+    const struct view *bytes;
+    const struct view *scales; /* NULL for a format whose blocks have their own */
+    int64_t group;             /* elements that share one of those; a group may span two rows */
+};
+
+/* FORMAT_COUNT, with the frame failed, if there is no such format. */
+enum format op_format_named(struct frame *, const char *name);
+
+const struct view *op_unpack(struct frame *, const struct packed *weight, ag_dtype dtype);
+
+/* input @ weight.T + bias, where `bias` may be NULL. */
+const struct view *op_packed_linear(struct frame *, const struct view *input,
+                                    const struct packed *weight, const struct view *bias);
+/* gradient @ weight, which is the gradient of that input. */
+const struct view *op_packed_linear_gradient(struct frame *, const struct view *gradient,
+                                             const struct packed *weight);
+
+#endif

@@ -1,0 +1,129 @@
+"""Packed weights. Each decoder gives the same bits as the library that defines its format."""
+
+import copy
+
+import gguf
+import numpy as np
+import pytest
+import torch
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+bitsandbytes = pytest.importorskip("bitsandbytes")  # which has no build for an Intel Mac
+DEVICE = "anygpu"
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+
+
+def random_bytes(*shape):
+    return torch.randint(256, shape, dtype=torch.uint8)
+
+
+def unpack(kind, shape, codes, scales=None, group=0, dtype=torch.float32):
+    scales = None if scales is None else scales.to(DEVICE)
+    return torch.ops.anygpu.unpack(kind, *shape, codes.to(DEVICE), scales, group, dtype).cpu()
+
+
+def assert_same_bits(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+    assert torch.equal(actual.nan_to_num().signbit(), expected.nan_to_num().signbit())
+
+
+@pytest.mark.parametrize(
+    ("kind", "factors"),
+    [("q4_0", [0]), ("q8_0", [0]), ("q4_k", [0, 1]), ("q5_k", [0, 1]), ("q6_k", [104])],
+)
+def test_gguf(kind, factors):
+    number = gguf.GGMLQuantizationType[kind.upper()]
+    elements, size = gguf.GGML_QUANT_SIZES[number]
+    blocks = random_bytes(5, 3, size)
+    blocks.view(torch.float16)[..., factors] = torch.randn(5, 3, len(factors)).half()
+    expected = gguf.quants.dequantize(blocks.flatten(1).numpy(), number).astype(np.float32)
+    assert_same_bits(unpack(kind, (5, 3 * elements), blocks), torch.from_numpy(expected))
+
+
+@pytest.mark.parametrize("kind", ["float8_e4m3fn", "float8_e5m2", "int8"])
+def test_every_byte(kind):
+    codes = torch.arange(256, dtype=torch.uint8).view(getattr(torch, kind)).view(2, 128)
+    scales = torch.tensor([[0.3], [1.7]])
+    assert_same_bits(unpack(kind, (2, 128), codes, scales, 128), codes.float() * scales)
+
+
+def test_mxfp4():
+    codes, scales = random_bytes(1, 6, 4, 16), torch.randint(100, 150, (1, 6, 4), dtype=torch.uint8)
+    expected = convert_moe_packed_tensors(codes, scales, dtype=torch.float32)[0].T
+    assert_same_bits(unpack("mxfp4", (6, 128), codes, scales, 32), expected)
+
+
+def test_int4_is_what_atens_product_takes():
+    codes, pairs = (
+        torch.randint(16, (16, 64), dtype=torch.int32),
+        torch.randn(2, 16, 2).half().float(),
+    )
+    packed = torch._convert_weight_to_int4pack_for_cpu(codes, 2)
+    expected = torch._weight_int4pack_mm_for_cpu(torch.eye(64), packed, 32, pairs).T
+    nibbles = (codes[:, ::2] << 4 | codes[:, 1::2]).to(torch.uint8)
+    actual = unpack("int4", (16, 64), nibbles, pairs.transpose(0, 1), 32)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("kind", ["nf4", "fp4"])
+@pytest.mark.parametrize("shape", [(7, 104), (3, 35)], ids=["octets", "ragged"])
+def test_bitsandbytes_dequantizes(kind, dtype, shape):
+    count = shape[0] * shape[1]
+    codes, scales = random_bytes((count + 1) // 2, 1), torch.rand(-(-count // 64)) + 0.1
+    table = bitsandbytes.functional.get_4bit_type(kind, device="cpu")
+    values = table[torch.cat([codes >> 4, codes & 15], 1).flatten()[:count].long()]
+    expected = (values * scales.repeat_interleave(64)[:count]).view(shape).to(dtype)
+    actual = torch.ops.bitsandbytes.dequantize_4bit(
+        codes.to(DEVICE), scales.to(DEVICE), 64, kind, shape, dtype
+    )
+    assert_same_bits(actual.cpu(), expected)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "nested", "storage"),
+    [(1, 256, True, torch.uint8), (40, 256, False, torch.bfloat16), (3, 100, True, torch.uint8)],
+)
+def test_a_4_bit_layer_and_its_gradients(rows, columns, nested, storage):
+    options = {"compress_statistics": nested, "quant_type": "nf4", "quant_storage": storage}
+    layer = bitsandbytes.nn.Linear4bit(columns, 48, compute_dtype=torch.float32, **options).to(
+        "cpu"
+    )
+    inputs, gradient = torch.randn(2, rows, columns), torch.randn(2, rows, 48)
+    results = []
+    for device in ("cpu", DEVICE):
+        own, x = copy.deepcopy(layer).to(device), inputs.clone().to(device).requires_grad_()
+        y = own(x)
+        y.backward(gradient.to(device))
+        results.append([value.cpu() for value in (y, x.grad, own.bias.grad)])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+def test_a_token_makes_no_copy_of_the_weight():
+    codes, scales = random_bytes(1 << 23, 1).to(DEVICE), torch.rand(1 << 18).to(DEVICE)
+    token = torch.randn(1, 4096).to(DEVICE)
+    torch.anygpu.synchronize()
+    torch.anygpu.reset_peak_memory_stats()
+    before = torch.anygpu.memory_allocated()
+    torch.ops.bitsandbytes.gemm_4bit(token, codes, (4096, 4096), scales, 64, "nf4").cpu()
+    assert torch.anygpu.max_memory_allocated() - before < 1 << 20
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_atens_int8_product(dtype):
+    operands = (
+        torch.randn(3, 160).to(dtype),
+        random_bytes(24, 160).view(torch.int8),
+        (torch.rand(24) / 99).to(dtype),
+    )
+    actual = torch._weight_int8pack_mm(*(operand.to(DEVICE) for operand in operands))
+    tolerance = 1e-5 if dtype == torch.float32 else 2e-2
+    expected = torch._weight_int8pack_mm(*operands)
+    torch.testing.assert_close(actual.cpu(), expected, rtol=tolerance, atol=tolerance)
+
+
+def test_a_weight_that_does_not_fit_is_refused_with_the_cause():
+    with pytest.raises(RuntimeError, match="need 4 floats as scales, not 3"):
+        unpack("nf4", (2, 128), random_bytes(128), torch.ones(3), 64)
+    with pytest.raises(RuntimeError, match="'nf3' is not a format"):
+        unpack("nf3", (2, 128), random_bytes(128), torch.ones(4), 64)

@@ -26,5 +26,5 @@ export VK_ICD_FILENAMES GALLIVM_PERF=nopt ANYGPU_DEVICE=vulkan ANYGPU_TEST_VARIA
 if [ "${1:-}" = --brief ]; then
     printf '%s\n' 'attention float16' 'conv matrix_unit_tiles' 'matmul matrix_unit_tiles'
 else
-    printf '%s *\n' attention conv matmul
+    printf '%s *\n' attention conv matmul packed
 fi | xargs -n 2 -P 2 sh -c 'exec "build/bin/test_$0" "$1"'

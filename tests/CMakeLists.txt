@@ -81,11 +81,11 @@ endif()
 
 if(with_vulkan AND NOT APPLE)
   set(quick ${quick_suites})
-  list(REMOVE_ITEM quick attention counts gradients) # lavapipe is slow to compile them
+  list(REMOVE_ITEM quick attention counts gradients packed) # lavapipe is slow to compile them
   add_runs(vulkan SUITES ${all_suites} QUICK ${quick}
            QUICK_SANITIZED accuracy errors failures views)
   add_runs(vulkan VARIANT wide_indices
-           SUITES views reductions matmul conv pooling losses random programs indexing
+           SUITES views reductions matmul conv pooling losses random programs indexing packed
            QUICK views random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts compiles programs
            QUICK reductions)
@@ -98,7 +98,7 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT incoherent_staging SUITES views QUICK views)
   add_runs(vulkan VARIANT float16_decoding SUITES pointwise matmul QUICK pointwise)
   add_runs(vulkan VARIANT dot_products SUITES matmul conv)
-  add_runs(vulkan VARIANT every_tile SUITES matmul conv attention)
+  add_runs(vulkan VARIANT every_tile SUITES matmul conv attention packed)
   add_runs(vulkan VARIANT weak_floats SUITES accuracy pointwise reductions losses random
            QUICK accuracy)
 
@@ -106,7 +106,7 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 random)
-  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul
+  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul packed
            QUICK float64 matmul)
 endif()
 

@@ -1,13 +1,15 @@
-"""Gives bitsandbytes' 4-bit operators kernels that leave the weight packed."""
+"""bitsandbytes on this device. Its 4-bit weights stay packed, and the rest is its own PyTorch."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from anygpu._patching import when_imported
+from anygpu._identity import is_ours
+from anygpu._patching import when_imported, wrap
 
 # The engine decodes so many elements at once. Other sizes keep the library's own kernels.
 OCTET = 8
@@ -62,12 +64,45 @@ def _gemm_4bit(
     return torch.ops.anygpu.packed_linear(rows, *weight, bias)
 
 
-def _serve(library: Any) -> None:
-    getattr(library, "supported_torch_devices", set()).add("anygpu")
-    for name, kernel in {"dequantize_4bit": _dequantize_4bit, "gemm_4bit": _gemm_4bit}.items():
-        if hasattr(torch.ops.bitsandbytes, name):  # older releases lack one or both
-            _kernels.impl(name, kernel)
+def _update_8bit(*arguments: object) -> None:
+    """The library's kernel for the CPU is plain PyTorch, so it runs wherever its tensors are."""
+    update = torch.ops.bitsandbytes.optimizer_update_8bit_blockwise.default
+    update._op_dk(torch._C.DispatchKey.CPU, *arguments)
+
+
+def _into_out(name: str, *arguments: Any) -> None:
+    *inputs, out = arguments
+    out.copy_(getattr(torch.ops.bitsandbytes, name).default(*inputs).view(out.shape))
+
+
+def _serve(_: object) -> None:
+    kernels: dict[str, Callable[..., object]] = {
+        "dequantize_4bit": _dequantize_4bit,
+        "gemm_4bit": _gemm_4bit,
+        "optimizer_update_8bit_blockwise": _update_8bit,
+    }
+    for name in ("dequantize_4bit", "dequantize_blockwise", "gemv_4bit"):
+        kernels[f"{name}.out"] = functools.partial(_into_out, name)
+    for name, kernel in kernels.items():
+        _kernels.impl(name, kernel)
+
+
+def _state_buffer(
+    original: Callable[..., Tensor],
+    optimizer: object,
+    parameter: Tensor,
+    dtype: torch.dtype = torch.float32,
+) -> Tensor:
+    """Paged state is CUDA's managed memory. Any tensor here spills when it must."""
+    if is_ours(parameter):
+        return torch.zeros_like(parameter, dtype=dtype)
+    return original(optimizer, parameter, dtype)
 
 
 def register() -> None:
-    when_imported("bitsandbytes", _serve)
+    # The package itself may be what is importing PyTorch, and so this.
+    when_imported("bitsandbytes._ops", _serve)
+    when_imported(
+        "bitsandbytes.optim.optimizer",
+        lambda module: wrap(module.Optimizer8bit, "get_state_buffer", _state_buffer),
+    )

@@ -40,11 +40,18 @@ void int8_product(Call &call) {
     call.give(engine->op_packed_linear(call, input, &weight, nullptr));
 }
 
+void integer_product(Call &call) {
+    const view *left = call.tensor("self"), *right = call.tensor("mat2");
+    Call::require(left->layout.rank == 2 && right->layout.rank == 2);
+    call.give(engine->op_int8_matmul(call, left, right));
+}
+
 } // namespace
 
 void install_packed(torch::Library &library) {
     using torch::CppFunction;
-    install_rows(library, {{"_weight_int8pack_mm", int8_product}});
+    install_rows(library,
+                 {{"_weight_int8pack_mm", int8_product}, {"_int_mm _int_mm.out", integer_product}});
 
     const std::string weight =
         "str format, int rows, int columns, Tensor codes, Tensor? scales, int group";

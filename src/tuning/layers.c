@@ -7,6 +7,7 @@
 #include "ops/indexing/gather.h"
 #include "ops/indexing/scatter.h"
 #include "ops/math/matmul.h"
+#include "ops/math/packed.h"
 #include "ops/nn/activations.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/norms.h"
@@ -34,6 +35,15 @@ LAYER_KIND(product, PRODUCTS, 1) {
     for (int i = 0; i < 2 && layer->trains; i++)
         results[1 + i] =
             op_matmul_gradient(frame, i == 0, results[0], &inputs[i]->layout, inputs[1 - i]);
+}
+
+LAYER_KIND(packed_product, PRODUCTS, 1) {
+    const int *sizes = layer->sizes[1];
+    const struct view *codes = op_cast(frame, OP(frame, mul, inputs[1], INTEGER(512)), AG_INT32);
+    struct packed weight = {FORMAT_NF4, sizes[0], 2 * (int64_t)sizes[1], op_cast(frame, codes, AG_UINT8), inputs[2], 64};
+    results[0] = op_packed_linear(frame, inputs[0], &weight, NULL);
+    if (layer->trains)
+        results[1] = op_packed_linear_gradient(frame, results[0], &weight);
 }
 
 LAYER_KIND(convolution, CONVOLUTIONS, 1) {
@@ -132,6 +142,8 @@ const struct layer small_layers[] = {
     {"a product of transposes", &product, {{40, 139}, {139, 72}}, BOTH},
     {"a product of few rows", &product, {{3, 1096}, {1096, 72}}},
     {"a linear layer of few rows", &product, {{3, 1096}, {1096, 72}}, SECOND},
+    {"a packed linear layer", &packed_product, {{40, 128}, {72, 64}, {144}}, .trains = true},
+    {"a packed linear layer of one row", &packed_product, {{1, 1024}, {72, 512}, {1152}}},
     {"small products", &product, {{300, 3, 4}, {300, 4, 3}}},
     {"a convolution", &convolution, {{2, 16, 9, 10}, {40, 16, 3, 3}, {40}}, .trains = true},
     {"a strided convolution",

@@ -9,11 +9,11 @@
     { subject, BY_##method, offsetof(struct profile, list), PRIMITIVE_##first, PRIMITIVE_##last }
 
 const struct tile_list tile_lists[] = {
-    LIST(PRODUCTS, MATRIX_UNITS, matrix_unit_tiles, MATMUL, MATMUL),
-    LIST(PRODUCTS, DOTS, baseline_tiles, MATMUL, MATMUL),
-    LIST(PRODUCTS, BLOCKS, baseline_tiles, MATMUL, MATMUL),
-    LIST(PRODUCTS, VECTORS, vector_tiles, MATMUL, MATMUL),
-    LIST(PRODUCTS, VECTORS, crosswise_vector_tiles, MATMUL, MATMUL),
+    LIST(PRODUCTS, MATRIX_UNITS, matrix_unit_tiles, MATMUL, PACKED_MATMUL),
+    LIST(PRODUCTS, DOTS, baseline_tiles, MATMUL, PACKED_MATMUL),
+    LIST(PRODUCTS, BLOCKS, baseline_tiles, MATMUL, PACKED_MATMUL),
+    LIST(PRODUCTS, VECTORS, vector_tiles, MATMUL, PACKED_MATMUL),
+    LIST(PRODUCTS, VECTORS, crosswise_vector_tiles, MATMUL, PACKED_MATMUL),
     LIST(ATTENTION, MATRIX_UNITS, attention_unit_tiles, ATTENTION, ATTENTION),
     LIST(ATTENTION, MATRIX_UNITS, attention_query_unit_tiles, ATTENTION_QUERY_GRADIENT,
          ATTENTION_QUERY_GRADIENT),

@@ -120,6 +120,17 @@ static void llama_token(void) {
     ag_linear(ag_mul(ag_silu(ag_linear(x, up, NULL)), ag_linear(x, up, NULL)), down, NULL);
 }
 
+static void quantized(void) {
+    ag_tensor *scales = INPUT(1 << 18);
+    const ag_packed weights[] = {
+        {"nf4", 4096, 4096, settled(ag_zeros(device, AG_UINT8, AG_DIMS(1 << 23))), scales, 64},
+        {"q4_k", 4096, 4096, settled(ag_zeros(device, AG_UINT8, AG_DIMS(144 << 16)))}};
+    for (int i = 0; i < LENGTH(weights); i++) {
+        ag_packed_linear(INPUT(1, 4096), &weights[i], NULL);
+        train(ag_packed_linear(WEIGHT(2048, 4096), &weights[i], NULL));
+    }
+}
+
 static void resnet(void) {
     ag_tensor *images = INPUT(16, 3, 224, 224), *gain = WEIGHT(64), *stem = WEIGHT(64, 3, 7, 7);
     ag_tensor *strided = WEIGHT(128, 64, 3, 3), *widening = WEIGHT(512, 128, 1, 1);
@@ -164,7 +175,7 @@ static const struct {
 } layers[] = {LAYER(product),   LAYER(convolution),     LAYER(gpt2_block),
               LAYER(gpt2_ends), LAYER(llama_attention), LAYER(llama_token),
               LAYER(resnet),    LAYER(depthwise),       LAYER(unet),
-              LAYER(adamw)};
+              LAYER(adamw),     LAYER(quantized)};
 
 /* Any arguments name the layers that are wanted. */
 int main(int count, char **arguments) {

@@ -58,10 +58,10 @@ list(REMOVE_ITEM quick compiles counts disk_cache pointwise programs gradients r
 add_mac_runs(m1 m1 SUITES ${suites} QUICK ${quick} QUICK_SANITIZED errors failures)
 add_mac_runs(m1 m1 VARIANT wide_indices SUITES views reductions matmul conv pooling losses random)
 add_mac_runs(m1 m1 VARIANT every_tile SUITES matmul conv attention)
-add_mac_runs(m1 m1 VARIANT transposing_stages SUITES matmul conv QUICK matmul)
+add_mac_runs(m1 m1 VARIANT transposing_stages SUITES matmul conv packed QUICK matmul)
 add_mac_runs(m1 m1 VARIANT oblong_tiles SUITES matmul conv QUICK matmul)
 add_mac_runs(m1 m1 VARIANT little_memory SUITES layers views)
-add_mac_runs(radeon radeon VARIANT dot_products SUITES matmul conv QUICK matmul)
+add_mac_runs(radeon radeon VARIANT dot_products SUITES matmul conv packed QUICK matmul)
 add_mac_runs(radeon radeon SUITES ${suites}
              QUICK accuracy attention autograd conv errors failures layers losses matmul pooling
                    random threads views)

@@ -204,3 +204,26 @@ def test_help_needs_no_pytorch(python, words):
 def test_a_bad_list_of_devices(launch, tmp_path, names, complaint):
     (tmp_path / "a.py").touch()
     assert complaint in launch("a.py", ANYGPU_DEVICE=names).stderr
+
+
+QUANTIZED = """
+import bitsandbytes, torch
+layer = bitsandbytes.nn.Linear4bit(1024, 1024, quant_type="nf4").to("cuda")
+token = torch.randn(1, 1024, device="cuda")
+torch.cuda.synchronize()
+torch.cuda.reset_peak_memory_stats()
+before = torch.cuda.memory_allocated()
+layer(token).sum().item()
+assert torch.cuda.max_memory_allocated() - before < 1 << 20
+
+weight = torch.ones(400, 400, device="cuda", requires_grad=True)
+weight.sum().backward()
+bitsandbytes.optim.PagedAdamW8bit([weight], lr=0.5, weight_decay=0).step()
+assert abs(weight.mean().item() - 0.5) < 1e-4
+"""
+
+
+def test_bitsandbytes_that_is_imported_before_pytorch_uses_none_of_its_binaries(launch, tmp_path):
+    (tmp_path / "a.py").write_text(QUANTIZED)
+    result = launch("a.py", ANYGPU_FALLBACK="error")
+    assert result.returncode == 0, result.stderr

@@ -127,3 +127,35 @@ def test_a_weight_that_does_not_fit_is_refused_with_the_cause():
         unpack("nf4", (2, 128), random_bytes(128), torch.ones(3), 64)
     with pytest.raises(RuntimeError, match="'nf3' is not a format"):
         unpack("nf3", (2, 128), random_bytes(128), torch.ones(4), 64)
+
+
+@pytest.mark.parametrize("depth", [0, 8, 1100])
+def test_a_product_of_int8_matrices_is_exact(depth):
+    left, right = random_bytes(20, depth).view(torch.int8), random_bytes(24, depth).view(torch.int8)
+    left[0], right[0] = 127, -127  # whose sum is odd, and past 2^24
+    left[0, :1] = 2
+    actual = torch._int_mm(left.to(DEVICE), right.to(DEVICE).T)
+    assert torch.equal(actual.cpu(), left.int() @ right.int().T)
+
+
+@pytest.mark.parametrize("name", ["PagedAdamW8bit", "Lion8bit"])
+def test_an_8_bit_optimizer_follows_the_cpu(name):
+    start, gradients = torch.randn(40, 130), torch.randn(3, 40, 130)
+    steps = []
+    for device in ("cpu", DEVICE):
+        weight = start.clone().to(device).requires_grad_()
+        optimizer = getattr(bitsandbytes.optim, name)([weight], lr=0.01)
+        for gradient in gradients:
+            weight.grad = gradient.to(device)
+            optimizer.step()
+        assert optimizer.state[weight]["state1"].dtype == torch.uint8
+        steps.append(weight.detach().cpu() - start)
+    # A state that is near the midpoint of two codes may take either.
+    assert (steps[1] - steps[0]).norm() < 0.02 * steps[0].norm()
+
+
+def test_dequantizing_into_a_given_tensor():
+    codes, state = bitsandbytes.functional.quantize_4bit(torch.randn(4, 64).to(DEVICE))
+    out = torch.empty(4, 64, device=DEVICE)
+    bitsandbytes.functional.dequantize_4bit(codes, state, out=out)
+    assert torch.equal(out, bitsandbytes.functional.dequantize_4bit(codes, state))

@@ -21,7 +21,8 @@ OUR_KEYS = {
     "AutogradCUDA": "AutogradPrivateUse1",
     "MPS": "PrivateUse1",
 }
-PYTORCHS_OWN = "aten", "_", "_native"
+# Their kernels for CUDA are compiled ones.
+NEVER_TWINNED = "aten", "_", "_native", "bitsandbytes"
 GENERAL_KEYS = "CompositeExplicitAutograd", "CompositeImplicitAutograd"
 
 
@@ -43,7 +44,7 @@ def _register(
     """A kernel for CUDA is ours too, unless the operator has one that needs no CUDA."""
     original(library, op_name, fn, dispatch_key, **options)
     ours = OUR_KEYS.get(dispatch_key or library.dispatch_key)
-    if not ours or library.ns in PYTORCHS_OWN:
+    if not ours or library.ns in NEVER_TWINNED:
         return
     name = op_name if isinstance(op_name, str) else op_name.name()
     name = f"{library.ns}::{name.rpartition('::')[2]}"

@@ -4,6 +4,7 @@
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
+#include "ops/math/matmul.h"
 #include "stream/primitives.h"
 
 #include <inttypes.h>
@@ -156,4 +157,25 @@ const struct view *op_packed_linear(struct frame *frame, const struct view *inpu
 const struct view *op_packed_linear_gradient(struct frame *frame, const struct view *gradient,
                                              const struct packed *weight) {
     return op_cast(frame, wide_product(frame, gradient, weight, false), gradient->dtype);
+}
+
+/* Bytes are exact in float16, and a sum of so many of their products is exact in float32. Matrix
+ * units may add with fewer digits than that, so the sums stay well short of 2^24. */
+const struct view *op_int8_matmul(struct frame *frame, const struct view *left,
+                                  const struct view *right) {
+    enum { EXACT_TERMS = 256 };
+    if (left->dtype != AG_INT8 || right->dtype != AG_INT8 || left->layout.rank != 2 ||
+        right->layout.rank != 2 || left->layout.sizes[1] != right->layout.sizes[0])
+        return frame_reject(frame, "it multiplies two int8 matrices whose shapes fit");
+    const struct view *sums =
+        op_zeros(frame, left, AG_INT32, SIZES(left->layout.sizes[0], right->layout.sizes[1]));
+    struct frame_mark mark = frame_mark(frame);
+    for (int64_t first = 0; first < left->layout.sizes[1] && !frame_failed(frame);
+         first += EXACT_TERMS) {
+        const struct view *part = op_wide_matmul(
+            frame, op_cast(frame, op_narrow(frame, left, 1, first, EXACT_TERMS), AG_FLOAT16),
+            op_cast(frame, op_narrow(frame, right, 0, first, EXACT_TERMS), AG_FLOAT16));
+        sums = frame_keep_only(frame, mark, OP(frame, add, sums, op_cast(frame, part, AG_INT32)));
+    }
+    return sums;
 }

@@ -27,4 +27,8 @@ const struct view *op_packed_linear(struct frame *, const struct view *input,
 const struct view *op_packed_linear_gradient(struct frame *, const struct view *gradient,
                                              const struct packed *weight);
 
+/* The exact int32 product of two int8 matrices. */
+const struct view *op_int8_matmul(struct frame *, const struct view *left,
+                                  const struct view *right);
+
 #endif

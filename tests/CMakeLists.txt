@@ -71,7 +71,8 @@ if(CMAKE_CROSSCOMPILING) # for 64-bit Arm, under an emulator
 endif()
 add_runs(cpu SUITES ${cpu_suites} QUICK ${cpu_suites} QUICK_SANITIZED ${quick_suites})
 add_runs(cpu VARIANT baseline_loops
-         SUITES ${loop_suites} QUICK ${loop_suites} QUICK_SANITIZED pointwise matmul conv)
+         SUITES ${loop_suites} packed QUICK ${loop_suites} packed
+         QUICK_SANITIZED pointwise matmul conv)
 
 add_runs(cpu VARIANT little_memory SUITES programs autograd gradients layers indexing taint
          QUICK programs autograd gradients layers indexing taint QUICK_SANITIZED layers)

@@ -2,6 +2,7 @@
 #include "folder.h"
 #include "generation.h"
 #include "printer.h"
+#include "quantize.h"
 #include "support/die.h"
 #include "support/progress.h"
 #include "training.h"
@@ -48,6 +49,8 @@ static void continue_text(const struct options *options, const struct gpt2_confi
         tokens = room < USUAL_TOKENS ? room : USUAL_TOKENS;
 
     struct gpt2 *gpt2 = folder_read_model(options->model, config, options->dtype);
+    if (options->quantize)
+        gpt2_quantize(gpt2, options->quantize);
     struct sampling sampling = {options->temperature, (int64_t)options->top_k};
     struct generation generation =
         generation_begin(gpt2, prompt->items, prompt->count, tokens, sampling);

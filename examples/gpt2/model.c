@@ -88,7 +88,8 @@ struct pass {
 };
 
 static ag_tensor *linear(struct affine layer, ag_tensor *x) {
-    return ag_linear(x, ag_transpose(layer.weight, 0, 1), layer.bias);
+    return layer.weight ? ag_linear(x, ag_transpose(layer.weight, 0, 1), layer.bias)
+                        : ag_packed_linear(x, &layer.packed, layer.bias);
 }
 
 static ag_tensor *norm(const struct pass *pass, struct affine layer, ag_tensor *x) {

@@ -17,6 +17,7 @@ struct gpt2_config {
 
 struct affine {
     ag_tensor *weight, *bias;
+    ag_packed packed; /* in place of the weight, once that is quantized */
 };
 
 struct block {

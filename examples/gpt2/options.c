@@ -26,6 +26,8 @@ static void check_together(const struct options *options) {
         die("give one of --prompt, --train and --tokenize; see --help");
     if (options->train && (!options->output || !*options->output))
         die("--train needs --output DIR, for the model that it makes");
+    if (options->quantize && !options->prompt)
+        die("--quantize goes with --prompt");
     if (!options->train && (options->output || options->resume))
         die("--output and --resume go with --train");
 }
@@ -48,6 +50,7 @@ struct options options_parse(int argc, char **argv) {
         {"prompt", "TEXT", "the start of the text", .text = &given.prompt},
         {"tokens", "N", "how many to add at most (default 64)", .whole = &given.tokens, .low = 1,
          .high = MOST},
+        {"quantize", "NAME", "pack the weights as int8, int4, nf4 or fp4", .text = &given.quantize},
         {"temperature", "X", "sample at this; 0, the default, takes the likeliest word",
          .real = &given.temperature, .high = 1000},
         {"top-k", "N", "sample among the N likeliest, by default at temperature 1\n",

@@ -11,6 +11,7 @@ struct options {
 
     uint64_t tokens, top_k; /* 0 if they were not given */
     double temperature;
+    const char *quantize; /* a format, or NULL */
 
     const char *output;
     bool resume;

@@ -23,9 +23,9 @@ static struct packed weight_of_call(struct call *call, const ag_packed *weight) 
 
 ag_status ag_quantize(ag_tensor *weight, const char *format, int64_t group, ag_packed *packed) {
     struct call call;
-    if (packed)
-        *packed = (ag_packed){0};
-    TRY(check_handle(packed, "quantize", "the packed weight"));
+    if (!packed)
+        return check_handle(packed, "quantize", "the packed weight");
+    *packed = (ag_packed){0};
     if (!call_begin(&call, "quantize", INPUTS(weight)))
         return call.frame.status;
     struct frame *frame = &call.frame;

@@ -2,7 +2,7 @@
 
 const struct format_row formats[FORMAT_COUNT] = {
 #define FORMAT(constant, name, elements, bytes, scales, reader, codes, code_value)                 \
-    {name, elements, bytes, scales, #reader, codes, #code_value},
+    {name, elements, bytes, scales, codes, #reader, #code_value},
 #include "ir/formats.def"
 };
 

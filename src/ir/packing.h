@@ -30,9 +30,8 @@ struct format_row {
     const char *name;
     int block_elements, block_bytes;
     enum scales scales;
-    const char *reader;
     enum codes codes;
-    const char *code_value;
+    const char *reader, *code_value;
 };
 
 extern const struct format_row formats[FORMAT_COUNT];

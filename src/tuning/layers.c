@@ -40,7 +40,9 @@ LAYER_KIND(product, PRODUCTS, 1) {
 LAYER_KIND(packed_product, PRODUCTS, 1) {
     const int *sizes = layer->sizes[1];
     const struct view *codes = op_cast(frame, OP(frame, mul, inputs[1], INTEGER(512)), AG_INT32);
-    struct packed weight = {FORMAT_NF4, sizes[0], 2 * (int64_t)sizes[1], op_cast(frame, codes, AG_UINT8), inputs[2], 64};
+    struct packed weight = {
+        FORMAT_NF4, sizes[0], 2 * (int64_t)sizes[1], op_cast(frame, codes, AG_UINT8),
+        inputs[2],  64};
     results[0] = op_packed_linear(frame, inputs[0], &weight, NULL);
     if (layer->trains)
         results[1] = op_packed_linear_gradient(frame, results[0], &weight);

@@ -102,6 +102,18 @@ TEST(a_bias_is_added_in_the_one_kernel_and_has_a_gradient) {
     assert_values(ag_grad(bias), 1, 1);
 }
 
+/* The values are those of the microscaling formats' specification. */
+TEST(each_nibble_has_its_value) {
+    ag_packed weight = {"mxfp4",
+                        1,
+                        16,
+                        TENSOR_OF(AG_UINT8, 0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe),
+                        TENSOR_OF(AG_UINT8, 127, 128),
+                        8};
+    assert_values(ag_unpack(&weight, AG_FLOAT32), 0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -1, -2, -3, -4, -6,
+                  -8, -12);
+}
+
 /* Each error is at most half the widest step between two codes. One group is all zeros. */
 TEST(quantizing_rounds_to_the_nearest_code) {
     static const struct {
@@ -162,4 +174,4 @@ SUITE(CASE(each_format_for_one_row), CASE(many_rows_and_gradients), CASE(thin_an
       CASE(baseline_tiles), CASE(dot_product_tiles), CASE(matrix_unit_tiles),
       CASE(a_bias_is_added_in_the_one_kernel_and_has_a_gradient),
       CASE(quantizing_rounds_to_the_nearest_code), CASE(a_weight_that_does_not_fit_is_refused),
-      CASE(empty_operands))
+      CASE(each_nibble_has_its_value), CASE(empty_operands))

@@ -139,6 +139,30 @@ def test_greedy_text_equals_transformers(model, tokenizer, route):
     assert output_of("--model", model, "--prompt", PROMPT, route=route) == expected
 
 
+def rounded_to_int8(groups):
+    step = groups.abs().amax(1, keepdim=True) / 127
+    return (groups / step).round() * step
+
+
+def rounded_to_int4(groups):
+    least, most = groups.aminmax(dim=1, keepdim=True)
+    step = (most - least) / 15
+    return ((groups - least) / step).round() * step + least
+
+
+@pytest.mark.parametrize(
+    ("name", "rounded"), [("int8", rounded_to_int8), ("int4", rounded_to_int4)]
+)
+def test_quantized_text_is_that_of_the_rounded_weights(tiny, tokenizer, tmp_path, name, rounded):
+    network = reference(tiny)
+    for weight in network.transformer.h.parameters():
+        if weight.dim() == 2:
+            weight.data = rounded(weight.data.T.reshape(-1, 32)).view(weight.T.shape).T.contiguous()
+    network.save_pretrained(tmp_path)
+    expected = greedy_text(tmp_path, tokenizer, PROMPT, 64)
+    assert output_of("--model", tiny, "--prompt", PROMPT, "--quantize", name) == expected
+
+
 @pytest.mark.parametrize(
     ("setting", "prompt"),
     [({"num_attention_heads": 4}, PROMPT), ({"bos_token_id": 11}, "")],
@@ -327,6 +351,7 @@ def test_bad_flags_are_named(tiny, tmp_path):
     assert_one_line_error(gpt2("--model", tiny), "--prompt")
     assert_one_line_error(gpt2("--model", tiny, "--prompt", "a", "--tokens", 160), "context is 160")
     assert_one_line_error(gpt2("--model", tiny, "--prompt", "a", "--dtype", "int8"), "int8")
+    assert_one_line_error(gpt2("--model", tiny, "--prompt", "a", "--quantize", "int3"), "int3")
 
 
 def test_the_models_own_file_is_short():

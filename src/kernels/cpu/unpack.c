@@ -31,6 +31,22 @@ FUNCTION f32 offset_at(packed weight, index element) {
 
 #include "kernels/templates/formats.h"
 
+/* Scales the values of eight nibbles. With AVX2, a compiler would gather them from memory. */
+FUNCTION void look_up(float *values, const float table[16], octet own, bool high_first) {
+#ifdef ANYGPU_AVX2
+    __m256i shifts = high_first ? _mm256_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24)
+                                : _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+    __m256i codes = _mm256_srlv_epi32(_mm256_set1_epi32(i32(own.low)), shifts);
+    __m256 found = _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), codes),
+                                    _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), codes),
+                                    _mm256_castsi256_ps(_mm256_slli_epi32(codes, 28)));
+    _mm256_storeu_ps(values, _mm256_mul_ps(found, _mm256_set1_ps(own.scale)));
+#else
+    for (u32 item = 0; item < 8; item++)
+        values[item] = table[code_in(own.low, 0, item, false, high_first)] * own.scale;
+#endif
+}
+
 FUNCTION void unpack(float *values, packed weight, int64_t first, int64_t count,
                      octet read(packed, index), enum codes codes, f32 value_of(u32)) {
     float table[16];
@@ -45,10 +61,14 @@ FUNCTION void unpack(float *values, packed weight, int64_t first, int64_t count,
             weight.scales = (const char *)weight.scales + scale_bytes;
         }
         octet own = read(weight, first + done);
+        if (codes >= TABLED_HIGH_FIRST) {
+            look_up(values + done, table, own, is_high_first(codes));
+            continue;
+        }
         VECTORIZE
         for (u32 item = 0; item < 8; item++) {
             u32 code = code_in(own.low, own.high, item, codes == BYTES, is_high_first(codes));
-            f32 value = (codes >= TABLED_HIGH_FIRST ? table[code] : value_of(code)) * own.scale;
+            f32 value = value_of(code) * own.scale;
             values[done + item] = has_offsets(weight.kind) ? value + own.offset : value;
         }
     }

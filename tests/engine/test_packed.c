@@ -1,5 +1,5 @@
 /* Products with packed weights, against products with the same weights unpacked. The decoders are
- * compared with the formats' own libraries in tests/pytorch/test_packed.py. */
+ * compared with the formats' own libraries in tests/pytorch/libraries/. */
 #include "support/arrays.h"
 #include "support/tiles.h"
 

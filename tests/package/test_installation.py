@@ -76,7 +76,7 @@ def test_a_wheel(succeed, programs, check_installation, tmp_path):
     assert not wheel.name.endswith("-any.whl")
     names = zipfile.ZipFile(wheel).namelist()
     folders = {name.partition("/")[0] for name in names}
-    assert folders == {"anygpu", "anygpu_launcher", f"anygpu-{VERSION}.dist-info"}
+    assert folders == {"anygpu", "anygpu_bench", "anygpu_launcher", f"anygpu-{VERSION}.dist-info"}
     assert "anygpu/py.typed" in names
     succeed(programs / "pip", "install", wheel)
     check_installation()

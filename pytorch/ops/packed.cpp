@@ -41,9 +41,7 @@ void int8_product(Call &call) {
 }
 
 void integer_product(Call &call) {
-    const view *left = call.tensor("self"), *right = call.tensor("mat2");
-    Call::require(left->layout.rank == 2 && right->layout.rank == 2);
-    call.give(engine->op_int8_matmul(call, left, right));
+    call.give(engine->op_int8_matmul(call, call.tensor("self"), call.tensor("mat2")));
 }
 
 } // namespace

@@ -122,7 +122,7 @@ ag_status ag_autocast(ag_dtype dtype) {
     if (stack.depth == 0)
         return FAIL(AG_INVALID_ARGUMENT, "autocast: it lasts until a scope ends, and none is open");
     TRY(scope_status());
-    if ((unsigned)dtype >= DTYPE_COUNT || (dtype != AG_FLOAT32 && !is_narrow_float(dtype)))
+    if (!is_float32_or_narrower(dtype))
         return scope_report(
             FAIL(AG_INVALID_ARGUMENT, "autocast: the dtype must be float16, bfloat16 or float32"));
     innermost()->autocast = dtype;

@@ -89,8 +89,9 @@ static inline ag_status backend_check(const struct backend *backend) {
 
 struct backend_functions {
     /* Into how many parts the sums of a reduction, a contraction or attention are cut. `operands`
-     * are the first three of its record. This fixes the order of summation, so it may depend on
-     * nothing but its arguments and the device. */
+     * are the first three of its record; a packed product gives its factors, as if unpacked, and
+     * its result. This fixes the order of summation, so it may depend on nothing but its arguments
+     * and the device. */
     int (*splits)(const struct backend *, const struct operation *,
                   const struct layout *const *operands);
     /* Whether a vendor's library is to do this contraction. It too may depend on nothing else. */

@@ -22,7 +22,7 @@ static const char *const method_names[] = {
 struct form_text form_text(const struct form_name *form) {
     struct form_text words;
     const struct tile_shape *tile = &form->tile;
-    bool has_method = is_contraction(form->primitive) || is_attention(form->primitive);
+    bool has_method = has_methods(form->primitive);
     int length = snprintf(words.text, sizeof words.text, "%s %s%s%s",
                           primitive_names[form->primitive], dtypes[form->dtype].name,
                           has_method ? " " : "", has_method ? method_names[form->method] : "");

@@ -59,6 +59,11 @@ static inline bool is_contraction(enum primitive primitive) {
     return kind_of(primitive) == KIND_MATMUL || kind_of(primitive) == KIND_CONV;
 }
 
+/* Whether its kernel is one of several methods and tiles, which the profile chooses among. */
+static inline bool has_methods(enum primitive primitive) {
+    return is_contraction(primitive) || is_attention(primitive);
+}
+
 static inline bool is_anchor(enum primitive primitive) {
     return is_contraction(primitive) || is_pool(primitive) || kind_of(primitive) == KIND_POINT;
 }

@@ -69,6 +69,11 @@ static inline bool dtype_is_float(ag_dtype dtype) {
 
 static inline bool is_narrow_float(ag_dtype dtype) { return dtypes[dtype].stored_as != dtype; }
 
+/* It takes any number, as a caller of the C library may pass one. */
+static inline bool is_float32_or_narrower(ag_dtype dtype) {
+    return (unsigned)dtype < DTYPE_COUNT && (dtype == AG_FLOAT32 || is_narrow_float(dtype));
+}
+
 /* The narrowest dtype that stands for both. */
 ag_dtype dtype_promote(ag_dtype first, ag_dtype second);
 

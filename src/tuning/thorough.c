@@ -101,9 +101,7 @@ static bool add_remedy(struct remedies *remedies, const struct seen_forms *seen)
         int price = 1;
         if (i < seen->count) {
             remedy.form = seen->forms[i];
-            bool has_others =
-                is_contraction(remedy.form.primitive) || is_attention(remedy.form.primitive);
-            price = !has_others ? 3 : remedies->count < TILES_FIRST ? 0 : 2;
+            price = !has_methods(remedy.form.primitive) ? 3 : remedies->count < TILES_FIRST ? 0 : 2;
         } else if (!(remedy.capability = seen->capabilities & 1 << (i - seen->count))) {
             continue;
         }

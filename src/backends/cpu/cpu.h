@@ -3,6 +3,7 @@
 #ifndef ANYGPU_BACKENDS_CPU_CPU_H
 #define ANYGPU_BACKENDS_CPU_CPU_H
 
+#include "base/arithmetic.h"
 #include "base/pool.h"
 #include "ir/backend.h"
 #include "kernels/cpu/loops.h"
@@ -60,6 +61,11 @@ ag_status workspace_reserve(struct workspace *workspace, int64_t bytes);
 /* Runs the tasks, each with a machine and `scratch_bytes` more of its thread's own. */
 ag_status job_run(const struct job *job, int64_t tasks, int64_t scratch_bytes, pool_task *task,
                   void *context);
+
+/* For an anchor whose tasks take whole rows of the result. */
+static inline int64_t rows_per_task(const struct job *job) {
+    return divide_up(TASK_ELEMENTS, job->launcher->columns);
+}
 
 static inline void *job_scratch(const struct job *job, int thread) {
     return job->cpu->workspaces[thread].bytes + job->launcher->machine_bytes;

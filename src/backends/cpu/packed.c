@@ -14,10 +14,6 @@ static void unpack(const struct job *job, int operand, float *values, int64_t fi
     job->cpu->loops->unpack(values, operation->format, weight, first, count);
 }
 
-static int64_t rows_per_task(const struct job *job) {
-    return divide_up(TASK_ELEMENTS, job->launcher->columns);
-}
-
 static void unpack_task(void *context, int64_t task, int thread) {
     const struct job *job = context;
     struct machine machine;

@@ -13,10 +13,6 @@ static int64_t columns_per_task(const struct job *job) {
                : columns;
 }
 
-static int64_t rows_per_task(const struct job *job) {
-    return divide_up(TASK_ELEMENTS, job->launcher->columns);
-}
-
 static struct tile block_of(const struct job *job, int64_t task) {
     int64_t rows = rows_per_task(job), columns = columns_per_task(job);
     int64_t across = divide_up(job->launcher->columns, columns);

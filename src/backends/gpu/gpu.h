@@ -81,10 +81,10 @@ struct gpu {
     struct multi_tensor_launch held;
     double longest_seconds;     /* that a submission is meant to take */
     double unsubmitted_seconds; /* that the commands so far are expected to */
+    /* Each is most of a hash, and then a contraction's splits. */
+    _Atomic uint64_t known_splits[256];
     /* By a product's kind, its dtype, and where its furthest operand is. TF32 counts as bfloat16.
      */
-    _Atomic uint64_t
-        known_splits[256]; /* each is most of a hash, and then a contraction's splits */
     struct pace library_paces[KIND_COUNT][DTYPE_COUNT][PLACE_COUNT];
     struct table kernels;
     int untried_kernels;

@@ -37,31 +37,35 @@ static void check_bytes(struct frame *frame, const struct packed *weight) {
                      dtypes[weight->bytes->dtype].name);
 }
 
-static void check_scales(struct frame *frame, const struct packed *weight) {
+static void check_separate_scales(struct frame *frame, const struct packed *weight) {
     const struct format_row *format = &formats[weight->format];
-    if ((format->scales < OWN_SCALES) != (weight->scales != NULL)) {
-        frame_reject(frame,
-                     weight->scales ? "%s has its scales among its bytes" : "%s needs scales",
-                     format->name);
-    } else if (!weight->scales) {
-        return;
-    } else if (weight->group <= 0 || weight->group > INT32_MAX ||
-               weight->group % DECODED_AT_ONCE != 0) {
+    if (weight->group <= 0 || weight->group > INT32_MAX || weight->group % DECODED_AT_ONCE != 0) {
         frame_reject(frame, "a scale must serve a multiple of %d elements, not %" PRId64,
                      DECODED_AT_ONCE, weight->group);
-    } else {
-        bool are_bytes = format->scales == EXPONENT_SCALES;
-        int64_t count = divide_up(weight->rows * weight->columns, weight->group) *
-                        (1 + has_offsets(format->scales));
-        if (view_count(weight->scales) != count ||
-            (are_bytes ? weight->scales->dtype != AG_UINT8
-                       : !dtype_is_float(weight->scales->dtype)))
-            frame_reject(frame,
-                         "groups of %" PRId64 " in %s need %" PRId64 " %s as scales, not %" PRId64
-                         " of %s",
-                         weight->group, format->name, count, are_bytes ? "bytes" : "floats",
-                         view_count(weight->scales), dtypes[weight->scales->dtype].name);
+        return;
     }
+    const struct view *scales = weight->scales;
+    bool are_bytes = format->scales == EXPONENT_SCALES;
+    int64_t count = divide_up(weight->rows * weight->columns, weight->group) *
+                    (1 + has_offsets(format->scales));
+    if (view_count(scales) != count ||
+        (are_bytes ? scales->dtype != AG_UINT8 : !dtype_is_float(scales->dtype)))
+        frame_reject(frame,
+                     "groups of %" PRId64 " in %s need %" PRId64 " %s as scales, not %" PRId64
+                     " of %s",
+                     weight->group, format->name, count, are_bytes ? "bytes" : "floats",
+                     view_count(scales), dtypes[scales->dtype].name);
+}
+
+static void check_scales(struct frame *frame, const struct packed *weight) {
+    const struct format_row *format = &formats[weight->format];
+    bool are_separate = format->scales < OWN_SCALES;
+    if (are_separate && weight->scales)
+        check_separate_scales(frame, weight);
+    else if (are_separate)
+        frame_reject(frame, "%s needs scales", format->name);
+    else if (weight->scales)
+        frame_reject(frame, "%s has its scales among its bytes", format->name);
 }
 
 /* Checks a weight, and puts its bytes and scales, as a kernel in `dtype` reads them, after the
@@ -73,7 +77,7 @@ static bool add_weight(struct frame *frame, struct record *record, const struct 
         frame_reject(frame, "%d is not a format", (int)weight->format);
     else if (weight->rows < 0 || weight->columns < 0)
         frame_reject(frame, "a packed weight's sizes cannot be negative");
-    else if ((unsigned)dtype >= DTYPE_COUNT || (dtype != AG_FLOAT32 && !is_narrow_float(dtype)))
+    else if (!is_float32_or_narrower(dtype))
         frame_reject(frame, "a packed weight is used in float32, float16 or bfloat16");
     if (frame_failed(frame) || !check_countable(frame, SIZES(weight->rows, weight->columns)) ||
         !frame_common_stream(frame, (const struct view *[]){weight->bytes, scales}, 2))

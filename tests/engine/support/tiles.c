@@ -37,8 +37,7 @@ static bool is_in_use(int primitive, enum method method) {
     assert_ok(ag_wait(device));
     for (const struct table_entry *entry = gpu->kernels.newest; entry; entry = entry->older) {
         const struct form *form = entry->key;
-        bool has_method = is_contraction(form->primitive) || is_attention(form->primitive);
-        if (has_method && form->method == method &&
+        if (has_methods(form->primitive) && form->method == method &&
             (primitive < 0 || form->primitive == primitive) &&
             (((const struct kernel *)entry)->users || ((const struct kernel *)entry)->refusal))
             return true;

@@ -1,4 +1,4 @@
-"""bitsandbytes on this device. Its 4-bit weights stay packed, and the rest is its own PyTorch."""
+"""bitsandbytes on this device. The shim has its 4-bit product, and most else is its own PyTorch."""
 
 import functools
 import math
@@ -13,55 +13,21 @@ from anygpu._patching import when_imported, wrap
 
 # The engine decodes so many elements at once. Other sizes keep the library's own kernels.
 OCTET = 8
-NESTED_GROUP = 256
 
 _kernels = torch.library.Library("bitsandbytes", "IMPL", "PrivateUse1")
-
-
-def _weight(
-    codes: Tensor, shape: Sequence[int], scales: Tensor, group: int, kind: str
-) -> tuple[object, ...] | None:
-    """The bytes may be stored as another dtype, and then padded to a whole element of that."""
-    count = math.prod(shape)
-    if not shape or not count or shape[-1] % OCTET or codes.nbytes != count // 2:
-        return None
-    return kind, count // shape[-1], shape[-1], codes, scales, group
-
-
-def _by_default(name: str, *arguments: object) -> Tensor:
-    key = torch._C.DispatchKey.CompositeExplicitAutograd
-    return getattr(torch.ops.bitsandbytes, name).default._op_dk(key, *arguments)
 
 
 def _dequantize_4bit(
     codes: Tensor, scales: Tensor, group: int, kind: str, shape: Sequence[int], dtype: torch.dtype
 ) -> Tensor:
-    weight = _weight(codes, shape, scales, group, kind)
-    if weight is None or dtype == torch.float64:
-        return _by_default("dequantize_4bit", codes, scales, group, kind, shape, dtype)
-    return torch.ops.anygpu.unpack(*weight, dtype).view(shape)
-
-
-def _gemm_4bit(
-    rows: Tensor,
-    codes: Tensor,
-    shape: Sequence[int],
-    scales: Tensor,
-    group: int,
-    kind: str,
-    bias: Tensor | None = None,
-    scale_codes: Tensor | None = None,
-    scale_values: Tensor | None = None,
-    scale_offset: Tensor | None = None,
-) -> Tensor:
-    if scale_codes is not None:
-        scales = scale_offset + torch.ops.bitsandbytes.dequantize_blockwise.default(
-            scale_codes, scales, scale_values, NESTED_GROUP, torch.float32
-        )
-    weight = _weight(codes, shape, scales, group, kind)
-    if weight is None or rows.dtype == torch.float64:
-        return _by_default("gemm_4bit", rows, codes, shape, scales, group, kind, bias)
-    return torch.ops.anygpu.packed_linear(rows, *weight, bias)
+    """The bytes may be stored as another dtype, and then padded to a whole element of that."""
+    count = math.prod(shape)
+    if count < OCTET or shape[-1] % OCTET or codes.nbytes != count // 2 or dtype == torch.float64:
+        key = torch._C.DispatchKey.CompositeExplicitAutograd
+        default = torch.ops.bitsandbytes.dequantize_4bit.default
+        return default._op_dk(key, codes, scales, group, kind, shape, dtype)
+    rows = count // shape[-1]
+    return torch.ops.anygpu.unpack(kind, rows, shape[-1], codes, scales, group, dtype).view(shape)
 
 
 def _update_8bit(*arguments: object) -> None:
@@ -78,7 +44,6 @@ def _into_out(name: str, *arguments: Any) -> None:
 def _serve(_: object) -> None:
     kernels: dict[str, Callable[..., object]] = {
         "dequantize_4bit": _dequantize_4bit,
-        "gemm_4bit": _gemm_4bit,
         "optimizer_update_8bit_blockwise": _update_8bit,
     }
     for name in ("dequantize_4bit", "dequantize_blockwise", "gemv_4bit"):

@@ -13,6 +13,7 @@ from anygpu import (
     _check,
     _distributed,
     _faults,
+    _gguf,
     _native,
     _profiler,
     _safetensors,
@@ -84,6 +85,7 @@ def register() -> None:
     _bitsandbytes.register()
     _distributed.register()
     _faults.register()
+    _gguf.register()
     _profiler.register()
     _safetensors.register()
     _sharing.register()

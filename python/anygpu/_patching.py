@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import inspect
 import itertools
+import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -86,10 +87,16 @@ def wrap_constructor(cls: type, wrapper: Callable[..., Any]) -> None:
 class _ImportWatcher:
     def __init__(self) -> None:
         self.waiting: dict[str, list[Callable[[Any], None]]] = {}
+        self.patterns: dict[re.Pattern[str], Callable[[Any], None]] = {}
         self.finding: set[str] = set()
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in self.waiting or name in self.finding:
+        if name in self.finding:
+            return None
+        for pattern, change in self.patterns.items():
+            if pattern.search(name):
+                self.waiting[name] = [change]
+        if name not in self.waiting:
             return None
         self.finding.add(name)
         try:
@@ -117,3 +124,12 @@ def when_imported(name: str, change: Callable[[Any], None]) -> None:
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)
     _watcher.waiting.setdefault(name, []).append(change)
+
+
+def when_any_is_imported(pattern: str, change: Callable[[Any], None]) -> None:
+    """The same for a plug-in, whose name depends on where it is installed."""
+    for name in [name for name in sys.modules if re.search(pattern, name)]:
+        change(sys.modules[name])
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+    _watcher.patterns[re.compile(pattern)] = change

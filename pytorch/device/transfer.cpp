@@ -106,6 +106,7 @@ bool try_copy_on_device(const at::Tensor &target, const at::Tensor &source) {
         encode(frame, target, decoded(frame, source));
     else
         return false;
+    remember_float8_cast(frame, target, source);
     if (frame.status() == AG_UNAVAILABLE)
         return false;
     check(frame.status());

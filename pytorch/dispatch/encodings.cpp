@@ -73,4 +73,14 @@ void encode(frame *frame, const at::Tensor &tensor, complex_pair values) {
         engine->op_copy_into(frame, target.imaginary, values.imaginary ? values.imaginary : &zero);
 }
 
+void remember_float8_cast(frame *frame, const at::Tensor &target, const at::Tensor &source) {
+    bool is_e4m3 = source.scalar_type() == c10::kFloat8_e4m3fn;
+    std::optional<ag_dtype> dtype = engine_dtype(target.scalar_type());
+    if ((is_e4m3 || source.scalar_type() == c10::kFloat8_e5m2) && dtype && !target.is_neg() &&
+        !source.is_neg())
+        engine->op_remember_cast(frame, view_of(frame, target, *dtype),
+                                 view_of(frame, source, AG_UINT8),
+                                 is_e4m3 ? FORMAT_E4M3 : FORMAT_E5M2);
+}
+
 } // namespace anygpu

@@ -13,5 +13,7 @@ bool is_decodable(c10::ScalarType type);
 complex_pair decoded(frame *frame, const at::Tensor &tensor);
 // Converts as PyTorch's copy does. The values may share the tensor's memory.
 void encode(frame *frame, const at::Tensor &tensor, complex_pair values);
+// After a copy. If it was one from float8, a product may read the source in place of the target.
+void remember_float8_cast(frame *frame, const at::Tensor &target, const at::Tensor &source);
 
 } // namespace anygpu

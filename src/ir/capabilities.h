@@ -15,6 +15,7 @@ typedef uint16_t capability_set;
 #define CAN(constant) ((capability_set)(1 << CAPABILITY_##constant))
 
 enum { MATRIX_UNITS = CAN(FLOAT32_TILES) | CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) };
+enum { KNOWN_ITEMS = CAN(TILE_ITEMS) | CAN(FACTOR_ITEMS) };
 
 static inline const char *capability_name(enum capability capability) {
     static const char *const names[] = {

@@ -11,7 +11,7 @@ enum format {
 };
 
 /* The first three are in a tensor of their own, with one or two items for each group of elements.
- */
+ * A weight that could have FLOAT_SCALES may also have none, or nested ones. */
 enum scales {
     FLOAT_SCALES,
     SCALES_AND_OFFSETS, /* in pairs */
@@ -23,7 +23,13 @@ enum scales {
 /* A code is a byte or a nibble. On a GPU, tabled ones have their values in shared memory. */
 enum codes { BYTES, HIGH_FIRST, TABLED_HIGH_FIRST, TABLED_LOW_FIRST };
 
-enum { DECODED_AT_ONCE = 8 }; /* neighbours, which share a row and a scale */
+/* A weight's operands, as far as it has them. Nested scales are quantized themselves. Each is a
+ * byte, and stands for table[byte] * factor + offset, where NESTED_GROUP scales share a factor. */
+enum { WEIGHT_BYTES, WEIGHT_SCALES, NESTED_TABLE, NESTED_FACTORS, NESTED_OFFSET, WEIGHT_OPERANDS };
+enum { NESTED_GROUP = 256, NESTED_CODES = 256 };
+
+/* Neighbours that are decoded together, and so share a row and a group. Any weight has the first. */
+enum { SHORT_BUNDLE = 8, LONG_BUNDLE = 32 };
 
 /* A row of formats.def. */
 struct format_row {
@@ -46,6 +52,11 @@ static inline bool is_high_first(enum codes codes) {
 
 static inline bool reads_packed(enum primitive primitive) {
     return primitive == PRIMITIVE_PACKED_MATMUL || primitive == PRIMITIVE_UNPACK;
+}
+
+/* The place of the weight's first operand. */
+static inline int packed_operand(enum primitive primitive) {
+    return primitive == PRIMITIVE_PACKED_MATMUL;
 }
 
 /* The layout that a matrix of packed bytes, which may be transposed, would have if it were

@@ -109,7 +109,7 @@ bool has_channels_last(const struct layout *volumes);
 bool has_runs_of_positions(const struct layout *volumes, int run);
 
 /* Attention has more operands than a primitive that fuses. */
-enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 4, MAX_RECORD_OPERANDS = 13 };
+enum { MAX_INPUTS = 3, MAX_FUSING_OPERANDS = 7, MAX_RECORD_OPERANDS = 13 };
 
 /* A primitive with its settings. It has no padding, since its bytes are part of a plan's key. */
 struct operation {
@@ -157,7 +157,8 @@ static inline ag_dtype anchor_result_dtype(enum primitive primitive, ag_dtype in
 /* The inputs that an anchor reads in its own pattern. */
 static inline int anchor_input_count(const struct operation *operation) {
     enum primitive primitive = (enum primitive)operation->primitive;
-    return is_anchor(primitive) ? primitives[primitive].opaque_inputs : 0;
+    int most = is_anchor(primitive) ? primitives[primitive].opaque_inputs : 0;
+    return operation->input_count < most ? operation->input_count : most;
 }
 
 /* Any reduction or contraction: `depth` terms for each of batches x rows x columns results. */

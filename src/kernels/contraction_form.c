@@ -131,7 +131,7 @@ static void describe_fetches(const struct group *group, const struct profile *pr
 static bool keeps_columns_together(const struct group *group, const struct form *form,
                                    const struct grid *grid) {
     const int32_t *stride = form->window.stride;
-    if (form->method == BY_VECTORS || form->method == BY_ELEMENTS)
+    if (form->method == BY_VECTORS || form->method == BY_ELEMENTS || takes_long_bundles(form->method))
         return false;
     if (form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
         return (form->method == BY_BLOCKS || form->method == BY_DOTS ||
@@ -166,6 +166,8 @@ void lay_out_contraction(const struct group *group, const struct tiling *tiling,
     form->swapped = tiling->swapped;
     if (form->method == BY_MATRIX_UNITS)
         form->capabilities |= dtypes[form->dtype].matrix_units;
+    if (form->method == BY_BUNDLE_UNITS)
+        form->capabilities |= dtypes[form->dtype].matrix_units | CAN(FACTOR_ITEMS) | CAN(SUBGROUPS);
     if (form->method == BY_DOTS)
         form->capabilities |= CAN(FLOAT16_DOTS);
     grid->batches = sizes->batches;

@@ -31,7 +31,7 @@ static int choose_width(const struct group *group, const struct gpu_limits *limi
     int last = domain->rank - 1;
     if (last < 0 || domain->axes[last] != AXIS_COLUMN || domain->sizes[last] % 4 != 0 ||
         (is_pool(group->operation.primitive) && !pools_quads(group, limits)) ||
-        kind_of(group->operation.primitive) == KIND_POINT)
+        (kind_of(group->operation.primitive) == KIND_POINT && !reads_packed(group->operation.primitive)))
         return 1;
     for (int i = 0; i < group->operand_count; i++)
         if (is_vector(group, &group->operands[i]))
@@ -206,7 +206,7 @@ static void count_unpacked(struct arranged_group *arranged) {
     struct group *group = &arranged->group;
     memcpy(arranged->layouts, group->anchor_inputs,
            (size_t)group->layout_count * sizeof *arranged->layouts);
-    struct layout *weight = &arranged->layouts[group->layout_count - 2];
+    struct layout *weight = &arranged->layouts[packed_operand(group->operation.primitive)];
     *weight = unpacked_layout(group->operation.format, weight);
     group->anchor_inputs = arranged->layouts;
 }
@@ -228,7 +228,11 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->residents = (uint8_t)smaller(tiling.residents, 2);
     form->primitive = group->operation.primitive;
     form->dtype = group->operation.dtype;
-    form->format = reads_packed(form->primitive) ? group->operation.format : 0;
+    if (reads_packed(form->primitive)) {
+        form->format = group->operation.format;
+        form->scale_operands =
+            (uint8_t)(group->layout_count - packed_operand(form->primitive) - WEIGHT_SCALES);
+    }
     form->capabilities = choose_capabilities(group, allowed);
     form->width = (uint8_t)choose_width(group, limits);
     form->turns = 1;

@@ -46,6 +46,7 @@ struct form {
     bool is_split;      /* attention's results are partial ones, in float32 */
     uint8_t features;   /* of attention */
     uint8_t format;     /* of a packed weight */
+    uint8_t scale_operands; /* that it has */
     int16_t head_width, value_width;
     struct window window;
     struct tile_shape tile;
@@ -75,7 +76,7 @@ struct grid {
 struct arranged_group {
     struct group group;
     struct operand operands[MAX_GROUP_OPERANDS];
-    struct layout layouts[MAX_INPUTS]; /* of an anchor's inputs, if one is packed */
+    struct layout layouts[MAX_FUSING_OPERANDS]; /* of an anchor's inputs, if one is packed */
     struct form_name name;
 };
 

@@ -5,12 +5,13 @@
 #include "kernels/parameters.h"
 #include "kernels/program_text.h"
 
+#include <stdlib.h> /*TEMP*/
 #include <string.h>
 
 /* The files of templates/, which the build embeds.
  * NOLINTBEGIN(readability-redundant-declaration): primitives share templates */
 extern const char embedded_anchor[], embedded_attention_blocks[], embedded_attention_rows[],
-    embedded_attention_units[], embedded_blocks[], embedded_contraction[], embedded_depthwise[],
+    embedded_attention_units[], embedded_blocks[], embedded_bundle_units[], embedded_bundles[], embedded_sharers[], embedded_contraction[], embedded_depthwise[],
     embedded_depthwise_channels[], embedded_elements[], embedded_formats[], embedded_math[],
     embedded_math64[], embedded_matrix_units[], embedded_packed[], embedded_parameters[],
     embedded_vector[], embedded_window[], embedded_winograd[];
@@ -92,15 +93,25 @@ static void define_contraction(struct text *source, const struct form *form) {
     }
 }
 
+static void write_sharers(struct text *source, const struct form *form) {
+    (void)form;
+    text_append(source, "%s", embedded_sharers);
+}
+
 static void write_contraction(struct text *source, const struct form *form) {
     static const char *const methods[] = {
         [BY_BLOCKS] = embedded_blocks,    [BY_MATRIX_UNITS] = embedded_matrix_units,
         [BY_VECTORS] = embedded_vector,   [BY_WINOGRAD] = embedded_blocks,
         [BY_DOTS] = embedded_blocks,      [BY_ELEMENTS] = embedded_elements,
-        [BY_PLANES] = embedded_depthwise, [BY_CHANNELS] = embedded_depthwise_channels};
+        [BY_PLANES] = embedded_depthwise, [BY_CHANNELS] = embedded_depthwise_channels,
+[BY_BUNDLES] = embedded_bundles, [BY_BUNDLE_UNITS] = embedded_bundle_units};
     define_contraction(source, form);
-    text_append(source, "%s%s%s%s", template_of(form), embedded_contraction,
-                form->method == BY_WINOGRAD ? embedded_winograd : "", methods[form->method]);
+    text_append(source, "%s%s%s", template_of(form), embedded_contraction,
+                form->method == BY_WINOGRAD ? embedded_winograd : "");
+    if (form->method == BY_VECTORS || form->method == BY_BUNDLES)
+        splice(source, methods[form->method], "SPLICE_SHARERS", write_sharers, form);
+    else
+        text_append(source, "%s", methods[form->method]);
 }
 
 static void write_input_loads(struct text *source, const struct form *form) {
@@ -127,14 +138,17 @@ static void write_formats(struct text *source, const struct form *form) {
 
 static void write_packed_loads(struct text *source, const struct form *form) {
     const struct format_row *format = &formats[form->format];
-    int bytes = primitives[form->primitive].opaque_inputs - 2;
+    int bytes = packed_operand(form->primitive);
+    define(source, "BUNDLE", takes_long_bundles(form->method) ? LONG_BUNDLE : SHORT_BUNDLE);
     define(source, "PACKED_BYTES", bytes);
-    define(source, "SCALE_BYTES", dtypes[form->operands[bytes + 1].dtype].size);
+    define(source, "SCALE_OPERANDS", form->scale_operands);
+    define(source, "SCALE_BYTES", dtypes[form->operands[bytes + WEIGHT_SCALES].dtype].size);
+    define(source, "NESTED_GROUP", NESTED_GROUP);
     define(source, "HAS_OFFSETS", has_offsets(format->scales));
     define(source, "CODES_ARE_BYTES", format->codes == BYTES);
     define(source, "IS_HIGH_FIRST", is_high_first(format->codes));
     define(source, "IS_TABLED", format->codes >= TABLED_HIGH_FIRST);
-    text_append(source, "#define READ_OCTET %s\n#define CODE_VALUE %s\n", format->reader,
+    text_append(source, "#define READ_BUNDLE %s\n#define CODE_VALUE %s\n", format->reader,
                 format->code_value);
     splice(source, embedded_packed, "SPLICE_FORMATS", write_formats, form);
 }
@@ -231,7 +245,7 @@ static void write_kernel(struct text *source, const struct form *form) {
 
 static bool shares_memory(const struct form *form) {
     if (!is_contraction(form->primitive))
-        return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE;
+        return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE || reads_packed(form->primitive);
     return form->method == BY_PLANES ? form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT
                                      : form->method != BY_ELEMENTS && form->method != BY_CHANNELS;
 }
@@ -260,6 +274,7 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     text_append(source, "\n");
     define(source, "BLOCKS", parameters_per_launch(form));
     define(source, "WIDE", form->wide);
+    define(source, "OTHER_ORDER", getenv("OTHER_ORDER") != 0); /*TEMP*/
     define(source, "BYTE_OFFSETS",
            limits->profile->byte_offsets && limits->has_small_buffers && !form->wide);
     define(source, "PREDICATED_LOADS", limits->profile->predicated_loads);

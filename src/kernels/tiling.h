@@ -31,6 +31,7 @@ struct gpu_limits {
         int rows, columns, depth;
     } matrix;
     int item_layout; /* how a tile's items lie among the lanes; the prelude knows the numbers */
+    int row_lanes;   /* that hold the items of one row of a tile */
     bool has_small_buffers; /* whose every byte has an offset of 32 bits */
     size_t parameter_bytes;
     int64_t narrow_index_limit;
@@ -54,6 +55,10 @@ struct tiling {
     bool swapped;
     int64_t lattice[3];
 };
+
+static inline bool takes_long_bundles(enum method method) {
+    return method == BY_BUNDLES || method == BY_BUNDLE_UNITS;
+}
 
 static inline struct form_name name_form(const struct operation *operation, enum method method,
                                          struct tile_shape listed) {

@@ -105,7 +105,7 @@ ag_status routes_apply_profile(ag_device *device, const struct profile *profile)
     TRY(stream_set_profile(device->stream, profile));
     return stream_set_capabilities(
         device->stream,
-        (capability_set)(usable & MATRIX_UNITS ? usable : usable & ~CAN(TILE_ITEMS)), false);
+        (capability_set)(usable & MATRIX_UNITS ? usable : usable & ~KNOWN_ITEMS), false);
 }
 
 static ag_status start_gpu(ag_device *device) {

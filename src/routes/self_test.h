@@ -15,6 +15,7 @@ bool check_float32_tiles(struct frame *frame, struct stream *stream);
 bool check_float16_tiles(struct frame *frame, struct stream *stream);
 bool check_bfloat16_tiles(struct frame *frame, struct stream *stream);
 bool check_tile_items(struct frame *frame, struct stream *stream);
+bool check_factor_items(struct frame *frame, struct stream *stream);
 bool check_library(struct frame *frame, struct stream *stream);
 
 #endif

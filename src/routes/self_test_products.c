@@ -5,6 +5,7 @@
 #include "ops/core/creation.h"
 #include "ops/core/views.h"
 #include "ops/math/matmul.h"
+#include "ops/math/packed.h"
 #include "ops/nn/attention.h"
 #include "stream/stream.h"
 
@@ -134,12 +135,43 @@ static bool check_attention(struct frame *frame, struct stream *stream, ag_dtype
     return EQUALS(op_cast(frame, attention.result, AG_FLOAT32), expected);
 }
 
-bool check_tile_items(struct frame *frame, struct stream *stream) {
+/* Each row picks out one of the weight's columns. */
+static bool check_packed(struct frame *frame, struct stream *stream, ag_dtype dtype) {
+    enum { SIDE = 16, DEPTH = 128 };
+    float rows[SIDE][DEPTH] = {0}, expected[SIDE][SIDE];
+    int8_t codes[SIDE][DEPTH];
+    for (int i = 0; i < SIDE * DEPTH; i++)
+        codes[i / DEPTH][i % DEPTH] = (int8_t)(i % 251 - 125);
+    for (int i = 0; i < SIDE; i++) {
+        int picked = 9 * i % DEPTH;
+        rows[i][picked] = 1;
+        for (int j = 0; j < SIDE; j++)
+            expected[i][j] = codes[j][picked];
+    }
+    const struct layout *shape = SIZES(SIDE, DEPTH);
+    struct packed weight = {FORMAT_INT8, SIDE, DEPTH,
+                            op_from_host(frame, stream, AG_UINT8, shape, codes)};
+    const struct view *input =
+        op_cast(frame, op_from_host(frame, stream, AG_FLOAT32, shape, rows), dtype);
+    return EQUALS(op_cast(frame, op_packed_linear(frame, input, &weight, NULL), AG_FLOAT32),
+                  expected);
+}
+
+static bool check_on_units(struct frame *frame, struct stream *stream,
+                           bool (*check)(struct frame *, struct stream *, ag_dtype)) {
     capability_set units = stream_backend(stream)->capabilities & MATRIX_UNITS;
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (units & dtypes[dtype].matrix_units && !check_attention(frame, stream, dtype))
+        if (units & dtypes[dtype].matrix_units && !check(frame, stream, dtype))
             return false;
     return units != 0;
+}
+
+bool check_tile_items(struct frame *frame, struct stream *stream) {
+    return check_on_units(frame, stream, check_attention);
+}
+
+bool check_factor_items(struct frame *frame, struct stream *stream) {
+    return check_on_units(frame, stream, check_packed);
 }
 
 bool check_library(struct frame *frame, struct stream *stream) {

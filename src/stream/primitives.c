@@ -154,7 +154,7 @@ int count_splits(const struct record *record) {
     struct layout unpacked;
     if (record->operation.primitive == PRIMITIVE_PACKED_MATMUL) {
         unpacked = unpacked_layout(record->operation.format, layouts[1]);
-        layouts[1] = &unpacked, layouts[2] = &operands[3]->layout;
+        layouts[1] = &unpacked, layouts[2] = &operands[record->operation.input_count]->layout;
     }
     return backend->functions->splits(backend, &record->operation, layouts);
 }

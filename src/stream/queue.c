@@ -181,13 +181,17 @@ void queue_take_memory(struct queue *queue, struct queue *planned) {
 }
 
 ag_status queue_seal(struct queue *queue, bool everything, size_t *key_bytes) {
-    int flag_words = (int)divide_up(queue->slots.count, 64);
+    enum { FLAG_BITS = 4, SLOTS_IN_WORD = 64 / FLAG_BITS };
+    int flag_words = (int)divide_up(queue->slots.count, SLOTS_IN_WORD);
     if (!ARRAY_RESERVE(&queue->words, flag_words + 1))
         return FAIL_HOST_MEMORY();
     uint64_t *tail = (uint64_t *)queue->words.items + queue->words.count;
     memset(tail, 0, (size_t)flag_words * sizeof *tail);
-    for (int slot = 0; slot < queue->slots.count; slot++)
-        tail[slot / 64] |= (uint64_t)queue->slots.items[slot].storage->released << slot % 64;
+    for (int slot = 0; slot < queue->slots.count; slot++) {
+        const struct storage *storage = queue->slots.items[slot].storage;
+        uint64_t flags = (storage->cast_role & (CAST_RESULT | CAST_BYPASSED)) << 1 | storage->released;
+        tail[slot / SLOTS_IN_WORD] |= flags << slot % SLOTS_IN_WORD * FLAG_BITS;
+    }
     tail[flag_words] =
         (uint64_t)queue->slots.count << 32 | (uint64_t)queue->names.count << 1 | everything;
     *key_bytes = (size_t)(queue->words.count + flag_words + 1) * sizeof *tail;

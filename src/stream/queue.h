@@ -76,8 +76,8 @@ ag_status queue_carry_over(struct queue *queue, const struct queue *source, cons
  * no fewer. That memory is still in the processor's cache. */
 void queue_take_memory(struct queue *queue, struct queue *planned);
 
-/* Completes the key with which storages have been released, and whether everything must run.
- * The key lasts until the next append. */
+/* Completes the key with which storages have been released or are casts, and whether everything
+ * must run. The key lasts until the next append. */
 ag_status queue_seal(struct queue *queue, bool everything, size_t *key_bytes);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef ANYGPU_STREAM_STATE_H
 #define ANYGPU_STREAM_STATE_H
 
+#include "stream/casts.h"
 #include "stream/checks.h"
 #include "stream/stream.h"
 #include "stream/worker.h"
@@ -38,6 +39,7 @@ struct stream {
     struct receipt *abandoned;     /* by waits that were interrupted */
     uint64_t seed, random_counter;
     struct table plans;
+    struct cast casts[REMEMBERED_CASTS]; /* the latest first */
     struct guard guard;
     struct checks checks;
     struct worker worker;

@@ -71,6 +71,8 @@ static void retire(struct stream *stream, struct storage *storage) {
     struct batch *batch = worker_open_batch(&stream->worker);
     if (storage->taint.pending.members)
         checks_set_taint(&stream->checks, storage, &(struct taint){0});
+    if (storage->cast_role)
+        forget_casts(stream, storage);
     storage->released = true;
     if (storage->queue_serial != batch->queue.serial) {
         storage->next_retired = batch->retired;

@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+enum { CAST_RESULT = 1, CAST_BYPASSED = 2, CAST_CODES = 4 }; /* see casts.h */
+
 /* A run of bytes on a device. It has no memory until a kernel needs some. */
 struct storage {
     struct stream *stream;
@@ -22,6 +24,7 @@ struct storage {
     int slot;              /* its number in that queue */
     bool ever_queued;      /* set once, so the last owner may read it without the lock */
     bool released;
+    _Atomic uint8_t cast_role; /* which may be read without the lock */
     struct storage *next_retired;
     struct taint taint;
     int waiting_place; /* in the list of checks.h, while it has pending checks */

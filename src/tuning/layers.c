@@ -37,12 +37,12 @@ LAYER_KIND(product, PRODUCTS, 1) {
             op_matmul_gradient(frame, i == 0, results[0], &inputs[i]->layout, inputs[1 - i]);
 }
 
+/* The second input's first bytes are the codes. */
 LAYER_KIND(packed_product, PRODUCTS, 1) {
     const int *sizes = layer->sizes[1];
-    const struct view *codes = op_cast(frame, OP(frame, mul, inputs[1], INTEGER(512)), AG_INT32);
-    struct packed weight = {
-        FORMAT_NF4, sizes[0], 2 * (int64_t)sizes[1], op_cast(frame, codes, AG_UINT8),
-        inputs[2],  64};
+    struct view *codes = frame_alias(frame, inputs[1]);
+    codes->dtype = AG_UINT8;
+    struct packed weight = {FORMAT_NF4, sizes[0], 2 * (int64_t)sizes[1], codes, inputs[2], 64};
     results[0] = op_packed_linear(frame, inputs[0], &weight, NULL);
     if (layer->trains)
         results[1] = op_packed_linear_gradient(frame, results[0], &weight);
@@ -146,6 +146,7 @@ const struct layer small_layers[] = {
     {"a linear layer of few rows", &product, {{3, 1096}, {1096, 72}}, SECOND},
     {"a packed linear layer", &packed_product, {{40, 128}, {72, 64}, {144}}, .trains = true},
     {"a packed linear layer of one row", &packed_product, {{1, 1024}, {72, 512}, {1152}}},
+    {"a packed linear layer of few rows", &packed_product, {{3, 1024}, {72, 512}, {1152}}},
     {"small products", &product, {{300, 3, 4}, {300, 4, 3}}},
     {"a convolution", &convolution, {{2, 16, 9, 10}, {40, 16, 3, 3}, {40}}, .trains = true},
     {"a strided convolution",
@@ -176,6 +177,7 @@ const struct layer model_layers[] = {
     {"a plain product", &product, {{1024, 1024}, {1024, 1024}}, .grows = true},
     {"a linear layer of 32 rows", &product, {{32, 2048}, {2048, 8192}}, SECOND},
     {"a linear layer of one row", &product, {{1, 2048}, {2048, 8192}}, SECOND},
+    {"a packed linear layer of one row", &packed_product, {{1, 4096}, {8192, 2048}, {1 << 19}}},
     {"a convolution", &convolution, {{4, 128, 28, 28}, {128, 128, 3, 3}}, 0, true, true},
     {"a convolution with channels last",
      &convolution,

@@ -14,6 +14,8 @@ const struct tile_list tile_lists[] = {
     LIST(PRODUCTS, BLOCKS, baseline_tiles, MATMUL, PACKED_MATMUL),
     LIST(PRODUCTS, VECTORS, vector_tiles, MATMUL, PACKED_MATMUL),
     LIST(PRODUCTS, VECTORS, crosswise_vector_tiles, MATMUL, PACKED_MATMUL),
+    LIST(PRODUCTS, BUNDLES, bundle_tiles, PACKED_MATMUL, PACKED_MATMUL),
+    LIST(PRODUCTS, BUNDLE_UNITS, bundle_unit_tiles, PACKED_MATMUL, PACKED_MATMUL),
     LIST(ATTENTION, MATRIX_UNITS, attention_unit_tiles, ATTENTION, ATTENTION),
     LIST(ATTENTION, MATRIX_UNITS, attention_query_unit_tiles, ATTENTION_QUERY_GRADIENT,
          ATTENTION_QUERY_GRADIENT),
@@ -31,9 +33,11 @@ bool list_applies(const struct tile_list *list, ag_dtype dtype, capability_set c
                      (list->subject != ATTENTION || capabilities & CAN(TILE_ITEMS));
     if (list->method == BY_MATRIX_UNITS)
         return has_units;
+    if (list->method == BY_BUNDLE_UNITS)
+        return has_units && capabilities & CAN(FACTOR_ITEMS);
     if (list->method == BY_DOTS && (dtype != AG_FLOAT16 || !(capabilities & CAN(FLOAT16_DOTS))))
         return false;
-    return list->method == BY_VECTORS || dtype == AG_FLOAT32 || !has_units;
+    return list->method == BY_VECTORS || list->method == BY_BUNDLES || dtype == AG_FLOAT32 || !has_units;
 }
 
 bool weigh_tile(struct profile *profile, const struct tile_list *list, ag_dtype dtype,

@@ -14,7 +14,7 @@ struct tile_list {
     enum primitive first, last;
 };
 
-enum { TILE_LIST_COUNT = 13 };
+enum { TILE_LIST_COUNT = 15 };
 extern const struct tile_list tile_lists[TILE_LIST_COUNT];
 
 static inline const struct tile_shape *tiles_in(const struct profile *profile,

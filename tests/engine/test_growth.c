@@ -65,17 +65,17 @@ TEST(planning_is_linear) {
 
 /* ---- Memory */
 
-enum { COUNT = 1 << 16, BYTES = 4 * COUNT };
+enum { COUNT = 1 << 16, TENSOR_BYTES = 4 * COUNT };
 
 TEST(a_sort_counts_and_takes_only_what_is_live_at_once) {
     struct stream *stream = device->stream;
     assert_ok(stream_set_memory_limit(stream, stream_memory_bytes(stream)));
     int64_t room = stream->most_allocated_bytes;
-    stream->most_allocated_bytes = (int64_t)4 * BYTES;
+    stream->most_allocated_bytes = (int64_t)4 * TENSOR_BYTES;
     ag_tensor *order = ag_argsort(upload(random_reals(SHAPE(COUNT), -1, 1)), 0, false);
     stream->most_allocated_bytes = room;
     assert_non_null(order);
-    assert_in_range(statistic(AG_PEAK_DEVICE_BYTES), BYTES, 6 * BYTES);
+    assert_in_range(statistic(AG_PEAK_DEVICE_BYTES), TENSOR_BYTES, 6 * TENSOR_BYTES);
 }
 
 TEST(products_that_are_only_summed_need_not_fit) {

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "ir/packing.h"
 
-/* Codes are random. Scales are small, but normal in float16. */
+/* Codes are random. Scales are small, but normal in float16. Their groups span rows. */
 static ag_packed random_weight(enum format format, int64_t rows, int64_t columns, ag_dtype scaled) {
     static const int float16_scales[FORMAT_COUNT][2] = {[FORMAT_Q4_0] = {0, 0},
                                                         [FORMAT_Q8_0] = {0, 0},
@@ -14,7 +14,7 @@ static ag_packed random_weight(enum format format, int64_t rows, int64_t columns
                                                         [FORMAT_Q5_K] = {0, 2},
                                                         [FORMAT_Q6_K] = {208, 208}};
     const struct format_row *row = &formats[format];
-    ag_packed weight = {row->name, rows, columns, .group = 24};
+    ag_packed weight = {row->name, rows, columns, .group = columns % 128 ? 24 : 96};
     struct array bytes =
         random_integers(SHAPE(rows * columns / row->block_elements, row->block_bytes), 0, 255);
     for (int64_t i = 0; i < bytes.count; i++) {
@@ -25,7 +25,7 @@ static ag_packed random_weight(enum format format, int64_t rows, int64_t columns
         bytes.values[i] = is_exponent ? 4 + code % 8 : is_float8 ? code & ~0x40 : code;
     }
     weight.bytes = place(bytes, AG_UINT8, rows % 2 ? OFFSET : CONTIGUOUS);
-    struct shape groups = SHAPE(divide_up(rows * columns, 24), 1 + has_offsets(row->scales));
+    struct shape groups = SHAPE(divide_up(rows * columns, weight.group), 1 + has_offsets(row->scales));
     if (row->scales == EXPONENT_SCALES)
         weight.scales = place(random_integers(groups, 120, 125), AG_UINT8, CONTIGUOUS);
     else if (row->scales < OWN_SCALES)
@@ -59,10 +59,24 @@ static void check_layer(enum format format, struct layer layer, ag_dtype dtype, 
 
 TEST(each_format_for_one_row) {
     for (enum format format = 0; format < FORMAT_COUNT; format++)
-        check_layer(format, (struct layer){1, 37, 512}, format % 2 ? AG_FLOAT32 : AG_FLOAT16,
+        check_layer(format, (struct layer){1, 37, 768}, format % 2 ? AG_FLOAT32 : AG_FLOAT16,
                     false);
+    assert_method_was_used(PRIMITIVE_PACKED_MATMUL, BY_BUNDLES);
+    check_layer(FORMAT_NF4, (struct layer){1, 37, 520}, AG_FLOAT32, false);
     assert_method_was_used(PRIMITIVE_PACKED_MATMUL, BY_VECTORS);
 }
+
+static void check_few_rows(void) {
+    check_layer(FORMAT_NF4, (struct layer){3, 70, 4352}, AG_FLOAT16, false);
+    check_layer(FORMAT_Q4_K, (struct layer){7, 33, 512}, AG_FLOAT16, false);
+}
+static void check_more_rows(void) {
+    check_few_rows();
+    check_layer(FORMAT_Q8_0, (struct layer){13, 20, 384}, AG_BFLOAT16, false);
+    check_layer(FORMAT_INT4, (struct layer){29, 100, 1152}, AG_FLOAT16, false);
+}
+TEST(bundle_tiles) { with_each_tile(bundle_tiles, BY_BUNDLES, check_few_rows); }
+TEST(bundle_unit_tiles) { with_each_tile(bundle_unit_tiles, BY_BUNDLE_UNITS, check_more_rows); }
 
 TEST(many_rows_and_gradients) {
     check_layer(FORMAT_NF4, (struct layer){70, 300, 136}, AG_FLOAT32, true);
@@ -86,6 +100,31 @@ static void check_float16(void) {
 TEST(baseline_tiles) { with_each_tile(baseline_tiles, BY_BLOCKS, check_float32); }
 TEST(dot_product_tiles) { with_each_tile(baseline_tiles, BY_DOTS, check_float16); }
 TEST(matrix_unit_tiles) { with_each_tile(matrix_unit_tiles, BY_MATRIX_UNITS, check_float16); }
+
+enum { CAST_ROWS = 136, CAST_COLUMNS = 128 };
+
+static ag_tensor *product_with_cast(ag_tensor *codes) {
+    ag_tensor *ones = ag_full(device, AG_FLOAT32, AG_DIMS(2, CAST_COLUMNS), 1);
+    return ag_linear(ones, ag_cast(codes, AG_FLOAT32), NULL);
+}
+
+TEST(a_cast_from_int8_that_only_a_product_reads_is_not_made) {
+    ag_tensor *codes = ag_full(device, AG_INT8, AG_DIMS(CAST_ROWS, CAST_COLUMNS), 3);
+    assert_int_equal(statistic_growth(AG_KERNELS, product_with_cast, codes), 2);
+}
+
+TEST(a_product_sees_a_cast_as_it_is_by_then) {
+    struct array values = random_integers(SHAPE(CAST_ROWS, CAST_COLUMNS), -128, 127);
+    struct array rows = random_integers(SHAPE(2, CAST_ROWS), -2, 2);
+    ag_tensor *codes = place(values, AG_INT8, CONTIGUOUS), *input = upload(rows);
+    ag_tensor *kept = ag_cast(codes, AG_FLOAT32), *changed = ag_cast(codes, AG_FLOAT32);
+    assert_exact(ag_matmul(input, kept), reference_product(rows, values));
+    assert_exact(kept, values);
+    assert_ok(ag_copy_(changed, ag_number(0)));
+    assert_exact(ag_matmul(input, changed), zeros(SHAPE(2, CAST_COLUMNS)));
+    assert_ok(ag_copy_(codes, ag_number(0)));
+    assert_exact(ag_matmul(input, kept), reference_product(rows, values));
+}
 
 TEST(a_bias_is_added_in_the_one_kernel_and_has_a_gradient) {
     ag_packed weight = {
@@ -171,7 +210,7 @@ TEST(empty_operands) {
 }
 
 SUITE(CASE(each_format_for_one_row), CASE(many_rows_and_gradients), CASE(thin_and_deep_weights),
-      CASE(baseline_tiles), CASE(dot_product_tiles), CASE(matrix_unit_tiles),
+      CASE(bundle_tiles), CASE(bundle_unit_tiles), CASE(a_cast_from_int8_that_only_a_product_reads_is_not_made), CASE(a_product_sees_a_cast_as_it_is_by_then), CASE(baseline_tiles), CASE(dot_product_tiles), CASE(matrix_unit_tiles),
       CASE(a_bias_is_added_in_the_one_kernel_and_has_a_gradient),
       CASE(quantizing_rounds_to_the_nearest_code), CASE(a_weight_that_does_not_fit_is_refused),
       CASE(each_nibble_has_its_value), CASE(empty_operands))

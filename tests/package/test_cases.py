@@ -31,10 +31,10 @@ def test_the_aliases(launch, route, identity):
 def test_what_a_real_card_does(launch, route):
     result = launch(CASES / "alias_cases.py", ANYGPU_DEVICE=route, timeout=1800)
     *failures, counts = result.stdout.splitlines()
-    # There are no CUDA graphs, and no products of packed weights.
-    absent = ["graph_replays_captured_work", "int4_weights_can_be_packed_and_used"]
+    # There are no CUDA graphs.
+    absent = ["graph_replays_captured_work"]
     assert [line.partition(":")[0] for line in failures] == absent, result.stdout
-    assert counts.endswith(" passed, 2 failed")
+    assert counts.endswith(" passed, 1 failed")
 
 
 def test_the_default_device(launch):

@@ -14,9 +14,6 @@ FALLING_BACK = {
     "sparse_embedding_trains",
     "sparse_constructors_infer_device",
     "quantization_aware_training_step",
-    "int8_product_accumulates_in_int32",
-    "int8_weight_only_linear",
-    "float8_scaled_product",
     "deformable_convolution_trains",
     "tensors_of_many_dimensions",
 }

@@ -6,12 +6,13 @@
 /* A panel stays in the cache. Many rows take larger ones, since each packs the rows again. */
 enum { FEW_ROWS = 4, THIN_PANEL = PITCH_MULTIPLE, THICK_PANEL = 256 };
 
-static void unpack(const struct job *job, int operand, float *values, int64_t first,
+static void unpack(const struct job *job, float *values, int64_t first,
                    int64_t count) {
     const struct operation *operation = &job->group->operation;
-    struct packed_weight weight = {(const uint8_t *)job->addresses[operand],
-                                   job->addresses[operand + 1], operation->run};
-    job->cpu->loops->unpack(values, operation->format, weight, first, count);
+    struct packed_weight weight = {.group = operation->run};
+    for (int bytes = packed_operand(operation->primitive), i = bytes; i < operation->input_count; i++)
+        weight.operands[i - bytes] = job->addresses[i];
+    job->cpu->loops->unpack(values, operation->format, &weight, first, count);
 }
 
 static void unpack_task(void *context, int64_t task, int thread) {
@@ -20,7 +21,7 @@ static void unpack_task(void *context, int64_t task, int thread) {
     machine_start(&machine, job, thread);
     struct tile block = {.row = task * rows_per_task(job), .columns = job->launcher->columns};
     block.rows = smaller(rows_per_task(job), job->launcher->rows - block.row);
-    unpack(job, 0, machine.scratch, block.row * block.columns, block.rows * block.columns);
+    unpack(job, machine.scratch, block.row * block.columns, block.rows * block.columns);
     machine_finish(&machine, &block, (struct results){{machine.scratch}, block.columns});
 }
 
@@ -55,7 +56,7 @@ void multiply_packed(const struct job *job, const struct product *whole, int64_t
     for (int64_t first = 0; first < lines; first += panel_lines(job)) {
         int64_t count = smaller(panel_lines(job), lines - first);
         for (int64_t line = 0; line < count; line++)
-            unpack(job, 1, panel + line * length,
+            unpack(job, panel + line * length,
                    first_column * weight.strides[3] +
                        (first + line) * weight.strides[2 + along_depth],
                    length);

@@ -73,10 +73,11 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->backend.capabilities = CAN(INT64) | CAN(FLOAT64) | CAN(DIVISION) | CAN(FLOAT16) |
                                 CAN(SUBGROUPS) | CAN(MULTI_TENSOR);
     if (architecture >= AMPERE) /* earlier tensor cores lack the 16 x 8 x 16 instruction */
-        gpu->backend.capabilities |= CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | CAN(TILE_ITEMS);
+        gpu->backend.capabilities |= CAN(FLOAT16_TILES) | CAN(BFLOAT16_TILES) | KNOWN_ITEMS;
     gpu->limits = (struct gpu_limits){.cores = cores,
                                       .shared_bytes = STATIC_SHARED_BYTES,
                                       .subgroup = WARP,
+.row_lanes = 4,
                                       .matrix = {16, 16, 16},
                                       .profile = &gpu->backend.profile,
                                       .parameter_bytes = KERNEL_PARAMETER_BYTES,

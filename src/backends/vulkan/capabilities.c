@@ -164,7 +164,9 @@ static capability_set choose_matrix_units(struct vulkan *vulkan, struct wishes *
     if (!wishes->bfloat16.matrices)
         units &= CAN(FLOAT16_TILES);
     limits->item_layout = item_layout_of(vulkan);
-    return units && limits->item_layout ? units | CAN(TILE_ITEMS) : units;
+    limits->row_lanes =
+        limits->item_layout == LAYOUT_NVIDIA ? 4 : limits->subgroup / limits->matrix.rows;
+    return units && limits->item_layout ? units | KNOWN_ITEMS : units;
 }
 
 static capability_set choose_dot_products(struct vulkan *vulkan, struct wishes *wishes,

@@ -44,14 +44,12 @@ struct patch {
 };
 
 struct packed_weight {
-    const uint8_t *bytes;
-    const void *scales;
-    int64_t group;    /* elements that share a scale */
-    enum scales kind; /* which the loop fills in */
+    const void *operands[WEIGHT_OPERANDS]; /* NULL for those that it lacks */
+    int64_t group;                         /* elements that share a scale */
 };
 
 /* `first` and `count` are whole octets. */
-typedef void unpack_loop(float *values, enum format format, struct packed_weight weight,
+typedef void unpack_loop(float *values, enum format format, const struct packed_weight *weight,
                          int64_t first, int64_t count);
 
 struct pointwise_loops {

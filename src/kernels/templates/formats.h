@@ -1,39 +1,46 @@
-/* The decoders of ir/formats.def, for the CPU and the GPUs alike. The includer says how to load
- * from a `packed` weight: word_at, half_at, and scale_at and offset_at for an element.
+/* The decoders of ir/formats.def, for the CPU and the GPUs alike.
  *
- * A reader fetches eight neighbouring elements, from a multiple of eight on. Nibbles are all in
- * `low`. GGUF's blocks are aligned only to two bytes, unless their size is a multiple of four. */
+ * A reader fetches a bundle: BUNDLE neighbouring elements, from a multiple of that on. There are 8
+ * or 32. The includer says how to load from a `packed` weight:
+ *
+ * - words_at: a list of words, from a word that is a multiple of their count, or of four;
+ * - words_at_half: the same from any half of a word, since GGUF's blocks are aligned no better;
+ * - half_at, and for an element, scale_at and offset_at. */
 
-struct octet {
-    u32 low, high;
-    f32 scale, offset;
+struct bundle {
+    word_list codes;   /* nibbles fill only the first half of the words */
+    f32 scales[2]; /* for the first 16 elements, and for the rest */
+    f32 offset;
 };
 
-FUNCTION octet octet_of(u32 low, u32 high, f32 scale, f32 offset) {
-    octet made;
-    made.low = low, made.high = high, made.scale = scale, made.offset = offset;
+#define BYTE_WORDS u32(BUNDLE / 4)
+#define FOR_EACH_WORD UNROLL for (u32 word = 0; word < BYTE_WORDS; word++)
+/* A bundle's place in a block. A compiler can tell that it is 0 in a block of the same size. */
+#define PLACE_IN(block, first) (u32((first) / BUNDLE % ((block) / BUNDLE)) * BUNDLE)
+
+FUNCTION bundle bundle_of(word_list codes, f32 scale, f32 offset) {
+    bundle made;
+    made.codes = codes, made.scales[0] = made.scales[1] = scale, made.offset = offset;
     return made;
 }
 
-FUNCTION u32 code_in(u32 low, u32 high, u32 item, bool are_bytes, bool is_high_first) {
-    return are_bytes ? (item < 4u ? low : high) >> 8u * (item % 4u) & 255u
-                     : low >> 4u * (is_high_first ? item ^ 1u : item) & 15u;
+FUNCTION u32 code_in(word_list codes, u32 item, bool are_bytes, bool is_high_first) {
+    u32 word = codes.at[0], number = item / (are_bytes ? 4u : 8u);
+    UNROLL for (u32 other = 1; other < BYTE_WORDS; other++) /* an index would take memory */
+        word = other == number ? codes.at[other] : word;
+    return are_bytes ? word >> 8u * (item % 4u) & 255u
+                     : word >> 4u * ((is_high_first ? item ^ 1u : item) % 8u) & 15u;
 }
 
 /* ---- Readers */
 
-FUNCTION octet read_nibbles(packed weight, index first) {
-    return octet_of(word_at(weight, first / 8), 0u, scale_at(weight, first),
-                    offset_at(weight, first));
+FUNCTION bundle read_nibbles(packed weight, index first) {
+    return bundle_of(words_at(weight, first / 8, BYTE_WORDS / 2u), scale_at(weight, first),
+                     offset_at(weight, first));
 }
 
-FUNCTION octet read_bytes(packed weight, index first) {
-    return octet_of(word_at(weight, first / 4), word_at(weight, first / 4 + 1),
-                    scale_at(weight, first), 0.0f);
-}
-
-FUNCTION u32 halves_at(packed weight, index place) {
-    return half_at(weight, place) | half_at(weight, place + 1) << 16;
+FUNCTION bundle read_bytes(packed weight, index first) {
+    return bundle_of(words_at(weight, first / 4, BYTE_WORDS), scale_at(weight, first), 0.0f);
 }
 
 /* The `mask`ed bits of each of a word's bytes, from bit `shift` on. */
@@ -42,75 +49,80 @@ FUNCTION u32 bits_in_bytes(u32 word, u32 shift, u32 mask) {
 }
 
 /* A float16 scale, and 16 bytes whose low nibbles are the first half of the codes. */
-FUNCTION octet read_q4_0(packed weight, index first) {
-    index block = first / 32 * 9, codes = block + 1 + first % 16 / 2;
-    u32 shift = u32(first % 32 / 16) * 4u;
-    return octet_of(bits_in_bytes(halves_at(weight, codes), shift, 15u),
-                    bits_in_bytes(halves_at(weight, codes + 2), shift, 15u),
-                    float16_value(half_at(weight, block)), 0.0f);
+FUNCTION bundle read_q4_0(packed weight, index first) {
+    index block = first / 32 * 9;
+    u32 element = PLACE_IN(32, first);
+    word_list nibbles = words_at_half(weight, block + (1u + element % 16u / 2u), BUNDLE == 8 ? 2u : 4u);
+    word_list codes;
+    FOR_EACH_WORD codes.at[word] =
+        bits_in_bytes(nibbles.at[word % 4u], (element / 16u + word / 4u) * 4u, 15u);
+    return bundle_of(codes, float16_value(half_at(weight, block)), 0.0f);
 }
 
 /* A float16 scale, and 32 codes. */
-FUNCTION octet read_q8_0(packed weight, index first) {
-    index block = first / 32 * 17, codes = block + 1 + first % 32 / 2;
-    return octet_of(halves_at(weight, codes), halves_at(weight, codes + 2),
-                    float16_value(half_at(weight, block)), 0.0f);
+FUNCTION bundle read_q8_0(packed weight, index first) {
+    index block = first / 32 * 17;
+    return bundle_of(words_at_half(weight, block + (1u + PLACE_IN(32, first) / 2u), BYTE_WORDS),
+                     float16_value(half_at(weight, block)), 0.0f);
 }
 
 /* Q4_K and Q5_K begin with two float16 factors, and six bits of a scale and of a minimum for each
  * of eight parts. The last four parts keep their two high bits at the top of the first four's
  * bytes. Two parts share each 32 bytes of nibbles. */
-FUNCTION octet read_parts(packed weight, index block, index nibbles, u32 element) {
-    u32 part = element / 32u, shift = part % 4u * 8u, factors = word_at(weight, block);
-    u32 scale = word_at(weight, block + 1) >> shift, minimum = word_at(weight, block + 2) >> shift;
-    u32 later = word_at(weight, block + 3) >> shift;
+FUNCTION bundle read_parts(packed weight, index block, index nibbles, u32 element) {
+    word_list head = words_at(weight, block, 4u);
+    word_list codes = words_at(weight, nibbles + (element / 64u * 8u + element % 32u / 4u), BYTE_WORDS);
+    u32 part = element / 32u, shift = part % 4u * 8u;
+    u32 scale = head.at[1] >> shift, minimum = head.at[2] >> shift, later = head.at[3] >> shift;
     scale = part < 4u ? scale & 63u : (later & 15u) | (scale >> 2 & 48u);
     minimum = part < 4u ? minimum & 63u : (later >> 4 & 15u) | (minimum >> 2 & 48u);
-    nibbles += part / 2u * 8u + element % 32u / 4u;
-    return octet_of(bits_in_bytes(word_at(weight, nibbles), part % 2u * 4u, 15u),
-                    bits_in_bytes(word_at(weight, nibbles + 1), part % 2u * 4u, 15u),
-                    float16_value(factors & 0xffffu) * f32(scale),
-                    -(float16_value(factors >> 16) * f32(minimum)));
+    FOR_EACH_WORD codes.at[word] = bits_in_bytes(codes.at[word], part % 2u * 4u, 15u);
+    return bundle_of(codes, float16_value(head.at[0] & 0xffffu) * f32(scale),
+                     -(float16_value(head.at[0] >> 16) * f32(minimum)));
 }
 
-FUNCTION octet read_q4_k(packed weight, index first) {
+FUNCTION bundle read_q4_k(packed weight, index first) {
     index block = first / 256 * 36;
-    return read_parts(weight, block, block + 4, u32(first % 256));
+    return read_parts(weight, block, block + 4, PLACE_IN(256, first));
 }
 
 /* Before the nibbles come 32 bytes of fifth bits, with a bit for each part. */
-FUNCTION octet read_q5_k(packed weight, index first) {
-    index block = first / 256 * 44, fifths = block + 4 + first % 32 / 4;
-    u32 element = u32(first % 256);
-    octet codes = read_parts(weight, block, block + 12, element);
-    codes.low |= bits_in_bytes(word_at(weight, fifths), element / 32u, 1u) << 4;
-    codes.high |= bits_in_bytes(word_at(weight, fifths + 1), element / 32u, 1u) << 4;
-    return codes;
+FUNCTION bundle read_q5_k(packed weight, index first) {
+    index block = first / 256 * 44;
+    u32 element = PLACE_IN(256, first);
+    word_list fifths = words_at(weight, block + (4u + element % 32u / 4u), BYTE_WORDS);
+    bundle made = read_parts(weight, block, block + 12, element);
+    FOR_EACH_WORD made.codes.at[word] |= bits_in_bytes(fifths.at[word], element / 32u, 1u) << 4;
+    return made;
 }
 
 /* 128 bytes of nibbles, 64 of the two higher bits, a signed byte that scales each 16 elements, and
  * a float16 factor. Each half of the block has its own half of the first two. */
-FUNCTION octet read_q6_k(packed weight, index first) {
+FUNCTION bundle read_q6_k(packed weight, index first) {
     index block = first / 256 * 105;
-    u32 element = u32(first % 256), low_shift = element % 128u / 64u * 4u;
-    u32 high_shift = element % 128u / 32u * 2u;
-    index lows = block + (element / 128u * 32u + element % 64u / 2u);
-    index highs = block + (64u + element / 128u * 16u + element % 32u / 2u);
-    u32 scale = half_at(weight, block + (96u + element / 32u)) >> element / 16u % 2u * 8u;
-    return octet_of(bits_in_bytes(halves_at(weight, lows), low_shift, 15u) |
-                        bits_in_bytes(halves_at(weight, highs), high_shift, 3u) << 4,
-                    bits_in_bytes(halves_at(weight, lows + 2), low_shift, 15u) |
-                        bits_in_bytes(halves_at(weight, highs + 2), high_shift, 3u) << 4,
-                    float16_value(half_at(weight, block + 104)) * f32(i32(scale << 24) >> 24),
-                    0.0f);
+    u32 element = PLACE_IN(256, first), side = element / 128u, part = element % 128u / 32u;
+    word_list codes = words_at_half(weight, block + (side * 32u + element % 64u / 2u), BYTE_WORDS);
+    word_list highs = words_at_half(weight, block + (64u + side * 16u + element % 32u / 2u), BYTE_WORDS);
+    u32 scales = half_at(weight, block + (96u + element / 32u)) >> element / 16u % 2u * 8u;
+    f32 factor = float16_value(half_at(weight, block + 104));
+    FOR_EACH_WORD codes.at[word] = bits_in_bytes(codes.at[word], part / 2u * 4u, 15u) |
+                                   bits_in_bytes(highs.at[word], part * 2u, 3u) << 4;
+    bundle made = bundle_of(codes, factor * f32(i32(scales << 24) >> 24), 0.0f);
+    made.scales[1] = factor * f32(i32(scales << 16) >> 24);
+    return made;
 }
 
 /* ---- The values of codes */
 
-FUNCTION f32 whole_value(u32 code) { return f32(i32(code)); }
-FUNCTION f32 int4_value(u32 code) { return f32(i32(code) - 8); }
-FUNCTION f32 int6_value(u32 code) { return f32(i32(code) - 32); }
-FUNCTION f32 int8_value(u32 code) { return f32(i32(code << 24) >> 24); }
+/* A code becomes the last digits of 2^23, since GPUs convert far more slowly than they add. */
+FUNCTION f32 code_less(u32 code, f32 zero) {
+    return float_from_bits(code ^ 0x4b000000u) - (8388608.0f + zero);
+}
+
+FUNCTION f32 whole_value(u32 code) { return code_less(code, 0.0f); }
+FUNCTION f32 int4_value(u32 code) { return code_less(code, 8.0f); }
+FUNCTION f32 int6_value(u32 code) { return code_less(code, 32.0f); }
+FUNCTION f32 int8_value(u32 code) { return code_less(code ^ 128u, 128.0f); }
 
 FUNCTION f32 one_of_four(u32 code, f32 first, f32 second, f32 third, f32 fourth) {
     return (code & 2u) == 0u ? ((code & 1u) == 0u ? first : second)
@@ -141,10 +153,10 @@ FUNCTION f32 e2m1_value(u32 code) {
                          code >> 3);
 }
 
+/* By way of the float16 that has the same digits. Only the code for NaN carries into bit 14. */
 FUNCTION f32 e4m3_value(u32 code) {
-    u32 bits = code & 127u;
-    f32 normal = float_from_bits(bits == 127u ? 0x7fc00000u : (bits << 20) + (120u << 23));
-    return with_sign_bit(bits < 8u ? f32(i32(bits)) * 0.001953125f : normal, code >> 7);
+    u32 bits = u32(i32(code << 24) >> 17) & 0xbf80u;
+    return float16_value(bits | ((bits + 0x80u) & 0x4000u)) * 256.0f;
 }
 
 FUNCTION f32 e5m2_value(u32 code) { return float16_value(code << 8); }

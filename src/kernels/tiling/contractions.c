@@ -7,6 +7,7 @@
 #include "kernels/tiling/candidates.h"
 
 #include <math.h>
+#include <stdlib.h> /*TEMP*/
 
 bool matrix_runs_along_depth(const struct layout *matrices, int factor) {
     int terms = 3 - factor, places = 2 + factor;
@@ -186,6 +187,23 @@ static void fit_to_rows(const struct contraction *contraction, int64_t rows,
     tile->row_blocks = (int16_t)smaller(tile->rows, contraction->runs_along_depth ? 4 : 2);
 }
 
+/* Shares the terms among the threads, or the subgroups, that have the same columns. */
+static bool fit_to_bundles(const struct contraction *contraction, struct tiling *tiling) {
+    const struct gpu_limits *limits = contraction->limits;
+    struct tile_shape *tile = &tiling->tile;
+    tile->rows = (int16_t)smaller(1 << log2_up(tiling->sizes.rows), tile->rows);
+    tile->row_blocks = (int16_t)smaller(tile->rows, 2);
+    int teams = tile->columns / tile->column_blocks, terms = LONG_BUNDLE;
+    if (tiling->method == BY_BUNDLE_UNITS) {
+        tile->rows = (int16_t)larger(tile->rows, 8);
+        tile->row_blocks = (int16_t)divide_up(tile->rows, limits->matrix.columns);
+        teams = teams / limits->matrix.rows * limits->subgroup;
+        terms *= limits->row_lanes;
+    }
+    tile->depth = (int16_t)(tile->threads / teams * terms);
+    return tile->depth > 0 && tiling->sizes.depth % terms == 0;
+}
+
 static void consider_splits(struct search *search, struct tiling *tiling, int percent) {
     const struct profile *profile = search->contraction.limits->profile;
     int64_t depth = tiling->sizes.depth;
@@ -217,6 +235,8 @@ static void consider(struct search *search, enum method method, const struct til
         tiling.tile = tiling.listed = candidates.items[i].form.tile;
         if (method == BY_MATRIX_UNITS && !fit_to_subgroups(contraction, &tiling.tile))
             continue;
+        if (takes_long_bundles(method) && !fit_to_bundles(contraction, &tiling))
+            continue;
         if (method == BY_VECTORS)
             fit_to_rows(contraction, tiling.sizes.rows, &tiling.tile);
         if (method == BY_DOTS) /* a pair takes the room of one float32 */
@@ -245,11 +265,32 @@ static bool consider_staging(struct search *search, bool suits_units) {
     return true;
 }
 
+/* Returns whether a tile will do. The operator has aligned the rows' first element. */
+static bool consider_bundles(struct search *search, struct summation sizes) {
+    const struct contraction *contraction = &search->contraction;
+    const struct profile *profile = contraction->limits->profile;
+    const struct operation *operation = contraction->operation;
+    const int64_t *rows = contraction->operands[0]->strides;
+    if (!reads_packed(operation->primitive) || operation->run % LONG_BUNDLE != 0 ||
+        contraction->operands[1]->strides[2] != 1 || rows[3] != 1 ||
+        (sizes.rows > 1 && rows[2] * contraction->element_bytes % RUN_BYTES != 0))
+        return false;
+    if (search->allowed & CAN(FACTOR_ITEMS) &&
+        search->allowed & dtypes[operation->dtype].matrix_units &&
+        sizes.rows >= profile->bundle_unit_fewest_rows && sizes.rows <= profile->bundle_unit_rows)
+        consider(search, BY_BUNDLE_UNITS, profile->bundle_unit_tiles);
+    if (!search->best.residents && sizes.rows <= profile->bundle_rows)
+        consider(search, BY_BUNDLES, profile->bundle_tiles);
+    return search->best.residents;
+}
+
 static void search_matmul(struct search *search) {
     struct contraction *contraction = &search->contraction;
     const struct profile *profile = contraction->limits->profile;
     struct summation sizes = contraction_summation(contraction->operation, contraction->operands[0],
                                                    contraction->operands[2]);
+    if (consider_bundles(search, sizes))
+        return;
     int64_t shorter = smaller(sizes.rows, sizes.columns);
     if (shorter <= profile->vector_rows && sizes.depth >= profile->vector_from_depth) {
         int factor = sizes.columns >= sizes.rows;
@@ -324,6 +365,7 @@ bool needs_no_splits(const struct gpu_limits *limits, const struct operation *op
 
 int splits_of_contraction(const struct gpu_limits *limits, capability_set allowed,
                           const struct operation *operation, const struct layout *const *operands) {
+    if (getenv("SPLITS")) return atoi(getenv("SPLITS")); /*TEMP*/
     return choose(limits, allowed, operation, operands, 0).splits;
 }
 

@@ -29,6 +29,13 @@ static int shared_bytes_of(const struct contraction *contraction, const struct t
         return (int)larger(sides * tile->depth * contraction->element_bytes + lines * RUN_BYTES,
                            tile->rows / tile->row_blocks * (tile->columns + 4) * WORD_BYTES);
     }
+    if (tiling->method == BY_BUNDLE_UNITS) {
+        const struct gpu_limits *limits = contraction->limits;
+        return tile->threads / limits->subgroup * tile->column_blocks * limits->matrix.rows *
+               limits->matrix.columns * WORD_BYTES;
+    }
+    if (tiling->method == BY_BUNDLES)
+        return tile->row_blocks * (tile->column_blocks * tile->threads + tile->columns) * WORD_BYTES;
     if (tiling->method == BY_VECTORS)
         return tile->row_blocks * (own_columns(contraction, tile) * tile->threads + tile->columns) *
                sum_bytes(contraction);
@@ -51,6 +58,10 @@ static int registers_of(const struct contraction *contraction, const struct tili
     } else if (tiling->method == BY_VECTORS) {
         sums = tile->rows * own_columns(contraction, tile);
         fetched *= tile->depths_at_once;
+    } else if (takes_long_bundles(tiling->method)) { /* a byte for each code, and two scales */
+        sums = tile->column_blocks *
+               (tiling->method == BY_BUNDLES ? tile->rows : OCTET * tile->row_blocks);
+        fetched = tile->columns * tile->depth / LONG_BUNDLE * (LONG_BUNDLE / WORD_BYTES + 2);
     } else if (tiling->method == BY_WINOGRAD) {
         fetched *= WINOGRAD_COMPONENTS;
     }
@@ -89,6 +100,10 @@ static double product_cost(const struct contraction *contraction, const struct t
                                                  1.0 / (tile->column_blocks * matrix->columns));
     case BY_VECTORS:
         return cost + profile->vector_fetch_cost / own_columns(contraction, tile);
+    case BY_BUNDLES:
+        return cost + profile->decoding_cost / tile->rows;
+    case BY_BUNDLE_UNITS:
+        return profile->matrix_unit_cost + profile->decoding_cost / tile->rows;
     case BY_WINOGRAD:
         cost *= WINOGRAD_COMPONENTS;
         return cost + cost * profile->block_load_cost / (tile->row_blocks * tile->column_blocks);
@@ -109,10 +124,20 @@ static double product_cost(const struct contraction *contraction, const struct t
 static double fetch_cost(const struct contraction *contraction, const struct tiling *tiling) {
     const struct profile *profile = contraction->limits->profile;
     return tiling->method == BY_MATRIX_UNITS ? profile->matrix_unit_fetch_cost
-           : tiling->method == BY_VECTORS    ? profile->vector_fetch_cost
+           : tiling->method == BY_VECTORS || takes_long_bundles(tiling->method) ? profile->vector_fetch_cost
            : tiling->method == BY_WINOGRAD   ? profile->winograd_fetch_cost
            : kind_of(contraction->operation->primitive) == KIND_CONV ? profile->conv_fetch_cost
                                                                      : profile->matmul_fetch_cost;
+}
+
+static double factor_bytes(const struct contraction *contraction) {
+    const struct operation *operation = contraction->operation;
+    double first = contraction->element_bytes, second = first;
+    if (reads_packed(operation->primitive))
+        second = (double)formats[operation->format].block_bytes /
+                 formats[operation->format].block_elements;
+    return (double)layout_count(contraction->operands[0]) * first +
+           (double)layout_count(contraction->operands[1]) * second;
 }
 
 double estimate_cycles(const struct contraction *contraction, const struct tiling *tiling) {
@@ -131,7 +156,7 @@ double estimate_cycles(const struct contraction *contraction, const struct tilin
     double turns = ceil(workgroups / cores), waves = ceil(turns / tiling->residents);
 
     double words = (double)sum_bytes(contraction) / WORD_BYTES;
-    double fetches = tiling->method == BY_ELEMENTS ? 0 : (tile->rows + tile->columns) * words;
+    double fetches = tiling->method == BY_ELEMENTS ? 0 : takes_long_bundles(tiling->method) ? tile->rows * words : (tile->rows + tile->columns) * words;
     double round =
         (area * product_cost(contraction, tiling) + fetches * fetch_cost(contraction, tiling)) *
         depth / profile->products_per_cycle;
@@ -142,10 +167,7 @@ double estimate_cycles(const struct contraction *contraction, const struct tilin
     double alone =
         waves * (rounds * fmax(round + profile->barrier_cycles, profile->memory_latency_cycles) +
                  epilogue + profile->start_cycles);
-    double bytes = ((double)layout_count(contraction->operands[0]) +
-                    (double)layout_count(contraction->operands[1])) *
-                   contraction->element_bytes;
-    double moving = bytes / profile->bytes_per_cycle / cores;
+    double moving = factor_bytes(contraction) / profile->bytes_per_cycle / cores;
     double total = cbrt(busy * busy * busy + alone * alone * alone + moving * moving * moving);
     if (tiling->splits > 1)
         total += profile->second_pass_cycles + 2 * results * tiling->splits *

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
+#include "stream/casts.h"
 #include "stream/primitives.h"
 
 #include <stdlib.h>
@@ -35,8 +36,10 @@ static const struct view *copied(struct frame *frame, const struct view *target,
         frame_reject(frame, "the value does not fit %s", dtypes[target->dtype].name);
     if (frame_failed(frame))
         return &failed_view;
-    return frame_check(
-        frame, primitive_map(frame->name, FUNCTION_copy, target->dtype, target, &source), target);
+    ag_status status = primitive_map(frame->name, FUNCTION_copy, target->dtype, target, &source);
+    if (status == AG_OK && source->dtype == AG_INT8)
+        remember_cast(target, source, FORMAT_INT8);
+    return frame_check(frame, status, target);
 }
 
 const struct view *op_full(struct frame *frame, struct stream *stream, ag_dtype dtype,

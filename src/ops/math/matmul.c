@@ -6,6 +6,7 @@
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
+#include "ops/math/packed.h"
 #include "stream/primitives.h"
 
 static int64_t size_from_end(const struct view *view, int back) {
@@ -196,6 +197,9 @@ static const struct view *padded_product(struct frame *frame, const struct view 
 
 static const struct view *float_product(struct frame *frame, const struct view *left,
                                         const struct view *right, struct epilogue *epilogue) {
+    const struct view *from_codes = op_product_with_cast(frame, left, right);
+    if (from_codes)
+        return from_codes;
     const struct profile *profile = view_profile(left);
     if (frame->allows_tf32 && left->dtype == AG_FLOAT32 && has_matrix_units(left, AG_BFLOAT16) &&
         repays_copies(left, right, profile->parts_side) && !is_for_library(frame, left, right)) {

@@ -2,15 +2,17 @@
 
 #include "base/arithmetic.h"
 #include "ops/core/creation.h"
+#include "ops/core/operand_packing.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
 #include "ops/math/matmul.h"
+#include "stream/casts.h"
 #include "stream/primitives.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { LOAD_BYTES = 4 };
+enum { LOAD_BYTES = 16 };
 
 enum format op_format_named(struct frame *frame, const char *name) {
     enum format format = 0;
@@ -39,13 +41,13 @@ static void check_bytes(struct frame *frame, const struct packed *weight) {
 
 static void check_separate_scales(struct frame *frame, const struct packed *weight) {
     const struct format_row *format = &formats[weight->format];
-    if (weight->group <= 0 || weight->group > INT32_MAX || weight->group % DECODED_AT_ONCE != 0) {
+    if (weight->group <= 0 || weight->group > INT32_MAX || weight->group % SHORT_BUNDLE != 0) {
         frame_reject(frame, "a scale must serve a multiple of %d elements, not %" PRId64,
-                     DECODED_AT_ONCE, weight->group);
+                     SHORT_BUNDLE, weight->group);
         return;
     }
     const struct view *scales = weight->scales;
-    bool are_bytes = format->scales == EXPONENT_SCALES;
+    bool are_bytes = format->scales == EXPONENT_SCALES || weight->nested[0];
     int64_t count = divide_up(weight->rows * weight->columns, weight->group) *
                     (1 + has_offsets(format->scales));
     if (view_count(scales) != count ||
@@ -57,22 +59,52 @@ static void check_separate_scales(struct frame *frame, const struct packed *weig
                      view_count(scales), dtypes[scales->dtype].name);
 }
 
+static void check_nesting(struct frame *frame, const struct packed *weight) {
+    static const char *const names[] = {"table", "factors", "offset"};
+    if (formats[weight->format].scales != FLOAT_SCALES || !weight->scales) {
+        frame_reject(frame, "%s has no scales that could be nested", formats[weight->format].name);
+        return;
+    }
+    const int64_t counts[] = {NESTED_CODES, divide_up(view_count(weight->scales), NESTED_GROUP), 1};
+    for (int i = 0; i < LENGTH(counts); i++) {
+        const struct view *part = weight->nested[i];
+        if (!part || view_count(part) != counts[i] || !dtype_is_float(part->dtype))
+            frame_reject(frame, "the %s of these nested scales must be %" PRId64 " floats", names[i],
+                         counts[i]);
+    }
+}
+
 static void check_scales(struct frame *frame, const struct packed *weight) {
     const struct format_row *format = &formats[weight->format];
     bool are_separate = format->scales < OWN_SCALES;
     if (are_separate && weight->scales)
         check_separate_scales(frame, weight);
-    else if (are_separate)
+    else if (are_separate && format->codes != BYTES)
         frame_reject(frame, "%s needs scales", format->name);
     else if (weight->scales)
         frame_reject(frame, "%s has its scales among its bytes", format->name);
+    if (weight->nested[0] || weight->nested[1] || weight->nested[2])
+        check_nesting(frame, weight);
+}
+
+static const struct view *aligned(struct frame *frame, const struct view *view) {
+    return view->layout.offset * dtypes[view->dtype].size % LOAD_BYTES == 0
+               ? view
+               : op_clone(frame, view, view->dtype);
+}
+
+static void add_line(struct frame *frame, struct record *record, const struct view *items,
+                     ag_dtype dtype) {
+    frame_common_stream(frame, (const struct view *[]){record->operands[0], items}, 2);
+    items = op_contiguous(frame, op_cast(frame, items, dtype));
+    record->operands[record->operation.input_count++] =
+        op_view(frame, items, SIZES(1, 1, 1, view_count(items)));
 }
 
 /* Checks a weight, and puts its bytes and scales, as a kernel in `dtype` reads them, after the
  * record's other inputs. */
 static bool add_weight(struct frame *frame, struct record *record, const struct packed *weight,
                        ag_dtype dtype) {
-    const struct view *scales = weight->scales ? weight->scales : weight->bytes;
     if ((unsigned)weight->format >= FORMAT_COUNT)
         frame_reject(frame, "%d is not a format", (int)weight->format);
     else if (weight->rows < 0 || weight->columns < 0)
@@ -80,31 +112,27 @@ static bool add_weight(struct frame *frame, struct record *record, const struct 
     else if (!is_float32_or_narrower(dtype))
         frame_reject(frame, "a packed weight is used in float32, float16 or bfloat16");
     if (frame_failed(frame) || !check_countable(frame, SIZES(weight->rows, weight->columns)) ||
-        !frame_common_stream(frame, (const struct view *[]){weight->bytes, scales}, 2))
+        !frame_common_stream(frame, &weight->bytes, 1))
         return false;
     check_bytes(frame, weight);
     check_scales(frame, weight);
     if (frame_failed(frame))
         return false;
 
-    const struct view *bytes = op_contiguous(frame, weight->bytes);
-    if (bytes->layout.offset % LOAD_BYTES != 0)
-        bytes = op_clone(frame, bytes, AG_UINT8);
     const struct format_row *format = &formats[weight->format];
-    bytes = op_view(
-        frame, bytes,
-        SIZES(1, 1, weight->rows, weight->columns / format->block_elements * format->block_bytes));
-    if (weight->scales && scales->dtype != dtype && scales->dtype != AG_UINT8)
-        scales = op_cast(frame, scales, AG_FLOAT32);
-    scales = weight->scales ? op_contiguous(frame, scales) : bytes;
-
+    const struct view *scales = weight->scales;
     struct operation *operation = &record->operation;
-    record->operands[operation->input_count++] = bytes;
-    record->operands[operation->input_count++] =
-        op_view(frame, scales, SIZES(1, 1, 1, view_count(scales)));
+    record->operands[operation->input_count++] = op_view(
+        frame, aligned(frame, op_contiguous(frame, weight->bytes)),
+        SIZES(1, 1, weight->rows, weight->columns / format->block_elements * format->block_bytes));
+    if (scales)
+        add_line(frame, record, scales,
+                 scales->dtype == dtype || scales->dtype == AG_UINT8 ? scales->dtype : AG_FLOAT32);
+    for (int i = 0; i < LENGTH(weight->nested) && weight->nested[i]; i++)
+        add_line(frame, record, weight->nested[i], AG_FLOAT32);
     operation->format = (uint8_t)weight->format;
     operation->dtype = (uint8_t)dtype;
-    operation->run = weight->scales ? weight->group : format->block_elements;
+    operation->run = scales ? weight->group : larger(format->block_elements, LONG_BUNDLE);
     return !frame_failed(frame);
 }
 
@@ -142,11 +170,20 @@ static const struct view *wide_product(struct frame *frame, const struct view *i
     shape.rank--;
     int64_t rows = layout_count(&shape), columns = transposes ? weight->rows : weight->columns;
     shape.sizes[shape.rank++] = columns;
-    record.operands[0] = op_reshape(frame, input, SIZES(1, 1, rows, depth));
+    record.operands[0] = aligned(frame, op_reshape(frame, input, SIZES(1, 1, rows, depth)));
     if (transposes)
         record.operands[1] = op_transpose(frame, record.operands[1], 2, 3);
     return frame_failed(frame) ? &failed_view
                                : op_view(frame, result_of(frame, &record, rows, columns), &shape);
+}
+
+/* Matrix units multiply so quickly that decoding the weight for each tile of many rows would hold
+ * them up. */
+static bool repays_unpacking(const struct view *input, int64_t depth, int64_t columns) {
+    const struct profile *profile = view_stream(input) ? view_profile(input) : NULL;
+    return profile && is_narrow_float(input->dtype) && has_matrix_units(input, input->dtype) &&
+           depth > 0 && view_count(input) / depth >= profile->unpacking_rows &&
+           columns <= profile->unpacking_elements / depth;
 }
 
 const struct view *op_packed_linear(struct frame *frame, const struct view *input,
@@ -154,13 +191,44 @@ const struct view *op_packed_linear(struct frame *frame, const struct view *inpu
     if (bias && (bias->layout.rank != 1 || bias->layout.sizes[0] != weight->rows))
         return frame_reject(frame, "a bias of shape %s does not fit a weight of %" PRId64 " rows",
                             shape_text(&bias->layout).text, weight->rows);
+    if (repays_unpacking(input, weight->columns, weight->rows))
+        return op_linear(frame, input, op_unpack(frame, weight, input->dtype),
+                         bias ? op_cast(frame, bias, input->dtype) : NULL);
     const struct view *result = wide_product(frame, input, weight, true);
     return op_cast(frame, bias ? OP(frame, add, result, bias) : result, input->dtype);
 }
 
 const struct view *op_packed_linear_gradient(struct frame *frame, const struct view *gradient,
                                              const struct packed *weight) {
+    if (repays_unpacking(gradient, weight->rows, weight->columns))
+        return op_matmul(frame, gradient, op_unpack(frame, weight, gradient->dtype));
     return op_cast(frame, wide_product(frame, gradient, weight, false), gradient->dtype);
+}
+
+const struct view *op_product_with_cast(struct frame *frame, const struct view *left,
+                                        const struct view *right) {
+    struct view codes;
+    struct packed weight = {0};
+    if (!recall_cast(right, &codes, &weight.format))
+        return NULL;
+    const int64_t *sizes = right->layout.sizes;
+    bool transposes = !layout_is_contiguous(&right->layout);
+    weight.bytes = frame_share(frame, transposes ? op_transpose(frame, &codes, 2, 3) : &codes);
+    weight.rows = sizes[2 + transposes], weight.columns = sizes[3 - transposes];
+    storage_release(codes.storage);
+    if (sizes[0] * sizes[1] != 1 || !layout_is_contiguous(&weight.bytes->layout) ||
+        weight.columns % SHORT_BUNDLE != 0 || repays_unpacking(left, sizes[2], sizes[3]))
+        return NULL;
+    const struct view *result = wide_product(frame, left, &weight, transposes);
+    if (!frame_failed(frame))
+        bypass_cast(right);
+    return result;
+}
+
+void op_remember_cast(struct frame *frame, const struct view *result, const struct view *codes,
+                      enum format format) {
+    if (!frame_failed(frame))
+        remember_cast(result, codes, format);
 }
 
 /* Bytes are exact in float16, and a sum of so many of their products is exact in float32. Matrix

@@ -71,13 +71,13 @@ struct packed op_quantize(struct frame *frame, const struct view *weight, enum f
         return packed;
     if (format > FORMAT_INT8)
         frame_reject(frame, "it makes nf4, fp4, int4 or int8, and not %s", formats[format].name);
-    else if (weight->layout.rank != 2 || sizes[1] % DECODED_AT_ONCE != 0)
+    else if (weight->layout.rank != 2 || sizes[1] % SHORT_BUNDLE != 0)
         frame_reject(frame, "the weight must be a matrix with a multiple of %d columns, not %s",
-                     DECODED_AT_ONCE, shape_text(&weight->layout).text);
-    else if (group <= 0 || group % DECODED_AT_ONCE != 0 || view_count(weight) % group != 0)
+                     SHORT_BUNDLE, shape_text(&weight->layout).text);
+    else if (group <= 0 || group % SHORT_BUNDLE != 0 || view_count(weight) % group != 0)
         frame_reject(frame,
                      "the group must be a multiple of %d that divides %" PRId64 ", not %" PRId64,
-                     DECODED_AT_ONCE, view_count(weight), group);
+                     SHORT_BUNDLE, view_count(weight), group);
     if (frame_failed(frame))
         return packed;
     packed.rows = sizes[0], packed.columns = sizes[1];

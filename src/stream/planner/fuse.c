@@ -20,7 +20,7 @@ static bool widens_for_reduction(const struct cluster *map) {
 static bool is_whole_life(const struct graph *graph, const struct access *write,
                           const struct access *read) {
     return write->later == read && !read->later &&
-           graph->queue->slots.items[write->number].storage->released;
+           storage_of(graph, write)->released;
 }
 
 /* Down columns, a thread moves one element at a time. For large 16-bit operands that costs more

@@ -87,6 +87,11 @@ static inline enum primitive cluster_primitive(const struct cluster *cluster) {
     return kind_of(primitive) == KIND_MAP ? PRIMITIVE_MAP : primitive;
 }
 
+static inline const struct storage *storage_of(const struct graph *graph,
+                                               const struct access *access) {
+    return graph->queue->slots.items[access->number].storage;
+}
+
 /* A gather from a ramp. Its flag carries the extent, so the ramp takes no operand. */
 static inline bool is_bare_check(const struct node *node) {
     return node->operation.primitive == PRIMITIVE_GATHER && node->accesses[0].kind == VIEW_RAMP;

@@ -18,6 +18,23 @@ static void keep_queued(struct plan *plan, const struct cluster *cluster) {
     plan->kept_count += cluster->member_count;
 }
 
+/* Whether a cluster makes only casts that products have bypassed, and temporaries of its own. */
+static bool is_bypassed(const struct graph *graph, const struct cluster *cluster) {
+    if (cluster_primitive(cluster) != PRIMITIVE_MAP)
+        return false;
+    FOR_EACH_ACCESS (access, cluster) {
+        if (!access->writes)
+            continue;
+        const struct storage *storage = storage_of(graph, access);
+        if (!storage->released || !(access->later || storage->cast_role & CAST_BYPASSED))
+            return false;
+        for (const struct access *later = access->later; later; later = later->later)
+            if (later->node->cluster != cluster)
+                return false;
+    }
+    return true;
+}
+
 static ag_status add_step(struct plan *plan, struct graph *graph, const struct cluster *cluster) {
     struct step *step = &plan->steps[plan->step_count++];
     TRY(graph_write_step(graph, cluster, &plan->arena, step));
@@ -52,7 +69,7 @@ static ag_status fill_plan(struct plan *plan, struct graph *graph, const struct 
     for (int i = 0; i < graph->cluster_count; i++) {
         if (graph->schedule[i]->open)
             keep_queued(plan, graph->schedule[i]);
-        else
+        else if (!is_bypassed(graph, graph->schedule[i]))
             TRY(add_step(plan, graph, graph->schedule[i]));
     }
     plan->search_steps = graph->search_steps;

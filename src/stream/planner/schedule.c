@@ -51,11 +51,19 @@ static void place_with_followers(struct graph *graph, struct cluster *first, int
     }
 }
 
+/* A cast waits longer than other records, until the program has multiplied by it and let it go. */
+static bool is_recent(const struct graph *graph, const struct node *node) {
+    const struct access *last = &node->accesses[node->access_count - 1];
+    bool awaits_product = last->writes && storage_of(graph, last)->cast_role & CAST_RESULT &&
+                          !storage_of(graph, last)->released && !last->later;
+    return graph->node_count - node->number <=
+           (awaits_product ? graph->profile->flush_records : graph->profile->recent_records);
+}
+
 void graph_schedule(struct graph *graph, bool everything) {
     for (int number = 0; number < graph->node_count; number++) {
         const struct node *node = &graph->nodes[number];
-        if (!everything && number >= graph->node_count - graph->profile->recent_records &&
-            !is_transfer(node->operation.primitive))
+        if (!everything && !is_transfer(node->operation.primitive) && is_recent(graph, node))
             node->cluster->open = true;
         for (const struct edge *edge = node->dependents; edge; edge = edge->next)
             edge->dependent->cluster->waiting += edge->dependent->cluster != node->cluster;

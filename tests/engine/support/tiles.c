@@ -4,6 +4,7 @@
 #include "harness.h"
 #include "routes/routes.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,6 +58,7 @@ static void favour(struct profile *profile, enum method method) {
     profile->weight_packing_multiplications = 0;
     profile->vector_rows = method == BY_VECTORS ? 16 : 0;
     profile->matrix_unit_rows = method == BY_VECTORS ? 17 : 1;
+    profile->bundle_unit_fewest_rows = method == BY_BUNDLE_UNITS ? 1 : INT_MAX;
     profile->winograd_fetch_cost = method == BY_WINOGRAD ? 0 : 1e9;
     profile->conv_fetch_cost = method == BY_WINOGRAD ? 1e9 : profile->conv_fetch_cost;
 }
@@ -68,8 +70,11 @@ bool takes_every_tile(void) {
 
 void run_with_each_tile(size_t list, enum method method, void (*check)(void)) {
     const struct backend *backend = stream_backend(device->stream);
-    if (on_cpu() || (method == BY_MATRIX_UNITS && !(backend->capabilities & CAN(FLOAT16_TILES))) ||
-        (method == BY_DOTS && !(backend->capabilities & CAN(FLOAT16_DOTS)))) {
+    capability_set needed = method == BY_MATRIX_UNITS   ? CAN(FLOAT16_TILES)
+                            : method == BY_BUNDLE_UNITS ? CAN(FLOAT16_TILES) | CAN(FACTOR_ITEMS)
+                            : method == BY_DOTS         ? CAN(FLOAT16_DOTS)
+                                                        : 0;
+    if (on_cpu() || (backend->capabilities & needed) != needed) {
         check();
         return;
     }

@@ -69,7 +69,7 @@ static void use_weak_floats(struct backend *backend) {
 }
 
 static void require_matrix_units(struct backend *backend) {
-    const capability_set needed = CAN(FLOAT16_TILES) | CAN(TILE_ITEMS);
+    const capability_set needed = CAN(FLOAT16_TILES) | KNOWN_ITEMS;
     CHECK((backend->capabilities & needed) == needed, "there are no working matrix units");
 }
 

@@ -1,9 +1,11 @@
 """Libraries that only the environment of the newest releases has, under the launcher."""
 
+import bitsandbytes
 import comfy_aimdo.control
 import comfy_kitchen
 import datasets
 import peft
+import pytest
 import torch
 import transformers
 import trl
@@ -60,6 +62,50 @@ def test_fine_tuning(tmp_path):
     assert expected[-1] < expected[0]
     torch.testing.assert_close(wide, expected, rtol=1e-3, atol=0)
     torch.testing.assert_close(narrow, expected, rtol=0.05, atol=0)
+
+
+def quantized_chat(bits, device):
+    settings = transformers.BitsAndBytesConfig(
+        **{f"load_in_{bits}bit": True}, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True
+    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        downloaded(CHAT), dtype="float32", quantization_config=settings, device_map=device
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(CHAT)
+    prompt = tokenizer.apply_chat_template(
+        QUESTION, add_generation_prompt=True, return_tensors="pt", return_dict=True
+    )
+    return model, prompt.to(device)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_quantized_chat(bits):
+    def answer(device):
+        model, prompt = quantized_chat(bits, device)
+        model.train()  # else the library repacks the weights in bfloat16 on some CPUs
+        return model.generate(**prompt, do_sample=False, max_new_tokens=12).tolist()
+
+    assert answer("cuda") == answer("cpu")
+
+
+def test_quantized_fine_tuning():
+    def losses(device):
+        model, prompt = quantized_chat(4, device)
+        model = peft.prepare_model_for_kbit_training(model)
+        torch.manual_seed(0)
+        model = peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM")).train()
+        adapters = [weight for weight in model.parameters() if weight.requires_grad]
+        optimizer = bitsandbytes.optim.PagedAdamW8bit(adapters, lr=2e-3)
+        for _ in range(4):
+            loss = model(**prompt, labels=prompt["input_ids"]).loss
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            yield loss.item()
+
+    expected = list(losses("cpu"))
+    assert expected[-1] < expected[0] - 0.1
+    torch.testing.assert_close(list(losses("cuda")), expected, rtol=5e-3, atol=0)
 
 
 def test_comfyuis_binaries_for_cuda_are_not_used():

@@ -17,7 +17,7 @@ ABSENT = {
     ),
     "they need sparse matrix units or Triton": r"_cslt_|.*_semi_structured|_triton_",
     "quantized products": (
-        r".*int4|.*\.quantized|_mixed_dtypes_linear|_scaled_(grouped_mm|mm_v2|addmm)|_quantize_"
+        r".*_scales_and_zeros|.*\.quantized|_mixed_dtypes_linear|_scaled_(grouped_mm|mm_v2|addmm)|_quantize_"
     ),
 }
 

@@ -6,11 +6,15 @@ import gguf
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
+from diffusers.quantizers.gguf import utils as diffusers_gguf
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 bitsandbytes = pytest.importorskip("bitsandbytes")  # which has no build for an Intel Mac
 DEVICE = "anygpu"
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+# Where a block has its float16 factors.
+GGUF_FACTORS = {"q4_0": [0], "q8_0": [0], "q4_k": [0, 1], "q5_k": [0, 1], "q6_k": [104]}
 
 
 def random_bytes(*shape):
@@ -27,17 +31,39 @@ def assert_same_bits(actual, expected):
     assert torch.equal(actual.nan_to_num().signbit(), expected.nan_to_num().signbit())
 
 
-@pytest.mark.parametrize(
-    ("kind", "factors"),
-    [("q4_0", [0]), ("q8_0", [0]), ("q4_k", [0, 1]), ("q5_k", [0, 1]), ("q6_k", [104])],
-)
-def test_gguf(kind, factors):
-    number = gguf.GGMLQuantizationType[kind.upper()]
-    elements, size = gguf.GGML_QUANT_SIZES[number]
-    blocks = random_bytes(5, 3, size)
-    blocks.view(torch.float16)[..., factors] = torch.randn(5, 3, len(factors)).half()
-    expected = gguf.quants.dequantize(blocks.flatten(1).numpy(), number).astype(np.float32)
-    assert_same_bits(unpack(kind, (5, 3 * elements), blocks), torch.from_numpy(expected))
+def gguf_weight(kind):
+    """Return its format's number, its rows of bytes, and their values."""
+    number, factors = gguf.GGMLQuantizationType[kind.upper()], GGUF_FACTORS[kind]
+    blocks = random_bytes(5, 3, gguf.GGML_QUANT_SIZES[number][1])
+    blocks.view(torch.float16)[..., factors] = (torch.randn(5, 3, len(factors)) / 9).half()
+    values = gguf.quants.dequantize(blocks.flatten(1).numpy(), number).astype(np.float32)
+    return number, blocks.flatten(1), torch.from_numpy(values)
+
+
+def extra_bytes(work):
+    """Return a result, and what it took from the driver. A tensor that is never made takes none."""
+    torch.anygpu.synchronize()
+    torch.anygpu.empty_cache()
+    before = torch.anygpu.memory_reserved()
+    result = work().cpu()
+    return result, torch.anygpu.memory_reserved() - before
+
+
+@pytest.mark.parametrize("kind", GGUF_FACTORS)
+def test_gguf(kind):
+    _, rows, expected = gguf_weight(kind)
+    assert_same_bits(unpack(kind, expected.shape, rows), expected)
+
+
+@pytest.mark.parametrize("kind", GGUF_FACTORS)
+def test_diffusers_decodes_gguf_in_one_kernel(kind):
+    number, rows, expected = gguf_weight(kind)
+    weight = diffusers_gguf.GGUFParameter(rows.to(DEVICE), quant_type=number)
+    torch.anygpu.synchronize()
+    before = torch.anygpu.stats()["kernels"]
+    actual = diffusers_gguf.dequantize_gguf_tensor(weight).cpu()
+    assert torch.anygpu.stats()["kernels"] == before + 1
+    assert_same_bits(actual, expected.half())
 
 
 @pytest.mark.parametrize("kind", ["float8_e4m3fn", "float8_e5m2", "int8"])
@@ -102,11 +128,53 @@ def test_a_4_bit_layer_and_its_gradients(rows, columns, nested, storage):
 def test_a_token_makes_no_copy_of_the_weight():
     codes, scales = random_bytes(1 << 23, 1).to(DEVICE), torch.rand(1 << 18).to(DEVICE)
     token = torch.randn(1, 4096).to(DEVICE)
-    torch.anygpu.synchronize()
-    torch.anygpu.reset_peak_memory_stats()
-    before = torch.anygpu.memory_allocated()
-    torch.ops.bitsandbytes.gemm_4bit(token, codes, (4096, 4096), scales, 64, "nf4").cpu()
-    assert torch.anygpu.max_memory_allocated() - before < 1 << 20
+    product = torch.ops.bitsandbytes.gemm_4bit
+    assert extra_bytes(lambda: product(token, codes, (4096, 4096), scales, 64, "nf4"))[1] < 1 << 24
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("stored", [torch.int8, torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_a_cast_that_feeds_a_product_is_not_stored(stored, dtype):
+    weight, token = (torch.randn(16384, 1024) * 9).to(stored), torch.randn(2, 1024).to(dtype)
+    ours, x = weight.to(DEVICE), token.to(DEVICE)
+    expected = (token.double() @ weight.double().T).to(dtype)
+    for product in (lambda: F.linear(x, ours.to(dtype)), lambda: x.mm(ours.T.to(dtype))):
+        actual, extra = extra_bytes(product)
+        assert extra < weight.numel()
+        torch.testing.assert_close(actual, expected, rtol=torch.finfo(dtype).eps, atol=1e-3)
+    assert extra_bytes(lambda: ours.to(dtype))[1] > weight.numel()
+
+
+def test_float8_is_moved_and_indexed():
+    weight, rows = torch.randn(6, 8).to(torch.float8_e4m3fn), torch.tensor([4, 0, 4])
+    ours = weight.to(DEVICE)
+    pieces = ours[rows.to(DEVICE)], ours.index_select(0, rows.to(DEVICE)), ours.T.contiguous().T
+    expected = torch.cat([weight.float()[rows], weight.float()[rows], weight.float()])
+    assert torch.equal(torch.cat(pieces).cpu().float(), expected)
+
+
+@pytest.mark.parametrize("by_lines", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_scaled_product_of_float8(by_lines, dtype):
+    left, right = (torch.randn(n, 64).to(torch.float8_e4m3fn) for n in (16, 32))
+    scales = [torch.rand(size if by_lines else ()) + 0.5 for size in ((16, 1), (1, 32))]
+    bias = torch.randn(32).to(dtype)
+    expected = left.double() @ right.double().T * scales[0] * scales[1] + bias
+    left, right, bias, *scales = (x.to(DEVICE) for x in (left, right, bias, *scales))
+    actual = torch._scaled_mm(left, right.T, *scales, bias, out_dtype=dtype)
+    torch.testing.assert_close(actual.cpu(), expected.to(dtype))
+
+
+@pytest.mark.parametrize("inner_tiles", [2, 4, 8])
+def test_atens_int4_product(inner_tiles):
+    codes, pairs = torch.randint(16, (16, 256), dtype=torch.int32), torch.randn(4, 16, 2) / 9
+    x = torch.randn(3, 256)
+    packed = torch._convert_weight_to_int4pack_for_cpu(codes, inner_tiles)
+    expected = torch._weight_int4pack_mm_for_cpu(x, packed, 64, pairs)
+    nibbles = (codes[:, ::2] << 4 | codes[:, 1::2]).to(torch.uint8)
+    tiles = torch._convert_weight_to_int4pack(nibbles.to(DEVICE), inner_tiles)
+    actual = torch._weight_int4pack_mm(x.to(DEVICE), tiles, 64, pairs.to(DEVICE))
+    torch.testing.assert_close(actual.cpu(), expected, rtol=1e-5, atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

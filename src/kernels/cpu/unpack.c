@@ -3,7 +3,6 @@
 
 #define index int64_t
 #define BUNDLE 8
-#define UNROLL
 typedef struct bundle bundle;
 
 typedef struct {

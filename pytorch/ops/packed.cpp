@@ -2,6 +2,7 @@
 // hooks for other libraries call.
 #include "pytorch/dispatch/kernel.h"
 
+#include <ATen/Dispatch_v2.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/mm.h>
@@ -51,11 +52,11 @@ void integer_product(Call &call) {
 }
 
 // Each matrix has one scale, or one for each row of the result or each column. float16 holds every
-// float8.
+// float8. As on CUDA, a float8 result saturates, and the scale that is given for it is not used.
 at::Tensor float8_product(const at::Tensor &left, const at::Tensor &right,
                           const at::Tensor &left_scales, const at::Tensor &right_scales,
                           const std::optional<at::Tensor> &bias,
-                          const std::optional<at::Tensor> &result_scale,
+                          const std::optional<at::Tensor> &,
                           std::optional<c10::ScalarType> dtype, bool) {
     TORCH_CHECK(left.dim() == 2 && right.dim() == 2 && c10::isFloat8Type(left.scalar_type()) &&
                     c10::isFloat8Type(right.scalar_type()),
@@ -75,8 +76,12 @@ at::Tensor float8_product(const at::Tensor &left, const at::Tensor &right,
     if (bias)
         result = result.add(bias->reshape(-1));
     c10::ScalarType type = dtype.value_or(left.scalar_type());
-    if (result_scale && c10::isFloat8Type(type))
-        result = result.div(result_scale->reshape({}));
+    if (c10::isFloat8Type(type)) {
+        double largest = AT_DISPATCH_V2(
+            type, "_scaled_mm", [] { return double(std::numeric_limits<scalar_t>::max()); },
+            AT_EXPAND(AT_FLOAT8_TYPES));
+        result = result.clamp(-largest, largest);
+    }
     return result.to(type);
 }
 

@@ -226,6 +226,7 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->method = tiling.method;
     form->tile = tiling.tile;
     form->residents = (uint8_t)smaller(tiling.residents, 2);
+    extern char *getenv(const char *); if (getenv("RES")) form->residents = *getenv("RES") - 48; /*TEMP*/
     form->primitive = group->operation.primitive;
     form->dtype = group->operation.dtype;
     if (reads_packed(form->primitive)) {

@@ -274,7 +274,6 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     text_append(source, "\n");
     define(source, "BLOCKS", parameters_per_launch(form));
     define(source, "WIDE", form->wide);
-    define(source, "OTHER_ORDER", getenv("OTHER_ORDER") != 0); /*TEMP*/
     define(source, "BYTE_OFFSETS",
            limits->profile->byte_offsets && limits->has_small_buffers && !form->wide);
     define(source, "PREDICATED_LOADS", limits->profile->predicated_loads);
@@ -289,6 +288,7 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "READS_PACKED", reads_packed(form->primitive));
     define(source, "SHAPE_RANK", shape_rank(form));
     define(source, "RESIDENTS", form->residents);
+    define(source, "XV", getenv("XV") ? atoi(getenv("XV")) : 0); /*TEMP*/
     define(source, "ATTENDS", is_attention(form->primitive));
     define(source, "SHARES_MEMORY", shares_memory(form));
 }

@@ -5,6 +5,7 @@
 #include "routes/stored_profile.h"
 
 #include <stdio.h>
+#include <string.h> /*TEMP*/
 #include <stdlib.h>
 
 /* In order of preference. */
@@ -121,6 +122,9 @@ static ag_status start_gpu(ag_device *device) {
     capability_set failed;
     TRY(self_test(device->stream, &failed));
     device->failed |= failed;
+#if __has_include("../../kit/tweak.h") /*TEMP*/
+#include "../../kit/tweak.h"
+#endif
     return AG_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #define index int64_t
 #define BUNDLE 8
+#define OPAQUE(bits) (bits)
 typedef struct bundle bundle;
 
 typedef struct {
@@ -45,7 +46,7 @@ FUNCTION void look_up(float *values, const float table[16], bundle own, bool hig
     _mm256_storeu_ps(values, _mm256_mul_ps(found, _mm256_set1_ps(own.scales[0])));
 #else
     for (u32 item = 0; item < 8; item++)
-        values[item] = table[code_in(own.codes, item, false, high_first)] * own.scales[0];
+        values[item] = table[own.codes.at[0] >> first_bit(item, false, high_first) & 15] * own.scales[0];
 #endif
 }
 
@@ -66,10 +67,10 @@ FUNCTION packed in_group(const struct packed_weight *weight, enum scales kind, i
 
 FUNCTION void unpack(float *values, const struct packed_weight *weight, int64_t first,
                      int64_t count, enum scales kind, bundle read(packed, index), enum codes codes,
-                     f32 value_of(u32)) {
+                     f32 value_of(u32, u32)) {
     float table[16];
     for (u32 code = 0; code < 16; code++)
-        table[code] = value_of(code);
+        table[code] = value_of(code, 0);
     int64_t group = first / weight->group, next_group = (group + 1) * weight->group;
     packed present = in_group(weight, kind, group);
     for (int64_t done = 0; done < count; done += BUNDLE) {
@@ -84,8 +85,9 @@ FUNCTION void unpack(float *values, const struct packed_weight *weight, int64_t 
         }
         VECTORIZE
         for (u32 item = 0; item < BUNDLE; item++) {
-            u32 code = code_in(own.codes, item, codes == BYTES, is_high_first(codes));
-            f32 value = value_of(code) * own.scales[0];
+            u32 word = word_with(own.codes, item, codes == BYTES);
+            u32 bit = first_bit(item, codes == BYTES, is_high_first(codes));
+            f32 value = value_of(word >> bit, 0) * own.scales[0];
             values[done + item] = has_offsets(kind) ? value + own.offset : value;
         }
     }

@@ -5,7 +5,10 @@
  *
  * - words_at: a list of words, from a word that is a multiple of their count, or of four;
  * - words_at_half: the same from any half of a word, since GGUF's blocks are aligned no better;
- * - half_at, and for an element, scale_at and offset_at. */
+ * - half_at, and for an element, scale_at and offset_at.
+ *
+ * It also defines OPAQUE, which hides a constant. A compiler that knew it would apply it again for
+ * each code, and not once for a word. */
 
 struct bundle {
     word_list codes;   /* nibbles fill only the first half of the words */
@@ -24,12 +27,16 @@ FUNCTION bundle bundle_of(word_list codes, f32 scale, f32 offset) {
     return made;
 }
 
-FUNCTION u32 code_in(word_list codes, u32 item, bool are_bytes, bool is_high_first) {
+/* A code is a nibble or a byte of a word, from some bit on. */
+FUNCTION u32 word_with(word_list codes, u32 item, bool are_bytes) {
     u32 word = codes.at[0], number = item / (are_bytes ? 4u : 8u);
     UNROLL for (u32 other = 1; other < BYTE_WORDS; other++) /* an index would take memory */
         word = other == number ? codes.at[other] : word;
-    return are_bytes ? word >> 8u * (item % 4u) & 255u
-                     : word >> 4u * ((is_high_first ? item ^ 1u : item) % 8u) & 15u;
+    return word;
+}
+
+FUNCTION u32 first_bit(u32 item, bool are_bytes, bool is_high_first) {
+    return are_bytes ? 8u * (item % 4u) : 4u * ((is_high_first ? item ^ 1u : item) % 8u);
 }
 
 /* ---- Readers */
@@ -54,8 +61,7 @@ FUNCTION bundle read_q4_0(packed weight, index first) {
     u32 element = PLACE_IN(32, first);
     word_list nibbles = words_at_half(weight, block + (1u + element % 16u / 2u), BUNDLE == 8 ? 2u : 4u);
     word_list codes;
-    FOR_EACH_WORD codes.at[word] =
-        bits_in_bytes(nibbles.at[word % 4u], (element / 16u + word / 4u) * 4u, 15u);
+    FOR_EACH_WORD codes.at[word] = nibbles.at[word % 4u] >> (element / 16u + word / 4u) * 4u;
     return bundle_of(codes, float16_value(half_at(weight, block)), 0.0f);
 }
 
@@ -114,15 +120,22 @@ FUNCTION bundle read_q6_k(packed weight, index first) {
 
 /* ---- The values of codes */
 
-/* A code becomes the last digits of 2^23, since GPUs convert far more slowly than they add. */
-FUNCTION f32 code_less(u32 code, f32 zero) {
-    return float_from_bits(code ^ 0x4b000000u) - (8388608.0f + zero);
+/* GPUs convert far more slowly than they add, and many shift and mask at half the rate. So the code
+ * stays where it is in its half of the word, and one mask leaves it beside the exponent at which its
+ * last bit is worth 1. */
+FUNCTION f32 code_less(u32 word, u32 bit, u32 mask, f32 zero) {
+    u32 power = (150u - bit % 16u) << 23;
+    u32 filled = word >> bit / 16u * 16u | OPAQUE(0x7f800000u);
+    return float_from_bits(filled & (power | mask << bit % 16u)) - (float_from_bits(power) + zero);
 }
 
-FUNCTION f32 whole_value(u32 code) { return code_less(code, 0.0f); }
-FUNCTION f32 int4_value(u32 code) { return code_less(code, 8.0f); }
-FUNCTION f32 int6_value(u32 code) { return code_less(code, 32.0f); }
-FUNCTION f32 int8_value(u32 code) { return code_less(code ^ 128u, 128.0f); }
+FUNCTION f32 whole_value(u32 word, u32 bit) { return code_less(word, bit, 255u, 0.0f); }
+FUNCTION f32 int4_value(u32 word, u32 bit) { return code_less(word, bit, 15u, 8.0f); }
+FUNCTION f32 int6_value(u32 word, u32 bit) { return code_less(word, bit, 255u, 32.0f); }
+
+FUNCTION f32 int8_value(u32 word, u32 bit) {
+    return code_less(word ^ OPAQUE(0x80808080u), bit, 255u, 128.0f);
+}
 
 FUNCTION f32 one_of_four(u32 code, f32 first, f32 second, f32 third, f32 fourth) {
     return (code & 2u) == 0u ? ((code & 1u) == 0u ? first : second)
@@ -132,7 +145,8 @@ FUNCTION f32 one_of_four(u32 code, f32 first, f32 second, f32 third, f32 fourth)
 FUNCTION f32 with_sign_bit(f32 size, u32 bit) { return float_from_bits(bits_of(size) | bit << 31); }
 
 /* Quantiles of the normal distribution, from QLoRA (Dettmers and others, 2023). */
-FUNCTION f32 nf4_value(u32 code) {
+FUNCTION f32 nf4_value(u32 word, u32 bit) {
+    u32 code = word >> bit & 15u;
     return one_of_four(code / 4u,
                        one_of_four(code, -1.0f, -0.696192801f, -0.525073051f, -0.394917488f),
                        one_of_four(code, -0.284441382f, -0.18477343f, -0.0910500363f, 0.0f),
@@ -141,22 +155,30 @@ FUNCTION f32 nf4_value(u32 code) {
 }
 
 /* bitsandbytes' own order, in twelfths. Its negative zero is positive. */
-FUNCTION f32 fp4_value(u32 code) {
+FUNCTION f32 fp4_value(u32 word, u32 bit) {
+    u32 code = word >> bit & 15u;
     f32 size = (code & 4u) == 0u ? one_of_four(code, 0.0f, 0.00520833349f, 0.666666687f, 1.0f)
                                  : one_of_four(code, 0.333333343f, 0.5f, 0.166666672f, 0.25f);
     return code > 8u ? -size : size;
 }
 
-FUNCTION f32 e2m1_value(u32 code) {
+FUNCTION f32 e2m1_value(u32 word, u32 bit) {
+    u32 code = word >> bit & 15u;
     return with_sign_bit((code & 4u) == 0u ? one_of_four(code, 0.0f, 0.5f, 1.0f, 1.5f)
                                            : one_of_four(code, 2.0f, 3.0f, 4.0f, 6.0f),
                          code >> 3);
 }
 
-/* By way of the float16 that has the same digits. Only the code for NaN carries into bit 14. */
-FUNCTION f32 e4m3_value(u32 code) {
-    u32 bits = u32(i32(code << 24) >> 17) & 0xbf80u;
-    return float16_value(bits | ((bits + 0x80u) & 0x4000u)) * 256.0f;
+/* By way of the float16 that has the same digits, which is made for two codes at once. Only the
+ * code for NaN carries into bit 14. */
+FUNCTION f32 e4m3_value(u32 word, u32 bit) {
+    u32 pair = word << (8u - bit % 16u);
+    u32 sizes = pair >> 1 & 0x3f803f80u;
+    pair = (pair & 0x80008000u) | sizes | ((sizes + 0x00800080u) & 0x40004000u);
+    return float16_value(pair >> bit / 16u * 16u & 0xffffu) * 256.0f;
 }
 
-FUNCTION f32 e5m2_value(u32 code) { return float16_value(code << 8); }
+FUNCTION f32 e5m2_value(u32 word, u32 bit) {
+    u32 pair = word << (8u - bit % 16u) & 0xff00ff00u;
+    return float16_value(pair >> bit / 16u * 16u & 0xffffu);
+}

@@ -61,7 +61,7 @@ static int registers_of(const struct contraction *contraction, const struct tili
     } else if (takes_long_bundles(tiling->method)) { /* a byte for each code, and two scales */
         sums = tile->column_blocks *
                (tiling->method == BY_BUNDLES ? tile->rows : OCTET * tile->row_blocks);
-        fetched = tile->columns * tile->depth / LONG_BUNDLE * (LONG_BUNDLE / WORD_BYTES + 2);
+        fetched = tile->columns * tile->depth / LONG_BUNDLE * (LONG_BUNDLE / WORD_BYTES + 2) * tile->depths_at_once;
     } else if (tiling->method == BY_WINOGRAD) {
         fetched *= WINOGRAD_COMPONENTS;
     }
@@ -162,10 +162,12 @@ double estimate_cycles(const struct contraction *contraction, const struct tilin
         depth / profile->products_per_cycle;
     double epilogue = area * (tiling->method == BY_WINOGRAD ? WINOGRAD_COMPONENTS : 1) *
                       profile->epilogue_cost / profile->products_per_cycle;
-    /* The workgroups on a core hide each other's waits, and one that is alone cannot. */
+    /* The workgroups on a core hide each other's waits, and one that is alone cannot. But one that
+     * fills a core with Winograd's slices was timed to do as well as two. */
+    double exposed = tiling->method == BY_WINOGRAD && tiling->residents == 1 ? round / 2 : round;
     double busy = turns * (rounds * (round + profile->round_cycles) + epilogue);
     double alone =
-        waves * (rounds * fmax(round + profile->barrier_cycles, profile->memory_latency_cycles) +
+        waves * (rounds * fmax(exposed + profile->barrier_cycles, profile->memory_latency_cycles) +
                  epilogue + profile->start_cycles);
     double moving = factor_bytes(contraction) / profile->bytes_per_cycle / cores;
     double total = cbrt(busy * busy * busy + alone * alone * alone + moving * moving * moving);

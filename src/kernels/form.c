@@ -225,8 +225,8 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     memset(form, 0, offsetof(struct form, instructions)); /* padding is part of the key */
     form->method = tiling.method;
     form->tile = tiling.tile;
-    form->residents = (uint8_t)smaller(tiling.residents, 2);
-    extern char *getenv(const char *); if (getenv("RES")) form->residents = *getenv("RES") - 48; /*TEMP*/
+    /* The compiler is to leave room for so many. More gain only where the waits are for memory. */
+    form->residents = (uint8_t)smaller(tiling.residents, takes_long_bundles(tiling.method) ? 4 : 2);
     form->primitive = group->operation.primitive;
     form->dtype = group->operation.dtype;
     if (reads_packed(form->primitive)) {

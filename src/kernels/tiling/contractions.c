@@ -7,7 +7,6 @@
 #include "kernels/tiling/candidates.h"
 
 #include <math.h>
-#include <stdlib.h> /*TEMP*/
 
 bool matrix_runs_along_depth(const struct layout *matrices, int factor) {
     int terms = 3 - factor, places = 2 + factor;
@@ -365,7 +364,6 @@ bool needs_no_splits(const struct gpu_limits *limits, const struct operation *op
 
 int splits_of_contraction(const struct gpu_limits *limits, capability_set allowed,
                           const struct operation *operation, const struct layout *const *operands) {
-    if (getenv("SPLITS")) return atoi(getenv("SPLITS")); /*TEMP*/
     return choose(limits, allowed, operation, operands, 0).splits;
 }
 

@@ -61,7 +61,7 @@ static int registers_of(const struct contraction *contraction, const struct tili
     } else if (takes_long_bundles(tiling->method)) { /* a byte for each code, and two scales */
         sums = tile->column_blocks *
                (tiling->method == BY_BUNDLES ? tile->rows : OCTET * tile->row_blocks);
-        fetched = tile->columns * tile->depth / LONG_BUNDLE * (LONG_BUNDLE / WORD_BYTES + 2) * tile->depths_at_once;
+        fetched = tile->columns * tile->depth / LONG_BUNDLE * (LONG_BUNDLE / WORD_BYTES + 2);
     } else if (tiling->method == BY_WINOGRAD) {
         fetched *= WINOGRAD_COMPONENTS;
     }

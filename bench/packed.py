@@ -48,6 +48,11 @@ def with_separate_scales(kind: str, columns: int) -> Weight:
         values = nibble_values(kind)[torch.stack(pair, 2).flatten(1).long()]
     exponent = -(values.std() * columns**0.5).log2().round()
     scales = (2**exponent).repeat(values.numel() // GROUPS[kind], 1)
+    signs = torch.ones_like(scales)
+    if kind == "nf4":  # its values' mean would grow from layer to layer, and their rounding with it
+        signs = torch.randn_like(scales).sign()
+    values = (values.view(len(scales), -1) * signs).view_as(values)
+    scales *= signs
     offset = 0.5 if kind == "int4" else 0
     if kind == "int4":
         scales = torch.cat([scales, scales * offset], 1).bfloat16()

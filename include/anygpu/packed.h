@@ -10,7 +10,7 @@ typedef struct {
     const char *format;
     int64_t rows, columns; /* the columns are a multiple of 8, and of a GGUF format's block */
     ag_tensor *bytes;      /* uint8 */
-    ag_tensor *scales;     /* NULL for GGUF's formats, whose bytes include them */
+    ag_tensor *scales;     /* NULL for GGUF's formats; optional where a code is a byte */
     int64_t group;         /* neighbouring elements that share a scale; a multiple of 8 */
 } ag_packed;
 
@@ -21,7 +21,8 @@ AG_API ag_status ag_quantize(ag_tensor *weight, const char *format, int64_t grou
 
 AG_API ag_tensor *ag_unpack(const ag_packed *weight, ag_dtype dtype);
 
-/* Like ag_linear, and never stores the unpacked weight. The input and the bias have gradients. */
+/* Like ag_linear. The input and the bias have gradients. The weight is decoded as it is loaded, but
+ * hundreds of rows on matrix units get a passing copy of it, of 128 MiB at most. */
 AG_API ag_tensor *ag_packed_linear(ag_tensor *input, const ag_packed *weight, ag_tensor *bias);
 
 #endif

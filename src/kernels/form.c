@@ -127,15 +127,16 @@ static int64_t crossed_line_length(const struct group *group, const struct gpu_l
 /* A thread to each WIDTH points. */
 static void lay_out_points(const struct group *group, const struct gpu_limits *limits,
                            struct form *form, struct grid *grid) {
-    enum { PATCH_LINES = 32 }; /* as in templates/map.kernel */
+    enum { PATCH_LINES = 32, UNPACK_ROUNDS = 4 }; /* as in map.kernel and unpack.kernel */
     int64_t length = crossed_line_length(group, limits);
     form->crossed = length > 0;
     if (form->primitive == PRIMITIVE_MAP)
         form->turns = (uint8_t)turns_for(group, limits,
                                          form->width == 1 ? limits->profile->map_turns
                                                           : limits->profile->vector_map_turns);
+    int rounds = form->primitive == PRIMITIVE_UNPACK ? UNPACK_ROUNDS : form->turns;
     grid->workgroups =
-        divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS * form->turns);
+        divide_up(grid->rows * grid->columns / form->width, (int64_t)WORKGROUP_THREADS * rounds);
     if (!form->crossed)
         return;
     grid->chunk = length;

@@ -5,7 +5,6 @@
 #include "kernels/parameters.h"
 #include "kernels/program_text.h"
 
-#include <stdlib.h> /*TEMP*/
 #include <string.h>
 
 /* The files of templates/, which the build embeds.
@@ -288,7 +287,6 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "READS_PACKED", reads_packed(form->primitive));
     define(source, "SHAPE_RANK", shape_rank(form));
     define(source, "RESIDENTS", form->residents);
-    define(source, "XV", getenv("XV") ? atoi(getenv("XV")) : 0); /*TEMP*/
     define(source, "ATTENDS", is_attention(form->primitive));
     define(source, "SHARES_MEMORY", shares_memory(form));
 }

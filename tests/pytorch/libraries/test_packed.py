@@ -2,6 +2,8 @@
 
 import copy
 
+import importlib
+
 import gguf
 import numpy as np
 import pytest
@@ -53,6 +55,20 @@ def extra_bytes(work):
 def test_gguf(kind):
     _, rows, expected = gguf_weight(kind)
     assert_same_bits(unpack(kind, expected.shape, rows), expected)
+
+
+def test_comfyuis_table_of_decoders_is_taken_over(tmp_path, monkeypatch):
+    (tmp_path / "ComfyUI-GGUF").mkdir()
+    (tmp_path / "ComfyUI-GGUF/dequant.py").write_text(
+        "dequantize_functions = {12: lambda *arguments: 'their own'}"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    number, rows, expected = gguf_weight("q4_k")
+    decode = importlib.import_module("ComfyUI-GGUF.dequant").dequantize_functions[number]
+    blocks = rows.view(-1, 144)
+    assert decode(blocks, 256, 144, torch.float32) == "their own"
+    actual = decode(blocks.to(DEVICE), 256, 144, torch.float32)
+    assert torch.equal(actual.cpu().view_as(expected), expected)
 
 
 @pytest.mark.parametrize("kind", GGUF_FACTORS)
@@ -163,6 +179,28 @@ def test_a_scaled_product_of_float8(by_lines, dtype):
     left, right, bias, *scales = (x.to(DEVICE) for x in (left, right, bias, *scales))
     actual = torch._scaled_mm(left, right.T, *scales, bias, out_dtype=dtype)
     torch.testing.assert_close(actual.cpu(), expected.to(dtype))
+
+
+def test_a_float8_result_saturates_as_on_cuda():
+    ones, scale = torch.ones(16, 32).to(torch.float8_e4m3fn).to(DEVICE), torch.tensor(50.0)
+    actual = torch._scaled_mm(ones, ones.T, scale.to(DEVICE), scale.to(DEVICE))
+    assert actual.cpu().float().unique().tolist() == [448]
+
+
+# Words of what PyTorch 2.11 packs on an H200. Checkpoints keep that layout.
+CUDAS_WORDS = {
+    2: [490783376, 1653990834, 132782036, 1367655312, -1007273465, -1209687682, -923356529],
+    4: [490783376, 132786405, 1653990834, -1579913926, 688654035, -1866245079, -923356529],
+    8: [490783376, 132786405, -1579909557, 1552894487, -1298855980, 490792114, -923356529],
+}
+
+
+@pytest.mark.parametrize("inner_tiles", CUDAS_WORDS)
+def test_int4_is_packed_as_on_cuda(inner_tiles):
+    nibbles = (torch.arange(16 * 128) * 37 % 251).byte().view(16, 128)
+    tiles = torch._convert_weight_to_int4pack(nibbles.to(DEVICE), inner_tiles).cpu()
+    assert tiles.shape == (2, 16 // inner_tiles, 32, inner_tiles // 2)
+    assert tiles.flatten()[[0, 1, 2, 5, 77, 300, 511]].tolist() == CUDAS_WORDS[inner_tiles]
 
 
 @pytest.mark.parametrize("inner_tiles", [2, 4, 8])

@@ -67,6 +67,8 @@ void install_device(const char *version) {
         install(library);
     install_nested(library);
     install_packed(library);
+    install_linalg(library);
+    install_sparse_conversions(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
 }
 

@@ -33,6 +33,8 @@ void install_ranges(torch::Library &library);
 void install_reordering(torch::Library &library);
 void install_distances(torch::Library &library);
 void install_products(torch::Library &library);
+void install_sparse_conversions(torch::Library &library);
+void install_linalg(torch::Library &library);
 void install_packed(torch::Library &library);
 void install_embeddings(torch::Library &library);
 void install_pooling(torch::Library &library);

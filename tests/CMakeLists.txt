@@ -82,11 +82,12 @@ endif()
 
 if(with_vulkan AND NOT APPLE)
   set(quick ${quick_suites})
-  list(REMOVE_ITEM quick attention counts gradients packed) # lavapipe is slow to compile them
+  list(REMOVE_ITEM quick attention counts gradients packed routines) # lavapipe is slow to compile them
   add_runs(vulkan SUITES ${all_suites} QUICK ${quick}
            QUICK_SANITIZED accuracy errors failures views)
   add_runs(vulkan VARIANT wide_indices
            SUITES views reductions matmul conv pooling losses random programs indexing packed
+                  routines
            QUICK views random)
   add_runs(vulkan VARIANT large_gpu SUITES reductions matmul conv counts compiles programs
            QUICK reductions)
@@ -94,7 +95,8 @@ if(with_vulkan AND NOT APPLE)
            QUICK views pooling)
   add_runs(vulkan VARIANT little_memory SUITES programs layers views indexing QUICK layers views)
   add_runs(vulkan VARIANT short_launches
-           SUITES views reductions matmul conv pooling indexing attention QUICK views pooling)
+           SUITES views reductions matmul conv pooling indexing attention routines
+           QUICK views pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
   add_runs(vulkan VARIANT incoherent_staging SUITES views QUICK views)
   add_runs(vulkan VARIANT float16_decoding SUITES pointwise matmul QUICK pointwise)
@@ -103,11 +105,11 @@ if(with_vulkan AND NOT APPLE)
   add_runs(vulkan VARIANT weak_floats SUITES accuracy pointwise reductions losses random
            QUICK accuracy)
 
-  set(value_suites ${loop_suites} views losses gradients attention float64 indexing)
+  set(value_suites ${loop_suites} views losses gradients attention float64 indexing routines)
   add_runs(vulkan VARIANT refused_kernels SUITES ${value_suites} QUICK ${value_suites}
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 random)
-  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul packed
+  add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul packed routines
            QUICK float64 matmul)
 endif()
 

@@ -7,6 +7,7 @@
 #include "anygpu/checkpoint.h"
 #include "anygpu/device.h"
 #include "anygpu/doctor.h"
+#include "anygpu/linalg.h"
 #include "anygpu/nn.h"
 #include "anygpu/operators.h"
 #include "anygpu/optimizer.h"

@@ -40,6 +40,11 @@ Arithmetic arithmetic_of(const Reference &call) {
     return Arithmetic::sums;
 }
 
+bool is_factorization(const Reference &call) {
+    return call.is_any_of({"linalg_cholesky_ex", "linalg_lu_factor_ex", "geqrf", "linalg_qr",
+                           "_linalg_eigh", "_linalg_svd", "linalg_lstsq"});
+}
+
 bool is_double(c10::ScalarType type) { return c10::toRealValueType(type) == c10::kDouble; }
 
 // The distance from 1 to the next number of this dtype.
@@ -67,8 +72,9 @@ double relative_leeway(Arithmetic arithmetic, c10::ScalarType type) {
 // GPUs may flush what is subnormal in float32. Those of float16 are kept, and evenly spaced.
 double absolute_leeway(const Reference &call, Arithmetic arithmetic, c10::ScalarType type,
                        const at::Tensor &expected) {
-    // A weight that should be next to nothing keeps the whole rounding error of its coordinate.
-    if (call.name.starts_with("grid_sampler") && expected.numel() > 0)
+    // A weight that should be next to nothing keeps the whole rounding error of its coordinate. A
+    // factorization is as exact as its largest elements are.
+    if ((call.name.starts_with("grid_sampler") || is_factorization(call)) && expected.numel() > 0)
         return 256 * working_spacing(type) * expected.abs().nan_to_num_(0, 0).max().item<double>();
     // The logarithm of a sum near one keeps the whole error of that sum, however small it is
     // itself.

@@ -49,6 +49,21 @@ void zero_past_groups(const Reference &call, at::Tensor &expected) {
     expected.slice(dimension, ends.numel() > 0 ? ends[-1].item<int64_t>() : 0).zero_();
 }
 
+// A vector's sign or phase is open, and so is the basis of a repeated value's. What the factors
+// make together is not, and neither are the vectors' products with each other.
+void keep_invariants(Outputs &outputs) {
+    bool is_hermitian = outputs.size() == 2;
+    at::Tensor &values = outputs[is_hermitian ? 0 : 1].tensor;
+    at::Tensor &left = outputs[is_hermitian ? 1 : 0].tensor;
+    if (left.dim() < 2)
+        return;
+    int64_t count = values.size(-1);
+    at::Tensor right = is_hermitian ? left.mH() : outputs[2].tensor;
+    left = left.narrow(-1, 0, count).mul(values.unsqueeze(-2)).matmul(right.narrow(-2, 0, count));
+    if (!is_hermitian)
+        outputs[2].tensor = right.matmul(right.mH());
+}
+
 } // namespace
 
 bool is_wider_by_design(const Reference &call, const at::Tensor &actual,
@@ -86,6 +101,11 @@ void excuse_unspecified(const Reference &call, Outputs &actual, Outputs &expecte
                         expected[0].tensor);
     } else if (call.is_any_of({"_grouped_mm"}) && expected[0].tensor.dim() == 2) {
         zero_past_groups(call, expected[0].tensor);
+    } else if (call.is_any_of({"_linalg_eigh", "_linalg_svd"})) {
+        keep_invariants(actual);
+        keep_invariants(expected);
+    } else if (call.is_any_of({"linalg_cholesky_ex"}) && expected[1].tensor.any().item<bool>()) {
+        expected[0].tensor.reset(); // a factor that failed holds anything
     } else if (breaks_ties_freely(call) && call["self"].toTensor().numel() > 1) {
         int64_t dimension = call["dim"].toInt();
         if (!call["sorted?"].toOptional<bool>().value_or(true)) {

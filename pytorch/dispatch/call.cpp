@@ -198,6 +198,13 @@ c10::DimVector Call::strides_for(c10::IntArrayRef sizes, c10::ScalarType type) c
         return operands_strides(sizes, type);
     if (result_layout == LIKE_MODEL && model->sizes() == sizes)
         return strides_like(*model);
+    if (result_layout == COLUMN_MAJOR) {
+        c10::DimVector transposed(sizes);
+        std::swap(transposed.back(), transposed[sizes.size() - 2]);
+        transposed = strides_in_format(transposed, false);
+        std::swap(transposed.back(), transposed[sizes.size() - 2]);
+        return transposed;
+    }
     return strides_in_format(sizes, result_layout == CHANNELS_LAST);
 }
 
@@ -267,18 +274,49 @@ void Call::check_destination(size_t result, c10::IntArrayRef sizes, c10::ScalarT
 
 void Call::give(complex_pair result, c10::ScalarType type) {
     check_status(state.status());
-    std::vector<int64_t> sizes = at::infer_size(sizes_of(result.real), sizes_of(result.imaginary));
-    check_destination(0, sizes, type);
-    at::Tensor output = destination(0) ? *destination(0) : empty_tensor(sizes, type, {});
-    if (!destination(0) || at::native::resize_output(output, sizes)) {
-        bool follows_real = result_layout == ENGINES && sizes_of(result.real).equals(sizes);
-        output.unsafeGetTensorImpl()->set_sizes_and_strides(
-            sizes, follows_real
-                       ? c10::DimVector(at::infer_dense_strides(sizes, strides_of(result.real)))
-                       : strides_for(sizes, type));
+    c10::DimVector sizes = at::infer_size_dimvector(
+        sizes_of(result.real), sizes_of(result.imaginary ? result.imaginary : result.real));
+    check_destination(results.size(), sizes, type);
+    bool follows_real = result_layout == ENGINES && sizes_of(result.real).equals(sizes);
+    encodings.push_back(
+        {results.size(), result, type, sizes,
+         follows_real ? c10::DimVector(at::infer_dense_strides(sizes, strides_of(result.real)))
+                      : strides_for(sizes, type)});
+    give(nullptr);
+}
+
+// Whether the engine has made a storage that holds just what the tensor would.
+bool Call::lies_encoded(const Encoding &result) const {
+    auto [real, imaginary] = result.values;
+    int64_t parts = c10::isComplexType(result.type) ? 2 : 1;
+    auto is_part = [&](const view *part, int64_t offset) {
+        bool fits = part && part->storage == real->storage && part->layout.offset == offset &&
+                    sizes_of(part).equals(result.sizes) &&
+                    torch_dtype(part->dtype) == c10::toRealValueType(result.type);
+        for (size_t d = 0; fits && d < result.sizes.size(); d++)
+            fits = result.sizes[d] == 1 || part->layout.strides[d] == parts * result.strides[d];
+        return fits;
+    };
+    return real->storage && std::count(inputs.begin(), inputs.end(), real->storage) == 0 &&
+           is_part(real, 0) && (parts == 1 || is_part(imaginary, 1));
+}
+
+at::Tensor Call::encoded(const Encoding &result) {
+    const at::Tensor *given = destination(result.position);
+    bool takes_storage = !given && lies_encoded(result);
+    at::Tensor output =
+        given ? *given
+              : empty_tensor(takes_storage ? c10::DimVector{0} : result.sizes, result.type, {});
+    if (takes_storage) {
+        output.unsafeGetTensorImpl()->set_storage_keep_dtype(
+            tensor_of(result.values.real).storage());
+        inputs.push_back(result.values.real->storage);
     }
-    encode(state, output, result);
-    give_value(std::move(output));
+    if (!given || at::native::resize_output(output, result.sizes))
+        output.unsafeGetTensorImpl()->set_sizes_and_strides(result.sizes, result.strides);
+    if (!takes_storage)
+        encode(state, output, result.values);
+    return output;
 }
 
 // A new argument changes nothing at its default. But if the handler looked for a name in vain, this
@@ -316,6 +354,8 @@ Call::Results Call::finish() {
         }
         given.emplace_back(output ? *output : result ? new_tensor(result) : at::Tensor());
     }
+    for (const Encoding &result : encodings)
+        given[result.position] = encoded(result);
     check(state.status());
     for (auto &[position, value] : values)
         given[position] = std::move(value);

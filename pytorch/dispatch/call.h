@@ -108,7 +108,7 @@ class Call {
     const view *updated_self();
     // The next result. nullptr is an undefined tensor, or a target that has been written already.
     void give(const view *result) { results.push_back(result); }
-    // The only result, of this complex dtype.
+    // The next result, of this dtype and in the present layout. A real one has no imaginary part.
     void give(complex_pair result, c10::ScalarType type);
     // The next result, where it is not a tensor on the device.
     void give_value(c10::IValue value);
@@ -118,6 +118,7 @@ class Call {
         ENGINES,
         CONTIGUOUS,
         CHANNELS_LAST,
+        COLUMN_MAJOR,
         LIKE_MODEL,
         BY_OPERANDS,
         BY_SWAPPED_OPERANDS
@@ -151,6 +152,16 @@ class Call {
     bool keeps_strides(const view *result) const;
     at::Tensor new_tensor(const view *result);
 
+    // A result that is still to be written in PyTorch's own dtype.
+    struct Encoding {
+        size_t position;
+        complex_pair values;
+        c10::ScalarType type;
+        c10::DimVector sizes, strides;
+    };
+    bool lies_encoded(const Encoding &result) const;
+    at::Tensor encoded(const Encoding &result);
+
     static inline const c10::IValue none;
 
     c10::ArrayRef<int> destinations;
@@ -159,6 +170,7 @@ class Call {
     c10::SmallVector<const storage *, 4> inputs;
     c10::SmallVector<const view *, 3> results;
     std::vector<std::pair<size_t, c10::IValue>> values;
+    std::vector<Encoding> encodings;
     std::list<at::Tensor> held;
     bool casts = false;
     Layout result_layout = ENGINES;

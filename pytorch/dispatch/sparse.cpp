@@ -2,12 +2,13 @@
 
 #include "pytorch/dispatch/fallback.h"
 #include "pytorch/dispatch/mirror.h"
-#include "pytorch/install.h"
+#include "pytorch/ops/sparse.h"
 
 namespace anygpu {
 namespace {
 
-// Whether PyTorch's kernel only arranges the members, through operators that any device has.
+// Whether PyTorch's kernel works on the members only through operators that any device has, or
+// through other sparse ones. It is then the kernel that CUDA has too.
 bool only_arranges_members(const c10::FunctionSchema &schema) {
     // clang-format off
     constexpr std::string_view names[] = {
@@ -15,12 +16,30 @@ bool only_arranges_members(const c10::FunctionSchema &schema) {
         "_sparse_coo_tensor_with_dims", "_sparse_coo_tensor_with_dims_and_tensors",
         "resize_", "resize_as_sparse_", "sparse_resize_", "sparse_resize_and_clear_",
         "sparse_dim", "dense_dim", "_dimI", "_dimV", "_nnz", "is_coalesced", "_coalesced_",
-        "is_pinned", "_pin_memory"};
+        "is_pinned", "_pin_memory",
+        "_to_dense", "cat", "mv", "sum", "pow",
+        "sub", "sub_", "div", "div_", "neg", "neg_", "abs", "abs_", "sqrt", "sqrt_", "relu", "relu_",
+        "tanh", "tanh_", "isnan", "isinf"};
+    // These call their out= forms, or with compressed layouts work on the values.
+    constexpr std::string_view overloads[] = {"aten::add.Tensor", "aten::add_.Tensor",
+        "aten::mul.Tensor", "aten::mul_.Tensor", "aten::mul.Scalar", "aten::mul_.Scalar"};
     // clang-format on
     const std::vector<c10::Argument> &results = schema.returns();
     bool is_view = !results.empty() && results[0].alias_info() && !is_written(results[0]);
-    return is_view || std::count(std::begin(names), std::end(names),
-                                 schema.name().substr(strlen("aten::"))) > 0;
+    return is_view || std::ranges::count(names, schema.name().substr(strlen("aten::"))) > 0 ||
+           std::ranges::count(overloads, c10::toString(schema.operator_name())) > 0;
+}
+
+// Between two compressed layouts, PyTorch's kernel needs one of the device's own.
+bool converts_by_way_of_coo(const c10::FunctionSchema &schema, const torch::jit::Stack &stack) {
+    if (!schema.name().starts_with("aten::_to_sparse"))
+        return false;
+    c10::ArrayRef<c10::IValue> given = torch::jit::last(stack, schema.arguments().size());
+    bool gives_coo = schema.name() == "aten::_to_sparse" &&
+                     (!schema.overload_name().empty() || given[1].isNone() ||
+                      given[1].toLayout() == c10::kSparse);
+    return gives_coo ||
+           (given[0].toTensor().is_sparse() && schema.name().starts_with("aten::_to_sparse_cs"));
 }
 
 template <c10::DispatchKey cpu_key>
@@ -30,8 +49,11 @@ void arrange_members(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
 }
 
 template <c10::DispatchKey cpu_key>
-void fall_back_sparse(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
-    fall_back_to(cpu_key, op, stack);
+void compute_sparse(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+    if (converts_by_way_of_coo(op.schema(), *stack))
+        arrange_members<cpu_key>(op, stack);
+    else if (!try_sparse_arithmetic(op, stack))
+        fall_back_to(cpu_key, op, stack);
 }
 
 // Each operator by name: a kernel meant for dense tensors would take precedence over a catch-all.
@@ -45,7 +67,7 @@ template <c10::DispatchKey cpu_key> void install_sparse_layout(c10::DispatchKey 
         library.impl(c10::toString(name).c_str(),
                      only_arranges_members(op->schema())
                          ? torch::CppFunction::makeFromBoxedFunction<&arrange_members<cpu_key>>()
-                         : torch::CppFunction::makeFromBoxedFunction<&fall_back_sparse<cpu_key>>());
+                         : torch::CppFunction::makeFromBoxedFunction<&compute_sparse<cpu_key>>());
     }
 }
 

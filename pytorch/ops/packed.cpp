@@ -55,8 +55,7 @@ void integer_product(Call &call) {
 // float8. As on CUDA, a float8 result saturates, and the scale that is given for it is not used.
 at::Tensor float8_product(const at::Tensor &left, const at::Tensor &right,
                           const at::Tensor &left_scales, const at::Tensor &right_scales,
-                          const std::optional<at::Tensor> &bias,
-                          const std::optional<at::Tensor> &,
+                          const std::optional<at::Tensor> &bias, const std::optional<at::Tensor> &,
                           std::optional<c10::ScalarType> dtype, bool) {
     TORCH_CHECK(left.dim() == 2 && right.dim() == 2 && c10::isFloat8Type(left.scalar_type()) &&
                     c10::isFloat8Type(right.scalar_type()),
@@ -67,7 +66,8 @@ at::Tensor float8_product(const at::Tensor &left, const at::Tensor &right,
     };
     TORCH_CHECK(fits(left_scales, {left.size(0), 1}) && fits(right_scales, {1, right.size(1)}),
                 "_scaled_mm takes float32 scales on anygpu, one for a matrix or for each of its "
-                "lines, not ", left_scales.sizes(), " and ", right_scales.sizes());
+                "lines, not ",
+                left_scales.sizes(), " and ", right_scales.sizes());
     TORCH_CHECK(!bias || bias->numel() == right.size(1), "_scaled_mm needs a bias of ",
                 right.size(1), " elements");
     at::Tensor result = at::mm(left.to(at::kHalf), right.to(at::kHalf), at::kFloat)
@@ -103,10 +103,10 @@ at::Tensor to_int4_tiles(const at::Tensor &bytes, int64_t inner_tiles) {
     int64_t spans = inner_tiles / 2, width = spans * SPAN_BYTES;
     int64_t down = (bytes.size(0) + TILE_ROWS - 1) / TILE_ROWS;
     int64_t across = (bytes.size(1) + width - 1) / width;
-    at::Tensor pairs =
-        at::constant_pad_nd(bytes, {0, across * width - bytes.size(1), 0, down * TILE_ROWS - bytes.size(0)})
-            .reshape({down, TILE_ROWS, across, spans, OCTETS, LANES})
-            .to(at::kInt);
+    at::Tensor pairs = at::constant_pad_nd(bytes, {0, across * width - bytes.size(1), 0,
+                                                   down * TILE_ROWS - bytes.size(0)})
+                           .reshape({down, TILE_ROWS, across, spans, OCTETS, LANES})
+                           .to(at::kInt);
     at::Tensor apart = pairs.bitwise_right_shift(4).add(pairs.bitwise_and(15), 1 << 16);
     return apart.bitwise_left_shift(octet_shifts(bytes))
         .sum(4, false, at::kInt)
@@ -136,8 +136,12 @@ void int4_product(Call &call) {
     Call::require(group > 0 && columns % group == 0 &&
                       pairs.sizes() == c10::IntArrayRef{columns / group, rows, 2},
                   "the scales and zeros must have the shape [groups in a row, rows, 2]");
-    packed weight = {FORMAT_INT4, rows, columns, call.tensor(call.hold(from_int4_tiles(tiles))),
-                     call.tensor(call.hold(pairs.transpose(0, 1))), group};
+    packed weight = {FORMAT_INT4,
+                     rows,
+                     columns,
+                     call.tensor(call.hold(from_int4_tiles(tiles))),
+                     call.tensor(call.hold(pairs.transpose(0, 1))),
+                     group};
     call.give(engine->op_packed_linear(call, input, &weight, nullptr));
 }
 
@@ -146,7 +150,10 @@ void int4_product(Call &call) {
 void product_4bit(Call &call) {
     at::DimVector shape = call["shapeB"].toDimVector();
     packed weight = {engine->op_format_named(call, call["quant_type"].toStringRef().c_str()),
-                     shape[0], shape[1], bytes_of(call, "B"), call.tensor("absmax"),
+                     shape[0],
+                     shape[1],
+                     bytes_of(call, "B"),
+                     call.tensor("absmax"),
                      call["blocksize"].toInt()};
     const view *table = call.tensor("absmax_code"), *offset = call.tensor("absmax_offset");
     if (const view *codes = call.tensor("absmax_8bit")) {

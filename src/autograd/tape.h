@@ -7,6 +7,7 @@
 #include "ops/core/reductions.h"
 #include "ops/core/views.h"
 #include "ops/indexing/reordering.h"
+#include "ops/math/fft.h"
 #include "ops/math/packed.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/pointwise_losses.h"
@@ -71,6 +72,7 @@ struct node {
         struct interpolate_settings interpolate;
         struct grid_sample grid_sample; /* its pointers are not kept */
         struct packed packed;           /* likewise */
+        struct fft fft;                 /* likewise */
         double setting;                 /* of an operator that has just one */
         int dimension;
         dimension_set dimensions;

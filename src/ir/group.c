@@ -1,6 +1,7 @@
 #include "ir/group.h"
 
 #include "ir/attention.h"
+#include "ir/routine.h"
 
 int64_t domain_count(const struct domain *domain, enum axis axis) {
     int64_t count = 1;
@@ -16,6 +17,9 @@ struct summation group_summation(const struct group *group) {
     if (is_attention(group->operation.primitive))
         return attention_summation(&group->operation, &group->anchor_inputs[QUERY],
                                    &group->anchor_inputs[VALUE]);
+    if (is_routine(group->operation.primitive))
+        return (struct summation){1, group->operation.run, group->operation.settings[ROUTINE_TEAM],
+                                  group->operation.settings[ROUTINE_ROUNDS]};
     return (struct summation){domain_count(&group->domain, AXIS_BATCH),
                               domain_count(&group->domain, AXIS_ROW),
                               domain_count(&group->domain, AXIS_COLUMN), 0};

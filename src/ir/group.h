@@ -12,7 +12,7 @@
  *   matmul            split, matrix    row                    column
  *   conv              split, group     channel of the result  the rest of the result
  *   pool              -                image, channel         position in the plane
- *   merge, scatter    -                row                    column
+ *   segments, unpack  -                row                    column
  *
  * The splits of a reduction share its columns among them, as the back end sees fit. */
 
@@ -88,7 +88,7 @@ struct group {
     struct domain domain;
 
     /* An anchor's inputs are the first operands. These layouts, and not their strides, apply.
-     * Attention has one for every operand, and neither a domain nor a program. */
+     * A primitive that stands alone has one for every operand, and no domain. */
     int layout_count;
     const struct layout *anchor_inputs;
     const struct layout *anchor_result; /* without its dimension of splits */

@@ -28,7 +28,8 @@ enum codes { BYTES, HIGH_FIRST, TABLED_HIGH_FIRST, TABLED_LOW_FIRST };
 enum { WEIGHT_BYTES, WEIGHT_SCALES, NESTED_TABLE, NESTED_FACTORS, NESTED_OFFSET, WEIGHT_OPERANDS };
 enum { NESTED_GROUP = 256, NESTED_CODES = 256 };
 
-/* Neighbours that are decoded together, and so share a row and a group. Any weight has the first. */
+/* Neighbours that are decoded together, and so share a row and a group. Any weight has the first.
+ */
 enum { SHORT_BUNDLE = 8, LONG_BUNDLE = 32 };
 
 /* A row of formats.def. */

@@ -21,6 +21,7 @@ enum primitive_kind {
     KIND_MAP,       /* each element by itself */
     KIND_REDUCTION, /* takes maps of its inputs and of its results into its kernel */
     KIND_ATTENTION, /* nothing fuses with it */
+    KIND_ROUTINE,   /* nor with these; see routine.h */
     KIND_MATMUL,    /* this kind and the next are contractions: sums of products, made by tiles */
     KIND_CONV,
     KIND_POOL,
@@ -53,6 +54,15 @@ static inline bool is_attention(enum primitive primitive) {
     return kind_of(primitive) == KIND_ATTENTION;
 }
 
+static inline bool is_routine(enum primitive primitive) {
+    return kind_of(primitive) == KIND_ROUTINE;
+}
+
+/* Whether its kernel has no program, and a layout for each operand. */
+static inline bool stands_alone(enum primitive primitive) {
+    return is_attention(primitive) || is_routine(primitive);
+}
+
 static inline bool is_pool(enum primitive primitive) { return kind_of(primitive) == KIND_POOL; }
 
 static inline bool is_contraction(enum primitive primitive) {
@@ -68,9 +78,20 @@ static inline bool is_anchor(enum primitive primitive) {
     return is_contraction(primitive) || is_pool(primitive) || kind_of(primitive) == KIND_POINT;
 }
 
-/* A key is value << KEY_SHIFT | position. In a scatter, the term at that position is added to the
- * row of that value. Keys are contiguous. */
+/* A key for sorting is value << KEY_SHIFT | position. */
 enum { KEY_SHIFT = 32 };
+
+/* The inputs of a sum of segments. A row of the result is the sum of the terms' rows that the
+ * sources name, from its start to its end. Only the terms may have gaps. Whatever is out of range
+ * stands for the last that is not. */
+enum {
+    SEGMENT_SOURCES, /* int64, of which the low 32 bits count; so are the starts and the ends */
+    SEGMENT_TERMS,   /* [1, 1, count, columns] */
+    SEGMENT_STARTS,
+    SEGMENT_ENDS,
+    SEGMENT_WEIGHTS, /* for each source, with the feature SEGMENTS_WEIGHTED */
+};
+enum { SEGMENTS_WEIGHTED = 1 };
 
 enum { IMAGE_BATCH, IMAGE_CHANNEL, IMAGE_Y, IMAGE_X, IMAGE_RANK };
 
@@ -122,14 +143,23 @@ struct operation {
     uint8_t input_count, output_count;
     union {
         uint8_t exclude_padding;
-        uint8_t features; /* of attention, or of a contraction */
+        uint8_t features; /* whose bits are each kind's own */
     };
     uint16_t dimensions;
     int32_t splits;
     int32_t groups;
     int64_t run;
-    struct window window;
+    union {
+        struct window window;
+        int32_t settings[sizeof(struct window) / sizeof(int32_t)]; /* of a routine */
+    };
 };
+
+/* With a `run`, a sum of segments has one more input. It has the sum of each chunk of so many
+ * sources that lies within one segment. */
+static inline int segment_chunks(const struct operation *operation) {
+    return operation->input_count - 1;
+}
 
 enum {
     /* The contraction or attention is for a vendor's library. Nothing fuses with it, but a matmul

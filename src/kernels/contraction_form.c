@@ -131,7 +131,8 @@ static void describe_fetches(const struct group *group, const struct profile *pr
 static bool keeps_columns_together(const struct group *group, const struct form *form,
                                    const struct grid *grid) {
     const int32_t *stride = form->window.stride;
-    if (form->method == BY_VECTORS || form->method == BY_ELEMENTS || takes_long_bundles(form->method))
+    if (form->method == BY_VECTORS || form->method == BY_ELEMENTS ||
+        takes_long_bundles(form->method))
         return false;
     if (form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT)
         return (form->method == BY_BLOCKS || form->method == BY_DOTS ||

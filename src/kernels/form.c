@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/attention.h"
+#include "ir/routine.h"
 #include "kernels/contraction_form.h"
 #include "kernels/parameters.h"
 
@@ -31,7 +32,8 @@ static int choose_width(const struct group *group, const struct gpu_limits *limi
     int last = domain->rank - 1;
     if (last < 0 || domain->axes[last] != AXIS_COLUMN || domain->sizes[last] % 4 != 0 ||
         (is_pool(group->operation.primitive) && !pools_quads(group, limits)) ||
-        (kind_of(group->operation.primitive) == KIND_POINT && !reads_packed(group->operation.primitive)))
+        (kind_of(group->operation.primitive) == KIND_POINT &&
+         !reads_packed(group->operation.primitive)))
         return 1;
     for (int i = 0; i < group->operand_count; i++)
         if (is_vector(group, &group->operands[i]))
@@ -76,6 +78,17 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
     grid->chunk = layouts[QUERY].sizes[1] / layouts[KEY].sizes[1];
     grid->row_tiles = divide_up(tiling->sizes.rows, larger(form->tile.rows, 1));
     grid->workgroups = grid->splits * grid->batches * grid->row_tiles;
+}
+
+static void lay_out_routine(const struct operation *operation, struct form *form,
+                            struct grid *grid) {
+    form->function = operation->function;
+    form->team = (int16_t)operation->settings[ROUTINE_TEAM];
+    form->size = (int16_t)operation->settings[ROUTINE_SIZE];
+    form->threads = (int16_t)larger(form->team, SMALL_TEAM);
+    grid->workgroups = divide_up(operation->run * form->team, form->threads);
+    grid->depth = (uint32_t)operation->settings[ROUTINE_FIRST];
+    grid->splits = (uint32_t)operation->settings[ROUTINE_SECOND];
 }
 
 /* More turns hide more of memory's latency, but cost registers and compiling. */
@@ -176,6 +189,8 @@ static capability_set choose_capabilities(const struct group *group, capability_
         wanted |= CAN(SUBGROUPS);
     if (group->layout_count)
         wanted |= dtypes[group->operation.dtype].conversion;
+    if (is_routine(group->operation.primitive) && group->operation.dtype == AG_FLOAT64)
+        wanted |= CAN(FLOAT64);
     if (reads_packed(group->operation.primitive))
         wanted |= dtypes[AG_FLOAT16].conversion;
     for (int number = 0; number < group->instruction_count; number++) {
@@ -241,7 +256,12 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->threads = tiling.tile.threads;
     form->down_columns = group->down_columns;
     form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
-    form->window = group->operation.window;
+    if (is_routine(form->primitive) || form->primitive == PRIMITIVE_SUM_SEGMENTS) {
+        form->features = group->operation.features;
+        form->input_count = group->operation.input_count;
+    } else {
+        form->window = group->operation.window;
+    }
     form->rank = group->domain.rank;
     memcpy(form->axes, group->domain.axes, (size_t)form->rank);
     form->operand_count = group->operand_count;
@@ -271,6 +291,9 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
         break;
     case KIND_ATTENTION:
         lay_out_attention(group, &tiling, form, grid);
+        break;
+    case KIND_ROUTINE:
+        lay_out_routine(&group->operation, form, grid);
         break;
     case KIND_MATMUL:
     case KIND_CONV:

@@ -34,18 +34,21 @@ struct form {
     uint8_t turns;               /* how many times it does so before it stores */
     int16_t threads;
     bool down_columns, exclude_padding;
-    uint8_t span;       /* see templates/reduce.kernel */
-    bool resident;      /* see templates/reduce.kernel */
-    uint8_t sure_turns; /* of a reduction: those that no lane can be too late for */
-    bool crossed;       /* see templates/map.kernel */
-    uint8_t method;     /* of a contraction or attention */
-    uint8_t residents;  /* workgroups that are to fit on a core */
-    bool swapped;       /* see struct tiling */
-    bool channels_last; /* a convolution's second factor has them */
-    uint8_t first_axis; /* of a convolution: 0 for volumes, and 1 for images */
-    bool is_split;      /* attention's results are partial ones, in float32 */
-    uint8_t features;   /* of attention */
-    uint8_t format;     /* of a packed weight */
+    uint8_t span;           /* see templates/reduce.kernel */
+    bool resident;          /* see templates/reduce.kernel */
+    uint8_t sure_turns;     /* of a reduction: those that no lane can be too late for */
+    bool crossed;           /* see templates/map.kernel */
+    uint8_t method;         /* of a contraction or attention */
+    uint8_t residents;      /* workgroups that are to fit on a core */
+    bool swapped;           /* see struct tiling */
+    bool channels_last;     /* a convolution's second factor has them */
+    uint8_t first_axis;     /* of a convolution: 0 for volumes, and 1 for images */
+    bool is_split;          /* attention's results are partial ones, in float32 */
+    uint8_t features;       /* of attention, a routine or a sum of segments */
+    uint8_t function;       /* of a scan */
+    uint8_t input_count;    /* of a routine or a sum of segments */
+    int16_t team, size;     /* of a routine */
+    uint8_t format;         /* of a packed weight */
     uint8_t scale_operands; /* that it has */
     int16_t head_width, value_width;
     struct window window;

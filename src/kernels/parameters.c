@@ -20,7 +20,7 @@ size_t parameters_bytes(const struct form *form) {
     int words = GRID_WORDS + (form->rank + 1) * DIVISOR_WORDS +
                 form->operand_count * (form->rank + 2) +
                 (is_anchor(form->primitive)      ? 3
-                 : is_attention(form->primitive) ? form->operand_count
+                 : stands_alone(form->primitive) ? form->operand_count
                                                  : 0) *
                     shape_rank(form) * (DIVISOR_WORDS + 1) +
                 (kind_of(form->primitive) == KIND_CONV ? CONV_WORDS : 0) +
@@ -86,7 +86,7 @@ void parameters_write_sizes(void *block, const struct group *group, const struct
         put_shape(&cursor, &group->anchor_inputs[group->layout_count > 1]);
         put_shape(&cursor, group->anchor_result);
     }
-    for (int i = 0; is_attention(form->primitive) && i < form->operand_count; i++)
+    for (int i = 0; stands_alone(form->primitive) && i < form->operand_count; i++)
         put_shape(&cursor, &group->anchor_inputs[i]);
     if (reads_packed(form->primitive))
         put_divisor(&cursor, group->operation.run);

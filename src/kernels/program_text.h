@@ -5,6 +5,10 @@
 #include "base/text.h"
 #include "kernels/form.h"
 
+static inline enum type scanned_type(const struct form *form) {
+    return dtypes[form->operands[form->input_count].dtype].type;
+}
+
 /* Defines the functions of ir/functions.def that the program uses. */
 void write_scalar_functions(struct text *text, const struct form *form);
 

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ir/attention.h"
+#include "ir/routine.h"
 #include "kernels/parameters.h"
 #include "kernels/program_text.h"
 
@@ -10,10 +11,11 @@
 /* The files of templates/, which the build embeds.
  * NOLINTBEGIN(readability-redundant-declaration): primitives share templates */
 extern const char embedded_anchor[], embedded_attention_blocks[], embedded_attention_rows[],
-    embedded_attention_units[], embedded_blocks[], embedded_bundle_units[], embedded_bundles[], embedded_sharers[], embedded_contraction[], embedded_depthwise[],
-    embedded_depthwise_channels[], embedded_elements[], embedded_formats[], embedded_math[],
-    embedded_math64[], embedded_matrix_units[], embedded_packed[], embedded_parameters[],
-    embedded_vector[], embedded_window[], embedded_winograd[];
+    embedded_attention_units[], embedded_blocks[], embedded_bundle_units[], embedded_bundles[],
+    embedded_sharers[], embedded_contraction[], embedded_depthwise[], embedded_depthwise_channels[],
+    embedded_elements[], embedded_formats[], embedded_math[], embedded_math64[],
+    embedded_matrix_units[], embedded_numbers[], embedded_packed[], embedded_parameters[],
+    embedded_routine[], embedded_vector[], embedded_window[], embedded_winograd[];
 #define PRIMITIVE(name, kind, opaque_inputs, axes, result, template)                               \
     extern const char embedded_##template[];
 #include "ir/primitives.def"
@@ -103,7 +105,7 @@ static void write_contraction(struct text *source, const struct form *form) {
         [BY_VECTORS] = embedded_vector,   [BY_WINOGRAD] = embedded_blocks,
         [BY_DOTS] = embedded_blocks,      [BY_ELEMENTS] = embedded_elements,
         [BY_PLANES] = embedded_depthwise, [BY_CHANNELS] = embedded_depthwise_channels,
-[BY_BUNDLES] = embedded_bundles, [BY_BUNDLE_UNITS] = embedded_bundle_units};
+        [BY_BUNDLES] = embedded_bundles,  [BY_BUNDLE_UNITS] = embedded_bundle_units};
     define_contraction(source, form);
     text_append(source, "%s%s%s", template_of(form), embedded_contraction,
                 form->method == BY_WINOGRAD ? embedded_winograd : "");
@@ -190,6 +192,55 @@ static void write_attention(struct text *source, const struct form *form) {
                                                 : embedded_attention_blocks);
 }
 
+static void write_scan(struct text *source, const struct form *form) {
+    enum type type = scanned_type(form);
+    const char *total = dtypes[type_dtype(type)].name;
+    text_append(source, "#define total %s\n#define COMBINED %s_of_%s\n", type_names[type],
+                functions[form->function].name, type_names[type]);
+    text_append(source, "#define LOAD_TOTAL load_%s\n#define STORE_TOTAL store_%s\n", total, total);
+}
+
+static void write_term_load(struct text *source, const struct form *form) {
+    text_append(source, "#define term_type %s\n", type_names[dtypes[form->dtype].type]);
+    if (dtype_is_float(form->dtype))
+        text_append(source, "#define LOAD_TERM load_input\n");
+    else
+        text_append(source,
+                    "#define LOAD_TERM(operand, offset) load_%s(OPERAND(operand), offset)\n",
+                    dtypes[form->dtype].name);
+}
+
+static void write_routine(struct text *source, const struct form *form) {
+    define(source, "TEAM", form->team);
+    define(source, "SIZE", form->size);
+    define(source, "INPUT_COUNT", form->input_count);
+    define(source, "IS_COMPLEX", form->features & ROUTINE_COMPLEX);
+    define(source, "IS_DOUBLE", form->dtype == AG_FLOAT64);
+#define FEATURE(name, bit) define(source, "HAS_" #name, form->features &(bit));
+    ROUTINE_FEATURES(FEATURE)
+    write_input_loads(source, form);
+    text_append(source, "%s", embedded_routine);
+    if (form->primitive == PRIMITIVE_SCAN)
+        write_scan(source, form);
+    if (form->primitive == PRIMITIVE_SCAN || form->primitive == PRIMITIVE_SEARCH)
+        write_term_load(source, form);
+    else if (dtype_is_float(form->dtype))
+        text_append(source, "%s", embedded_numbers);
+    text_append(source, "%s", template_of(form));
+}
+
+static void write_segment_operands(struct text *source, const struct form *form) {
+    bool is_weighted = form->features & SEGMENTS_WEIGHTED;
+    define(source, "SEGMENT_SOURCES", SEGMENT_SOURCES);
+    define(source, "SEGMENT_TERMS", SEGMENT_TERMS);
+    define(source, "SEGMENT_STARTS", SEGMENT_STARTS);
+    define(source, "SEGMENT_ENDS", SEGMENT_ENDS);
+    define(source, "SEGMENT_WEIGHTS", SEGMENT_WEIGHTS);
+    define(source, "SEGMENT_CHUNKS", form->input_count - 1);
+    define(source, "IS_WEIGHTED", is_weighted);
+    define(source, "HAS_CHUNKS", form->input_count > SEGMENT_WEIGHTS + is_weighted);
+}
+
 static void write_anchor(struct text *source, const struct form *form) {
     define(source, "TURN_STEP", form->tile.columns / form->turns);
     text_append(source, "#define EACH_TURN(X)");
@@ -199,6 +250,8 @@ static void write_anchor(struct text *source, const struct form *form) {
     write_input_loads(source, form);
     if (reads_packed(form->primitive))
         write_packed_loads(source, form);
+    if (form->primitive == PRIMITIVE_SUM_SEGMENTS)
+        write_segment_operands(source, form);
     write_finish(source, form);
     if (form->window.size[0])
         write_window(source, form);
@@ -233,6 +286,9 @@ static void write_kernel(struct text *source, const struct form *form) {
     case KIND_ATTENTION:
         write_attention(source, form);
         break;
+    case KIND_ROUTINE:
+        write_routine(source, form);
+        break;
     case KIND_MATMUL:
     case KIND_CONV:
     case KIND_POOL:
@@ -243,8 +299,11 @@ static void write_kernel(struct text *source, const struct form *form) {
 }
 
 static bool shares_memory(const struct form *form) {
+    if (is_routine(form->primitive))
+        return form->team > 1;
     if (!is_contraction(form->primitive))
-        return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE || reads_packed(form->primitive);
+        return is_attention(form->primitive) || form->primitive == PRIMITIVE_REDUCE ||
+               reads_packed(form->primitive);
     return form->method == BY_PLANES ? form->primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT
                                      : form->method != BY_ELEMENTS && form->method != BY_CHANNELS;
 }
@@ -288,6 +347,7 @@ static void write_settings(struct text *source, const struct gpu_limits *limits,
     define(source, "SHAPE_RANK", shape_rank(form));
     define(source, "RESIDENTS", form->residents);
     define(source, "ATTENDS", is_attention(form->primitive));
+    define(source, "STANDS_ALONE", stands_alone(form->primitive));
     define(source, "SHARES_MEMORY", shares_memory(form));
 }
 

@@ -47,7 +47,12 @@ static const struct profile nvidia_vulkan = {
     .attention_working_registers = 28,
     .attention_key_working_registers = 28,
     .attention_unit_working_registers = 14,
-    .attention_unit_tiles = {{0, 64, 0, 128, 2, 4}, {0, 32, 0, 128, 2, 2}, {0, 32, 0, 256, 1, 2}, {0, 32, 0, 128, 1, 2}, {0, 16, 0, 128, 1, 1}, {0, 16, 0, 64, 1, 1}},
+    .attention_unit_tiles = {{0, 64, 0, 128, 2, 4},
+                             {0, 32, 0, 128, 2, 2},
+                             {0, 32, 0, 256, 1, 2},
+                             {0, 32, 0, 128, 1, 2},
+                             {0, 16, 0, 128, 1, 1},
+                             {0, 16, 0, 64, 1, 1}},
 };
 
 /* The rest have not been timed. Their reasons come from compilers; see `make kernel-report`. */

@@ -5,8 +5,8 @@
 #include "routes/stored_profile.h"
 
 #include <stdio.h>
-#include <string.h> /*TEMP*/
 #include <stdlib.h>
+#include <string.h> /*TEMP*/
 
 /* In order of preference. */
 static const struct route routes[] = {
@@ -105,8 +105,8 @@ ag_status routes_apply_profile(ag_device *device, const struct profile *profile)
     int usable = device->claimed & ~device->failed & ~unused;
     TRY(stream_set_profile(device->stream, profile));
     return stream_set_capabilities(
-        device->stream,
-        (capability_set)(usable & MATRIX_UNITS ? usable : usable & ~KNOWN_ITEMS), false);
+        device->stream, (capability_set)(usable & MATRIX_UNITS ? usable : usable & ~KNOWN_ITEMS),
+        false);
 }
 
 static ag_status start_gpu(ag_device *device) {

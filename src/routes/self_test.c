@@ -153,7 +153,8 @@ static const struct check checks[] = {
     {"float16 matrix tiles", check_float16_tiles, CAN(FLOAT16_TILES), false},
     {"bfloat16 matrix tiles", check_bfloat16_tiles, CAN(BFLOAT16_TILES), false},
     {"attention on matrix tiles", check_tile_items, CAN(TILE_ITEMS), false, CAN(SUBGROUPS)},
-    {"packed weights on matrix tiles", check_factor_items, CAN(FACTOR_ITEMS), false, CAN(SUBGROUPS)},
+    {"packed weights on matrix tiles", check_factor_items, CAN(FACTOR_ITEMS), false,
+     CAN(SUBGROUPS)},
     {"the vendor's matmul", check_library, CAN(LIBRARY), false},
 };
 

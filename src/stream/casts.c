@@ -22,9 +22,12 @@ void remember_cast(const struct view *result, const struct view *codes, enum for
         return;
     pthread_mutex_lock(&stream->lock);
     memmove(stream->casts + 1, stream->casts, (REMEMBERED_CASTS - 1) * sizeof *stream->casts);
-    stream->casts[0] = (struct cast){result->storage,          codes->storage,
-                                     result->storage->version, codes->storage->version,
-                                     codes->layout.offset,     format,
+    stream->casts[0] = (struct cast){result->storage,
+                                     codes->storage,
+                                     result->storage->version,
+                                     codes->storage->version,
+                                     codes->layout.offset,
+                                     format,
                                      result->dtype};
     result->storage->cast_role |= CAST_RESULT;
     codes->storage->cast_role |= CAST_CODES;

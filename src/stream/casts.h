@@ -1,5 +1,5 @@
-/* The latest casts of matrices from bytes to floats. A product with such a matrix can read the bytes
- * instead, and if nothing else reads it, the planner then leaves the cast out. */
+/* The latest casts of matrices from bytes to floats. A product with such a matrix can read the
+ * bytes instead, and if nothing else reads it, the planner then leaves the cast out. */
 #ifndef ANYGPU_STREAM_CASTS_H
 #define ANYGPU_STREAM_CASTS_H
 
@@ -20,8 +20,8 @@ struct cast {
 /* `result` has just been given the values of `codes`. Only large and dense matrices count. */
 void remember_cast(const struct view *result, const struct view *codes, enum format format);
 
-/* Whether `values` lie in a remembered result. If so, `codes` becomes the same view of its bytes, and
- * the caller must release their storage. */
+/* Whether `values` lie in a remembered result. If so, `codes` becomes the same view of its bytes,
+ * and the caller must release their storage. */
 bool recall_cast(const struct view *values, struct view *codes, enum format *format);
 
 /* Tells the planner that the codes of a recalled cast were read in its place. */

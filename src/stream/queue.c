@@ -189,7 +189,8 @@ ag_status queue_seal(struct queue *queue, bool everything, size_t *key_bytes) {
     memset(tail, 0, (size_t)flag_words * sizeof *tail);
     for (int slot = 0; slot < queue->slots.count; slot++) {
         const struct storage *storage = queue->slots.items[slot].storage;
-        uint64_t flags = (storage->cast_role & (CAST_RESULT | CAST_BYPASSED)) << 1 | storage->released;
+        uint64_t flags =
+            (storage->cast_role & (CAST_RESULT | CAST_BYPASSED)) << 1 | storage->released;
         tail[slot / SLOTS_IN_WORD] |= flags << slot % SLOTS_IN_WORD * FLAG_BITS;
     }
     tail[flag_words] =

@@ -37,7 +37,8 @@ bool list_applies(const struct tile_list *list, ag_dtype dtype, capability_set c
         return has_units && capabilities & CAN(FACTOR_ITEMS);
     if (list->method == BY_DOTS && (dtype != AG_FLOAT16 || !(capabilities & CAN(FLOAT16_DOTS))))
         return false;
-    return list->method == BY_VECTORS || list->method == BY_BUNDLES || dtype == AG_FLOAT32 || !has_units;
+    return list->method == BY_VECTORS || list->method == BY_BUNDLES || dtype == AG_FLOAT32 ||
+           !has_units;
 }
 
 bool weigh_tile(struct profile *profile, const struct tile_list *list, ag_dtype dtype,

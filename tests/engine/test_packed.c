@@ -25,7 +25,8 @@ static ag_packed random_weight(enum format format, int64_t rows, int64_t columns
         bytes.values[i] = is_exponent ? 4 + code % 8 : is_float8 ? code & ~0x40 : code;
     }
     weight.bytes = place(bytes, AG_UINT8, rows % 2 ? OFFSET : CONTIGUOUS);
-    struct shape groups = SHAPE(divide_up(rows * columns, weight.group), 1 + has_offsets(row->scales));
+    struct shape groups =
+        SHAPE(divide_up(rows * columns, weight.group), 1 + has_offsets(row->scales));
     if (row->scales == EXPONENT_SCALES)
         weight.scales = place(random_integers(groups, 120, 125), AG_UINT8, CONTIGUOUS);
     else if (row->scales < OWN_SCALES)
@@ -210,7 +211,9 @@ TEST(empty_operands) {
 }
 
 SUITE(CASE(each_format_for_one_row), CASE(many_rows_and_gradients), CASE(thin_and_deep_weights),
-      CASE(bundle_tiles), CASE(bundle_unit_tiles), CASE(a_cast_from_int8_that_only_a_product_reads_is_not_made), CASE(a_product_sees_a_cast_as_it_is_by_then), CASE(baseline_tiles), CASE(dot_product_tiles), CASE(matrix_unit_tiles),
-      CASE(a_bias_is_added_in_the_one_kernel_and_has_a_gradient),
+      CASE(bundle_tiles), CASE(bundle_unit_tiles),
+      CASE(a_cast_from_int8_that_only_a_product_reads_is_not_made),
+      CASE(a_product_sees_a_cast_as_it_is_by_then), CASE(baseline_tiles), CASE(dot_product_tiles),
+      CASE(matrix_unit_tiles), CASE(a_bias_is_added_in_the_one_kernel_and_has_a_gradient),
       CASE(quantizing_rounds_to_the_nearest_code), CASE(a_weight_that_does_not_fit_is_refused),
       CASE(each_nibble_has_its_value), CASE(empty_operands))

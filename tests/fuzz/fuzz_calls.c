@@ -253,9 +253,15 @@ static ag_tensor *pick(void) {
 
 static ag_tensor *either(ag_values_and_indices both) { return flag() ? both.indices : both.values; }
 
-static ag_tensor *sort_or_scan(void) {
+static ag_tensor *routine(void) {
     ag_tensor *x = tensor();
-    switch (byte() % 6) {
+    switch (byte() % 9) {
+    case 5:
+        return flag() ? ag_solve(x, tensor()) : ag_solve_triangular(x, tensor(), flag());
+    case 6:
+        return (flag() ? ag_cholesky : ag_rfft)(x);
+    case 7:
+        return flag() ? ag_irfft(x, integer()) : (flag() ? ag_fft : ag_ifft)(x);
     case 0:
         return either(ag_sort(x, small_integer(), flag()));
     case 1:
@@ -436,7 +442,7 @@ static ag_tensor *inspect(void) {
 
 static void call_one(void) {
     static ag_tensor *(*const families[])(void) = {
-        make,    make,    view,      pointwise,     sum,   pick,   sort_or_scan,
+        make,    make,    view,      pointwise,     sum,   pick,   routine,
         reorder, spatial, transform, differentiate, learn, inspect};
     int choice = byte();
     ag_scope_begin();

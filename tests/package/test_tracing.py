@@ -11,7 +11,7 @@ from routes import GPU
 WORKS = """
 import torch
 left, right = torch.ones(48, 32).to("mps"), torch.ones(32, 16, device="mps")
-print(torch.linalg.svdvals((left @ right).relu()).shape)
+print(torch.linalg.eigvals((left @ right).relu()[:16]).shape)
 """
 
 STARTS_A_CHILD = f"""

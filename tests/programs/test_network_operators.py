@@ -40,6 +40,18 @@ CASES = [
     ("cumsum", [(3, 70), 1], torch.cumsum),
     ("cumprod", [(9, 3), 0], torch.cumprod),
     ("logcumsumexp", [(3, 70), -1], torch.logcumsumexp),
+    ("solve", [(2, 3, 3), (2, 3, 2)], torch.linalg.solve),
+    (
+        "solve_triangular",
+        [(3, 3), (3, 2), True],
+        lambda a, b, upper: torch.linalg.solve_triangular(a, b, upper=upper),
+    ),
+    ("fft", [(3, 6, 2)], lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))),
+    ("ifft", [(5, 2)], lambda x: torch.view_as_real(torch.fft.ifft(torch.view_as_complex(x)))),
+    ("rfft", [(3, 6)], lambda x: torch.view_as_real(torch.fft.rfft(x))),
+    ("rfft", [(7,)], lambda x: torch.view_as_real(torch.fft.rfft(x))),
+    ("irfft", [(3, 5, 2), 6], lambda x, n: torch.fft.irfft(torch.view_as_complex(x), n)),
+    ("irfft", [(4, 2), 7], lambda x, n: torch.fft.irfft(torch.view_as_complex(x), n)),
     ("flip", [(2, 3, 4), [0, -1]], torch.flip),
     ("roll", [(3, 5), -7, -1], torch.roll),
     ("tril", [(2, 4, 5), -1], torch.tril),
@@ -109,6 +121,11 @@ def test_values_and_gradients(ag, device, name, arguments, theirs):
         lambda *inputs: theirs(*filled(inputs, lambda x: x)),
         [torch.randn(shape) for shape in arguments if isinstance(shape, tuple)],
     )
+
+
+def test_cholesky(ag, device):
+    half = torch.randn(2, 5, 9)
+    assert_same_both_ways(ag, device, ag.cholesky, torch.linalg.cholesky, [half @ half.mT])
 
 
 @pytest.mark.parametrize(

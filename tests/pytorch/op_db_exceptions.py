@@ -18,6 +18,9 @@ WIDE_STATISTICS = {"native_batch_norm", "_native_batch_norm_legit", "native_laye
 # Among equal values PyTorch leaves the position open. Ours must be that of the value returned.
 TIES = {"argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk"}
 
+# A vector's sign or phase is open. The values must agree, and so must what all the factors make.
+SPECTRA = {"linalg.eigh", "linalg.svd", "svd"}
+
 # C leaves it open what becomes of a float that an integer cannot hold, and processors differ.
 TO_INTEGERS = {"byte", "char", "int", "long", "short"}
 
@@ -31,28 +34,16 @@ POLES = {"polygamma.polygamma_n_1"}
 # The CPU's own float32 gradient is 2e-3 from float64's: PyTorch's formulas subtract logarithms near
 # 10,000, or invert reflections that are nearly singular. Ours may be twice as far from float64's.
 ILL_CONDITIONED = {"logcumsumexp", "linalg.householder_product"}
+# The same for a result. Its small elements are what is left of terms near a million.
+ILL_CONDITIONED_RESULTS = {"matrix_exp"}
 
 # The entries for which some float32 sample, or its gradient, runs on the CPU. No other may.
 FALLBACKS = {
-    "it rests on a matrix factorization, or the like": [
-        "cholesky", "cholesky_inverse", "cholesky_solve", "geqrf", "logdet", "lu", "lu_solve",
-        "lu_unpack", "matrix_exp", "norm.nuc", "ormqr", "pca_lowrank", "pinverse", "qr", "svd",
-        "svd_lowrank", "triangular_solve", "linalg.cholesky", "linalg.cholesky_ex", "linalg.cond",
-        "linalg.det", "linalg.eig", "linalg.eigh", "linalg.eigvals", "linalg.eigvalsh",
-        "linalg.householder_product", "linalg.inv", "linalg.inv_ex", "linalg.ldl_factor",
-        "linalg.ldl_factor_ex", "linalg.ldl_solve", "linalg.lstsq", "linalg.lstsq.grad_oriented",
-        "linalg.lu", "linalg.lu_factor", "linalg.lu_factor_ex", "linalg.lu_solve",
-        "linalg.matrix_rank", "linalg.matrix_rank.hermitian", "linalg.pinv",
-        "linalg.pinv.hermitian", "linalg.pinv.singular", "linalg.qr", "linalg.slogdet",
-        "linalg.solve", "linalg.solve_ex", "linalg.solve_triangular", "linalg.svd",
-        "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve", "linalg.matrix_sqrth",
-        "linalg.polar",
+    "a rarer factorization": [
+        "linalg.eig", "linalg.eigvals", "linalg.ldl_factor", "linalg.ldl_factor_ex",
+        "linalg.ldl_solve", "linalg.matrix_sqrth", "linalg.polar",
     ],
-    "only where it needs singular values or an inverse": [
-        "linalg.matrix_norm", "linalg.matrix_power", "linalg.norm",
-        "linalg.norm.subgradients_at_zero",
-    ],
-    "sparse arithmetic": ["sparse.mm.reduce", "sparse.sampled_addmm", "to_sparse"],
+    "sparse arithmetic": ["sparse.mm.reduce", "sparse.sampled_addmm"],
     "only where output_padding is not less than the stride": [
         "nn.functional.conv_transpose2d", "nn.functional.conv_transpose3d",
     ],

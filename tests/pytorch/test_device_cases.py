@@ -11,8 +11,6 @@ with warnings.catch_warnings():  # the file turns them off
     CASES = load_cases(Path(__file__).with_name("device_cases.py"))
 
 FALLING_BACK = {
-    "sparse_embedding_trains",
-    "sparse_constructors_infer_device",
     "quantization_aware_training_step",
     "deformable_convolution_trains",
     "tensors_of_many_dimensions",

@@ -8,9 +8,9 @@ from oracle import DEVICE, agrees, values
 
 def test_a_fallback_is_counted_and_announced_once(fallbacks, monkeypatch, capfd):
     monkeypatch.setenv("ANYGPU_FALLBACK", "warn")
-    agrees(lambda x: (x.matrix_exp(), x.matrix_exp()), values(4, 4))
-    assert fallbacks() == {"aten::linalg_matrix_exp": 2}
-    expected = "anygpu: aten::linalg_matrix_exp runs on the CPU, which is slower\n"
+    agrees(lambda x: [torch.linalg.ldl_factor(x)[0] for _ in range(2)], values(4, 4))
+    assert fallbacks() == {"aten::linalg_ldl_factor_ex": 2}
+    expected = "anygpu: aten::linalg_ldl_factor_ex runs on the CPU, which is slower\n"
     assert capfd.readouterr().err == expected
 
 

@@ -9,9 +9,11 @@ from databases import NARROW, assert_same, gradients_of, moved, name_of, on_host
 from op_db_exceptions import (
     FALLBACKS,
     ILL_CONDITIONED,
+    ILL_CONDITIONED_RESULTS,
     OVERFLOWING,
     POLES,
     RANDOM,
+    SPECTRA,
     TIES,
     TO_INTEGERS,
     UNINITIALIZED,
@@ -43,7 +45,7 @@ def for_entries(check, applies=lambda op: True, dtypes=(torch.float32,)):
 
 def test_most_entries_stay_on_the_device():
     entries = [op for op in ENTRIES if op.supports_dtype(torch.float32, "cpu")]
-    assert sum(op.full_name not in MAY_FALL_BACK for op in entries) >= 0.85 * len(entries)
+    assert sum(op.full_name not in MAY_FALL_BACK for op in entries) >= 0.97 * len(entries)
 
 
 def operands(op, sample, device):
@@ -73,9 +75,25 @@ def values_at(op, sample, positions):
     return sample.input.detach().gather(dimension, positions)
 
 
+def invariants_of(op, results):
+    if op.name == "linalg.eigh":
+        results = results[1], *results
+    left, values, right = results
+    right = right if op.name == "linalg.svd" else right.mH
+    count = values.shape[-1]
+    product = left[..., :count] * values.unsqueeze(-2) @ right[..., :count, :]
+    return [values, product, left.mH @ left, right @ right.mH]
+
+
 def compare(op, sample, actual, expected, dtype=torch.float32):
     if not is_repeatable(op, sample):
         actual, expected = tree_map_only(torch.Tensor, torch.zeros_like, (actual, expected))
+    is_result = not getattr(sample.input, "requires_grad", False)
+    if op.name in SPECTRA and is_result:
+        actual, expected = (invariants_of(op, x) for x in (actual, expected))
+    if op.name in ILL_CONDITIONED_RESULTS and is_result and dtype == torch.float32:
+        assert_nearly_as_exact(forward, op, sample, actual, expected)
+        return
     has_positions = len(expected) == 2 or op.name == "argsort"
     if op.name in TIES and has_positions and not sample.kwargs.get("stable"):
         actual, expected = ([*x[:-1], values_at(op, sample, x[-1])] for x in (actual, expected))
@@ -121,6 +139,13 @@ def in_float64(form, op, sample, dtype, like):
     first, rest, options = tree_map(widen, (sample.input, sample.args, sample.kwargs))
     wide = SampleInput(first, args=rest, kwargs=options)
     return [x.to(model.dtype) for x, model in zip(form(op, wide, "cpu"), like, strict=True)]
+
+
+def assert_nearly_as_exact(form, op, sample, actual, expected):
+    wide = in_float64(form, op, sample, torch.float32, expected)
+    for ours, theirs, exact in zip(actual, expected, wide, strict=True):
+        cpu_error = max((theirs - exact).abs().flatten().tolist(), default=0)
+        torch.testing.assert_close(ours, exact, rtol=1e-4, atol=1e-4 + 2 * cpu_error)
 
 
 @for_entries("forward", dtypes=DTYPES)
@@ -210,10 +235,7 @@ def test_gradients(op, dtype, fallbacks):
     samples = op.sample_inputs("cpu", dtype, requires_grad=True)
     for sample, actual, expected in outcomes(gradients, op, samples, REFUSALS):
         if op.name in ILL_CONDITIONED:
-            wide = in_float64(gradients, op, sample, dtype, expected)
-            for ours, theirs, exact in zip(actual, expected, wide, strict=True):
-                cpu_error = max((theirs - exact).abs().flatten().tolist(), default=0)
-                torch.testing.assert_close(ours, exact, rtol=1e-4, atol=1e-4 + 2 * cpu_error)
+            assert_nearly_as_exact(gradients, op, sample, actual, expected)
         else:
             compare(op, sample, actual, expected)
     assert op.full_name in MAY_FALL_BACK or not fallbacks()

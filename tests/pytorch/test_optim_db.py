@@ -61,7 +61,7 @@ def test_optimizer(entry, form, fallbacks):
         assert_same(actual, expected, torch.float16 if "Muon" in entry.name else torch.float32)
         compared += 1
     assert compared
-    assert entry.only_supports_sparse_grads or not fallbacks()
+    assert not fallbacks()
 
 
 FOREACH = [

@@ -1,4 +1,4 @@
-"""Sparse tensors live on the device, and compute on the CPU as counted fallbacks."""
+"""Sparse tensors live on the device. Their rarer operators are counted fallbacks."""
 
 import copy
 import io
@@ -80,18 +80,68 @@ OPERATORS = {
     "sum": lambda sparse, dense: sparse.sum(),
     "mm": lambda sparse, dense: torch.sparse.mm(sparse, dense),
     "coalesce": lambda sparse, dense: torch.cat([sparse.to_sparse()] * 2).coalesce(),
-    "sampled_addmm": lambda sparse, dense: torch.sparse.sampled_addmm(
-        sparse.to_sparse_csr(), dense, dense
-    ),
+    "mv": lambda sparse, dense: sparse @ dense[0],
+    "dense_first": lambda sparse, dense: dense @ sparse,
+    "transposed": lambda sparse, dense: torch.addmm(dense[0], sparse.t(), dense, beta=2, alpha=3),
+    "scaled": lambda sparse, dense: sparse * 3,
+    "masked": lambda sparse, dense: dense.sparse_mask(sparse.to_sparse()),
+    "to_csc": lambda sparse, dense: sparse.to_sparse_csc(),
 }
+RARER = {("add", "csr"), ("add_in_place", "csr")}
 
 
 @pytest.mark.parametrize("layout", ["coo", "csr"])
-@pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
-def test_operators_are_counted_fallbacks(operator, layout, fallbacks):
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operators(name, layout, fallbacks):
     sparse, dense = LAYOUTS[layout](mostly_zeros(4, 4)), mostly_zeros(4, 4)
+    operator = OPERATORS[name]
     assert_same(operator(sparse.to(DEVICE), dense.to(DEVICE)), operator(sparse, dense))
-    assert fallbacks()
+    assert bool(fallbacks()) == ((name, layout) in RARER)
+
+
+@every_layout
+@pytest.mark.parametrize("shape", [(4, 4), (0, 0), (4, 4, 2)], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.complex64], ids=str)
+def test_whatever_the_cpu_does_is_done_in_some_way(make, shape, dtype, fallbacks):
+    dense = (mostly_zeros(*shape) * 5).to(dtype)
+    sparse = make(dense.to_sparse(2))
+    if len(shape) > 2 and not sparse.is_sparse:  # PyTorch's own arithmetic crashes on these
+        assert_same(sparse.to(DEVICE).to_dense(), dense)
+        return
+    conversions = [lambda x, _, make=make: make(x) for make in LAYOUTS.values()]
+    conversions += [lambda x, _, to=to: x.to_sparse(layout=to) for to in (torch.sparse_csc, None)]
+    others = [torch.mul, torch.sub, lambda x, _: (x * x / 2).sum(0, keepdim=True)]
+    for operator in (*OPERATORS.values(), *conversions, *others):
+        try:
+            expected = operator(sparse.clone(), dense.clone())
+        except (RuntimeError, IndexError):
+            continue
+        assert_same(operator(sparse.to(DEVICE), dense.to(DEVICE)), expected)
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr", "repeating"])
+def test_a_graph_convolution_and_its_gradients(layout):
+    """One node has most of the edges."""
+    edges = (torch.rand(2, 9000) ** torch.tensor([[30], [1]]) * 500).long()
+    adjacency = torch.sparse_coo_tensor(edges, torch.randn(9000).round(), (500, 500))
+    if layout != "repeating":
+        adjacency = LAYOUTS[layout](adjacency.coalesce())
+    features = torch.randn(500, 6).round()
+
+    def results(device):
+        operands = [x.to(device).detach().requires_grad_() for x in (adjacency, features)]
+        product = torch.sparse.mm(*operands)
+        gradients = torch.autograd.grad(product.abs().sum(), operands)
+        return [x.to_dense().cpu() for x in (product, *gradients)]
+
+    torch.testing.assert_close(results(DEVICE), results("cpu"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("edge", [[[3], [0]], [[0], [3]], [[-1], [0]]], ids=str)
+def test_an_index_out_of_range_spoils_a_product(edge):
+    sparse = torch.sparse_coo_tensor(edge, [1.0], (3, 3), check_invariants=False).to(DEVICE)
+    with pytest.raises((IndexError, RuntimeError), match="range"):
+        (sparse @ torch.eye(3, device=DEVICE)).cpu()
 
 
 @every_layout
@@ -99,15 +149,15 @@ def test_a_view_of_the_values_sees_an_operator_in_place(make, fallbacks):
     theirs = make(mostly_zeros(4, 6))
     ours = theirs.to(DEVICE)
     values = ours.values()
-    ours.neg_()
-    assert_same(values, -theirs.values())
+    ours.neg_().sin_()
+    assert_same(values, -theirs.values().sin())
 
 
 def test_a_forbidden_fallback_changes_nothing():
     theirs = mostly_zeros(4, 6).to_sparse()
     ours = theirs.to(DEVICE)
     with pytest.raises(NotImplementedError, match="ANYGPU_FALLBACK"):
-        ours.neg_()
+        ours.sin_()
     assert_same(ours, theirs)
 
 
@@ -123,7 +173,7 @@ def test_mixed_devices():
     [torch.optim.SparseAdam, torch.optim.Adagrad, lambda each: torch.optim.SGD(each, momentum=0.9)],
     ids=["SparseAdam", "Adagrad", "SGD"],
 )
-def test_a_sparse_embedding_trains(optimizer, fallbacks):
+def test_a_sparse_embedding_trains(optimizer):
     theirs = torch.nn.Embedding(10, 3, sparse=True)
     ours = copy.deepcopy(theirs).to(DEVICE)
     for table in (ours, theirs):

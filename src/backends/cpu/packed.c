@@ -6,11 +6,11 @@
 /* A panel stays in the cache. Many rows take larger ones, since each packs the rows again. */
 enum { FEW_ROWS = 4, THIN_PANEL = PITCH_MULTIPLE, THICK_PANEL = 256 };
 
-static void unpack(const struct job *job, float *values, int64_t first,
-                   int64_t count) {
+static void unpack(const struct job *job, float *values, int64_t first, int64_t count) {
     const struct operation *operation = &job->group->operation;
     struct packed_weight weight = {.group = operation->run};
-    for (int bytes = packed_operand(operation->primitive), i = bytes; i < operation->input_count; i++)
+    for (int bytes = packed_operand(operation->primitive), i = bytes; i < operation->input_count;
+         i++)
         weight.operands[i - bytes] = job->addresses[i];
     job->cpu->loops->unpack(values, operation->format, &weight, first, count);
 }

@@ -77,7 +77,7 @@ void cuda_describe_kernels(struct gpu *gpu, int architecture, int cores) {
     gpu->limits = (struct gpu_limits){.cores = cores,
                                       .shared_bytes = STATIC_SHARED_BYTES,
                                       .subgroup = WARP,
-.row_lanes = 4,
+                                      .row_lanes = 4,
                                       .matrix = {16, 16, 16},
                                       .profile = &gpu->backend.profile,
                                       .parameter_bytes = KERNEL_PARAMETER_BYTES,

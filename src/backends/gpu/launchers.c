@@ -3,6 +3,7 @@
 #include "backends/gpu/parts.h"
 
 #include "base/arithmetic.h"
+#include "ir/routine.h"
 #include "kernels/parameters.h"
 
 #include <stdlib.h>
@@ -31,8 +32,10 @@ static int64_t unsplit_rounds(const struct group *group) {
         struct summation sizes = group_summation(group);
         return sizes.columns / operation->splits * (2 + sizes.depth / 64);
     }
-    if (operation->primitive == PRIMITIVE_SCATTER_ADD)
-        return layout_count(&group->anchor_inputs[0]);
+    if (is_routine(operation->primitive))
+        return operation->settings[ROUTINE_ROUNDS];
+    if (operation->primitive == PRIMITIVE_SUM_SEGMENTS && operation->run)
+        return 4 * operation->run; /* which is at least the root of the sources' count */
     return is_pool(operation->primitive)
                ? (int64_t)operation->window.size[0] * (operation->window.size[1] + 2)
                : 0;
@@ -42,12 +45,13 @@ static struct fallback obstacle(const struct gpu *gpu, const struct group *group
                                 const struct form_name *name, const struct form *form,
                                 const struct grid *grid) {
     const struct gpu_limits *limits = &gpu->limits;
+    int64_t points = is_routine(form->primitive) ? layout_count(&group->anchor_inputs[0])
+                                                 : grid->rows * grid->columns;
     if (weight_of(limits->profile, name) == SWITCHED_OFF)
         return (struct fallback){"this driver gets its kernel wrong", FALLBACK_NEW};
     if (form->capabilities & ~gpu->backend.capabilities & CAN(FLOAT64))
-        return (struct fallback){"this GPU has no float64", grid->rows * grid->columns <= FEW_POINTS
-                                                                ? FALLBACK_SLIGHT
-                                                                : FALLBACK_NEW};
+        return (struct fallback){"this GPU has no float64",
+                                 points <= FEW_POINTS ? FALLBACK_SLIGHT : FALLBACK_NEW};
     if (limits->longest_loop && unsplit_rounds(group) > limits->longest_loop)
         return (struct fallback){"this driver cannot loop for so long", FALLBACK_NEW};
     if (parameters_bytes(form) > limits->parameter_bytes ||

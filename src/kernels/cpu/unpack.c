@@ -46,14 +46,16 @@ FUNCTION void look_up(float *values, const float table[16], bundle own, bool hig
     _mm256_storeu_ps(values, _mm256_mul_ps(found, _mm256_set1_ps(own.scales[0])));
 #else
     for (u32 item = 0; item < 8; item++)
-        values[item] = table[own.codes.at[0] >> first_bit(item, false, high_first) & 15] * own.scales[0];
+        values[item] =
+            table[own.codes.at[0] >> first_bit(item, false, high_first) & 15] * own.scales[0];
 #endif
 }
 
 FUNCTION packed in_group(const struct packed_weight *weight, enum scales kind, int64_t group) {
     const uint8_t *codes = weight->operands[WEIGHT_SCALES];
     const f32 *scales = weight->operands[WEIGHT_SCALES], *table = weight->operands[NESTED_TABLE];
-    const f32 *factors = weight->operands[NESTED_FACTORS], *offset = weight->operands[NESTED_OFFSET];
+    const f32 *factors = weight->operands[NESTED_FACTORS],
+              *offset = weight->operands[NESTED_OFFSET];
     packed present = {weight->operands[WEIGHT_BYTES], 1, 0};
     if (kind == EXPONENT_SCALES)
         present.scale = exponent_scale(codes[group]);

@@ -11,13 +11,15 @@
  * each code, and not once for a word. */
 
 struct bundle {
-    word_list codes;   /* nibbles fill only the first half of the words */
-    f32 scales[2]; /* for the first 16 elements, and for the rest */
+    word_list codes; /* nibbles fill only the first half of the words */
+    f32 scales[2];   /* for the first 16 elements, and for the rest */
     f32 offset;
 };
 
 #define BYTE_WORDS u32(BUNDLE / 4)
-#define FOR_EACH_WORD UNROLL for (u32 word = 0; word < BYTE_WORDS; word++)
+#define FOR_EACH_WORD                                                                              \
+    UNROLL                                                                                         \
+    for (u32 word = 0; word < BYTE_WORDS; word++)
 /* A bundle's place in a block. A compiler can tell that it is 0 in a block of the same size. */
 #define PLACE_IN(block, first) (u32((first) / BUNDLE % ((block) / BUNDLE)) * BUNDLE)
 
@@ -30,7 +32,8 @@ FUNCTION bundle bundle_of(word_list codes, f32 scale, f32 offset) {
 /* A code is a nibble or a byte of a word, from some bit on. */
 FUNCTION u32 word_with(word_list codes, u32 item, bool are_bytes) {
     u32 word = codes.at[0], number = item / (are_bytes ? 4u : 8u);
-    UNROLL for (u32 other = 1; other < BYTE_WORDS; other++) /* an index would take memory */
+    UNROLL
+    for (u32 other = 1; other < BYTE_WORDS; other++) /* an index would take memory */
         word = other == number ? codes.at[other] : word;
     return word;
 }
@@ -59,7 +62,8 @@ FUNCTION u32 bits_in_bytes(u32 word, u32 shift, u32 mask) {
 FUNCTION bundle read_q4_0(packed weight, index first) {
     index block = first / 32 * 9;
     u32 element = PLACE_IN(32, first);
-    word_list nibbles = words_at_half(weight, block + (1u + element % 16u / 2u), BUNDLE == 8 ? 2u : 4u);
+    word_list nibbles =
+        words_at_half(weight, block + (1u + element % 16u / 2u), BUNDLE == 8 ? 2u : 4u);
     word_list codes;
     FOR_EACH_WORD codes.at[word] = nibbles.at[word % 4u] >> (element / 16u + word / 4u) * 4u;
     return bundle_of(codes, float16_value(half_at(weight, block)), 0.0f);
@@ -77,7 +81,8 @@ FUNCTION bundle read_q8_0(packed weight, index first) {
  * bytes. Two parts share each 32 bytes of nibbles. */
 FUNCTION bundle read_parts(packed weight, index block, index nibbles, u32 element) {
     word_list head = words_at(weight, block, 4u);
-    word_list codes = words_at(weight, nibbles + (element / 64u * 8u + element % 32u / 4u), BYTE_WORDS);
+    word_list codes =
+        words_at(weight, nibbles + (element / 64u * 8u + element % 32u / 4u), BYTE_WORDS);
     u32 part = element / 32u, shift = part % 4u * 8u;
     u32 scale = head.at[1] >> shift, minimum = head.at[2] >> shift, later = head.at[3] >> shift;
     scale = part < 4u ? scale & 63u : (later & 15u) | (scale >> 2 & 48u);
@@ -108,7 +113,8 @@ FUNCTION bundle read_q6_k(packed weight, index first) {
     index block = first / 256 * 105;
     u32 element = PLACE_IN(256, first), side = element / 128u, part = element % 128u / 32u;
     word_list codes = words_at_half(weight, block + (side * 32u + element % 64u / 2u), BYTE_WORDS);
-    word_list highs = words_at_half(weight, block + (64u + side * 16u + element % 32u / 2u), BYTE_WORDS);
+    word_list highs =
+        words_at_half(weight, block + (64u + side * 16u + element % 32u / 2u), BYTE_WORDS);
     u32 scales = half_at(weight, block + (96u + element / 32u)) >> element / 16u % 2u * 8u;
     f32 factor = float16_value(half_at(weight, block + 104));
     FOR_EACH_WORD codes.at[word] = bits_in_bytes(codes.at[word], part / 2u * 4u, 15u) |
@@ -121,8 +127,8 @@ FUNCTION bundle read_q6_k(packed weight, index first) {
 /* ---- The values of codes */
 
 /* GPUs convert far more slowly than they add, and many shift and mask at half the rate. So the code
- * stays where it is in its half of the word, and one mask leaves it beside the exponent at which its
- * last bit is worth 1. */
+ * stays where it is in its half of the word, and one mask leaves it beside the exponent at which
+ * its last bit is worth 1. */
 FUNCTION f32 code_less(u32 word, u32 bit, u32 mask, f32 zero) {
     u32 power = (150u - bit % 16u) << 23;
     u32 filled = word >> bit / 16u * 16u | OPAQUE(0x7f800000u);

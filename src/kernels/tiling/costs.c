@@ -35,7 +35,8 @@ static int shared_bytes_of(const struct contraction *contraction, const struct t
                limits->matrix.columns * WORD_BYTES;
     }
     if (tiling->method == BY_BUNDLES)
-        return tile->row_blocks * (tile->column_blocks * tile->threads + tile->columns) * WORD_BYTES;
+        return tile->row_blocks * (tile->column_blocks * tile->threads + tile->columns) *
+               WORD_BYTES;
     if (tiling->method == BY_VECTORS)
         return tile->row_blocks * (own_columns(contraction, tile) * tile->threads + tile->columns) *
                sum_bytes(contraction);
@@ -124,8 +125,9 @@ static double product_cost(const struct contraction *contraction, const struct t
 static double fetch_cost(const struct contraction *contraction, const struct tiling *tiling) {
     const struct profile *profile = contraction->limits->profile;
     return tiling->method == BY_MATRIX_UNITS ? profile->matrix_unit_fetch_cost
-           : tiling->method == BY_VECTORS || takes_long_bundles(tiling->method) ? profile->vector_fetch_cost
-           : tiling->method == BY_WINOGRAD   ? profile->winograd_fetch_cost
+           : tiling->method == BY_VECTORS || takes_long_bundles(tiling->method)
+               ? profile->vector_fetch_cost
+           : tiling->method == BY_WINOGRAD                           ? profile->winograd_fetch_cost
            : kind_of(contraction->operation->primitive) == KIND_CONV ? profile->conv_fetch_cost
                                                                      : profile->matmul_fetch_cost;
 }
@@ -156,7 +158,9 @@ double estimate_cycles(const struct contraction *contraction, const struct tilin
     double turns = ceil(workgroups / cores), waves = ceil(turns / tiling->residents);
 
     double words = (double)sum_bytes(contraction) / WORD_BYTES;
-    double fetches = tiling->method == BY_ELEMENTS ? 0 : takes_long_bundles(tiling->method) ? tile->rows * words : (tile->rows + tile->columns) * words;
+    double fetches = tiling->method == BY_ELEMENTS        ? 0
+                     : takes_long_bundles(tiling->method) ? tile->rows * words
+                                                          : (tile->rows + tile->columns) * words;
     double round =
         (area * product_cost(contraction, tiling) + fetches * fetch_cost(contraction, tiling)) *
         depth / profile->products_per_cycle;

@@ -17,10 +17,7 @@ static const struct view *ranks_of(struct frame *frame, const struct view *mask)
     if (mask->dtype != AG_BOOL)
         return frame_reject(frame, "the mask must be bool, not %s", dtypes[mask->dtype].name);
     mask = op_flatten(frame, mask);
-    const struct view *counts =
-        op_scan(frame, FUNCTION_add,
-                op_cast(frame, mask, view_count(mask) <= INT32_MAX ? AG_INT32 : AG_INT64), 0);
-    return OP(frame, add_scaled, INTEGER(-1), counts, mask);
+    return OP(frame, add_scaled, INTEGER(-1), op_running_count(frame, mask), mask);
 }
 
 const struct view *op_true_positions(struct frame *frame, const struct view *mask, int64_t count,

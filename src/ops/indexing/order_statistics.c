@@ -35,10 +35,8 @@ const struct view *op_topk_positions(struct frame *frame, const struct view *inp
     int64_t length = term_count(&input->layout, 1u << dimension);
     if (count < 0 || count > length)
         return frame_reject(frame, "k must be from 0 to %" PRId64 ", not %" PRId64, length, count);
-    const struct view *order = count == 1 && largest
-                                   ? op_reduce(frame, REDUCE_ARGMAX, input, 1u << dimension)
-                                   : op_argsort(frame, input, dimension, largest);
-    return input->layout.rank ? op_narrow(frame, order, dimension, 0, count) : order;
+    return count == 1 && largest ? op_reduce(frame, REDUCE_ARGMAX, input, 1u << dimension)
+                                 : op_first_in_order(frame, input, dimension, largest, count);
 }
 
 const struct view *op_kthvalue_position(struct frame *frame, const struct view *input,
@@ -46,7 +44,7 @@ const struct view *op_kthvalue_position(struct frame *frame, const struct view *
     int64_t length = length_along(frame, input, &dimension);
     if (rank < 0 || rank >= length)
         return frame_reject(frame, "there is no rank %" PRId64 " among %" PRId64, rank, length);
-    const struct view *order = op_argsort(frame, input, dimension, false);
+    const struct view *order = op_first_in_order(frame, input, dimension, false, rank + 1);
     return length == 1 ? order
                        : op_clone(frame, op_narrow(frame, order, dimension, rank, 1), AG_INT64);
 }
@@ -183,7 +181,9 @@ static const struct view *counts_in(struct frame *frame, const struct view *plac
             op_unsqueeze(frame, op_count_to(frame, places, AG_INT64, bins), 1);
         return op_reduce_away(frame, REDUCE_SUM, OP(frame, eq, each, places), 1u << 1);
     }
-    const struct view *keys = op_sorted_keys(frame, OP(frame, index_within, places, INTEGER(bins)));
+    const struct view *keys =
+        op_sorted_keys(frame, OP(frame, index_within, places, INTEGER(bins)),
+                       (struct key_range){-1, (int32_t)smaller(bins, INT32_MAX)});
     const struct view *edges = op_sequence(frame, view_stream(places), AG_INT64, bins + 1,
                                            INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
     const struct view *before = op_search_sorted(frame, keys, edges, false);

@@ -6,6 +6,7 @@
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
+#include "ops/indexing/segments.h"
 #include "ops/indexing/sorting.h"
 #include "ops/math/scans.h"
 #include "stream/primitives.h"
@@ -61,33 +62,24 @@ static const struct view *rows_of(struct frame *frame, const struct slices *slic
         frame, OP(frame, where, OP(frame, lt, slices->index, INTEGER(0)), INTEGER(-1), rows));
 }
 
-/* Sums the terms by the row that each goes to, into [count, columns] of float32. Each thread sums
- * the terms of one element. */
+/* Sums the terms by the row that each goes to, into [count, columns] of their wide_dtype. */
 static const struct view *sums_by_row(struct frame *frame, const struct view *terms,
                                       const struct view *rows, int64_t count, int64_t columns) {
-    const struct view *keys =
-        op_view(frame, op_sorted_keys(frame, rows), SIZES(1, 1, 1, view_count(rows)));
-    terms = op_reshape(frame, op_widen(frame, terms), SIZES(1, 1, view_count(rows), columns));
-    const struct view *sums =
-        op_empty(frame, view_stream(terms), AG_FLOAT32, SIZES(1, 1, count, columns));
     if (frame_failed(frame))
         return &failed_view;
-    struct record record = {
-        frame->name,
-        {.primitive = PRIMITIVE_SCATTER_ADD, .input_count = 2, .output_count = 1},
-        {keys, terms, sums}};
-    return op_view(frame, frame_check(frame, primitive_anchor(&record), sums),
-                   SIZES(count, columns));
+    const struct view *keys =
+        op_sorted_keys(frame, rows, (struct key_range){-1, (int32_t)count - 1});
+    const struct view *edges = op_sequence(frame, view_stream(terms), AG_INT64, count + 1,
+                                           INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
+    return op_sum_segments(frame, op_reshape(frame, terms, SIZES(view_count(rows), columns)), keys,
+                           op_search_sorted(frame, keys, edges, false), NULL);
 }
 
-/* Whether sums_by_row is the fast method. It is not where one thread might get a long column's
- * terms to itself, or where the target, all of which it visits, is much larger than the terms. */
+/* sums_by_row visits all of the target, which is slow if that is much larger than the terms. */
 static bool suits_sums_by_row(const struct view *terms, int64_t slices, int64_t count) {
-    const struct profile *profile = view_profile(terms);
-    int64_t few = profile->scatter_few_slices, wide = profile->scatter_many_columns;
-    return dtypes[terms->dtype].type == TYPE_F32 && count < INT32_MAX &&
-           count <= profile->scatter_rows_per_slice * larger(slices, few / wide) &&
-           (slices <= few || view_count(terms) >= wide * slices);
+    enum { FEW_SLICES = 256 };
+    return dtype_is_float(terms->dtype) && count < INT32_MAX &&
+           count <= view_profile(terms)->scatter_rows_per_slice * larger(slices, FEW_SLICES);
 }
 
 static bool try_sums_by_row(struct frame *frame, const struct slices *slices) {
@@ -212,13 +204,7 @@ const struct view *op_embedding_gradient(struct frame *frame, const struct view 
     int64_t width = gradient->layout.sizes[gradient->layout.rank - 1];
     index = op_checked_index(frame, op_flatten(frame, index), rows);
     index = OP(frame, where, OP(frame, eq, index, INTEGER(skipped)), INTEGER(-1), index);
-    if (gradient->dtype != AG_FLOAT64)
-        return op_cast(frame, sums_by_row(frame, gradient, index, rows, width), gradient->dtype);
-    const struct view *sums = op_zeros(frame, gradient, AG_FLOAT64, SIZES(rows, width));
-    gradient = op_reshape(frame, gradient, SIZES(view_count(index), width));
-    op_scatter_checked(frame, FUNCTION_add, sums, 0,
-                       op_spread_index(frame, index, &gradient->layout, 0), gradient);
-    return sums;
+    return op_cast(frame, sums_by_row(frame, gradient, index, rows, width), gradient->dtype);
 }
 
 const struct view *op_sum_by_source(struct frame *frame, const struct view *gradient, int dimension,

@@ -3,41 +3,106 @@
 #include "base/arithmetic.h"
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/routines.h"
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
-#include "stream/primitives.h"
-
-#include <math.h>
+#include "ops/math/scans.h"
+#include "stream/storage.h"
 
 static const int64_t key_step = (int64_t)1 << KEY_SHIFT;
 
-const struct view *op_sorted_keys(struct frame *frame, const struct view *values) {
+/* As [1, 1, lines, length]. */
+static const struct view *keys_of(struct frame *frame, const struct view *values) {
     if (frame_failed(frame))
         return &failed_view;
     int last = values->layout.rank - 1;
     int64_t length = values->layout.sizes[last];
-    if (length > key_step)
-        return frame_reject(frame, "it sorts 2^%d elements at most", KEY_SHIFT);
-    struct frame_mark start = frame_mark(frame);
-    const struct view *keys = OP(frame, add_scaled, op_ramp(frame, &values->layout, 1u << last),
-                                 values, INTEGER(key_step));
-    keys = op_view(frame, op_contiguous(frame, keys),
-                   SIZES(1, 1, view_count(values) / larger(length, 1), length));
-    for (int64_t run = 1; run < length && !frame_failed(frame); run *= 2) {
-        const struct view *merged = op_empty(frame, view_stream(keys), AG_INT64, &keys->layout);
-        struct record record = {
-            frame->name,
-            {.primitive = PRIMITIVE_MERGE, .input_count = 1, .output_count = 1, .run = run},
-            {keys, merged}};
-        if (!frame_failed(frame))
-            frame_check(frame, primitive_anchor(&record), NULL);
-        keys = frame_keep_only(frame, start, merged);
-    }
-    return op_view(frame, keys, &values->layout);
+    if (length >= key_step)
+        return frame_reject(frame, "it sorts fewer than 2^%d elements", KEY_SHIFT);
+    const struct view *keys = op_empty(frame, view_stream(values), AG_INT64, &values->layout);
+    OP_INTO(frame, keys, add_scaled, op_ramp(frame, &values->layout, 1u << last), values,
+            INTEGER(key_step));
+    return op_view(frame, keys, SIZES(1, 1, view_count(values) / larger(length, 1), length));
 }
 
-static const struct view *order_of_words(struct frame *frame, const struct view *words) {
-    return OP(frame, bitwise_and, op_sorted_keys(frame, words), INTEGER(key_step - 1));
+static struct routine routine_for_keys(enum primitive primitive, const struct view *keys,
+                                       int64_t tasks) {
+    return (struct routine){primitive,          .tasks = tasks,     .rounds = 1024,
+                            .team = LARGE_TEAM, .size = SORT_BLOCK, .inputs = {keys}};
+}
+
+/* At least the `count` smallest keys of each line, in order. Each pass keeps so many of each block.
+ */
+static const struct view *smallest_keys(struct frame *frame, const struct view *keys,
+                                        int64_t count) {
+    struct frame_mark start = frame_mark(frame);
+    for (int64_t pieces = 0; pieces != 1 && view_count(keys) > 0 && !frame_failed(frame);) {
+        int64_t lines = keys->layout.sizes[2], length = keys->layout.sizes[3];
+        int whole = log2_up(smaller(length, SORT_BLOCK)), kept = log2_up(clamped(count, 1, length));
+        pieces = divide_up(length, (int64_t)1 << whole);
+        struct routine routine = routine_for_keys(PRIMITIVE_SORT_PIECES, keys,
+                                                  divide_up(lines * pieces, SORT_BLOCK >> whole));
+        routine.first = whole, routine.second = kept;
+        routine.outputs[0] = op_empty(frame, view_stream(keys), AG_INT64,
+                                      SIZES(1, 1, lines, smaller(pieces << kept, length)));
+        queue_routine(frame, &routine);
+        keys = frame_keep_only(frame, start, routine.outputs[0]);
+    }
+    return keys;
+}
+
+static const struct view *sorted_by_digit(struct frame *frame, const struct view *keys, int bit,
+                                          int32_t lowest) {
+    struct stream *stream = view_stream(keys);
+    int64_t lines = keys->layout.sizes[2], blocks = divide_up(keys->layout.sizes[3], SORT_BLOCK);
+    struct routine ranking = routine_for_keys(PRIMITIVE_RANK_DIGITS, keys, lines * blocks);
+    ranking.first = bit, ranking.second = lowest;
+    struct routine moving = ranking;
+    moving.primitive = PRIMITIVE_MOVE_KEYS;
+    moving.inputs[1] = ranking.outputs[0] = op_empty(frame, stream, AG_INT16, &keys->layout);
+    moving.inputs[2] = ranking.outputs[1] =
+        op_empty(frame, stream, AG_INT16, SIZES(lines, blocks, RADIX));
+    ranking.outputs[2] = op_empty(frame, stream, AG_INT32, SIZES(lines, RADIX * blocks));
+    queue_routine(frame, &ranking);
+    moving.inputs[3] = op_scan(frame, FUNCTION_add, ranking.outputs[2], 1);
+    moving.outputs[0] = op_empty(frame, stream, AG_INT64, &keys->layout);
+    queue_routine(frame, &moving);
+    return moving.outputs[0];
+}
+
+/* The first `count` keys of each line. */
+static const struct view *first_keys(struct frame *frame, const struct view *values,
+                                     struct key_range range, int64_t count) {
+    struct frame_mark start = frame_mark(frame);
+    const struct view *keys = keys_of(frame, values);
+    if (frame_failed(frame))
+        return &failed_view;
+    if (keys->layout.sizes[3] <= SORT_BLOCK || count <= SORT_BLOCK / 4) {
+        keys = smallest_keys(frame, keys, count);
+    } else {
+        int bits = log2_up((int64_t)range.highest - range.lowest + 1);
+        for (int bit = 0; bit < bits && !frame_failed(frame); bit += RADIX_BITS)
+            keys = frame_keep_only(frame, start, sorted_by_digit(frame, keys, bit, range.lowest));
+    }
+    struct layout shape = values->layout;
+    shape.sizes[shape.rank - 1] = count;
+    return frame_keep_only(frame, start,
+                           op_reshape(frame, op_narrow(frame, keys, 3, 0, count), &shape));
+}
+
+static int64_t length_of(const struct view *lines) {
+    return lines->layout.sizes[larger(lines->layout.rank - 1, 0)];
+}
+
+const struct view *op_sorted_keys(struct frame *frame, const struct view *values,
+                                  struct key_range range) {
+    return first_keys(frame, values, range, length_of(values));
+}
+
+static const struct view *first_places(struct frame *frame, const struct view *values,
+                                       struct key_range range, int64_t count) {
+    return OP(frame, bitwise_and, first_keys(frame, values, range, count), INTEGER(key_step - 1));
 }
 
 /* Signed integers in the order of the input, with both zeros equal. No float arithmetic is done, so
@@ -51,25 +116,48 @@ static const struct view *as_ordered_integers(struct frame *frame, const struct 
               OP(frame, where, OP(frame, lt, bits, INTEGER(0)), OP(frame, neg, size), size));
 }
 
-const struct view *op_argsort(struct frame *frame, const struct view *input, int dimension,
-                              bool descending) {
-    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank) || view_count(input) <= 1)
-        return op_zeros(frame, input, AG_INT64, &input->layout);
+/* What as_ordered_integers gives for a dtype of 32 bits or fewer. */
+static struct key_range range_of(ag_dtype dtype) {
+    int32_t highest = INT32_MAX >> (32 - 8 * dtypes[dtype].size);
+    return dtype == AG_BOOL || dtype == AG_UINT8 ? (struct key_range){0, UINT8_MAX}
+                                                 : (struct key_range){~highest, highest};
+}
+
+const struct view *op_first_in_order(struct frame *frame, const struct view *input, int dimension,
+                                     bool descending, int64_t count) {
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
+        return &failed_view;
+    if (input->layout.rank == 0 || view_count(input) == 0) {
+        struct layout shape = input->layout;
+        shape.sizes[dimension] = count;
+        return op_zeros(frame, input, AG_INT64, &shape);
+    }
     struct frame_mark start = frame_mark(frame);
     const struct view *ranks =
                           as_ordered_integers(frame, op_transpose(frame, input, dimension, -1)),
                       *order;
     ranks = descending ? OP(frame, bitwise_not, ranks) : ranks;
+    struct key_range range = range_of(ranks->dtype == AG_INT64 ? AG_INT32 : input->dtype);
+    range = descending ? (struct key_range){~range.highest, ~range.lowest} : range;
     if (ranks->dtype == AG_INT64) { /* by the low word, and then by the high one */
         const struct view *low = OP(frame, bitwise_and, ranks, INTEGER(key_step - 1));
-        order = order_of_words(frame, OP(frame, sub, low, INTEGER(key_step / 2)));
+        order = first_places(frame, OP(frame, sub, low, INTEGER(key_step / 2)), range,
+                             length_of(ranks));
         const struct view *high = OP(
             frame, shift_right, op_gather_unchecked(frame, ranks, -1, order), INTEGER(KEY_SHIFT));
-        order = op_gather_unchecked(frame, order, -1, order_of_words(frame, high));
+        order = op_gather_unchecked(frame, order, -1, first_places(frame, high, range, count));
     } else {
-        order = order_of_words(frame, ranks);
+        order = first_places(frame, ranks, range, count);
     }
     return op_transpose(frame, frame_keep_only(frame, start, order), dimension, -1);
+}
+
+const struct view *op_argsort(struct frame *frame, const struct view *input, int dimension,
+                              bool descending) {
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank))
+        return &failed_view;
+    return op_first_in_order(frame, input, dimension, descending,
+                             term_count(&input->layout, 1u << dimension));
 }
 
 static bool rows_match(const struct layout *sorted, const struct layout *values) {
@@ -79,27 +167,25 @@ static bool rows_match(const struct layout *sorted, const struct layout *values)
     return shape.rank == 1 || (shape.rank > 1 && layout_same_shape(&shape, values));
 }
 
-/* A binary search whose rounds fuse into one kernel. It probes the same positions as PyTorch's
- * does, which matters if a row holds NaN. */
 const struct view *op_search_sorted(struct frame *frame, const struct view *sorted,
                                     const struct view *values, bool after) {
     if (frame_failed(frame) || !rows_match(&sorted->layout, &values->layout))
         return frame_reject(frame, "values of shape %s cannot be sought in rows of shape %s",
                             shape_text(&values->layout).text, shape_text(&sorted->layout).text);
-    const struct view *sought = sorted->layout.rank == 1 ? op_flatten(frame, values) : values;
-    int64_t length = sorted->layout.sizes[sorted->layout.rank - 1];
-    struct frame_mark start = frame_mark(frame);
-    const struct view *low = op_zeros(frame, sorted, AG_INT64, &sought->layout),
-                      *high = INTEGER(length);
-    for (int64_t left = length; left > 0 && !frame_failed(frame); left /= 2) {
-        const struct view *middle = OP(frame, shift_right, OP(frame, add, low, high), INTEGER(1));
-        const struct view *probe =
-            op_gather_unchecked(frame, sorted, -1, OP(frame, minimum, middle, INTEGER(length - 1)));
-        const struct view *is_past =
-            after ? OP(frame, gt, probe, sought) : OP(frame, ge, probe, sought);
-        high = OP(frame, where, is_past, middle, high);
-        low = OP(frame, minimum, OP(frame, where, is_past, low, OP(frame, add, middle, INTEGER(1))),
-                 high);
-    }
-    return op_reshape(frame, frame_keep_only(frame, start, low), &values->layout);
+    if (view_count(sorted) == 0 || view_count(values) == 0)
+        return op_zeros(frame, sorted, AG_INT64, &values->layout);
+    int64_t length = length_of(sorted), lines = view_count(sorted) / length;
+    const struct layout *shape = SIZES(lines, view_count(values) / lines);
+    struct routine routine = {
+        PRIMITIVE_SEARCH,
+        .features = after ? ROUTINE_BACKWARDS : 0,
+        .tasks = view_count(values),
+        .rounds = log2_up(length) + 1,
+        .team = 1,
+        .inputs = {op_reshape(frame, as_routines_read(frame, sorted), SIZES(lines, length)),
+                   op_reshape(frame, as_routines_read(frame, op_cast(frame, values, sorted->dtype)),
+                              shape)},
+        .outputs = {op_empty(frame, view_stream(sorted), AG_INT64, shape)}};
+    queue_routine(frame, &routine);
+    return op_view(frame, routine.outputs[0], &values->layout);
 }

@@ -4,13 +4,21 @@
 
 #include "ops/core/frame.h"
 
-/* The keys of ir/primitive.h for rows of integers that fit 32 bits, sorted along the last
- * dimension. */
-const struct view *op_sorted_keys(struct frame *, const struct view *values);
+/* The fewer bits the values differ in, the fewer passes they take. */
+struct key_range {
+    int32_t lowest, highest;
+};
+
+/* The keys of ir/primitive.h for rows of integers, sorted along the last dimension. */
+const struct view *op_sorted_keys(struct frame *, const struct view *values, struct key_range);
 
 /* The positions along `dimension` that put the input in order. */
 const struct view *op_argsort(struct frame *, const struct view *input, int dimension,
                               bool descending);
+
+/* The first `count` of those positions. A few are found without sorting the rest. */
+const struct view *op_first_in_order(struct frame *, const struct view *input, int dimension,
+                                     bool descending, int64_t count);
 
 /* Where each value would go in its row of `sorted`, before its equals or else `after` them. Either
  * `sorted` is a vector, or the two differ only in their last size. They have one dtype. */

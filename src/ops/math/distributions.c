@@ -191,9 +191,7 @@ const struct view *op_multinomial(struct frame *frame, const struct generator *g
         OP(frame, div, weights, op_exponential(frame, generator, weights, 1));
     return count == 1
                ? op_reduce(frame, REDUCE_ARGMAX, speeds, row)
-               : op_clone(frame,
-                          op_narrow(frame, op_argsort(frame, speeds, -1, true), -1, 0, count),
-                          AG_INT64);
+               : op_clone(frame, op_first_in_order(frame, speeds, -1, true, count), AG_INT64);
 }
 
 const struct view *op_randperm(struct frame *frame, const struct generator *generator,

@@ -3,6 +3,8 @@
 #include "base/arithmetic.h"
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
+#include "ops/core/reductions.h"
+#include "ops/core/routines.h"
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
 #include "stream/primitives.h"
@@ -45,94 +47,133 @@ static pair twiddles(struct frame *frame, const struct view *beside, int64_t row
     return rotations(frame, steps, period, beside->dtype, inverse);
 }
 
-static int64_t factor_of(const struct profile *profile, int64_t length) {
-    if (length <= profile->fft_direct_points)
-        return length;
-    for (int64_t factor = profile->fft_direct_points; factor > 1; factor--)
-        if (length % factor == 0 && factor * factor <= length)
-            return factor;
-    for (int64_t factor = profile->fft_direct_points; factor <= profile->fft_largest_factor;
-         factor++)
-        if (length % factor == 0)
-            return factor;
-    return 0;
+/* ---- Transforms along the middle dimension of [outer, length, inner] */
+
+/* The most points that shared memory holds twice. */
+static int64_t longest_in_scratch(const struct view *part) {
+    return part->dtype == AG_FLOAT64 ? 1024 : 2048;
 }
 
-/* transform and the two functions that it calls work on [signals, length].
- * NOLINTBEGIN(misc-no-recursion): each level divides the length, or makes it a power of two */
-static pair transform(struct frame *frame, pair z, int64_t signals, int64_t length, bool inverse);
+static bool fits_scratch(const struct view *part, int64_t length) {
+    if (length > longest_in_scratch(part))
+        return false;
+    for (int factor = 2; factor <= view_profile(part)->fft_largest_prime; factor++)
+        while (length % factor == 0)
+            length /= factor;
+    return length == 1;
+}
 
-/* One Cooley-Tukey step, which splits a transform into shorter ones of two factors of its length.
+static pair in_scratch(struct frame *frame, pair z, int features) {
+    const int64_t *sizes = z.real->layout.sizes;
+    int64_t length = sizes[1], most = longest_in_scratch(z.real);
+    bool is_real = features & ROUTINE_REAL_SIGNAL;
+    int64_t period = is_real ? 2 * length : length, size = 2 * length <= most ? most / 2 : most;
+    pair powers = rotations(frame, op_count_to(frame, z.real, AG_INT64, period), period,
+                            z.real->dtype, features & ROUTINE_BACKWARDS);
+    struct stream *stream = view_stream(z.real);
+    const struct view *roots = op_empty(frame, stream, z.real->dtype, SIZES(1, 1, period, 2));
+    op_copy_into(frame, op_select(frame, roots, 3, 0), powers.real);
+    op_copy_into(frame, op_select(frame, roots, 3, 1), powers.imaginary);
+    const struct view *spectra =
+        op_empty(frame, stream, z.real->dtype, SIZES(sizes[0], length + is_real, sizes[2], 2));
+    z = transposed(frame, z, 1, 2);
+    queue_routine(frame,
+                  &(struct routine){PRIMITIVE_FOURIER, .features = features | ROUTINE_COMPLEX,
+                                    .tasks = divide_up(sizes[0] * sizes[2], size / length),
+                                    .rounds = 4096, .team = LARGE_TEAM, .size = (int)size,
+                                    .first = 1 << log2_up(divide_up(length, 4)),
+                                    .inputs = {z.real, z.imaginary, roots},
+                                    .outputs = {op_transpose(frame, spectra, 1, 2)}});
+    return (pair){op_select(frame, spectra, 3, 0), op_select(frame, spectra, 3, 1)};
+}
+
+/* NOLINTBEGIN(misc-no-recursion): each level divides the length, or makes it a power of two */
+static pair transform(struct frame *frame, pair z, bool inverse);
+
+static pair with_trailing(struct frame *frame, pair z) {
+    return (pair){op_with_trailing(frame, z.real, 1), op_with_trailing(frame, z.imaginary, 1)};
+}
+
+/* One step of Cooley and Tukey's: transforms of two factors of the length, with twiddles between.
  */
-static pair by_factor(struct frame *frame, pair z, int64_t signals, int64_t factor, int64_t rest,
-                      bool inverse) {
-    const struct view *beside = z.real;
-    z = op_complex_matmul(frame, twiddles(frame, beside, factor, factor, factor, inverse),
-                          reshaped(frame, z, SIZES(signals, factor, rest)));
-    z = product(frame, z, twiddles(frame, beside, factor, rest, factor * rest, inverse));
-    z = transform(frame, reshaped(frame, z, SIZES(signals * factor, rest)), signals * factor, rest,
-                  inverse);
-    return reshaped(frame,
-                    transposed(frame, reshaped(frame, z, SIZES(signals, factor, rest)), 1, 2),
-                    SIZES(signals, factor * rest));
+static pair by_factor(struct frame *frame, pair z, int64_t factor, bool inverse) {
+    struct layout shape = z.real->layout;
+    int64_t outer = shape.sizes[0], rest = shape.sizes[1] / factor, inner = shape.sizes[2];
+    const struct layout *split = SIZES(outer, factor, rest, inner);
+    pair turns =
+        with_trailing(frame, twiddles(frame, z.real, factor, rest, factor * rest, inverse));
+    z = transform(frame, reshaped(frame, z, SIZES(outer, factor, rest * inner)), inverse);
+    z = product(frame, reshaped(frame, z, split), turns);
+    z = transform(frame, reshaped(frame, z, SIZES(outer * factor, rest, inner)), inverse);
+    return reshaped(frame, transposed(frame, reshaped(frame, z, split), 1, 2), &shape);
 }
 
-static const struct view *padded(struct frame *frame, const struct view *part, int64_t signals,
-                                 int64_t length) {
-    return op_slice_gradient(frame, part, SIZES(signals, length),
-                             (struct slice){1, 0, part->layout.sizes[1], 1});
+static const struct view *padded(struct frame *frame, const struct view *part, int64_t length) {
+    const int64_t *sizes = part->layout.sizes;
+    return op_slice_gradient(frame, part, SIZES(sizes[0], length, sizes[2]),
+                             (struct slice){1, 0, sizes[1], 1});
 }
 
 /* Bluestein's method, for large primes: a convolution with a chirp. */
-static pair by_chirp(struct frame *frame, pair z, int64_t signals, int64_t length, bool inverse) {
-    int64_t wide = (int64_t)1 << log2_up(2 * length - 1);
+static pair by_chirp(struct frame *frame, pair z, bool inverse) {
+    int64_t length = z.real->layout.sizes[1], wide = (int64_t)1 << log2_up(2 * length - 1);
     ag_dtype dtype = z.real->dtype;
-    const struct view *places = op_arange(frame, view_stream(z.real), AG_INT64, SIZES(1, wide));
+    const struct view *places = op_arange(frame, view_stream(z.real), AG_INT64, SIZES(1, wide, 1));
     const struct view *squares =
         OP(frame, square, OP(frame, minimum, places, OP(frame, sub, INTEGER(wide), places)));
     pair chirp =
         rotations(frame, op_narrow(frame, squares, 1, 0, length), 2 * length, dtype, inverse);
-    pair filter =
-        transform(frame, rotations(frame, squares, 2 * length, dtype, !inverse), 1, wide, false);
+    pair filter = transform(frame, rotations(frame, squares, 2 * length, dtype, !inverse), false);
 
     z = product(frame, z, chirp);
-    if (frame_failed(frame))
-        return z;
-    z = transform(
-        frame,
-        (pair){padded(frame, z.real, signals, wide), padded(frame, z.imaginary, signals, wide)},
-        signals, wide, false);
-    z = transform(frame, product(frame, z, filter), signals, wide, true);
+    z = transform(frame, (pair){padded(frame, z.real, wide), padded(frame, z.imaginary, wide)},
+                  false);
+    z = transform(frame, product(frame, z, filter), true);
     z = (pair){op_narrow(frame, z.real, 1, 0, length), op_narrow(frame, z.imaginary, 1, 0, length)};
     return product(frame, product(frame, z, chirp), (pair){REAL(1 / (double)wide), REAL(0)});
 }
 
-static pair transform(struct frame *frame, pair z, int64_t signals, int64_t length, bool inverse) {
+static pair transform(struct frame *frame, pair z, bool inverse) {
     if (frame_failed(frame))
         return (pair){&failed_view, &failed_view};
-    int64_t factor = factor_of(view_profile(z.real), length);
-    if (factor == length)
-        return op_complex_matmul(frame, z,
-                                 twiddles(frame, z.real, length, length, length, inverse));
-    return factor ? by_factor(frame, z, signals, factor, length / factor, inverse)
-                  : by_chirp(frame, z, signals, length, inverse);
+    int64_t length = z.real->layout.sizes[1];
+    if (fits_scratch(z.real, length))
+        return in_scratch(frame, z, inverse ? ROUTINE_BACKWARDS : 0);
+    /* The first transforms go across memory, so a workgroup should have several neighbours. */
+    for (int64_t factor = longest_in_scratch(z.real) / 16; factor > 1; factor--)
+        if (length % factor == 0 && fits_scratch(z.real, factor))
+            return by_factor(frame, z, factor, inverse);
+    return by_chirp(frame, z, inverse);
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* The unscaled transform along one dimension. */
-static pair transform_along(struct frame *frame, pair signal, int dimension, bool inverse) {
-    if (signal.imaginary->kind == VIEW_NUMBER)
-        signal.imaginary = op_full(frame, view_stream(signal.real), signal.real->dtype,
-                                   &signal.real->layout, signal.imaginary);
-    if (!frame_wrap_dimension(frame, &dimension, signal.real->layout.rank) ||
-        !frame_require_float(frame, signal.real, "signal") || view_count(signal.real) <= 1)
+/* The unscaled transform along one dimension. A real signal may want just half of it. */
+static pair transform_along(struct frame *frame, pair signal, int dimension, bool inverse,
+                            bool is_halved) {
+    if (!frame_require_float(frame, signal.real, "signal"))
         return signal;
-    int64_t length = signal.real->layout.sizes[dimension],
-            signals = view_count(signal.real) / length;
-    pair lines = transposed(frame, signal, dimension, -1);
-    pair spectra =
-        transform(frame, reshaped(frame, lines, SIZES(signals, length)), signals, length, inverse);
-    return transposed(frame, reshaped(frame, spectra, &lines.real->layout), dimension, -1);
+    struct layout shape = signal.real->layout;
+    int64_t length = shape.sizes[dimension], kept = is_halved ? length / 2 + 1 : length;
+    const struct layout *lines = SIZES(term_count(&shape, (1u << dimension) - 1), length,
+                                       term_count(&shape, ~0u << (dimension + 1)));
+    shape.sizes[dimension] = kept;
+    const struct view *real = op_reshape(frame, signal.real, lines);
+    if (is_halved && !inverse && length % 2 == 0 && fits_scratch(real, length / 2)) {
+        pair halves = {op_slice(frame, real, (struct slice){1, 0, length, 2}),
+                       op_slice(frame, real, (struct slice){1, 1, length, 2})};
+        return reshaped(frame, in_scratch(frame, halves, ROUTINE_REAL_SIGNAL), &shape);
+    }
+    const struct view *imaginary =
+        signal.imaginary->kind == VIEW_NUMBER
+            ? op_expand(frame,
+                        op_full(frame, view_stream(real), real->dtype, SIZES(1), signal.imaginary),
+                        lines)
+            : op_reshape(frame, signal.imaginary, lines);
+    pair spectra = transform(frame, (pair){real, imaginary}, inverse);
+    return reshaped(frame,
+                    (pair){op_narrow(frame, spectra.real, 1, 0, kept),
+                           op_narrow(frame, spectra.imaginary, 1, 0, kept)},
+                    &shape);
 }
 
 /* The whole spectrum of a real signal of `length`, from its first length / 2 + 1 terms. */
@@ -180,12 +221,12 @@ struct complex_pair op_fft(struct frame *frame, struct complex_pair signal, cons
         int64_t length = restores ? fft->real_length : shape->sizes[dimension];
         if (restores)
             signal = mirror_spectrum(frame, signal, dimension, length);
-        signal = transform_along(frame, signal, dimension, fft->inverse);
-        if (dimension == last && fft->one_sided)
-            signal = (pair){op_narrow(frame, signal.real, last, 0, length / 2 + 1),
-                            op_narrow(frame, signal.imaginary, last, 0, length / 2 + 1)};
+        signal = transform_along(frame, signal, dimension, fft->inverse,
+                                 dimension == last && fft->one_sided);
         points *= (double)length;
     }
+    if (fft->normalization == 0)
+        return signal;
     const struct view *scale = REAL(pow(points, -0.5 * fft->normalization));
     signal.real = OP(frame, mul, signal.real, scale);
     signal.imaginary = OP(frame, mul, signal.imaginary, scale);

@@ -1,4 +1,4 @@
-/* Discrete Fourier transforms of any length, as products with small matrices. */
+/* Discrete Fourier transforms of any length. */
 #ifndef ANYGPU_OPS_MATH_FFT_H
 #define ANYGPU_OPS_MATH_FFT_H
 

@@ -69,8 +69,8 @@ static void check_nesting(struct frame *frame, const struct packed *weight) {
     for (int i = 0; i < LENGTH(counts); i++) {
         const struct view *part = weight->nested[i];
         if (!part || view_count(part) != counts[i] || !dtype_is_float(part->dtype))
-            frame_reject(frame, "the %s of these nested scales must be %" PRId64 " floats", names[i],
-                         counts[i]);
+            frame_reject(frame, "the %s of these nested scales must be %" PRId64 " floats",
+                         names[i], counts[i]);
     }
 }
 

@@ -11,8 +11,8 @@ struct packed {
     enum format format;
     int64_t rows, columns;
     const struct view *bytes;
-    const struct view *scales; /* NULL if its blocks have their own, or its bytes need none */
-    int64_t group;             /* elements that share one of those; a group may span two rows */
+    const struct view *scales;    /* NULL if its blocks have their own, or its bytes need none */
+    int64_t group;                /* elements that share one of those; a group may span two rows */
     const struct view *nested[3]; /* the table, the factors and the offset of nested scales */
 };
 

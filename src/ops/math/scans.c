@@ -1,68 +1,81 @@
 #include "ops/math/scans.h"
 
+#include "base/arithmetic.h"
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/reductions.h"
+#include "ops/core/routines.h"
 #include "ops/core/views.h"
 #include "ops/indexing/gather.h"
-#include "ops/indexing/masks.h"
 #include "ops/indexing/reordering.h"
-#include "stream/primitives.h"
 #include "stream/storage.h"
 
 #include <math.h>
 
-static bool is_reducible(enum function function) {
-    return function == FUNCTION_add || function == FUNCTION_mul || function == FUNCTION_maximum ||
-           function == FUNCTION_minimum;
+/* A team takes a block of one line. Where lines are short, or lie side by side in memory, each
+ * thread takes its own. */
+static struct routine routine_for_lines(enum function function, const struct view *lines,
+                                        ag_dtype dtype) {
+    enum { FEW_TERMS = 4, MANY_BYTES = 64, SHORT_LINE = 16, MANY_LINES = 8 };
+    const int64_t *sizes = lines->layout.sizes;
+    int team = sizes[1] <= SHORT_LINE || sizes[2] >= MANY_LINES ? 1
+               : sizes[1] <= (int64_t)SMALL_TEAM * FEW_TERMS    ? SMALL_TEAM
+                                                                : LARGE_TEAM;
+    int size = functions[function].special             ? FEW_TERMS
+               : team == 1                             ? SHORT_LINE
+               : sizes[1] <= (int64_t)team * FEW_TERMS ? FEW_TERMS
+                                                       : MANY_BYTES / dtypes[dtype].size;
+    return (struct routine){PRIMITIVE_SCAN,
+                            function,
+                            .tasks =
+                                sizes[0] * sizes[2] * divide_up(sizes[1], (int64_t)team * size),
+                            .rounds = (int64_t)8 * size,
+                            .team = team,
+                            .size = size,
+                            .inputs = {lines}};
 }
 
-static const struct view *by_triangle(struct frame *frame, enum function function,
-                                      const struct view *input, int dimension) {
-    int rank = input->layout.rank;
-    struct view *square = frame_alias(frame, op_transpose(frame, input, dimension, -1));
-    layout_insert_dimension(&square->layout, rank - 1, input->layout.sizes[dimension], 0);
-    enum reducer reducer = function == FUNCTION_add       ? REDUCE_SUM
-                           : function == FUNCTION_mul     ? REDUCE_PRODUCT
-                           : function == FUNCTION_maximum ? REDUCE_MAXIMUM
-                                                          : REDUCE_MINIMUM;
-    const struct view *neutral = reducer <= REDUCE_PRODUCT ? INTEGER(reducer == REDUCE_PRODUCT)
-                                                           : op_narrow(frame, square, rank, 0, 1);
-    const struct view *totals =
-        op_reduce_wide(frame, reducer, op_triangular(frame, square, 0, false, neutral), 1u << rank);
-    return op_transpose(frame, op_drop_dimensions(frame, totals, 1u << rank), dimension, -1);
+/* Scans [outer, length, inner]. The blocks' totals are scanned first, so no block waits for
+ * another. NOLINTNEXTLINE(misc-no-recursion): each level divides the length */
+static const struct view *scanned_lines(struct frame *frame, enum function function,
+                                        const struct view *lines, ag_dtype dtype) {
+    if (frame_failed(frame))
+        return &failed_view;
+    const int64_t *sizes = lines->layout.sizes;
+    struct routine routine = routine_for_lines(function, lines, dtype);
+    int64_t blocks = routine.tasks / (sizes[0] * sizes[2]);
+    if (blocks > 1) {
+        routine.features = ROUTINE_TOTALS_ONLY;
+        routine.outputs[0] =
+            op_empty(frame, view_stream(lines), dtype, SIZES(sizes[0], blocks, sizes[2]));
+        queue_routine(frame, &routine);
+        routine.features = ROUTINE_CARRIES;
+        routine.inputs[1] = scanned_lines(frame, function, routine.outputs[0], dtype);
+    }
+    routine.outputs[0] = op_empty(frame, view_stream(lines), dtype, &lines->layout);
+    queue_routine(frame, &routine);
+    return routine.outputs[0];
 }
 
-static const struct view *alternate(struct frame *frame, const struct view *input, int dimension,
-                                    int64_t start, int64_t count) {
-    return op_slice(frame, input, (struct slice){dimension, start, start + 2 * count, 2});
+static const struct view *scanned_as(struct frame *frame, enum function function,
+                                     const struct view *input, int dimension, ag_dtype dtype) {
+    if (frame_failed(frame) || view_count(input) <= 1 || input->layout.sizes[dimension] == 1)
+        return op_cast(frame, input, dtype);
+    int64_t length = input->layout.sizes[dimension];
+    int64_t outer = term_count(&input->layout, (1u << dimension) - 1);
+    const struct view *lines = op_reshape(frame, as_routines_read(frame, input),
+                                          SIZES(outer, length, view_count(input) / outer / length));
+    return op_view(frame, scanned_lines(frame, function, lines, dtype), &input->layout);
 }
 
-/* Brent and Kung's scan. The work is linear, and each total is a shallow tree, so it is accurate.
- * NOLINTNEXTLINE(misc-no-recursion): each level halves the length */
 static const struct view *scanned(struct frame *frame, enum function function,
                                   const struct view *input, int dimension) {
-    if (frame_failed(frame) || input->layout.sizes[dimension] == 1)
-        return input;
-    int64_t length = input->layout.sizes[dimension], pairs = length / 2, rest = (length - 1) / 2;
-    if (is_reducible(function) && input->layout.rank < MAX_RANK &&
-        view_count(input) <= view_profile(input)->scan_pairs / length)
-        return by_triangle(frame, function, input, dimension);
+    return scanned_as(frame, function, input, dimension, type_dtype(dtypes[input->dtype].type));
+}
 
-    struct frame_mark start = frame_mark(frame);
-    ag_dtype wide = wide_dtype(input->dtype);
-    const struct view *halves[] = {alternate(frame, input, dimension, 0, pairs),
-                                   alternate(frame, input, dimension, 1, pairs)};
-    const struct view *odd =
-        scanned(frame, function, op_pointwise_as(frame, wide, function, halves), dimension);
-    const struct view *even[] = {op_narrow(frame, odd, dimension, 0, rest),
-                                 alternate(frame, input, dimension, 2, rest)};
-    const struct view *totals = op_empty(frame, view_stream(input), wide, &input->layout);
-    op_copy_into(frame, op_narrow(frame, totals, dimension, 0, 1),
-                 op_narrow(frame, input, dimension, 0, 1));
-    op_copy_into(frame, alternate(frame, totals, dimension, 1, pairs), odd);
-    op_pointwise_into(frame, alternate(frame, totals, dimension, 2, rest), function, even);
-    return frame_keep_only(frame, start, totals);
+const struct view *op_running_count(struct frame *frame, const struct view *mask) {
+    return scanned_as(frame, FUNCTION_add, mask, 0,
+                      view_count(mask) <= INT32_MAX ? AG_INT32 : AG_INT64);
 }
 
 const struct view *op_scan(struct frame *frame, enum function function, const struct view *input,

@@ -4,9 +4,12 @@
 
 #include "ops/core/frame.h"
 
-/* The inclusive scan by any associative function of two arguments. The result has the input's
+/* The inclusive scan by add, mul, maximum, minimum, fmax or logaddexp. The result has the input's
  * dtype. */
 const struct view *op_scan(struct frame *, enum function, const struct view *input, int dimension);
+
+/* How many of a vector of bools are true, up to and with each. The counts are int32 if they fit. */
+const struct view *op_running_count(struct frame *, const struct view *mask);
 
 /* The gradient of a scan by add, mul or logaddexp. A scan by add reads neither `input` nor
  * `result`. `dimension` is not negative. */

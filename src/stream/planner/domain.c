@@ -103,6 +103,7 @@ void graph_set_domain(struct node *node, const struct queued_record *record) {
     list.count = 0;
     switch (kind_of(node->operation.primitive)) {
     case KIND_ATTENTION:
+    case KIND_ROUTINE:
         return;
     case KIND_TRANSFER:
     case KIND_MAP:

@@ -19,8 +19,7 @@ static bool widens_for_reduction(const struct cluster *map) {
 
 static bool is_whole_life(const struct graph *graph, const struct access *write,
                           const struct access *read) {
-    return write->later == read && !read->later &&
-           storage_of(graph, write)->released;
+    return write->later == read && !read->later && storage_of(graph, write)->released;
 }
 
 /* Down columns, a thread moves one element at a time. For large 16-bit operands that costs more

@@ -6,7 +6,7 @@ static bool is_opaque(const struct queued_record *record, int position) {
     const struct operation *operation = &record->operation;
     if (position < operation->input_count)
         return position < primitives[operation->primitive].opaque_inputs;
-    return is_attention(operation->primitive) || operation->primitive == PRIMITIVE_SCATTER ||
+    return stands_alone(operation->primitive) || operation->primitive == PRIMITIVE_SCATTER ||
            (operation->primitive == PRIMITIVE_GATHER && position > operation->input_count) ||
            (operation->primitive == PRIMITIVE_REDUCE && operation->splits > 1) ||
            layout_may_overlap_itself(&record->operands[position].layout);
@@ -111,7 +111,7 @@ static bool add_node(struct graph *graph, struct node *node, const struct queued
     cluster->location_count = cluster->operand_count;
     graph_set_domain(node, record);
     enum primitive primitive = node->operation.primitive;
-    return !(is_anchor(primitive) || is_attention(primitive)) || keep_layouts(graph, node, record);
+    return !(is_anchor(primitive) || stands_alone(primitive)) || keep_layouts(graph, node, record);
 }
 
 ag_status graph_build(struct graph *graph, const struct queue *queue) {

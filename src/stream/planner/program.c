@@ -285,7 +285,8 @@ static void write_record(struct writer *writer, const struct node *node) {
     switch (kind_of(primitive)) {
     case KIND_TRANSFER:
     case KIND_ATTENTION:
-        break; /* neither has a program */
+    case KIND_ROUTINE:
+        break; /* none has a program */
     case KIND_MAP:
         (primitive == PRIMITIVE_GATHER    ? write_gather
          : primitive == PRIMITIVE_SCATTER ? write_scatter
@@ -313,7 +314,7 @@ static void write_records(struct writer *writer) {
     write_stores(writer);
 }
 
-/* Lists the operands of a transfer or of attention, which have no program. */
+/* Lists the operands of a primitive that has no program. */
 static void list_operands(struct writer *writer) {
     FOR_EACH_ACCESS (access, writer->cluster) {
         if (access->kind == VIEW_NUMBER)
@@ -379,7 +380,7 @@ ag_status graph_write_step(struct graph *graph, const struct cluster *cluster, s
     writer.location_count = writer.operand_count = writer.scalar_count = 0;
     writer.instruction_count = 0;
     enum primitive primitive = cluster_primitive(cluster);
-    if (is_transfer(primitive) || is_attention(primitive))
+    if (is_transfer(primitive) || stands_alone(primitive))
         list_operands(&writer);
     else
         write_records(&writer);

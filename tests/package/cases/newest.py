@@ -4,6 +4,7 @@ import bitsandbytes
 import comfy_aimdo.control
 import comfy_kitchen
 import datasets
+import gguf
 import peft
 import pytest
 import torch
@@ -106,6 +107,68 @@ def test_quantized_fine_tuning():
     expected = list(losses("cpu"))
     assert expected[-1] < expected[0] - 0.1
     torch.testing.assert_close(list(losses("cuda")), expected, rtol=5e-3, atol=0)
+
+
+def write_qwen(path):
+    """A small Qwen3.5, with one layer of linear attention and one of the usual kind."""
+    writer = gguf.GGUFWriter(path, "qwen35")
+    sizes = {
+        "context_length": 99, "embedding_length": 64, "feed_forward_length": 128, "block_count": 2,
+        "attention.head_count": 2, "attention.head_count_kv": 1, "attention.key_length": 32,
+        "full_attention_interval": 2, "rope.dimension_count": 8, "ssm.conv_kernel": 4,
+        "ssm.state_size": 32, "ssm.group_count": 2, "ssm.time_step_rank": 2, "ssm.inner_size": 64,
+    }  # fmt: skip
+    for name, size in sizes.items():
+        writer.add_uint32(f"qwen35.{name}", size)
+    writer.add_float32("qwen35.attention.layer_norm_rms_epsilon", 1e-6)
+    writer.add_float32("qwen35.rope.freq_base", 1e4)
+    writer.add_array("qwen35.rope.dimension_sections", [2, 1, 1, 0])
+    writer.add_token_list([str(token) for token in range(50)])
+    common = {"attn_norm": [64], "post_attention_norm": [64], "ffn_gate": [128, 64]}
+    common |= {"ffn_up": [128, 64], "ffn_down": [64, 128]}
+    linear = {"attn_qkv": [192, 64], "attn_gate": [64, 64], "ssm_alpha": [2, 64]}
+    linear |= {"ssm_beta": [2, 64], "ssm_conv1d": [192, 4], "ssm_norm": [32], "ssm_out": [64, 64]}
+    usual = {"attn_q": [128, 64], "attn_k": [32, 64], "attn_v": [32, 64], "attn_output": [64, 64]}
+    usual |= {"attn_q_norm": [32], "attn_k_norm": [32]}
+    shapes = {"token_embd": [50, 64], "output": [50, 64], "output_norm": [64]}
+    for number, own in enumerate((linear, usual)):
+        shapes |= {f"blk.{number}.{name}": shape for name, shape in (common | own).items()}
+    kind = gguf.GGMLQuantizationType.Q4_0
+    for name, shape in shapes.items():
+        values = (torch.randn(shape) / 8 + (len(shape) == 1)).numpy()
+        if len(shape) == 2 and shape[1] >= 64:
+            writer.add_tensor(f"{name}.weight", gguf.quantize(values, kind), raw_dtype=kind)
+        else:
+            writer.add_tensor(f"{name}.weight", values)
+    writer.add_tensor("blk.0.ssm_a", -torch.ones(2).numpy())
+    writer.add_tensor("blk.0.ssm_dt.bias", torch.zeros(2).numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def test_a_gguf_model_stays_packed(tmp_path):
+    torch.manual_seed(0)
+    write_qwen(tmp_path / "qwen.gguf")
+
+    def scores(device):
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            tmp_path, gguf_file="qwen.gguf", dtype="float32", device_map=device
+        )
+        prompt = torch.arange(12, device=device)[None]
+        answer = model.generate(
+            prompt,
+            do_sample=False,
+            max_new_tokens=4,
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+        return model.model.layers[0].mlp.up_proj.weight.dtype, torch.cat(answer.logits).cpu()
+
+    (_, expected), (stored, actual) = scores("cpu"), scores("cuda")
+    assert stored == torch.uint8
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_comfyuis_binaries_for_cuda_are_not_used():

@@ -298,11 +298,11 @@ void compose_as_the_cpu_does(const c10::OperatorHandle &op, torch::jit::Stack *s
     OnDevice guard(torch::jit::last(*stack, op.schema().arguments().size()));
     // They would make their own stand-in, on the CPU, for a destination with other strides.
     size_t count = op.schema().returns().size();
-    torch::jit::Stack destinations = torch::jit::pop(*stack, count);
-    for (const c10::IValue &destination : destinations)
-        stack->emplace_back(destination.toTensor().new_empty({0}));
+    torch::jit::Stack destinations = torch::jit::pop(*stack, count), results;
+    for (const c10::IValue &destination : destinations) // a boxed call needs them held elsewhere
+        stack->push_back(results.emplace_back(destination.toTensor().new_empty({0})));
     op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
-    torch::jit::Stack results = torch::jit::pop(*stack, count);
+    torch::jit::drop(*stack, count);
     for (size_t i = 0; i < count; i++) {
         const at::Tensor &result = results[i].toTensor(), &destination = destinations[i].toTensor();
         if (at::native::resize_output(destination, result.sizes()))

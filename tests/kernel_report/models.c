@@ -131,6 +131,14 @@ static void quantized(void) {
     }
 }
 
+static void routines(void) {
+    ag_tensor *lines = INPUT(8, 50257), *square = INPUT(300, 300);
+    ag_sort(ag_cumsum(lines, 1), 1, true);
+    ag_topk(lines, 50, 1, true);
+    if (dtype == AG_FLOAT32)
+        ag_rfft(ag_solve(ag_cholesky(square), square));
+}
+
 static void resnet(void) {
     ag_tensor *images = INPUT(16, 3, 224, 224), *gain = WEIGHT(64), *stem = WEIGHT(64, 3, 7, 7);
     ag_tensor *strided = WEIGHT(128, 64, 3, 3), *widening = WEIGHT(512, 128, 1, 1);

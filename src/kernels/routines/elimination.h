@@ -19,7 +19,7 @@ KERNEL {
     TAKE_SCRATCH;
     index batch = TASK, rows = EXTENT(OUTPUT(0), 1), columns = EXTENT(OUTPUT(0), 2), pivot = 0;
     real largest = real(-1);
-    FOR_OWN(row, 0, rows) {
+    FOR_OWN (row, 0, rows) {
         real size = rough_size(LOAD(OUTPUT(0), row, 0));
         CONSIDER(size, row);
     }
@@ -37,18 +37,21 @@ KERNEL {
             CONSIDER(scratch.sizes[other], index(scratch.rows[other]));
         pivot = HAS(NO_PIVOTING) ? step : pivot;
         if (IS_OWN(pivot))
-            FOR_EACH(column)
-        scratch.pivot_row[column] = LOAD(OUTPUT(0), pivot, min(index(column), columns - 1));
+            FOR_EACH (column)
+                scratch.pivot_row[column] = LOAD(OUTPUT(0), pivot, min(index(column), columns - 1));
         if (IS_OWN(step))
-            FOR_EACH(column)
-        scratch.displaced_row[column] = LOAD(OUTPUT(0), step, min(index(column), columns - 1));
+            FOR_EACH (column)
+                scratch.displaced_row[column] =
+                    LOAD(OUTPUT(0), step, min(index(column), columns - 1));
         SYNC;
         if (IS_OWN(pivot))
-            FOR_EACH(column)
-            if (column < columns) STORE(OUTPUT(0), pivot, column, scratch.displaced_row[column]);
+            FOR_EACH (column)
+                if (column < columns)
+                    STORE(OUTPUT(0), pivot, column, scratch.displaced_row[column]);
         if (IS_OWN(step))
-            FOR_EACH(column)
-            if (column < columns) STORE(OUTPUT(0), step, column, scratch.pivot_row[column]);
+            FOR_EACH (column)
+                if (column < columns)
+                    STORE(OUTPUT(0), step, column, scratch.pivot_row[column]);
         if (MEMBER == 0)
             store_integer(OUTPUT(1), AT(OUTPUT(1), step, 0), i32(FIRST + pivot + 1));
         bool is_singular = rough_size(scratch.pivot_row[step]) == real(0);
@@ -58,19 +61,21 @@ KERNEL {
         number divisor = is_singular ? from_real(1) : scratch.pivot_row[step];
 
         largest = real(-1), pivot = step + 1;
-        FOR_OWN(row, step + 1, rows) {
+        FOR_OWN (row, step + 1, rows) {
             number multiple = LOAD(OUTPUT(0), row, step), values[MOST(16)];
-            FOR_EACH(column)
-            values[column] = LOAD(OUTPUT(0), row, min(max(index(column), step), columns - 1));
+            FOR_EACH (column)
+                values[column] = LOAD(OUTPUT(0), row, min(max(index(column), step), columns - 1));
             multiple = over(multiple, divisor);
             STORE(OUTPUT(0), row, step, multiple);
-            FOR_EACH(column) if (column > step && column < columns) {
-                number value = less_product(values[column], multiple, scratch.pivot_row[column]);
-                STORE(OUTPUT(0), row, column, value);
-                if (column == step + 1) {
-                    CONSIDER(rough_size(value), row);
+            FOR_EACH (column)
+                if (column > step && column < columns) {
+                    number value =
+                        less_product(values[column], multiple, scratch.pivot_row[column]);
+                    STORE(OUTPUT(0), row, column, value);
+                    if (column == step + 1) {
+                        CONSIDER(rough_size(value), row);
+                    }
                 }
-            }
         }
     }
 }

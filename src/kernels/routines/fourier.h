@@ -26,10 +26,10 @@ KERNEL {
     index count = min(SIZE / length, EXTENT(0, 0) * EXTENT(0, 1) - first), present = 0;
     FOR_EACH_SIGNAL {
         index reals = SIGNAL_AT(0), imaginaries = SIGNAL_AT(1);
-        FOR_EACH_POINT(length)
-        scratch.points[signal * length + point] =
-            number_of(load_real(0, reals + point * STRIDE(0, 2)),
-                      load_real(1, imaginaries + point * STRIDE(1, 2)));
+        FOR_EACH_POINT (length)
+            scratch.points[signal * length + point] =
+                number_of(load_real(0, reals + point * STRIDE(0, 2)),
+                          load_real(1, imaginaries + point * STRIDE(1, 2)));
     }
 
     /* Transforms of length `done` are joined, `radix` at a time. */
@@ -43,7 +43,7 @@ KERNEL {
         FOR_EACH_SIGNAL {
             index source = present + signal * length, target = SIZE - present + signal * length;
             if (radix == 4)
-                FOR_EACH_POINT(apart) {
+                FOR_EACH_POINT (apart) {
                     index place = point & (done - 1), start = target + 4 * point - 3 * place;
                     number terms[4];
                     UNROLL
@@ -62,7 +62,7 @@ KERNEL {
                     scratch.points[start + 3 * done] = minus(change, turned);
                 }
             if (radix != 4)
-                FOR_EACH_POINT(length) {
+                FOR_EACH_POINT (length) {
                     index place = point % (done * radix), turn = place * step, power = turn;
                     index start = source + point / (done * radix) * done + place % done;
                     number sum = scratch.points[start];
@@ -78,7 +78,7 @@ KERNEL {
     SYNC;
     FOR_EACH_SIGNAL {
         index source = present + signal * length, target = SIGNAL_AT(OUTPUT(0));
-        FOR_EACH_POINT(EXTENT(OUTPUT(0), 2)) {
+        FOR_EACH_POINT (EXTENT(OUTPUT(0), 2)) {
             number value = scratch.points[source + (point < length ? point : 0)];
             if (HAS(REAL_SIGNAL)) {
                 number mirrored =

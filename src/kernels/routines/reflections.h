@@ -18,43 +18,47 @@ KERNEL {
     TAKE_SCRATCH;
     index batch = TASK, rows = EXTENT(OUTPUT(0), 1), columns = EXTENT(OUTPUT(0), 2);
     number scale = from_real(0), shares[MOST(16)];
-    FOR_EACH(column) shares[column] = from_real(0);
+    FOR_EACH (column)
+        shares[column] = from_real(0);
 
     for (index step = 0;; step++) {
         number sums[MOST(16)];
-        FOR_EACH(column) sums[column] = from_real(0);
+        FOR_EACH (column)
+            sums[column] = from_real(0);
         index earlier = max(step, index(1)) - 1;
-        FOR_OWN(row, step, rows) {
+        FOR_OWN (row, step, rows) {
             number values[MOST(16)], own = from_real(0);
             number reflector = step > 0 ? times(LOAD(OUTPUT(0), row, earlier), scale) : own;
-            FOR_EACH(column)
-            values[column] = LOAD(OUTPUT(0), row, min(max(index(column), step), columns - 1));
+            FOR_EACH (column)
+                values[column] = LOAD(OUTPUT(0), row, min(max(index(column), step), columns - 1));
             if (step > 0)
                 STORE(OUTPUT(0), row, earlier, reflector);
-            FOR_EACH(column) if (column >= step && column < columns) {
-                number value = less_product(values[column], reflector, shares[column]);
-                own = column == step ? conjugate(value) : own;
-                if (row == step) {
-                    scratch.top_row[column] = value;
-                } else {
-                    sums[column] = plus_product(sums[column], own, value);
-                    STORE(OUTPUT(0), row, column, value);
+            FOR_EACH (column)
+                if (column >= step && column < columns) {
+                    number value = less_product(values[column], reflector, shares[column]);
+                    own = column == step ? conjugate(value) : own;
+                    if (row == step) {
+                        scratch.top_row[column] = value;
+                    } else {
+                        sums[column] = plus_product(sums[column], own, value);
+                        STORE(OUTPUT(0), row, column, value);
+                    }
                 }
-            }
         }
         if (step == min(rows, columns))
             return;
 
-        FOR_EACH(column) scratch.sums[column][MEMBER] = sums[column];
+        FOR_EACH (column)
+            scratch.sums[column][MEMBER] = sums[column];
         SYNC;
-        FOR_DOWN(column, step, columns) {
+        FOR_DOWN (column, step, columns) {
             number sum = scratch.sums[column][MEMBER % ACROSS];
             for (index other = MEMBER % ACROSS + ACROSS; other < TEAM; other += ACROSS)
                 sum = plus(sum, scratch.sums[column][other]);
             scratch.sums[column][MEMBER % ACROSS] = sum;
         }
         SYNC;
-        FOR_OWN(column, step, columns) {
+        FOR_OWN (column, step, columns) {
             number sum = scratch.sums[column][0];
             for (index other = 1; other < ACROSS; other++)
                 sum = plus(sum, scratch.sums[column][other]);
@@ -72,13 +76,14 @@ KERNEL {
             tau = over_real(minus(diagonal, alpha), beta);
             scale = over(from_real(1), minus(alpha, diagonal));
         }
-        FOR_EACH(column) if (column > step && column < columns) {
-            number top = scratch.top_row[column];
-            shares[column] = times(conjugate(tau),
-                                   plus_product(top, conjugate(scale), scratch.sums[column][TEAM]));
-            if (IS_OWN(step))
-                STORE(OUTPUT(0), step, column, minus(top, shares[column]));
-        }
+        FOR_EACH (column)
+            if (column > step && column < columns) {
+                number top = scratch.top_row[column];
+                shares[column] = times(conjugate(tau), plus_product(top, conjugate(scale),
+                                                                    scratch.sums[column][TEAM]));
+                if (IS_OWN(step))
+                    STORE(OUTPUT(0), step, column, minus(top, shares[column]));
+            }
         if (IS_OWN(step)) {
             STORE(OUTPUT(0), step, step, diagonal);
             STORE(OUTPUT(1), step, 0, tau);

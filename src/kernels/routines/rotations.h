@@ -27,14 +27,15 @@ KERNEL {
     TAKE_TASK;
     TAKE_SCRATCH;
     index batch = TASK, side = EXTENT(0, 1), pairs = (side + 1) / 2, rounds = 2 * pairs - 1;
-    FOR_DOWN(row, 0, 2 * pairs) FOR_ACROSS(column, 0, 2 * pairs) {
-        index lower = max(row, column);
-        number value = lower < side ? LOAD(0, lower, min(row, column)) : from_real(0);
-        scratch.matrix[row][column] = row < column ? conjugate(value) : value;
-        scratch.vectors[row][column] = from_real(row == column ? 1 : 0);
-        if (row == column)
-            scratch.diagonal[row] = real_part(value);
-    }
+    FOR_DOWN (row, 0, 2 * pairs)
+        FOR_ACROSS (column, 0, 2 * pairs) {
+            index lower = max(row, column);
+            number value = lower < side ? LOAD(0, lower, min(row, column)) : from_real(0);
+            scratch.matrix[row][column] = row < column ? conjugate(value) : value;
+            scratch.vectors[row][column] = from_real(row == column ? 1 : 0);
+            if (row == column)
+                scratch.diagonal[row] = real_part(value);
+        }
     if (MEMBER == 0)
         scratch.last_rotating_sweep = 0u;
     SYNC;
@@ -42,7 +43,7 @@ KERNEL {
     for (u32 sweep = 1; sweep <= FIRST && scratch.last_rotating_sweep + 1u >= sweep; sweep++) {
         for (index turn = 0; turn < rounds; turn++) {
             SYNC;
-            FOR_OWN(pair, 0, pairs) {
+            FOR_OWN (pair, 0, pairs) {
                 index one = pair == 0 ? rounds : (turn + pair) % rounds;
                 index other = (turn + rounds - pair) % rounds;
                 real first = scratch.diagonal[one], second = scratch.diagonal[other];
@@ -72,21 +73,24 @@ KERNEL {
                 scratch.matrix[other][other] = from_real(0);
             }
             SYNC;
-            FOR_DOWN(pair, 0, pairs) FOR_ACROSS(column, 0, 2 * pairs) {
-                u32 upper = scratch.firsts[pair], lower = scratch.seconds[pair];
-                number sine = scratch.sines[pair];
-                ROTATE(scratch.matrix[upper][column], scratch.matrix[lower][column], sine)
-                ROTATE(scratch.vectors[upper][column], scratch.vectors[lower][column], sine)
-            }
+            FOR_DOWN (pair, 0, pairs)
+                FOR_ACROSS (column, 0, 2 * pairs) {
+                    u32 upper = scratch.firsts[pair], lower = scratch.seconds[pair];
+                    number sine = scratch.sines[pair];
+                    ROTATE(scratch.matrix[upper][column], scratch.matrix[lower][column], sine)
+                    ROTATE(scratch.vectors[upper][column], scratch.vectors[lower][column], sine)
+                }
             SYNC;
-            FOR_DOWN(pair, 0, pairs) FOR_ACROSS(row, 0, 2 * pairs) {
-                u32 left = scratch.firsts[pair], right = scratch.seconds[pair];
-                number sine = conjugate(scratch.sines[pair]);
-                ROTATE(scratch.matrix[row][left], scratch.matrix[row][right], sine)
-            }
+            FOR_DOWN (pair, 0, pairs)
+                FOR_ACROSS (row, 0, 2 * pairs) {
+                    u32 left = scratch.firsts[pair], right = scratch.seconds[pair];
+                    number sine = conjugate(scratch.sines[pair]);
+                    ROTATE(scratch.matrix[row][left], scratch.matrix[row][right], sine)
+                }
         }
     }
     SYNC;
-    FOR_DOWN(row, 0, side)
-    FOR_ACROSS(column, 0, side) STORE(OUTPUT(0), row, column, scratch.vectors[row][column]);
+    FOR_DOWN (row, 0, side)
+        FOR_ACROSS (column, 0, side)
+            STORE(OUTPUT(0), row, column, scratch.vectors[row][column]);
 }

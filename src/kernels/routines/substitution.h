@@ -8,8 +8,9 @@ KERNEL {
     index batch = TASK / EXTENT(OUTPUT(0), 2), column = TASK % EXTENT(OUTPUT(0), 2);
     index last = EXTENT(0, 1) - 1;
     number solved[MOST(32)];
-    FOR_EACH(step) solved[step] = LOAD(OUTPUT(0), NTH(step), column);
-    FOR_EACH(step) {
+    FOR_EACH (step)
+        solved[step] = LOAD(OUTPUT(0), NTH(step), column);
+    FOR_EACH (step) {
         if (!HAS(UNIT_DIAGONAL))
             solved[step] = over(solved[step], LOAD(0, NTH(step), NTH(step)));
         UNROLL
@@ -18,5 +19,7 @@ KERNEL {
                 solved[later] =
                     less_product(solved[later], solved[step], LOAD(0, NTH(later), NTH(step)));
     }
-    FOR_EACH(step) if (step <= last) STORE(OUTPUT(0), NTH(step), column, solved[step]);
+    FOR_EACH (step)
+        if (step <= last)
+            STORE(OUTPUT(0), NTH(step), column, solved[step]);
 }

@@ -50,6 +50,7 @@ void install_nested(torch::Library &library);
 void install_optimizers(torch::Library &library);
 void install_complex(torch::Library &library); // after the operators that it extends
 void install_foreach(torch::Library &library); // after the operators that it loops over
+void install_recurrent(torch::Library &library);
 void install_linear(torch::Library &library);
 void install_cross_entropy(torch::Library &library);
 void install_composites(torch::Library &library);

@@ -183,7 +183,7 @@ static const struct {
 } layers[] = {LAYER(product),   LAYER(convolution),     LAYER(gpt2_block),
               LAYER(gpt2_ends), LAYER(llama_attention), LAYER(llama_token),
               LAYER(resnet),    LAYER(depthwise),       LAYER(unet),
-              LAYER(adamw),     LAYER(quantized)};
+              LAYER(adamw),     LAYER(quantized),       LAYER(routines)};
 
 /* Any arguments name the layers that are wanted. */
 int main(int count, char **arguments) {

@@ -24,10 +24,10 @@ def test_a_forbidden_fallback_changes_nothing():
 def test_fallbacks_write_through_views_and_resize_outputs(fallbacks):
     def write(x):
         x[1:, ::2].asinh_()
-        return x, torch.cumprod(x, 0, out=x.new_empty(0)), tuple(torch.geqrf(x))
+        return x, torch.cumprod(x, 0, out=x.new_empty(0)), tuple(torch.linalg.ldl_factor(x[:, :3]))
 
     agrees(write, torch.view_as_complex(values(3, 4, 2)))
-    assert {"aten::asinh", "aten::cumprod", "aten::geqrf"} <= set(fallbacks())
+    assert {"aten::asinh", "aten::cumprod", "aten::linalg_ldl_factor_ex"} <= set(fallbacks())
 
 
 def test_convolutions_can_fall_back(fallbacks):

@@ -95,10 +95,14 @@ static void lay_out_routine(const struct operation *operation, struct form *form
 static int turns_for(const struct group *group, const struct gpu_limits *limits, int most) {
     if (!is_large(group, limits))
         return 1;
-    return group->operand_count > limits->profile->heavy_operands ||
-                   group->instruction_count > limits->profile->heavy_instructions
-               ? (int)divide_up(most, 2)
-               : most;
+    const struct profile *profile = limits->profile;
+    int wide = 0;
+    for (int number = 0; number < group->instruction_count; number++)
+        wide += type_size(group->instructions[number].type) > 4;
+    bool is_heavy = group->operand_count > profile->heavy_operands ||
+                    group->instruction_count > profile->heavy_instructions ||
+                    wide > profile->heavy_wide_instructions;
+    return is_heavy ? (int)divide_up(most, 2) : most;
 }
 
 static void lay_out_reduction(const struct group *group, const struct gpu_limits *limits,
@@ -140,16 +144,15 @@ static int64_t crossed_line_length(const struct group *group, const struct gpu_l
 /* A thread to each WIDTH points. */
 static void lay_out_points(const struct group *group, const struct gpu_limits *limits,
                            struct form *form, struct grid *grid) {
-    enum { PATCH_LINES = 32, UNPACK_ROUNDS = 4 }; /* as in map.kernel and unpack.kernel */
+    enum { PATCH_LINES = 32 }; /* as in templates/map.kernel */
     int64_t length = crossed_line_length(group, limits);
     form->crossed = length > 0;
     if (form->primitive == PRIMITIVE_MAP)
         form->turns = (uint8_t)turns_for(group, limits,
                                          form->width == 1 ? limits->profile->map_turns
                                                           : limits->profile->vector_map_turns);
-    int rounds = form->primitive == PRIMITIVE_UNPACK ? UNPACK_ROUNDS : form->turns;
     grid->workgroups =
-        divide_up(grid->rows * grid->columns / form->width, (int64_t)WORKGROUP_THREADS * rounds);
+        divide_up(grid->rows * grid->columns / form->width, WORKGROUP_THREADS * form->turns);
     if (!form->crossed)
         return;
     grid->chunk = length;

@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h> /*TEMP*/
 
 /* In order of preference. */
 static const struct route routes[] = {
@@ -122,9 +121,6 @@ static ag_status start_gpu(ag_device *device) {
     capability_set failed;
     TRY(self_test(device->stream, &failed));
     device->failed |= failed;
-#if __has_include("../../kit/tweak.h") /*TEMP*/
-#include "../../kit/tweak.h"
-#endif
     return AG_OK;
 }
 

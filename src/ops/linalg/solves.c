@@ -8,7 +8,7 @@
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
-#include "stream/storage.h"
+#include "stream/primitives.h"
 
 /* A routine for each column of some matrices. */
 static struct routine for_each_column(enum primitive primitive, const struct view *matrices,
@@ -27,7 +27,8 @@ void substitute(struct frame *frame, const struct view *triangles, struct triang
     int64_t side = height_of(triangles);
     if (frame_failed(frame) || view_count(sides) == 0)
         return;
-    if (side <= largest_block(triangles)) {
+    int64_t most = smaller(largest_block(triangles), view_profile(triangles)->substitution_side);
+    if (side <= most) {
         struct routine routine = for_each_column(PRIMITIVE_SUBSTITUTE, sides, triangles,
                                                  (triangle.upper ? ROUTINE_BACKWARDS : 0) |
                                                      (triangle.unit ? ROUTINE_UNIT_DIAGONAL : 0));
@@ -36,7 +37,7 @@ void substitute(struct frame *frame, const struct view *triangles, struct triang
         queue_routine(frame, &routine);
         return;
     }
-    int64_t half = first_half(side, largest_block(triangles));
+    int64_t half = first_half(side, most);
     int64_t starts[] = {0, half}, sizes[] = {half, side - half};
     int sooner = triangle.upper, later = !triangle.upper;
     const struct view *solved = matrix_rows(frame, sides, starts[sooner], sizes[sooner]);

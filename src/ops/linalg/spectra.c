@@ -18,7 +18,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MOST_SWEEPS = 60, SWEEPS_IN_A_PAIR = 2 };
+enum { MOST_SWEEPS = 60, SWEEPS_IN_A_PAIR = 1 };
 
 static const dimension_set whole_matrix = 1u << MATRIX_ROW | 1u << MATRIX_COLUMN;
 

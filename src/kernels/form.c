@@ -95,14 +95,10 @@ static void lay_out_routine(const struct operation *operation, struct form *form
 static int turns_for(const struct group *group, const struct gpu_limits *limits, int most) {
     if (!is_large(group, limits))
         return 1;
-    const struct profile *profile = limits->profile;
-    int wide = 0;
-    for (int number = 0; number < group->instruction_count; number++)
-        wide += type_size(group->instructions[number].type) > 4;
-    bool is_heavy = group->operand_count > profile->heavy_operands ||
-                    group->instruction_count > profile->heavy_instructions ||
-                    wide > profile->heavy_wide_instructions;
-    return is_heavy ? (int)divide_up(most, 2) : most;
+    return group->operand_count > limits->profile->heavy_operands ||
+                   group->instruction_count > limits->profile->heavy_instructions
+               ? (int)divide_up(most, 2)
+               : most;
 }
 
 static void lay_out_reduction(const struct group *group, const struct gpu_limits *limits,

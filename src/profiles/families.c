@@ -116,7 +116,6 @@ static const struct profile apple = {
     .products_per_cycle = 128,
     .matrix_unit_cost = 0.8,
     .block_load_cost = 2.4,
-    .heavy_wide_instructions = 4,
     .substitution_side = 16,
     .parts_side = INT_MAX, /* so three products in bfloat16 cannot beat one in float32 */
     .parts_channels = INT_MAX,

@@ -27,15 +27,14 @@ static pair transposed(struct frame *frame, pair z, int first, int second) {
                   op_transpose(frame, z.imaginary, first, second)};
 }
 
-/* Computes e^(-2 pi i steps / period), or its conjugate. Whole turns are first removed in integers,
- * which is exact. */
+/* Computes e^(-2 pi i steps / period), or its conjugate, for steps from 0 up to the period. The
+ * angle is first brought within half a turn in integers, which is exact. */
 static pair rotations(struct frame *frame, const struct view *steps, int64_t period, ag_dtype dtype,
                       bool inverse) {
     steps =
-        OP(frame, unsigned_remainder, OP(frame, add, steps, INTEGER(period / 2)), INTEGER(period));
+        OP(frame, sub_scaled, steps, OP(frame, gt, steps, INTEGER(period / 2)), INTEGER(period));
     const struct view *half_turns =
-        OP_AS(frame, dtype, div, OP(frame, sub, steps, INTEGER(period / 2)),
-              REAL((inverse ? 0.5 : -0.5) * (double)period));
+        OP_AS(frame, dtype, div, steps, REAL((inverse ? 0.5 : -0.5) * (double)period));
     return (pair){OP(frame, cos_pi, half_turns), OP(frame, sin_pi, half_turns)};
 }
 
@@ -121,6 +120,7 @@ static pair by_chirp(struct frame *frame, pair z, bool inverse) {
     const struct view *places = op_arange(frame, view_stream(z.real), AG_INT64, SIZES(1, wide, 1));
     const struct view *squares =
         OP(frame, square, OP(frame, minimum, places, OP(frame, sub, INTEGER(wide), places)));
+    squares = OP(frame, unsigned_remainder, squares, INTEGER(2 * length));
     pair chirp =
         rotations(frame, op_narrow(frame, squares, 1, 0, length), 2 * length, dtype, inverse);
     pair filter = transform(frame, rotations(frame, squares, 2 * length, dtype, !inverse), false);

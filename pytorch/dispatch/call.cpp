@@ -287,7 +287,7 @@ void Call::give(complex_pair result, c10::ScalarType type) {
 
 // Whether the engine has made a storage that holds just what the tensor would.
 bool Call::lies_encoded(const Encoding &result) const {
-    auto [real, imaginary] = result.values;
+    const view *real = result.values.real, *imaginary = result.values.imaginary;
     int64_t parts = c10::isComplexType(result.type) ? 2 : 1;
     auto is_part = [&](const view *part, int64_t offset) {
         bool fits = part && part->storage == real->storage && part->layout.offset == offset &&

@@ -226,6 +226,23 @@ static void count_unpacked(struct arranged_group *arranged) {
     group->anchor_inputs = arranged->layouts;
 }
 
+static void describe_operation(const struct group *group, struct form *form) {
+    form->primitive = group->operation.primitive;
+    form->dtype = group->operation.dtype;
+    if (reads_packed(form->primitive)) {
+        form->format = group->operation.format;
+        form->scale_operands =
+            (uint8_t)(group->layout_count - packed_operand(form->primitive) - WEIGHT_SCALES);
+    }
+    form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
+    if (is_routine(form->primitive) || form->primitive == PRIMITIVE_SUM_SEGMENTS) {
+        form->features = group->operation.features;
+        form->input_count = group->operation.input_count;
+    } else {
+        form->window = group->operation.window;
+    }
+}
+
 void form_choose(const struct group *group, const struct gpu_limits *limits, capability_set allowed,
                  struct arranged_group *arranged, struct form *form, struct grid *grid) {
     arranged->group = *group;
@@ -242,25 +259,12 @@ void form_choose(const struct group *group, const struct gpu_limits *limits, cap
     form->tile = tiling.tile;
     /* The compiler is to leave room for so many. More gain only where the waits are for memory. */
     form->residents = (uint8_t)smaller(tiling.residents, takes_long_bundles(tiling.method) ? 4 : 2);
-    form->primitive = group->operation.primitive;
-    form->dtype = group->operation.dtype;
-    if (reads_packed(form->primitive)) {
-        form->format = group->operation.format;
-        form->scale_operands =
-            (uint8_t)(group->layout_count - packed_operand(form->primitive) - WEIGHT_SCALES);
-    }
+    describe_operation(group, form);
     form->capabilities = choose_capabilities(group, allowed);
     form->width = (uint8_t)choose_width(group, limits);
     form->turns = 1;
     form->threads = tiling.tile.threads;
     form->down_columns = group->down_columns;
-    form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
-    if (is_routine(form->primitive) || form->primitive == PRIMITIVE_SUM_SEGMENTS) {
-        form->features = group->operation.features;
-        form->input_count = group->operation.input_count;
-    } else {
-        form->window = group->operation.window;
-    }
     form->rank = group->domain.rank;
     memcpy(form->axes, group->domain.axes, (size_t)form->rank);
     form->operand_count = group->operand_count;

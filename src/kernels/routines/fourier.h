@@ -18,6 +18,16 @@ END_SCRATCH
     ((first + signal) / EXTENT(0, 1) * STRIDE(operand, 0) +                                        \
      (first + signal) % EXTENT(0, 1) * STRIDE(operand, 1))
 
+/* The transform of four `terms`, stored `done` apart from `start`. */
+#define BUTTERFLY                                                                                  \
+    number evens = plus(terms[0], terms[2]), odds = plus(terms[1], terms[3]);                      \
+    number change = minus(terms[0], terms[2]), turned = minus(terms[1], terms[3]);                 \
+    turned = HAS(BACKWARDS) ? number_of(-turned.y, turned.x) : number_of(turned.y, -turned.x);     \
+    scratch.points[start] = plus(evens, odds);                                                     \
+    scratch.points[start + done] = plus(change, turned);                                           \
+    scratch.points[start + 2 * done] = minus(evens, odds);                                         \
+    scratch.points[start + 3 * done] = minus(change, turned)
+
 KERNEL {
     TAKE_TASK;
     TAKE_SCRATCH;
@@ -52,14 +62,7 @@ KERNEL {
                         if (term > 0 && done > 1)
                             terms[term] = times(terms[term], ROOT(term * place * step));
                     }
-                    number evens = plus(terms[0], terms[2]), odds = plus(terms[1], terms[3]);
-                    number change = minus(terms[0], terms[2]), turned = minus(terms[1], terms[3]);
-                    turned = HAS(BACKWARDS) ? number_of(-turned.y, turned.x)
-                                            : number_of(turned.y, -turned.x);
-                    scratch.points[start] = plus(evens, odds);
-                    scratch.points[start + done] = plus(change, turned);
-                    scratch.points[start + 2 * done] = minus(evens, odds);
-                    scratch.points[start + 3 * done] = minus(change, turned);
+                    BUTTERFLY;
                 }
             if (radix != 4)
                 FOR_EACH_POINT (length) {

@@ -74,7 +74,8 @@ FUNCTION number over(number z, number by) {
 #define LOAD(operand, row, column) load_number(operand, AT(operand, row, column))
 #define STORE(operand, row, column, z) store_number(operand, AT(operand, row, column), z)
 
-/* In the first loop a member always gets the same items, wherever it starts. The other two nest. */
+/* In the first loop a member always gets the same items, wherever it starts. The other two nest.
+ * NOLINTBEGIN(bugprone-macro-parentheses): these declare the item */
 #define FOR_OWN(item, first, end)                                                                  \
     for (index item = (first) + (MEMBER + TEAM - (first) % TEAM) % TEAM; item < (end); item += TEAM)
 #define IS_OWN(item) ((item) % TEAM == MEMBER)
@@ -87,6 +88,7 @@ FUNCTION number over(number z, number by) {
 #define FOR_EACH(item)                                                                             \
     UNROLL                                                                                         \
     for (u32 item = 0; item < SIZE; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Keeps a factorization's first failure. */
 #define NOTE_FAILURE(operand, place)                                                               \

@@ -13,6 +13,26 @@ END_SCRATCH
 
 #define NEGLIGIBLE (EPSILON * EPSILON * EPSILON * EPSILON)
 
+/* Each column's total over the team goes after the members' own sums. */
+#define ADD_UP_SUMS                                                                                \
+    FOR_EACH (column)                                                                              \
+        scratch.sums[column][MEMBER] = sums[column];                                               \
+    SYNC;                                                                                          \
+    FOR_DOWN (column, step, columns) {                                                             \
+        number sum = scratch.sums[column][MEMBER % ACROSS];                                        \
+        for (index other = MEMBER % ACROSS + ACROSS; other < TEAM; other += ACROSS)                \
+            sum = plus(sum, scratch.sums[column][other]);                                          \
+        scratch.sums[column][MEMBER % ACROSS] = sum;                                               \
+    }                                                                                              \
+    SYNC;                                                                                          \
+    FOR_OWN (column, step, columns) {                                                              \
+        number sum = scratch.sums[column][0];                                                      \
+        for (index other = 1; other < ACROSS; other++)                                             \
+            sum = plus(sum, scratch.sums[column][other]);                                          \
+        scratch.sums[column][TEAM] = sum;                                                          \
+    }                                                                                              \
+    SYNC
+
 KERNEL {
     TAKE_TASK;
     TAKE_SCRATCH;
@@ -48,23 +68,7 @@ KERNEL {
         if (step == min(rows, columns))
             return;
 
-        FOR_EACH (column)
-            scratch.sums[column][MEMBER] = sums[column];
-        SYNC;
-        FOR_DOWN (column, step, columns) {
-            number sum = scratch.sums[column][MEMBER % ACROSS];
-            for (index other = MEMBER % ACROSS + ACROSS; other < TEAM; other += ACROSS)
-                sum = plus(sum, scratch.sums[column][other]);
-            scratch.sums[column][MEMBER % ACROSS] = sum;
-        }
-        SYNC;
-        FOR_OWN (column, step, columns) {
-            number sum = scratch.sums[column][0];
-            for (index other = 1; other < ACROSS; other++)
-                sum = plus(sum, scratch.sums[column][other]);
-            scratch.sums[column][TEAM] = sum;
-        }
-        SYNC;
+        ADD_UP_SUMS;
 
         number alpha = scratch.top_row[step], tau = from_real(0), diagonal = alpha;
         real tail = real_part(scratch.sums[step][TEAM]);

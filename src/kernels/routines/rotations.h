@@ -17,10 +17,10 @@ END_SCRATCH
 /* With the versine, 1 less the cosine, a small rotation adds little error of its own. */
 #define ROTATE(first, second, sine)                                                                \
     {                                                                                              \
-        number one = first, other = second;                                                        \
+        number one = (first), other = (second);                                                    \
         real versine = scratch.versines[pair];                                                     \
-        first = minus(one, plus_product(times_real(one, versine), sine, other));                   \
-        second = minus(other, less_product(times_real(other, versine), conjugate(sine), one));     \
+        (first) = minus(one, plus_product(times_real(one, versine), sine, other));                 \
+        (second) = minus(other, less_product(times_real(other, versine), conjugate(sine), one));   \
     }
 
 KERNEL {

@@ -1,4 +1,4 @@
-"""Scans, sorts, scatters and Fourier transforms, at lengths on both sides of their blocks' sizes."""
+"""Scans, sorts, scatters and Fourier transforms, at lengths on both sides of a block's size."""
 
 import pytest
 import torch

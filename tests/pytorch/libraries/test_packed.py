@@ -1,7 +1,6 @@
 """Packed weights. Each decoder gives the same bits as the library that defines its format."""
 
 import copy
-
 import importlib
 
 import gguf

@@ -221,6 +221,8 @@ bool Call::keeps_strides(const view *result) const {
     };
     if (result_layout == ENGINES)
         return has_no_size_1();
+    if (result_layout == LIKE_MODEL && !is_row_major(model->sizes(), model->strides()))
+        return false;
     if (is_row_major(sizes, strides))
         return result_layout == CONTIGUOUS ||
                (result_layout != CHANNELS_LAST && all_tensors([](const at::Tensor &tensor) {

@@ -124,9 +124,10 @@ class Call {
         BY_SWAPPED_OPERANDS
     };
     void lay_out(Layout chosen) { result_layout = chosen; }
-    void lay_out_like(const c10::IValue &argument) {
+    void lay_out_like(const c10::IValue &argument) { lay_out_like(argument.toTensor()); }
+    void lay_out_like(const at::Tensor &tensor) {
         lay_out(LIKE_MODEL);
-        model = &argument.toTensor();
+        model = &tensor;
     }
     // Channels last if this tensor or an earlier one has that, and else contiguous.
     void follow_format_of(const at::Tensor &tensor) {

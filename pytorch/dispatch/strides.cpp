@@ -34,6 +34,15 @@ std::optional<c10::DimVector> shared_strides(c10::IntArrayRef sizes, c10::ArrayR
     return std::nullopt;
 }
 
+c10::DimVector dense_among(c10::IntArrayRef sizes, c10::ArrayRef<layout> operands) {
+    c10::SmallVector<const layout *, 4> models;
+    for (const layout &each : operands)
+        models.push_back(&each);
+    layout result = layout_of(sizes, {});
+    engine->layout_make_dense_among(&result, models.data(), static_cast<int>(models.size()));
+    return {result.strides, result.strides + result.rank};
+}
+
 } // namespace
 
 c10::DimVector strides_in_format(c10::IntArrayRef sizes, bool channels_last) {
@@ -68,12 +77,29 @@ c10::DimVector pointwise_strides(c10::IntArrayRef sizes, c10::ArrayRef<Pointwise
     bool is_first_dense = is_copied || (first && first->is_non_overlapping_and_dense());
     if (std::optional<c10::DimVector> shared = shared_strides(sizes, layouts, is_first_dense))
         return *shared;
-    c10::SmallVector<const layout *, 4> models;
-    for (const layout &each : layouts)
-        models.push_back(&each);
-    layout result = layout_of(sizes, {});
-    engine->layout_make_dense_among(&result, models.data(), static_cast<int>(models.size()));
-    return {result.strides, result.strides + result.rank};
+    return dense_among(sizes, layouts);
+}
+
+// PyTorch spreads the source and each index over the result, and treats them as pointwise operands.
+c10::DimVector indexed_strides(c10::IntArrayRef sizes, const view *source,
+                               c10::ArrayRef<const view *> indices) {
+    c10::DimVector indexed, kept_strides;
+    for (int d = 0; d < source->layout.rank; d++)
+        indices[d] ? indexed.push_back(d) : kept_strides.push_back(source->layout.strides[d]);
+    bool are_adjacent = indexed.back() - indexed.front() < static_cast<int64_t>(indexed.size());
+    int64_t first = are_adjacent ? indexed.front() : 0;
+    auto index_rank = static_cast<int64_t>(sizes.size() - kept_strides.size());
+    kept_strides.insert(kept_strides.begin() + first, index_rank, 0);
+
+    c10::SmallVector<layout, 4> operands{layout_of(sizes, kept_strides)};
+    for (int64_t d : indexed) {
+        const layout &index = indices[d]->layout;
+        c10::DimVector strides(sizes.size(), 0);
+        for (int64_t own = 0, place = first + index_rank - index.rank; own < index.rank; own++)
+            strides[place + own] = index.sizes[own] == sizes[place + own] ? index.strides[own] : 0;
+        operands.push_back(layout_of(sizes, strides));
+    }
+    return dense_among(sizes, operands);
 }
 
 } // namespace anygpu

@@ -41,4 +41,8 @@ struct PointwiseOperand {
 // As PyTorch's TensorIterator makes them, for operands that broadcast to `sizes`.
 c10::DimVector pointwise_strides(c10::IntArrayRef sizes, c10::ArrayRef<PointwiseOperand> operands);
 
+// Of what `indices`, one or nullptr for each dimension, pick from `source`.
+c10::DimVector indexed_strides(c10::IntArrayRef sizes, const view *source,
+                               c10::ArrayRef<const view *> indices);
+
 } // namespace anygpu

@@ -1,7 +1,9 @@
 // Operators that read or write elements by an index or a mask.
 #include "pytorch/device/transfer.h"
 #include "pytorch/dispatch/kernel.h"
+#include "pytorch/dispatch/strides.h"
 
+#include <ATen/EmptyTensor.h>
 #include <c10/core/WrapDimMinimal.h>
 
 namespace anygpu {
@@ -47,7 +49,17 @@ Indices indices_into(Call &call, const view *tensor) {
 
 void index_by_tensors(Call &call) {
     const view *source = call.tensor("self");
-    call.give(engine->op_index(call, source, indices_into(call, source).data()));
+    Indices indices = indices_into(call, source);
+    const view *picked = engine->op_index(call, source, indices.data());
+    if (picked && std::any_of(indices.begin(), indices.end(), [](auto index) { return index; })) {
+        c10::IntArrayRef sizes = sizes_of(picked);
+        c10::DimVector strides = indexed_strides(sizes, source, indices);
+        if (is_row_major(sizes, strides))
+            call.lay_out(Call::CONTIGUOUS);
+        else
+            call.lay_out_like(call.hold(at::detail::empty_strided_meta(sizes, strides, at::kByte)));
+    }
+    call.give(picked);
 }
 
 function accumulation(Call &call) { return call.flag("accumulate") ? FUNCTION_add : FUNCTION_copy; }

@@ -286,3 +286,21 @@ def test_autograd_zeros_stay_on_the_device():
     (zeros,) = torch.autograd.grad(x.sgn().sum(), x)
     assert torch.cat([zeros, x.detach()]).tolist() == [0, 0, 0, 1, 1, 1]
     assert (zeros + 1).device == zeros.exp().device == x.device
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))), ids=str)
+def test_indexing_gives_the_cpus_strides(order):
+    """They decide whether a later `contiguous` or `reshape` shares the result's memory."""
+
+    def picked(device):
+        x = torch.arange(360, device=device).view(3, 4, 5, 6).permute(order)
+        rows = torch.arange(6, device=device).view(2, 3) % 3
+        turned = rows.t().contiguous().t()
+        return [
+            *(x[rows], x[:, turned], x[..., rows], x[:, rows[0]], x[x[:, :, 0, 0] % 7 < 4]),
+            *(x[:, rows, turned], x[:, turned, :, rows[0]], x[rows[:, :1], rows[0]]),
+        ]
+
+    for found, expected in zip(picked(DEVICE), picked("cpu"), strict=True):
+        assert torch.equal(found.cpu(), expected)
+        assert found.stride() == expected.stride()

@@ -5,9 +5,11 @@
 #include "pytorch/device/generator.h"
 #include "pytorch/device/memory.h"
 #include "pytorch/device/profiling.h"
+#include "pytorch/device/recordings.h"
 #include "pytorch/dispatch/fallback.h"
 #include "pytorch/dispatch/sparse.h"
 #include "pytorch/install.h"
+#include "pytorch/ops/attention.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
@@ -39,6 +41,7 @@ void export_operators() {
     static auto *const library =
         new torch::Library(torch::Library::FRAGMENT, "anygpu", std::nullopt, __FILE__, __LINE__);
     library->def("raise_failure() -> ()", TORCH_FN(raise_failure));
+    library->def("run_replay() -> Tensor[]", TORCH_FN(anygpu::run_replay));
     library->def("default_generator(int index) -> Generator",
                  torch::CppFunction::makeFromBoxedFunction<&push_default_generator>());
 }
@@ -67,6 +70,7 @@ void install_device(const char *version) {
         install(library);
     install_nested(library);
     install_packed(library);
+    install_fake_quantize(library);
     install_linalg(library);
     install_sparse_conversions(library);
     install_composites(library_for(c10::DispatchKey::AutogradPrivateUse1));
@@ -119,6 +123,53 @@ EXPORTED void anygpu_end_update() { anygpu::engine->update_end(); }
 EXPORTED bool anygpu_has_had_fault(bool *had) {
     return succeeds([&] { *had = anygpu::has_had_fault(); });
 }
+
+EXPORTED bool anygpu_is_capturing(c10::DeviceIndex index) {
+    if (index < 0)
+        return anygpu::is_capturing();
+    anygpu::OnDevice guard(index);
+    return anygpu::is_capturing();
+}
+
+EXPORTED bool anygpu_begin_capture(c10::DeviceIndex index) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        anygpu::begin_capture();
+    });
+}
+
+EXPORTED bool anygpu_end_capture(c10::DeviceIndex index, c10::TensorImpl *const *inputs,
+                                 int input_count, c10::TensorImpl *const *outputs, int output_count,
+                                 anygpu::Recording **made) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        *made =
+            anygpu::end_capture({inputs, inputs + input_count}, {outputs, outputs + output_count});
+    });
+}
+
+EXPORTED void anygpu_free_recording(anygpu::Recording *recording) {
+    anygpu::free_recording(recording);
+}
+
+// The bytes last until this thread's next call.
+EXPORTED bool anygpu_signature(c10::DeviceIndex index, c10::TensorImpl *const *inputs, int count,
+                               const void **bytes, size_t *length) {
+    return succeeds([&] {
+        thread_local std::vector<int64_t> words;
+        anygpu::OnDevice guard(index);
+        words.clear();
+        anygpu::write_signature({inputs, inputs + count}, words);
+        *bytes = words.data(), *length = words.size() * sizeof(int64_t);
+    });
+}
+
+EXPORTED bool anygpu_bind_replay(anygpu::Recording *recording, c10::TensorImpl *const *inputs,
+                                 int count) {
+    return succeeds([&] { anygpu::bind_replay(recording, {inputs, inputs + count}); });
+}
+
+EXPORTED void anygpu_fuse_traced_attention(bool fuses) { anygpu::fuses_traced_attention = fuses; }
 
 EXPORTED bool anygpu_is_open(int index) { return anygpu::device_if_open(index); }
 

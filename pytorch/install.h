@@ -36,6 +36,7 @@ void install_products(torch::Library &library);
 void install_sparse_conversions(torch::Library &library);
 void install_linalg(torch::Library &library);
 void install_packed(torch::Library &library);
+void install_fake_quantize(torch::Library &library);
 void install_embeddings(torch::Library &library);
 void install_pooling(torch::Library &library);
 void install_interpolate(torch::Library &library);

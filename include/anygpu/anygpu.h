@@ -12,6 +12,7 @@
 #include "anygpu/operators.h"
 #include "anygpu/optimizer.h"
 #include "anygpu/packed.h"
+#include "anygpu/recording.h"
 #include "anygpu/safetensors.h"
 #include "anygpu/scope.h"
 #include "anygpu/status.h"

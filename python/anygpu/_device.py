@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from anygpu_launcher.settings import is_check_asked_for
-from torch.utils._pytree import tree_leaves
 
 from anygpu import (
     _bitsandbytes,
     _check,
+    _compiler,
     _distributed,
     _faults,
     _gguf,
@@ -22,7 +22,7 @@ from anygpu import (
     module,
 )
 from anygpu._identity import is_ours, true_type
-from anygpu._patching import wrap
+from anygpu._patching import when_imported, wrap
 
 OWN_GPUS = ("cuda", "mps", "xpu")
 _operators = torch.library.Library("anygpu", "FRAGMENT")
@@ -53,14 +53,8 @@ def _dlpack_device(original: Callable[..., Any], tensor: torch.Tensor) -> Any:
     return torch.utils.dlpack.DLDeviceType.kDLExtDev, tensor.device.index
 
 
-def _compile_unless_ours(
-    original: Callable[..., Any], self: object, graph: Any, inputs: Any, **keywords: Any
-) -> Any:
-    """Inductor has no backend for this device, whose engine fuses eager code by itself."""
-    values = tree_leaves([inputs, [node.meta.get("example_value") for node in graph.graph.nodes]])
-    if any(isinstance(value, torch.Tensor) and is_ours(value) for value in values):
-        return graph.forward
-    return original(self, graph, inputs, **keywords)
+def _serve_graphs(graphs: Any) -> None:
+    graphs.Graph = torch.accelerator.Graph = module.Graph
 
 
 @functools.cache
@@ -81,8 +75,9 @@ def register() -> None:
     # never does in a script that says "cuda". This counts as naming it, and opens nothing.
     torch.accelerator.current_device_index()
     wrap(torch.Tensor, "__dlpack_device__", _dlpack_device)
-    wrap(torch._TorchCompileInductorWrapper, "__call__", _compile_unless_ours)
+    when_imported("torch.accelerator.graphs", _serve_graphs)
     _bitsandbytes.register()
+    _compiler.register()
     _distributed.register()
     _faults.register()
     _gguf.register()

@@ -59,6 +59,10 @@ def _as_one_update(step: Callable[..., Any]) -> Callable[..., Any]:
     def guarded_step(optimizer: torch.optim.Optimizer, *arguments: Any, **keywords: Any) -> Any:
         if torch.compiler.is_compiling():
             return step(optimizer, *arguments, **keywords)
+        if _native.is_capturing() and not all(
+            group.get("capturable", True) for group in optimizer.param_groups
+        ):  # its count of steps is on the host
+            raise RuntimeError("anygpu: an optimizer needs capturable=True to be captured")
         if arguments and callable(arguments[0]):
             arguments = _outside_update(arguments[0], optimizer), *arguments[1:]
         elif keywords.get("closure"):

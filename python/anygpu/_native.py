@@ -1,9 +1,10 @@
 """The engine and the shim, through ctypes."""
 
+import contextlib
 import ctypes
 import enum
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from anygpu._paths import LIBRARY, VERSION
 _engine = ctypes.CDLL(str(LIBRARY), ctypes.RTLD_GLOBAL)
 _shim = ctypes.CDLL(str(_shim_cache.shim_path()))
 
-_shim.anygpu_begin_update.restype = ctypes.c_bool
+_shim.anygpu_is_capturing.restype = ctypes.c_bool
 
 _LineFinder = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 # What the shim may call at any time, and so must never be collected.
@@ -97,11 +98,12 @@ def is_tainted(tensor: torch.Tensor) -> bool:
     return bool(_shim.anygpu_is_tainted(ctypes.c_void_p(tensor._cdata)))
 
 
+def _listed(tensors: Sequence[torch.Tensor]) -> tuple[bytes, int]:
+    return struct.pack(f"{len(tensors)}P", *[tensor._cdata for tensor in tensors]), len(tensors)
+
+
 def begin_update(groups: list[dict[str, Any]]) -> None:
-    """For each step of an optimizer, so it makes no object that it can do without."""
-    addresses = [parameter._cdata for group in groups for parameter in group["params"]]
-    if not _shim.anygpu_begin_update(struct.pack(f"{len(addresses)}P", *addresses), len(addresses)):
-        _raise_failure()
+    _call(_shim.anygpu_begin_update, *_listed([x for group in groups for x in group["params"]]))
 
 
 def update_is_spoiled() -> bool:
@@ -114,6 +116,53 @@ def end_update() -> None:
 
 def has_had_fault() -> bool:
     return _ask(_shim.anygpu_has_had_fault)
+
+
+def is_capturing(index: int = -1) -> bool:
+    return bool(_shim.anygpu_is_capturing(index))
+
+
+def begin_capture(index: int) -> None:
+    _call(_shim.anygpu_begin_capture, index)
+
+
+def end_capture(
+    index: int, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
+) -> ctypes.c_void_p:
+    made = ctypes.c_void_p()
+    _call(_shim.anygpu_end_capture, index, *_listed(inputs), *_listed(outputs), ctypes.byref(made))
+    return made
+
+
+def free_recording(recording: ctypes.c_void_p) -> None:
+    _shim.anygpu_free_recording(recording)
+
+
+def signature(index: int, inputs: Sequence[torch.Tensor]) -> bytes:
+    """Return all that a recording relies on in its inputs."""
+    address, length = ctypes.c_void_p(), ctypes.c_size_t()
+    _call(
+        _shim.anygpu_signature, index, *_listed(inputs), ctypes.byref(address), ctypes.byref(length)
+    )
+    return ctypes.string_at(address, length.value)
+
+
+def bind_replay(recording: ctypes.c_void_p, inputs: Sequence[torch.Tensor]) -> None:
+    _call(_shim.anygpu_bind_replay, recording, *_listed(inputs))
+
+
+def run_replay() -> list[torch.Tensor]:
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return torch.ops.anygpu.run_replay.default()
+
+
+@contextlib.contextmanager
+def fusing_traced_attention() -> Iterator[None]:
+    _shim.anygpu_fuse_traced_attention(True)
+    try:
+        yield
+    finally:
+        _shim.anygpu_fuse_traced_attention(False)
 
 
 def total_memory(index: int) -> int:

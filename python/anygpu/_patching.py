@@ -114,6 +114,7 @@ class _ImportWatcher:
 
 
 _watcher = _ImportWatcher()
+sys.meta_path.insert(0, _watcher)
 
 
 def when_imported(name: str, change: Callable[[Any], None]) -> None:
@@ -121,8 +122,6 @@ def when_imported(name: str, change: Callable[[Any], None]) -> None:
     if name in sys.modules:
         change(sys.modules[name])
         return
-    if _watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _watcher)
     _watcher.waiting.setdefault(name, []).append(change)
 
 
@@ -130,6 +129,4 @@ def when_any_is_imported(pattern: str, change: Callable[[Any], None]) -> None:
     """The same for a plug-in, whose name depends on where it is installed."""
     for name in [name for name in sys.modules if re.search(pattern, name)]:
         change(sys.modules[name])
-    if _watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _watcher)
     _watcher.patterns[re.compile(pattern)] = change

@@ -1,9 +1,11 @@
 #include "pytorch/device/faults.h"
 
 #include "pytorch/device/memory.h"
-#include "pytorch/install.h"
+#include "pytorch/dispatch/kernel.h"
 
 #include <ATen/ops/ones_like_native.h>
+
+#include <unordered_set>
 
 namespace anygpu {
 namespace {
@@ -32,6 +34,26 @@ at::Tensor ones_like(const at::Tensor &self, std::optional<c10::ScalarType> type
     if (ones.device() == self.device() && storage_of(ones) && storage_of(self))
         check(engine->storage_inherit_taint(storage_of(ones), storage_of(self)));
     return ones;
+}
+
+// The engine keeps a complaint for ever. A program that formats new ones must not fill memory.
+const char *lasting(const std::string &complaint) {
+    constexpr size_t MOST_COMPLAINTS = 4096;
+    static std::mutex lock;
+    static auto &known = *new std::unordered_set<std::string>;
+    std::lock_guard guard(lock);
+    return known.size() < MOST_COMPLAINTS || known.contains(complaint)
+               ? known.insert(complaint).first->c_str()
+               : "an assertion failed";
+}
+
+void assert_on_device(Call &call) {
+    const view *condition = call.tensor("self");
+    Call::require(view_count(condition) == 1);
+    engine->op_assert(call, condition,
+                      call["assert_msg?"].isNone()
+                          ? "Expected Tensor with single nonzero value, but got zero"
+                          : lasting(call["assert_msg"].toStringRef()));
 }
 
 } // namespace
@@ -66,6 +88,9 @@ bool has_had_fault() {
     return had;
 }
 
-void install_faults(torch::Library &library) { library.impl("ones_like", TORCH_FN(ones_like)); }
+void install_faults(torch::Library &library) {
+    library.impl("ones_like", TORCH_FN(ones_like));
+    install_rows(library, {{"_assert_async _assert_async.msg", assert_on_device}});
+}
 
 } // namespace anygpu

@@ -1,5 +1,7 @@
 #include "pytorch/device/generator.h"
 
+#include "pytorch/device/recordings.h"
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 
@@ -90,6 +92,7 @@ generator engine_generator(const c10::IValue &given) {
     at::Generator chosen = given.isNone() ? default_generator(current_index) : given.toGenerator();
     TORCH_CHECK(chosen.device().type() == device_type, "Expected a '", device_type,
                 "' device type for generator but found '", chosen.device().type(), "'");
+    keep_for_replays(chosen);
     return {open_stream(), Counter::reserve, chosen.unsafeGetGeneratorImpl()};
 }
 

@@ -262,13 +262,17 @@ at::Tensor empty_tensor(c10::IntArrayRef sizes, c10::ScalarType type,
         sizes, &device_memory, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), type, format);
 }
 
-at::Tensor tensor_of(const view *values) {
-    int64_t bytes = engine->storage_share(values->storage);
-    c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, pointer_to(values->storage, bytes),
+at::Tensor tensor_over(storage *shared, c10::ScalarType type) {
+    int64_t bytes = engine->storage_share(shared);
+    c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, pointer_to(shared, bytes),
                          &device_memory, true);
-    at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+    return at::detail::make_tensor<c10::TensorImpl>(
         std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
-        c10::scalarTypeToTypeMeta(torch_dtype(values->dtype)));
+        c10::scalarTypeToTypeMeta(type));
+}
+
+at::Tensor tensor_of(const view *values) {
+    at::Tensor tensor = tensor_over(values->storage, torch_dtype(values->dtype));
     const layout &shape = values->layout;
     auto rank = static_cast<size_t>(shape.rank);
     tensor.unsafeGetTensorImpl()->set_sizes_and_strides(

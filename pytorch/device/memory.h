@@ -21,6 +21,8 @@ void check_is_here(const at::TensorBase &tensor);
 at::Tensor empty_tensor(c10::IntArrayRef sizes, c10::ScalarType type,
                         std::optional<c10::MemoryFormat> format);
 
+// A new tensor that shares a storage, and has no elements yet.
+at::Tensor tensor_over(storage *shared, c10::ScalarType type);
 // A new tensor that shares the view's storage.
 at::Tensor tensor_of(const view *values);
 

@@ -1,6 +1,7 @@
 #include "pytorch/device/transfer.h"
 
 #include "pytorch/device/memory.h"
+#include "pytorch/device/recordings.h"
 #include "pytorch/dispatch/encodings.h"
 #include "pytorch/dispatch/fallback.h"
 
@@ -83,6 +84,8 @@ void upload(const at::Tensor &target, const at::Tensor &source) {
             ? destination
             : engine->op_empty(frame, open_stream(), destination->dtype, &destination->layout);
     engine->op_upload_into(frame, staged, host.const_data_ptr());
+    if (frame.status() == AG_OK && is_capturing() && is_pinned(host.const_data_ptr()))
+        upload_at_replays(host);
     if (staged != destination)
         engine->op_copy_into(frame, destination, staged);
     check(frame.status());
@@ -123,7 +126,8 @@ void copy_same_shape(const at::Tensor &target, const at::Tensor &source) {
     } else if (source.is_cpu()) {
         upload(target, source);
     } else if (!try_copy_on_device(target, source)) {
-        note_fallback("aten::copy_");
+        note_fallback("aten::copy_",
+                      c10::str("it casts ", source.scalar_type(), " to ", target.scalar_type()));
         at::Tensor host = host_twin(source);
         download(host, source);
         upload(target, host);

@@ -198,6 +198,8 @@ c10::DimVector Call::strides_for(c10::IntArrayRef sizes, c10::ScalarType type) c
         return operands_strides(sizes, type);
     if (result_layout == LIKE_MODEL && model->sizes() == sizes)
         return strides_like(*model);
+    if (result_layout == AS_GIVEN)
+        return given_strides;
     if (result_layout == COLUMN_MAJOR) {
         c10::DimVector transposed(sizes);
         std::swap(transposed.back(), transposed[sizes.size() - 2]);
@@ -221,8 +223,8 @@ bool Call::keeps_strides(const view *result) const {
     };
     if (result_layout == ENGINES)
         return has_no_size_1();
-    if (result_layout == LIKE_MODEL && !is_row_major(model->sizes(), model->strides()))
-        return false;
+    if (result_layout == AS_GIVEN)
+        return strides.equals(given_strides);
     if (is_row_major(sizes, strides))
         return result_layout == CONTIGUOUS ||
                (result_layout != CHANNELS_LAST && all_tensors([](const at::Tensor &tensor) {

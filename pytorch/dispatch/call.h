@@ -120,14 +120,18 @@ class Call {
         CHANNELS_LAST,
         COLUMN_MAJOR,
         LIKE_MODEL,
+        AS_GIVEN,
         BY_OPERANDS,
         BY_SWAPPED_OPERANDS
     };
     void lay_out(Layout chosen) { result_layout = chosen; }
-    void lay_out_like(const c10::IValue &argument) { lay_out_like(argument.toTensor()); }
-    void lay_out_like(const at::Tensor &tensor) {
+    void lay_out(c10::DimVector strides) {
+        lay_out(AS_GIVEN);
+        given_strides = std::move(strides);
+    }
+    void lay_out_like(const c10::IValue &argument) {
         lay_out(LIKE_MODEL);
-        model = &tensor;
+        model = &argument.toTensor();
     }
     // Channels last if this tensor or an earlier one has that, and else contiguous.
     void follow_format_of(const at::Tensor &tensor) {
@@ -176,6 +180,7 @@ class Call {
     bool casts = false;
     Layout result_layout = ENGINES;
     const at::Tensor *model = nullptr;
+    c10::DimVector given_strides;
     Frame state;
 };
 

@@ -22,8 +22,8 @@ inline bool is_read_first(const c10::Argument &argument) {
 // throws.
 bool holds_on_cpu(c10::function_ref<bool()> question);
 
-// Counts a fallback, then warns or throws as ANYGPU_FALLBACK says.
-void note_fallback(const std::string &name);
+// Counts a fallback, then warns or throws as ANYGPU_FALLBACK says. The cause follows "since".
+void note_fallback(const std::string &name, const std::string &cause);
 std::string fallback_counts();
 
 } // namespace anygpu

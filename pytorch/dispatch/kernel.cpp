@@ -1,6 +1,7 @@
 #include "pytorch/dispatch/kernel.h"
 
 #include "pytorch/check/check.h"
+#include "pytorch/device/recordings.h"
 #include "pytorch/dispatch/bits.h"
 #include "pytorch/dispatch/fallback.h"
 
@@ -71,7 +72,8 @@ void Kernel::run(torch::jit::Stack *stack) const {
     OnDevice guard(torch::jit::last(*stack, op.schema().arguments().size()));
     if (Call::Refusal refusal;
         !try_on_device(*stack, &refusal) && !try_moving_bits(*this, *stack)) {
-        if (!op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU))
+        if (!op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU) ||
+            (refusal.reason && is_capturing()))
             report_refusal(name, refusal);
         fall_back(op, stack);
     }
@@ -82,7 +84,7 @@ bool Kernel::try_on_device(torch::jit::Stack &stack, Call::Refusal *refusal) con
     open_device();
     size_t count = op.schema().arguments().size();
     std::optional<CheckedCall> checked;
-    if (is_checking)
+    if (is_checking && !is_capturing())
         checked.emplace(op.schema(), torch::jit::last(stack, count));
     try {
         Call call(op.schema(), torch::jit::last(stack, count), destinations, needed, name.c_str());

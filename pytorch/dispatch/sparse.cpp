@@ -9,7 +9,7 @@ namespace {
 
 // Whether PyTorch's kernel works on the members only through operators that any device has, or
 // through other sparse ones. It is then the kernel that CUDA has too.
-bool only_arranges_members(const c10::FunctionSchema &schema) {
+bool needs_no_kernel_of_ours(const c10::FunctionSchema &schema) {
     // clang-format off
     constexpr std::string_view names[] = {
         "empty", "empty_like", "zeros", "zero_", "clone", "copy_", "copy_sparse_to_sparse_",
@@ -43,7 +43,7 @@ bool converts_by_way_of_coo(const c10::FunctionSchema &schema, const torch::jit:
 }
 
 template <c10::DispatchKey cpu_key>
-void arrange_members(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
+void use_pytorchs_kernel(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
     OnDevice guard(torch::jit::last(*stack, op.schema().arguments().size()));
     op.redispatchBoxed(c10::DispatchKeySet(cpu_key), stack);
 }
@@ -51,7 +51,7 @@ void arrange_members(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
 template <c10::DispatchKey cpu_key>
 void compute_sparse(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
     if (converts_by_way_of_coo(op.schema(), *stack))
-        arrange_members<cpu_key>(op, stack);
+        use_pytorchs_kernel<cpu_key>(op, stack);
     else if (!try_sparse_arithmetic(op, stack))
         fall_back_to(cpu_key, op, stack);
 }
@@ -64,10 +64,11 @@ template <c10::DispatchKey cpu_key> void install_sparse_layout(c10::DispatchKey 
         std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
         if (!op || !name.name.starts_with("aten::") || !op->hasKernelForDispatchKey(cpu_key))
             continue;
-        library.impl(c10::toString(name).c_str(),
-                     only_arranges_members(op->schema())
-                         ? torch::CppFunction::makeFromBoxedFunction<&arrange_members<cpu_key>>()
-                         : torch::CppFunction::makeFromBoxedFunction<&compute_sparse<cpu_key>>());
+        library.impl(
+            c10::toString(name).c_str(),
+            needs_no_kernel_of_ours(op->schema())
+                ? torch::CppFunction::makeFromBoxedFunction<&use_pytorchs_kernel<cpu_key>>()
+                : torch::CppFunction::makeFromBoxedFunction<&compute_sparse<cpu_key>>());
     }
 }
 

@@ -4,45 +4,30 @@
 #include "pytorch/device/generator.h"
 #include "pytorch/dispatch/kernel.h"
 
-#include <ATen/ops/empty.h>
-
 namespace anygpu {
 
-void Draw::repeat(void *draw, int64_t, uint64_t *seed, uint64_t *first) {
-    *seed = static_cast<Draw *>(draw)->seed;
-    *first = static_cast<Draw *>(draw)->first;
-}
-
-void Draw::reserve_for(const attention &operands) {
-    if (operands.dropout == 0)
-        return;
-    const int64_t *queries = operands.query->layout.sizes;
+const view *attend_with_dropout(Call &call, attention &operands) {
+    layout no_dimensions{};
     generator sequence = engine_generator({});
-    sequence.reserve(sequence.state, queries[0] * queries[1] * queries[2], &seed, &first);
+    operands.dropout_key = operands.dropout > 0
+                               ? engine->op_random_key(call, &sequence)
+                               : engine->op_empty(call, open_stream(), AG_INT64, &no_dimensions);
+    engine->op_attention(call, &operands);
+    return operands.dropout_key;
 }
 
-void Draw::restore(const at::Tensor &one, const at::Tensor &other) {
-    auto word = [](const at::Tensor &words, int64_t position) {
-        return static_cast<uint64_t>(
-            words.cpu().reshape(-1).view(c10::kLong).select(0, position).item<int64_t>());
-    };
-    seed = word(one, 0);
-    first = one.numel() > 1 ? word(one, 1) : word(other, 0);
+void restore_dropout(Call &call, attention &operands, const char *name) {
+    if (operands.dropout > 0)
+        operands.dropout_key = call.tensor(call.hold(
+            call[name].toTensor().to(the_device()).reshape(-1).view(c10::kLong).select(0, 0)));
 }
 
-at::Tensor Draw::words() const {
-    at::Tensor both = at::empty({2}, c10::kLong);
-    std::memcpy(both.mutable_data_ptr(), std::array{seed, first}.data(), both.nbytes());
-    return both;
-}
-
-attention attention_of(Call &call, const view *query, const view *key, const view *value,
-                       const Draw &draw) {
+attention attention_of(Call &call, const view *query, const view *key, const view *value) {
     double dropout = call.real("dropout_p?");
     Call::require(dropout >= 0 && dropout <= 1, "dropout_p must be from 0 to 1");
     Call::require(query->layout.rank == 4, "the queries have the wrong number of dimensions");
     double scale = call.real("scale", 1 / std::sqrt(query->layout.sizes[3]));
-    return {query, key, value, nullptr, scale, dropout, false, &draw.source};
+    return {query, key, value, nullptr, scale, dropout};
 }
 
 std::array<const view *, 4> attention_gradients_of(Call &call, const attention &operands,
@@ -57,38 +42,34 @@ std::array<const view *, 4> attention_gradients_of(Call &call, const attention &
 
 namespace {
 
-attention overrideable_operands(Call &call, const Draw &draw) {
+attention overrideable_operands(Call &call) {
     attention operands =
-        attention_of(call, call.tensor("query"), call.tensor("key"), call.tensor("value"), draw);
+        attention_of(call, call.tensor("query"), call.tensor("key"), call.tensor("value"));
     operands.bias = call.tensor("attn_bias");
     operands.causal = call.flag("is_causal");
     return operands;
 }
 
 void attend(Call &call) {
-    Draw draw;
-    attention operands = overrideable_operands(call, draw);
-    draw.reserve_for(operands);
+    attention operands = overrideable_operands(call);
     // PyTorch's result follows the queries only where their rows are contiguous.
     if (operands.query->layout.strides[3] != 1)
         call.lay_out(Call::CONTIGUOUS);
-    engine->op_attention(call, &operands);
+    const view *key = attend_with_dropout(call, operands);
     call.give(operands.result);
     call.give(operands.row_statistics);        // in place of the logsumexp
     for (int unused = 0; unused < 2; unused++) // for sequences of uneven length
         call.give(nullptr);
     call.give_value(operands.query->layout.sizes[2]);
     call.give_value(operands.key->layout.sizes[2]);
-    call.give_value(draw.words());
-    for (int unused = 0; unused < 2; unused++)
-        call.give(nullptr);
+    call.give(key);
+    call.give(engine->op_empty(call, open_stream(), AG_INT64, &key->layout)); // an offset, unused
+    call.give(nullptr);
 }
 
 void attend_backward(Call &call) {
-    Draw draw;
-    attention operands = overrideable_operands(call, draw);
-    if (operands.dropout > 0)
-        draw.restore(call["philox_seed"].toTensor(), call["philox_offset"].toTensor());
+    attention operands = overrideable_operands(call);
+    restore_dropout(call, operands, "philox_seed");
     operands.result = call.tensor("out");
     operands.row_statistics = call.tensor("logsumexp");
     c10::List<bool> mask = call["grad_input_mask"].toBoolList();

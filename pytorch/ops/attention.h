@@ -5,28 +5,17 @@
 
 namespace anygpu {
 
-// Dropout's place in the random sequence, which backward uses again.
-class Draw {
-  public:
-    // Takes the next place, if there is dropout.
-    void reserve_for(const attention &operands);
-    // Takes the place that `words` gave. The first tensor may hold both.
-    void restore(const at::Tensor &first, const at::Tensor &second);
-    // The seed and the counter, as a tensor on the CPU, so that backward need not wait to read
-    // them.
-    at::Tensor words() const;
-
-    const generator source{open_stream(), repeat, this};
-
-  private:
-    static void repeat(void *draw, int64_t, uint64_t *seed, uint64_t *first);
-
-    uint64_t seed = 0, first = 0;
-};
+// Set while our own back end for torch.compile traces. Others may not know the fused operators.
+inline thread_local bool fuses_traced_attention = false;
 
 // Reads the scale and the dropout. The operands are [batch, heads, length, width].
-attention attention_of(Call &call, const view *query, const view *key, const view *value,
-                       const Draw &draw);
+attention attention_of(Call &call, const view *query, const view *key, const view *value);
+
+// Draws the key of the dropout, and attends. The result is a key to give to backward, dropout or
+// not.
+const view *attend_with_dropout(Call &call, attention &operands);
+// Takes back that key, which is the first element of an argument.
+void restore_dropout(Call &call, attention &operands, const char *name);
 
 // The gradients of the query, the key, the value and the bias, where they are wanted.
 std::array<const view *, 4> attention_gradients_of(Call &call, const attention &operands,

@@ -1,5 +1,6 @@
 // Whether scaled_dot_product_attention is fused, or is PyTorch's composition.
 #include "pytorch/install.h"
+#include "pytorch/ops/attention.h"
 
 #include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
@@ -9,11 +10,12 @@
 namespace anygpu {
 namespace {
 
-// Neither tracing for torch.compile nor forward derivatives have rules for the fused operators.
+// Neither subclasses nor forward derivatives have rules for the fused operators.
 bool is_ordinary(const at::Tensor &tensor) {
     return !tensor.is_nested() && !tensor._fw_grad(0).defined() &&
-           !tensor.key_set().has_any(
-               c10::DispatchKeySet({c10::DispatchKey::Python, c10::DispatchKey::Functionalize}));
+           (fuses_traced_attention ||
+            !tensor.key_set().has_any(
+                c10::DispatchKeySet({c10::DispatchKey::Python, c10::DispatchKey::Functionalize})));
 }
 
 // vmap and grad have no rules for the fused operators either.
@@ -42,15 +44,18 @@ const char *obstacle_to_fusing(const at::Tensor &query, const at::Tensor &key,
     if (query.scalar_type() != c10::kFloat && !c10::isReducedFloatingType(query.scalar_type()))
         return "its dtype is not float32, float16 or bfloat16";
     for (const at::Tensor *tensor : {&query, &key, &value}) {
-        if (tensor->dim() != 4 || tensor->numel() == 0 || tensor->size(0) != query.size(0))
+        if (tensor->dim() != 4 || tensor->sym_numel() == 0 ||
+            tensor->sym_size(0) != query.sym_size(0))
             return "its operands are not [batch, heads, length, width], with one batch size";
     }
-    if (query.size(3) != key.size(3) || key.sizes().slice(1, 2) != value.sizes().slice(1, 2) ||
-        (grouped ? query.size(1) % key.size(1) != 0 : query.size(1) != key.size(1)))
+    if (query.sym_size(3) != key.sym_size(3) || key.sym_size(1) != value.sym_size(1) ||
+        key.sym_size(2) != value.sym_size(2) ||
+        (grouped ? query.sym_size(1) % key.sym_size(1) != 0 : query.sym_size(1) != key.sym_size(1)))
         return "the sizes of its operands differ";
-    if (mask.defined() && (causal || mask.device() != query.device() ||
-                           !at::is_expandable_to(mask.sizes(), {query.size(0), query.size(1),
-                                                                query.size(2), key.size(2)})))
+    if (mask.defined() &&
+        (causal || mask.device() != query.device() ||
+         !at::is_expandable_to(mask.sym_sizes(), {query.sym_size(0), query.sym_size(1),
+                                                  query.sym_size(2), key.sym_size(2)})))
         return "its mask does not fit";
     return nullptr;
 }

@@ -198,6 +198,23 @@ void complex_norm(Call &call) {
     call.give_value(stack[0]);
 }
 
+void complex_prod(Call &call) {
+    c10::ScalarType type = call["self"].toTensor().scalar_type();
+    Call::require(call["dtype"].isNone() &&
+                  (type == c10::kComplexFloat || type == c10::kComplexDouble));
+    bool is_whole = call["dim?"].isNone();
+    int dimension = is_whole ? 0 : call.integer("dim");
+    complex_pair z = call.parts(call["self"], Call::dtype(c10::toRealValueType(type)));
+    if (is_whole)
+        z = {engine->op_flatten(call, z.real), engine->op_flatten(call, z.imaginary)};
+    z = engine->op_complex_product(call, z, dimension);
+    if (!call.flag("keepdim?"))
+        z = {engine->op_squeeze(call, z.real, dimension),
+             engine->op_squeeze(call, z.imaginary, dimension)};
+    call.lay_out(Call::CONTIGUOUS);
+    call.give(z, type);
+}
+
 // A NaN in either part leaves out the whole number.
 void complex_nansum(Call &call) {
     call.ignore_the_rest();
@@ -274,6 +291,7 @@ void install_complex(torch::Library &library) {
         {"equal", complex_equal},
         {"linalg_vector_norm", complex_norm},
         {"nansum", complex_nansum},
+        {"prod", complex_prod},
         {"sum mean cumsum trace where masked_fill masked_select masked_scatter tril triu cat stack", by_parts},
         {"gather index index_select take put _index_put_impl index_fill index_add index_copy", by_parts},
         {"normal uniform", by_parts},

@@ -1,5 +1,6 @@
 // CUDA's flash, memory-efficient and cuDNN attention, which programs also call by name. All three
 // are our one fused attention. They differ in how they lay out operands and name their masks.
+#include "pytorch/device/memory.h"
 #include "pytorch/dispatch/kernel.h"
 #include "pytorch/ops/attention.h"
 
@@ -20,15 +21,15 @@ class NamedAttention {
         const view *key = call.tensor("key"), *value = call.tensor("value");
         if (const view *table = call.tensor("block_table?"))
             join_pages(table, key, value);
-        operands = attention_of(call, arranged(call.tensor("query")), arranged(key),
-                                arranged(value), draw);
+        operands =
+            attention_of(call, arranged(call.tensor("query")), arranged(key), arranged(value));
         operands.bias = call.tensor(family == EFFICIENT && !is_outer ? "bias" : "attn_bias?");
         engine->op_limit_attention(call, &operands, &limits);
         Call::check_status(call.status());
     }
 
     void forward() {
-        attend();
+        const view *key = attend_with_dropout(call, operands);
         call.give(restored(operands.result));
         call.give(logsumexp_to_give());
         if (family == CUDNN || (family == FLASH && is_outer)) {
@@ -36,9 +37,7 @@ class NamedAttention {
             call.give(limits.key_starts);
             give_longest("max_q?", "max_k?");
         }
-        at::Tensor words = draw.words();
-        call.give_value(family == FLASH ? words.view(c10::kUInt64) : words.select(0, 0).clone());
-        call.give_value((family == FLASH ? words.view(c10::kUInt64) : words).select(0, 1).clone());
+        give_random_state(key);
         if (family != EFFICIENT)
             call.give_value(call["query"].toTensor().new_empty({0}));
         else if (!is_outer)
@@ -46,7 +45,7 @@ class NamedAttention {
     }
 
     void forward_into_out() {
-        attend();
+        attend_with_dropout(call, operands);
         const view *target = call.tensor("out"), *result = restored(operands.result);
         Call::require(sizes_of(target) == sizes_of(result) && target->dtype == result->dtype,
                       "out must have the result's shape and dtype");
@@ -55,10 +54,8 @@ class NamedAttention {
     }
 
     void backward() {
-        if (operands.dropout > 0 && call["rng_state?"].isTensor())
-            draw.restore(call["rng_state"].toTensor(), call["unused"].toTensor());
-        else if (operands.dropout > 0)
-            draw.restore(call["philox_seed"].toTensor(), call["philox_offset"].toTensor());
+        restore_dropout(call, operands,
+                        call["rng_state?"].isTensor() ? "rng_state" : "philox_seed");
         operands.result = arranged(call.tensor("out"));
         engine->op_attention_restore(call, &operands, logsumexp_from(call.tensor("logsumexp")));
         if (const view *gradient = call.tensor("grad_logsumexp?"))
@@ -142,9 +139,20 @@ class NamedAttention {
 
     int64_t query_count() const { return operands.query->layout.sizes[2]; }
 
-    void attend() {
-        draw.reserve_for(operands);
-        engine->op_attention(call, &operands);
+    // CUDA gives a seed and an offset, which flash attention keeps in one tensor.
+    void give_random_state(const view *key) {
+        layout single = call.shape({}), pair = call.shape({2});
+        if (family != FLASH) {
+            call.give(key);
+            call.give(engine->op_empty(call, open_stream(), AG_INT64, &single));
+            return;
+        }
+        const view *state = engine->op_empty(call, open_stream(), AG_INT64, &pair);
+        if (operands.dropout > 0)
+            engine->op_copy_into(call, state, key);
+        Call::check_status(call.status());
+        call.give_value(tensor_of(state).view(c10::kUInt64));
+        call.give_value(empty_tensor({}, c10::kUInt64, {}));
     }
 
     void give_longest(const char *of_queries, const char *of_keys) {
@@ -203,7 +211,6 @@ class NamedAttention {
     const bool is_outer;  // one of the operators that scaled_dot_product_attention calls on CUDA
     const bool is_packed; // [positions, heads, width], with no batch
     attention_window limits;
-    Draw draw;
     attention operands{};
 };
 

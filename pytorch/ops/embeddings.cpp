@@ -1,6 +1,8 @@
 // Embeddings, beyond the lookup that index_select serves.
 #include "pytorch/dispatch/kernel.h"
 
+#include <ATen/ops/_embedding_bag_sparse_backward.h>
+
 namespace anygpu {
 namespace {
 
@@ -43,9 +45,17 @@ void embedding_bag_forward(Call &call) {
 }
 
 void embedding_bag_backward(Call &call) {
-    Call::require(!call.flag("scale_grad_by_freq?") && !call.flag("sparse?"));
+    Call::require(!call.flag("scale_grad_by_freq?"));
     embedding_bag settings = bags_of(call);
     Call::require(call["offset2bag"].toTensor().sizes() == sizes_of(settings.indices));
+    if (call.flag("sparse?")) {
+        auto given = [&](const char *name) { return call[name].toTensor(); };
+        call.give_value(at::_embedding_bag_sparse_backward(
+            given("grad"), given("indices"), given("offsets"), given("offset2bag"),
+            given("bag_size"), call["num_weights"].toInt(), false, call["mode"].toInt(),
+            call["per_sample_weights"].toOptional<at::Tensor>(), call["padding_idx"].toInt()));
+        return;
+    }
     call.give(call["weight?"].isNone()
                   ? engine->op_embedding_bag_gradient(call, call.tensor("grad"),
                                                       call["num_weights"].toInt(), &settings)

@@ -3,7 +3,6 @@
 #include "pytorch/dispatch/kernel.h"
 #include "pytorch/dispatch/strides.h"
 
-#include <ATen/EmptyTensor.h>
 #include <c10/core/WrapDimMinimal.h>
 
 namespace anygpu {
@@ -47,18 +46,26 @@ Indices indices_into(Call &call, const view *tensor) {
     return indices;
 }
 
+// x[mask], where the mask has an element for each of x's, needs no indices.
+bool try_masked_select(Call &call, const view *source) {
+    c10::ArrayRef<c10::IValue> indices = call["indices"].toListRef();
+    if (indices.size() != 1 || !indices[0].isTensor() || source->layout.rank == 0)
+        return false;
+    const at::Tensor &mask = indices[0].toTensor();
+    if (!mask.defined() || mask.scalar_type() != at::kBool || mask.sizes() != sizes_of(source))
+        return false;
+    call.give(engine->op_masked_select(call, source, uploaded_index(call, indices[0])));
+    return true;
+}
+
 void index_by_tensors(Call &call) {
     const view *source = call.tensor("self");
+    if (try_masked_select(call, source))
+        return;
     Indices indices = indices_into(call, source);
     const view *picked = engine->op_index(call, source, indices.data());
-    if (picked && std::any_of(indices.begin(), indices.end(), [](auto index) { return index; })) {
-        c10::IntArrayRef sizes = sizes_of(picked);
-        c10::DimVector strides = indexed_strides(sizes, source, indices);
-        if (is_row_major(sizes, strides))
-            call.lay_out(Call::CONTIGUOUS);
-        else
-            call.lay_out_like(call.hold(at::detail::empty_strided_meta(sizes, strides, at::kByte)));
-    }
+    if (call.status() == AG_OK)
+        call.lay_out(indexed_strides(sizes_of(picked), source, indices));
     call.give(picked);
 }
 

@@ -4,35 +4,19 @@
 
 #include <math.h>
 
-enum { BIAS = VALUE + 1, RESULT, STATISTICS, ATTENTION_SAVES };
-
-/* Dropout's place in the random sequence, which the gradients use again. */
-struct draw {
-    struct stream *stream; /* to reserve from, or NULL to repeat */
-    uint64_t state[2];
-};
-
-static void reserve(void *context, int64_t count, uint64_t *seed, uint64_t *first) {
-    struct draw *draw = context;
-    if (draw->stream)
-        stream_reserve_random(draw->stream, count, &draw->state[0], &draw->state[1]);
-    *seed = draw->state[0];
-    *first = draw->state[1];
-}
+enum { BIAS = VALUE + 1, RESULT, STATISTICS, DROPOUT_KEY, ATTENTION_SAVES };
 
 static void attention_gradients(struct frame *frame, const struct node *node,
                                 const struct view *gradient,
                                 const struct view *results[MAX_INPUTS]) {
-    struct draw draw = {NULL, {node->attention.draw[0], node->attention.draw[1]}};
-    struct generator generator = {view_stream(gradient), reserve, &draw};
-    struct attention attention = node->attention.settings;
+    struct attention attention = node->attention;
     attention.query = node_saved(node, QUERY);
     attention.key = node_saved(node, KEY);
     attention.value = node_saved(node, VALUE);
     attention.bias = node_saved(node, BIAS);
     attention.result = node_saved(node, RESULT);
     attention.row_statistics = node_saved(node, STATISTICS);
-    attention.generator = &generator;
+    attention.dropout_key = node_saved(node, DROPOUT_KEY);
     bool wanted[] = {node_wants(node, QUERY), node_wants(node, KEY), node_wants(node, VALUE)};
     op_attention_gradients(frame, &attention, gradient, wanted, results);
 }
@@ -55,11 +39,8 @@ ag_tensor *ag_attention(ag_tensor *query, ag_tensor *key, ag_tensor *value,
     if (!call_begin(&call, "attention", INPUTS(query, key, value)))
         return NULL;
     ag_attention_options given = options ? *options : (ag_attention_options){0};
-    struct draw draw = {view_stream(&query->view)};
-    struct generator generator = {draw.stream, reserve, &draw};
     struct attention attention = {
         .scale = given.scale, .dropout = given.dropout, .causal = given.causal};
-    attention.generator = &generator;
     attention.query = call_narrow(&call, query);
     attention.key = call_narrow(&call, key);
     attention.value = call_narrow(&call, value);
@@ -70,16 +51,18 @@ ag_tensor *ag_attention(ag_tensor *query, ag_tensor *key, ag_tensor *value,
         return call_end(&call, &failed_view);
     if (given.scale == 0)
         attention.scale = 1 / sqrt((double)query->view.layout.sizes[3]);
+    struct generator generator = device_generator(view_stream(attention.query));
+    attention.dropout_key = given.dropout > 0 ? op_random_key(frame, &generator) : NULL;
     op_attention(frame, &attention);
 
     struct node *node = call_record_with(
         &call, attention.result, (struct derivative){NULL, attention_gradients, ATTENTION_SAVES});
     if (node) {
-        node->attention.settings = attention;
-        node->attention.draw[0] = draw.state[0];
-        node->attention.draw[1] = draw.state[1];
-        const struct view *saved[] = {attention.query, attention.key,    attention.value,
-                                      attention.bias,  attention.result, attention.row_statistics};
+        node->attention = attention;
+        const struct view *saved[] = {attention.query,      attention.key,
+                                      attention.value,      attention.bias,
+                                      attention.result,     attention.row_statistics,
+                                      attention.dropout_key};
         for (int place = 0; place < ATTENTION_SAVES; place++)
             node_save(node, place, saved[place]);
     }

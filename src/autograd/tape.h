@@ -98,10 +98,7 @@ struct node {
             bool logarithm;
         } softmax;
         struct loss_settings loss;
-        struct {
-            struct attention settings; /* its pointers are not kept */
-            uint64_t draw[2];
-        } attention;
+        struct attention attention; /* its pointers are not kept */
         struct {
             ag_gradient_function *function;
             void *context;

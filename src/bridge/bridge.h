@@ -9,6 +9,7 @@
 #include "routes/chosen.h"
 #include "stream/fallbacks.h"
 #include "stream/guards.h"
+#include "stream/recording.h"
 
 const struct dtype_row *dtype_row_of(ag_dtype dtype);
 
@@ -28,7 +29,7 @@ void op_upload_into(struct frame *frame, const struct view *target, const void *
 /* NOLINTBEGIN(readability-redundant-declaration) */
 void storage_release(struct storage *storage);
 bool storage_is_tainted(const struct storage *storage);
-ag_status storage_inherit_taint(struct storage *heir, const struct storage *source);
+ag_status storage_inherit_taint(struct storage *heir, struct storage *source);
 ag_status stream_flush_if_due(struct stream *stream);
 ag_status stream_finish(struct stream *stream);
 ag_status stream_has_had_fault(struct stream *stream, bool *had);
@@ -51,7 +52,8 @@ void trace_listen(void (*listener)(const struct span *));
     X(storage_share) X(stream_change_memory_limit) X(stream_finish) X(stream_flush_if_due)         \
     X(stream_has_had_fault) X(stream_is_orphaned) X(stream_peak_reserved_bytes)                    \
     X(stream_restart_peak_reserved) X(trace_listen) X(update_add_gradient) X(update_begin)         \
-    X(update_end) X(update_is_spoiled)
+    X(update_end) X(update_is_spoiled) X(capture_begin) X(capture_end) X(is_capturing)             \
+    X(capture_upload_from) X(recording_free) X(recording_replay)
 /* clang-format on */
 
 #ifdef __cplusplus

@@ -4,6 +4,7 @@
 
 enum fallback_kind {
     FALLBACK_NEW,
+    FALLBACK_OPERATOR,  /* as the last, but of a whole operator, which no timeline shows */
     FALLBACK_EXPLAINED, /* a notice has said so already */
     FALLBACK_SLIGHT,    /* too small to matter: it is counted, and neither told nor forbidden */
 };

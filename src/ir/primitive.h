@@ -83,7 +83,7 @@ enum { KEY_SHIFT = 32 };
 
 /* The inputs of a sum of segments. A row of the result is the sum of the terms' rows that the
  * sources name, from its start to its end. Only the terms may have gaps. Whatever is out of range
- * stands for the last that is not. */
+ * stands for the last that is not. Its `function` may also be mul, maximum or minimum. */
 enum {
     SEGMENT_SOURCES, /* int64, of which the low 32 bits count; so are the starts and the ends */
     SEGMENT_TERMS,   /* [1, 1, count, columns] */

@@ -82,7 +82,6 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
 
 static void lay_out_routine(const struct operation *operation, struct form *form,
                             struct grid *grid) {
-    form->function = operation->function;
     form->team = (int16_t)operation->settings[ROUTINE_TEAM];
     form->size = (int16_t)operation->settings[ROUTINE_SIZE];
     form->threads = (int16_t)larger(form->team, SMALL_TEAM);
@@ -236,6 +235,7 @@ static void describe_operation(const struct group *group, struct form *form) {
     }
     form->exclude_padding = is_pool(form->primitive) && group->operation.exclude_padding;
     if (is_routine(form->primitive) || form->primitive == PRIMITIVE_SUM_SEGMENTS) {
+        form->function = group->operation.function;
         form->features = group->operation.features;
         form->input_count = group->operation.input_count;
     } else {

@@ -45,7 +45,7 @@ struct form {
     uint8_t first_axis;     /* of a convolution: 0 for volumes, and 1 for images */
     bool is_split;          /* attention's results are partial ones, in float32 */
     uint8_t features;       /* of attention, a routine or a sum of segments */
-    uint8_t function;       /* of a scan */
+    uint8_t function;       /* of a scan or a sum of segments */
     uint8_t input_count;    /* of a routine or a sum of segments */
     int16_t team, size;     /* of a routine */
     uint8_t format;         /* of a packed weight */

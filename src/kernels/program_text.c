@@ -20,8 +20,8 @@ static void write_name(struct text *text, const struct form *form, int number) {
 
 /* The functions that the program applies to arguments of one type. */
 static void list_functions(const struct form *form, enum type type, bool used[FUNCTION_COUNT]) {
-    if (form->primitive == PRIMITIVE_SCAN)
-        used[form->function] = type == scanned_type(form);
+    if (form->primitive == PRIMITIVE_SCAN || form->primitive == PRIMITIVE_SUM_SEGMENTS)
+        used[form->function] = type == combined_type(form);
     FOR_EACH_INSTRUCTION (number, form) {
         const struct instruction *instruction = &form->instructions[number];
         if (instruction->opcode == OPCODE_APPLY || instruction->opcode == OPCODE_REDUCE)

@@ -5,8 +5,11 @@
 #include "base/text.h"
 #include "kernels/form.h"
 
-static inline enum type scanned_type(const struct form *form) {
-    return dtypes[form->operands[form->input_count].dtype].type;
+/* The type in which a scan or a sum of segments applies its function. */
+static inline enum type combined_type(const struct form *form) {
+    return dtypes[form->primitive == PRIMITIVE_SCAN ? form->operands[form->input_count].dtype
+                                                    : form->dtype]
+        .type;
 }
 
 /* Defines the functions of ir/functions.def that the program uses. */

@@ -192,11 +192,16 @@ static void write_attention(struct text *source, const struct form *form) {
                                                 : embedded_attention_blocks);
 }
 
+static void define_combination(struct text *source, const struct form *form) {
+    text_append(source, "#define COMBINED %s_of_%s\n", functions[form->function].name,
+                type_names[combined_type(form)]);
+}
+
 static void write_scan(struct text *source, const struct form *form) {
-    enum type type = scanned_type(form);
+    enum type type = combined_type(form);
     const char *total = dtypes[type_dtype(type)].name;
-    text_append(source, "#define total %s\n#define COMBINED %s_of_%s\n", type_names[type],
-                functions[form->function].name, type_names[type]);
+    define_combination(source, form);
+    text_append(source, "#define total %s\n", type_names[type]);
     text_append(source, "#define LOAD_TOTAL load_%s\n#define STORE_TOTAL store_%s\n", total, total);
 }
 
@@ -231,6 +236,12 @@ static void write_routine(struct text *source, const struct form *form) {
 
 static void write_segment_operands(struct text *source, const struct form *form) {
     bool is_weighted = form->features & SEGMENTS_WEIGHTED;
+    define_combination(source, form);
+    text_append(source, "#define NEUTRAL %s\n",
+                form->function == FUNCTION_add       ? "0"
+                : form->function == FUNCTION_mul     ? "1"
+                : form->function == FUNCTION_maximum ? "-POSITIVE_INFINITY"
+                                                     : "POSITIVE_INFINITY");
     define(source, "SEGMENT_SOURCES", SEGMENT_SOURCES);
     define(source, "SEGMENT_TERMS", SEGMENT_TERMS);
     define(source, "SEGMENT_STARTS", SEGMENT_STARTS);

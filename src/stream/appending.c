@@ -73,14 +73,15 @@ ag_status stream_append_checked(struct stream *stream, const struct record *reco
                                 const struct fault *check) {
     TRY(backend_check(stream->backend));
     pthread_mutex_lock(&stream->lock);
-    ag_status status = append(stream, record, work, check);
+    ag_status status =
+        (is_capturing(stream) ? capture_record : append)(stream, record, work, check);
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
 
 bool storage_is_tainted(const struct storage *storage) {
     pthread_mutex_lock(&storage->stream->lock);
-    bool tainted = is_tainted(&storage->taint);
+    bool tainted = is_tainted(&storage->taint) || is_capturing(storage->stream);
     pthread_mutex_unlock(&storage->stream->lock);
     return tainted;
 }
@@ -98,11 +99,13 @@ static ag_status inherit(struct stream *stream, struct storage *heir,
     return AG_OK;
 }
 
-ag_status storage_inherit_taint(struct storage *heir, const struct storage *source) {
+ag_status storage_inherit_taint(struct storage *heir, struct storage *source) {
     struct stream *stream = heir->stream;
     TRY(backend_check(stream->backend));
     pthread_mutex_lock(&stream->lock);
-    ag_status status = is_tainted(&source->taint) ? inherit(stream, heir, source) : AG_OK;
+    ag_status status = is_capturing(stream)         ? capture_inheritance(stream, heir, source)
+                       : is_tainted(&source->taint) ? inherit(stream, heir, source)
+                                                    : AG_OK;
     pthread_mutex_unlock(&stream->lock);
     return status;
 }

@@ -34,14 +34,6 @@ void remember_cast(const struct view *result, const struct view *codes, enum for
     pthread_mutex_unlock(&stream->lock);
 }
 
-/* Another thread may have dropped the last reference, and be waiting for the lock to say so. */
-static bool retain_if_alive(struct storage *storage) {
-    int count = storage->references;
-    while (count > 0 && !atomic_compare_exchange_weak(&storage->references, &count, count + 1))
-        continue;
-    return count > 0;
-}
-
 bool recall_cast(const struct view *values, struct view *codes, enum format *format) {
     struct storage *storage = values->storage;
     if (!storage || !(storage->cast_role & CAST_RESULT))
@@ -50,9 +42,9 @@ bool recall_cast(const struct view *values, struct view *codes, enum format *for
     const struct cast *cast = storage->stream->casts, *end = cast + REMEMBERED_CASTS;
     while (cast < end && cast->result != storage)
         cast++;
-    bool holds = cast < end && cast->dtype == values->dtype &&
-                 cast->result_version == storage->version &&
-                 cast->codes_version == cast->codes->version && retain_if_alive(cast->codes);
+    bool holds =
+        cast < end && cast->dtype == values->dtype && cast->result_version == storage->version &&
+        cast->codes_version == cast->codes->version && storage_retain_if_alive(cast->codes);
     if (holds) {
         view_copy(codes, values);
         codes->storage = cast->codes;

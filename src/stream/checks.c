@@ -186,3 +186,12 @@ ag_status checks_tell_untold(struct checks *checks) {
     checks->untold_count = 0;
     return raise_fault(&checks->untold[0]);
 }
+
+ag_status checks_tell_assertion(struct checks *checks) {
+    for (int i = 0; i < checks->untold_count; i++) {
+        struct fault fault = checks->untold[i];
+        if (fault.is_assertion)
+            return checks_tell(checks, &fault);
+    }
+    return AG_OK;
+}

@@ -78,5 +78,6 @@ void checks_disown(struct checks *checks);
 /* Each sets the message and returns the status. The second tells the earliest, for all of them. */
 ag_status checks_tell(struct checks *checks, const struct fault *fault);
 ag_status checks_tell_untold(struct checks *checks);
+ag_status checks_tell_assertion(struct checks *checks);
 
 #endif

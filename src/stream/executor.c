@@ -105,7 +105,8 @@ static void skip_step(struct executor *executor, const struct queue *queue,
         const struct operand *operand = &group->operands[i];
         struct storage *storage = storage_of(queue, operand);
         if (!operand->written || storage->poison ||
-            (storage->first_written && (operand->read || storage->first_written < queue->serial)))
+            (storage->first_written && !storage->is_replayed &&
+             (operand->read || storage->first_written < queue->serial)))
             continue;
         storage->poison = malloc(sizeof *storage->poison);
         if (storage->poison)

@@ -53,25 +53,23 @@ static struct entry *entry_for(const char *name) {
 ag_status fallbacks_note(const char *name, struct fallback fallback) {
     enum policy policy;
     TRY(read_policy(&policy));
-    const char *since = fallback.reason ? " since " : "";
-    const char *reason = fallback.reason ? fallback.reason : "";
     if (policy == FORBID && fallback.kind != FALLBACK_SLIGHT)
         return FAIL(AG_UNAVAILABLE,
-                    "%s would run on the CPU%s%s, and ANYGPU_FALLBACK=error forbids that", name,
-                    since, reason);
+                    "%s would run on the CPU since %s, and ANYGPU_FALLBACK=error forbids that",
+                    name, fallback.reason);
 
     pthread_mutex_lock(&lock);
     struct entry *entry = entry_for(name);
-    bool warns = entry && !entry->warned && policy == WARN && fallback.kind == FALLBACK_NEW;
+    bool warns = entry && !entry->warned && policy == WARN && fallback.kind <= FALLBACK_OPERATOR;
     if (entry) {
         entry->count++;
         entry->warned |= warns;
     }
     pthread_mutex_unlock(&lock);
-    if (tracing() && !fallback.reason) /* the timeline has those of the engine's own */
+    if (tracing() && fallback.kind == FALLBACK_OPERATOR)
         trace_write(&(struct span){"fallback", name, clock_seconds(), clock_seconds()});
     if (warns)
-        notice("%s runs on the CPU%s%s, which is slower", name, since, reason);
+        notice("%s runs on the CPU since %s, which is slower", name, fallback.reason);
     return entry ? AG_OK : FAIL_HOST_MEMORY();
 }
 

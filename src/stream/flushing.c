@@ -12,12 +12,22 @@ enum {
     LEAST_WORK = 1024, /* of a record */
 };
 
-void evict_oldest_plan(struct stream *stream) {
+static _Thread_local struct plan_cache *replayed_plans;
+
+void use_plans(struct plan_cache *plans) { replayed_plans = plans; }
+
+static void evict_oldest_plan(struct stream *stream, struct table *plans) {
     struct batch *batch = worker_open_batch(&stream->worker);
-    struct plan *plan = (struct plan *)stream->plans.oldest;
-    table_remove(&stream->plans, &plan->entry);
+    struct plan *plan = (struct plan *)plans->oldest;
+    table_remove(plans, &plan->entry);
     plan->next_evicted = batch->evicted;
     batch->evicted = plan;
+}
+
+void evict_plans(struct stream *stream, struct plan_cache *plans) {
+    while (plans->table.count)
+        evict_oldest_plan(stream, &plans->table);
+    plans->generation = stream->plan_generation;
 }
 
 ag_status plan_open_batch(struct stream *stream, bool everything) {
@@ -29,7 +39,10 @@ ag_status plan_open_batch(struct stream *stream, bool everything) {
         return AG_OK;
     size_t key_bytes;
     TRY(queue_seal(&batch->queue, everything, &key_bytes));
-    batch->plan = (struct plan *)table_find(&stream->plans, batch->queue.words.items, key_bytes);
+    struct plan_cache *plans = replayed_plans ? replayed_plans : &stream->plans;
+    if (plans->generation != stream->plan_generation)
+        evict_plans(stream, plans);
+    batch->plan = (struct plan *)table_find(&plans->table, batch->queue.words.items, key_bytes);
     if (batch->plan)
         return AG_OK;
 
@@ -38,9 +51,10 @@ ag_status plan_open_batch(struct stream *stream, bool everything) {
     TRY(plan_create(&batch->queue, key_bytes, options, &batch->plan));
     stream->plans_made++;
     stream->work += BRIEF_WORK; /* it may have kernels to compile */
-    while (stream->plans.count >= MAX_PLANS || stream->plans.key_bytes > MAX_PLAN_KEY_BYTES)
-        evict_oldest_plan(stream);
-    table_insert(&stream->plans, &batch->plan->entry);
+    while (plans->table.count >= MAX_PLANS + plans->extra_plans ||
+           plans->table.key_bytes > MAX_PLAN_KEY_BYTES + plans->extra_key_bytes)
+        evict_oldest_plan(stream, &plans->table);
+    table_insert(&plans->table, &batch->plan->entry);
     return AG_OK;
 }
 
@@ -89,9 +103,19 @@ static ag_status lock_and_flush(struct stream *stream, bool everything) {
     return status;
 }
 
+ag_status stream_flush_finished(struct stream *stream) {
+    if (!is_capturing(stream))
+        return lock_and_flush(stream, false);
+    pthread_mutex_lock(&stream->lock);
+    capture_end_of_operator(stream);
+    pthread_mutex_unlock(&stream->lock);
+    return AG_OK;
+}
+
 ag_status stream_flush_if_due(struct stream *stream) {
-    return atomic_load_explicit(&stream->due, memory_order_relaxed) ? lock_and_flush(stream, false)
-                                                                    : AG_OK;
+    return atomic_load_explicit(&stream->due, memory_order_relaxed) || is_capturing(stream)
+               ? stream_flush_finished(stream)
+               : AG_OK;
 }
 
 ag_status stream_flush(struct stream *stream) { return lock_and_flush(stream, true); }

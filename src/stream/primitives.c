@@ -1,6 +1,7 @@
 #include "stream/primitives.h"
 
 #include "base/arithmetic.h"
+#include "base/hash.h"
 #include "ir/packing.h"
 #include "stream/snapshot.h"
 #include "stream/state.h"
@@ -115,6 +116,33 @@ ag_status primitive_map(const char *name, enum function function, ag_dtype dtype
     for (int i = 0; i < copy_count; i++)
         storage_release(copies[i].storage);
     return status;
+}
+
+/* The key of a dropout mask. It equals XXH3 of the two words, and must stay so for a seed to keep
+ * giving the same masks. */
+static int64_t mask_key(uint64_t seed, uint64_t counter) {
+    seed ^= 0x6782737bea4239b9;
+    counter ^= 0xaf56bc3b0996523a;
+    uint64_t key = 16 + __builtin_bswap64(seed) + counter + folded_product(seed, counter);
+    key = (key ^ key >> 37) * 0x165667919e3779f9;
+    return (int64_t)(key ^ key >> 32);
+}
+
+ag_status primitive_draw(const struct draw *draw) {
+    struct stream *stream = view_stream(draw->output);
+    if (is_capturing(stream) && view_count(draw->output) > 0) {
+        pthread_mutex_lock(&stream->lock);
+        ag_status status = capture_draw(stream, draw);
+        pthread_mutex_unlock(&stream->lock);
+        return status;
+    }
+    bool is_keyed = draw->function == FUNCTION_random_share;
+    struct view seed = integer_view(is_keyed ? mask_key(draw->seed, draw->first)
+                                             : (int64_t)draw->seed),
+                first = integer_view((int64_t)draw->first);
+    return primitive_map(
+        draw->name, draw->function, AG_INT64, draw->output,
+        (const struct view *[]){&seed, is_keyed ? draw->positions : &first, draw->positions});
 }
 
 static ag_status fill(const char *name, const struct view *output, int64_t value) {

@@ -3,6 +3,7 @@
 #ifndef ANYGPU_STREAM_PRIMITIVES_H
 #define ANYGPU_STREAM_PRIMITIVES_H
 
+#include "stream/generator.h"
 #include "stream/stream.h"
 
 /* The profile of a view's device. A view without one, as after a failure, gets the default. */
@@ -19,6 +20,8 @@ ag_status primitive_download(const char *name, void *destination, const struct v
  * element, the last value is the one that stays. */
 ag_status primitive_map(const char *name, enum function function, ag_dtype dtype,
                         const struct view *output, const struct view *const *inputs);
+
+ag_status primitive_draw(const struct draw *draw);
 
 /* The outputs of the remaining primitives share no storage with their inputs. */
 

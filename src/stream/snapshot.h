@@ -11,6 +11,10 @@ struct snapshot {
     uint8_t bytes[];
 };
 
+static inline const void *snapshot_bytes(const struct snapshot *snapshot) {
+    return snapshot->memory ? (const void *)snapshot->memory->mapped : snapshot->bytes;
+}
+
 ag_status snapshot_take(struct backend *backend, ag_dtype dtype, const void *source, int64_t bytes,
                         struct snapshot **taken);
 void snapshot_free(struct backend *backend, struct snapshot *snapshot);

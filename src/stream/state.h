@@ -4,6 +4,8 @@
 
 #include "stream/casts.h"
 #include "stream/checks.h"
+#include "stream/generator.h"
+#include "stream/recording.h"
 #include "stream/stream.h"
 #include "stream/worker.h"
 
@@ -20,6 +22,14 @@ struct guard {
     uint64_t last_fault, next_check_then; /* that kept a write out, and when it first did */
 };
 
+struct plan_cache {
+    struct table table;
+    uint64_t generation; /* the stream's, when these were made */
+    /* A recording has room for all of its own. */
+    int extra_plans;
+    size_t extra_key_bytes;
+};
+
 struct stream {
     struct backend *backend;
     const char *name;
@@ -28,6 +38,7 @@ struct stream {
     bool orphaned; /* it is a GPU's, and this process is a forked child */
     _Atomic int64_t allocated_bytes, plans_made;
     atomic_bool due;
+    const void *_Atomic capturer; /* a thread, or NULL */
 
     pthread_mutex_t lock; /* guards what follows */
     bool fuse;
@@ -38,7 +49,11 @@ struct stream {
     uint64_t work, awaited_work;   /* ever queued; and of that, known to be done */
     struct receipt *abandoned;     /* by waits that were interrupted */
     uint64_t seed, random_counter;
-    struct table plans;
+    uint64_t late_failures; /* that waits have reported */
+    struct recording *capture;
+    uint32_t capture_serial;
+    uint64_t plan_generation; /* counts the changes that plans do not survive */
+    struct plan_cache plans;
     struct cast casts[REMEMBERED_CASTS]; /* the latest first */
     struct guard guard;
     struct checks checks;
@@ -47,6 +62,16 @@ struct stream {
 
 /* guards.c: the number of this thread's step of an optimizer, or 0. */
 uint64_t current_update(void);
+
+/* storage.c: a temporary of a replay. */
+ag_status storage_allocate(struct stream *stream, int64_t bytes, struct storage **made);
+/* Another thread may have dropped the last reference, and be waiting for the lock to say so. */
+bool storage_retain_if_alive(struct storage *storage);
+
+/* flushing.c: until it is given NULL, this thread's flushes keep their plans there. */
+void use_plans(struct plan_cache *plans);
+/* Starts the groups that are finished, whether or not that is due. */
+ag_status stream_flush_finished(struct stream *stream);
 
 /* The rest are called under the lock. */
 
@@ -65,7 +90,17 @@ void guard_forget_verdict(struct stream *stream);
 ag_status flush_if_full(struct stream *stream);
 ag_status append_to_queue(struct stream *stream, const struct record *record, int64_t work);
 ag_status plan_open_batch(struct stream *stream, bool everything);
-void evict_oldest_plan(struct stream *stream);
+void evict_plans(struct stream *stream, struct plan_cache *plans);
+
+/* capture.c: what the capturing thread does in place of queueing. */
+ag_status capture_record(struct stream *stream, const struct record *record, int64_t work,
+                         const struct fault *check);
+ag_status capture_draw(struct stream *stream, const struct draw *draw);
+ag_status capture_inheritance(struct stream *stream, struct storage *heir, struct storage *source);
+ag_status capture_gradient(struct stream *stream, struct storage *gradient);
+void capture_end_of_operator(struct stream *stream);
+/* As any thread releases a storage. */
+void capture_forget(struct stream *stream, const struct storage *storage);
 
 /* waiting.c. Once the stream has stopped, this fails for all threads but the one that stopped it.
  * The others would be in the driver while that one tears it down. */

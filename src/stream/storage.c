@@ -32,15 +32,24 @@ static ag_status check_fit(const struct view *view, const struct stream *stream,
     return AG_OK;
 }
 
+ag_status storage_allocate(struct stream *stream, int64_t bytes, struct storage **made) {
+    *made = spares_take(&stream->worker.spares);
+    if (!*made)
+        return FAIL_HOST_MEMORY();
+    **made = (struct storage){.stream = stream,
+                              .bytes = bytes,
+                              .references = 1,
+                              .update = current_update(),
+                              .capture_serial = is_capturing(stream) ? stream->capture_serial : 0,
+                              .capture_slot = NO_SLOT};
+    return AG_OK;
+}
+
 ag_status view_allocate(struct view *view, struct stream *stream, enum fate fate) {
     int64_t bytes;
     TRY(backend_check(stream->backend));
     TRY(check_fit(view, stream, fate, &bytes));
-    view->storage = spares_take(&stream->worker.spares);
-    if (!view->storage)
-        return FAIL_HOST_MEMORY();
-    *view->storage = (struct storage){
-        .stream = stream, .bytes = bytes, .references = 1, .update = current_update()};
+    TRY(storage_allocate(stream, bytes, &view->storage));
     view->kind = VIEW_MEMORY;
     return AG_OK;
 }
@@ -53,6 +62,13 @@ void storage_retain(struct storage *storage) {
         storage->counted = true;
         storage->stream->allocated_bytes += storage->bytes;
     }
+}
+
+bool storage_retain_if_alive(struct storage *storage) {
+    int count = storage->references;
+    while (count > 0 && !atomic_compare_exchange_weak(&storage->references, &count, count + 1))
+        continue;
+    return count > 0;
 }
 
 /* Whether that was the last reference to a storage that the stream knows. */
@@ -73,6 +89,7 @@ static void retire(struct stream *stream, struct storage *storage) {
         checks_set_taint(&stream->checks, storage, &(struct taint){0});
     if (storage->cast_role)
         forget_casts(stream, storage);
+    capture_forget(stream, storage);
     storage->released = true;
     if (storage->queue_serial != batch->queue.serial) {
         storage->next_retired = batch->retired;

@@ -25,6 +25,9 @@ struct storage {
     bool ever_queued;      /* set once, so the last owner may read it without the lock */
     bool released;
     _Atomic uint8_t cast_role; /* which may be read without the lock */
+    atomic_bool is_replayed;   /* each replay makes it anew, so it has no older value to keep */
+    uint32_t capture_serial;   /* of the last capture that made or named it */
+    int capture_slot;          /* its number there, or NO_SLOT */
     struct storage *next_retired;
     struct taint taint;
     int waiting_place; /* in the list of checks.h, while it has pending checks */
@@ -57,8 +60,9 @@ ag_status view_allocate(struct view *view, struct stream *stream, enum fate fate
 void storage_retain(struct storage *storage);
 void storage_release(struct storage *storage);
 
+/* During a capture, any storage may turn out to be. */
 bool storage_is_tainted(const struct storage *storage);
 /* From now on `heir` is taken to have been computed from `source`, which has the same stream. */
-ag_status storage_inherit_taint(struct storage *heir, const struct storage *source);
+ag_status storage_inherit_taint(struct storage *heir, struct storage *source);
 
 #endif

@@ -115,8 +115,8 @@ void stream_restart_peak_reserved(struct stream *stream) {
 
 static ag_status forget_plans(struct stream *stream) {
     ag_status status = finish_here(stream);
-    while (stream->plans.count)
-        evict_oldest_plan(stream);
+    stream->plan_generation++;
+    evict_plans(stream, &stream->plans);
     return status;
 }
 
@@ -183,6 +183,7 @@ void stream_orphan(struct stream *stream) {
     pthread_mutex_init(&stream->lock, NULL);
     stream->orphaned = true;
     stream->due = false;
+    stream->capturer = NULL;
     failure_capture(&stream->backend->loss, refuse_forked_child());
     stream->backend->lost = true;
 }

@@ -11,7 +11,8 @@ struct fault {
     const char *name;
     const char *complaint; /* about a bad value; NULL for a bad index */
     int64_t extent;
-    uint64_t check; /* a stream numbers its checks from 1 */
+    uint64_t check;    /* a stream numbers its checks from 1 */
+    bool is_assertion; /* no result rests on it, so any read tells of it */
 };
 
 enum { CHECK_SET_SPAN = 64 };

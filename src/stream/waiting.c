@@ -64,6 +64,7 @@ static ag_status report(struct stream *stream, const struct failure *outcome) {
         *link = receipt->next;
         free(receipt);
     }
+    stream->late_failures += status != AG_OK;
     return status;
 }
 
@@ -156,6 +157,8 @@ static ag_status lock_and_finish(struct stream *stream, const struct record *dow
     const struct taint *source = download ? &download->operands[0]->storage->taint : NULL;
     if (status == AG_OK && source && is_spoiled(source))
         status = checks_tell(&stream->checks, &source->fault);
+    if (status == AG_OK && source)
+        status = checks_tell_assertion(&stream->checks);
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
@@ -163,6 +166,9 @@ static ag_status lock_and_finish(struct stream *stream, const struct record *dow
 ag_status stream_finish(struct stream *stream) { return lock_and_finish(stream, NULL, 0); }
 
 ag_status stream_read(struct stream *stream, const struct record *download, size_t bytes) {
+    if (is_capturing(stream))
+        return FAIL(AG_INVALID_ARGUMENT,
+                    "%s: it reads a tensor, which has no values during a capture", download->name);
     if (bytes > LARGEST_RECEIPT)
         TRY(lock_and_finish(stream, download, 0));
     return lock_and_finish(stream, download, bytes);

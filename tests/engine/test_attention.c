@@ -102,12 +102,6 @@ static struct array random_eighths(struct shape shape) {
     return array;
 }
 
-static void repeat_draw(void *state, int64_t count, uint64_t *seed, uint64_t *first) {
-    (void)state, (void)count;
-    *seed = 7;
-    *first = 0;
-}
-
 static struct array contents(struct frame *frame, const struct view *view) {
     const int64_t *sizes = view->layout.sizes;
     struct array array = zeros(SHAPE(sizes[0], sizes[1], sizes[2], sizes[3]));
@@ -119,7 +113,7 @@ static struct array contents(struct frame *frame, const struct view *view) {
 }
 
 /* With equal scores and values that are the identity, the result is the dropout's mask. */
-static struct array find_kept(const struct problem *problem, const struct generator *generator) {
+static struct array find_kept(const struct problem *problem, const struct view *key) {
     struct array kept =
         zeros(SHAPE(problem->batch, problem->heads, problem->queries, problem->keys));
     for (int64_t i = 0; i < kept.count; i++)
@@ -132,7 +126,7 @@ static struct array find_kept(const struct problem *problem, const struct genera
     struct attention attention = {
         &upload(zeros(SHAPE(problem->batch, problem->heads, problem->queries, 1)))->view,
         &upload(zeros(SHAPE(problem->batch, 1, problem->keys, 1)))->view, &upload(identity)->view,
-        .dropout = problem->dropout, .generator = generator};
+        .dropout = problem->dropout, .dropout_key = key};
     struct frame frame;
     frame_open(&frame, "attention");
     op_attention(&frame, &attention);
@@ -155,13 +149,13 @@ static struct array find_kept(const struct problem *problem, const struct genera
     return kept;
 }
 
-static struct solution solve(const struct problem *problem, const struct generator *generator) {
+static struct solution solve(const struct problem *problem, const struct view *key) {
     const struct shape shapes[PARTS] = {
         SHAPE(problem->batch, problem->heads, problem->queries, problem->width),
         SHAPE(problem->batch, problem->shared_heads, problem->keys, problem->width),
         SHAPE(problem->batch, problem->shared_heads, problem->keys, problem->value_width),
         SHAPE(problem->batch, problem->heads, problem->queries, problem->value_width)};
-    struct solution solution = {.kept = find_kept(problem, generator)};
+    struct solution solution = {.kept = find_kept(problem, key)};
     for (int part = 0; part < PARTS; part++) {
         solution.values[part] = part == RESULT ? zeros(shapes[part]) : random_eighths(shapes[part]);
         solution.gradients[part] =
@@ -182,9 +176,9 @@ static struct solution solve(const struct problem *problem, const struct generat
 
 static void check_problems(const struct problem *problems, int count, ag_dtype dtype,
                            double tolerance) {
-    struct generator generator = {device->stream, repeat_draw};
+    const struct view *key = &ag_full(device, AG_INT64, AG_SCALAR, 7)->view;
     for (const struct problem *problem = problems; problem < problems + count; problem++) {
-        struct solution solution = solve(problem, &generator);
+        struct solution solution = solve(problem, key);
 #define PLACED(array) (&place(array, dtype, problem->placement)->view)
         struct attention attention = {PLACED(solution.values[QUERY]),
                                       PLACED(solution.values[KEY]),
@@ -193,7 +187,7 @@ static void check_problems(const struct problem *problems, int count, ag_dtype d
                                       scale,
                                       problem->dropout,
                                       problem->mask == CAUSAL,
-                                      &generator};
+                                      key};
         struct frame frame;
         frame_open(&frame, "attention");
         const struct view *results[PARTS];

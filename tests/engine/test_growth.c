@@ -48,7 +48,7 @@ static double search_steps_for(pattern *queue, int count) {
     ag_scope_begin();
     queue(count);
     assert_ok(ag_wait(device));
-    double steps = (double)((struct plan *)device->stream->plans.newest)->search_steps;
+    double steps = (double)((struct plan *)device->stream->plans.table.newest)->search_steps;
     assert_ok(ag_scope_end());
     return steps / count;
 }

@@ -10,12 +10,7 @@ from oracle import DEVICE
 with warnings.catch_warnings():  # the file turns them off
     CASES = load_cases(Path(__file__).with_name("device_cases.py"))
 
-FALLING_BACK = {
-    "sparse_embedding_trains",
-    "quantization_aware_training_step",
-    "deformable_convolution_trains",
-    "tensors_of_many_dimensions",
-}
+FALLING_BACK = {"tensors_of_many_dimensions"}
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -10,8 +10,24 @@ def test_a_fallback_is_counted_and_announced_once(fallbacks, monkeypatch, capfd)
     monkeypatch.setenv("ANYGPU_FALLBACK", "warn")
     agrees(lambda x: [torch.linalg.ldl_factor(x)[0] for _ in range(2)], values(4, 4))
     assert fallbacks() == {"aten::linalg_ldl_factor_ex": 2}
-    expected = "anygpu: aten::linalg_ldl_factor_ex runs on the CPU, which is slower\n"
-    assert capfd.readouterr().err == expected
+    assert capfd.readouterr().err == (
+        "anygpu: aten::linalg_ldl_factor_ex runs on the CPU since anygpu has no kernel for it, "
+        "which is slower\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda x: x.cfloat().asinh(), "it is given a tensor of complex64"),
+        (lambda x: x.to_sparse() @ x.to_sparse(), "it is given a Sparse tensor of float32"),
+        (lambda x: x.view([1] * 15 + [2, 2]).exp(), "it is given a tensor of 17 dimensions"),
+        (lambda x: F.avg_pool2d(x.long()[None], 2), r"not take self=int64\[1, 2, 2\], kernel_size"),
+    ],
+)
+def test_a_fallback_names_the_input_that_caused_it(call, cause):
+    with pytest.raises(NotImplementedError, match=cause):
+        call(torch.ones(2, 2, device=DEVICE))
 
 
 def test_a_forbidden_fallback_changes_nothing():

@@ -175,3 +175,13 @@ def test_a_gradient_scaler_outlives_a_bad_batch():
     with pytest.raises(IndexError):
         torch.anygpu.synchronize()
     assert (scaler.get_scale(), optimizer.state[model[2].bias]["step"].item()) == (4, 2)
+
+
+def test_a_failed_assertion_is_told_at_the_next_read():
+    x = torch.ones(3, device=DEVICE)
+    torch._assert_async(x[0] == 1, "it holds")
+    assert x.tolist() == [1, 1, 1]
+    torch._assert_async(x[0] == 2, "no two")
+    with pytest.raises(RuntimeError, match="_assert_async: no two"):
+        x.tolist()
+    assert x.tolist() == [1, 1, 1]

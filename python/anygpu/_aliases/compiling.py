@@ -1,11 +1,11 @@
-"""torch.compile. The engine fuses eager code by itself, so even tracing would only cost time."""
+"""torch.compile. A script that asks for speed gets our back end, and cannot fail by having asked."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from anygpu import _compiler
 from anygpu._patching import wrap
 
 # Others are asked for because of their tracing, as torch.cond and flex_attention ask for theirs.
@@ -13,12 +13,12 @@ BACKENDS_FOR_SPEED = None, "inductor", "cudagraphs"
 
 
 def _compile(original: Callable[..., Any], model: Any = None, **options: Any) -> Any:
-    if options.get("backend") not in BACKENDS_FOR_SPEED or options.get("disable"):
-        return original(model, **options)
-    if model is None:
-        return functools.partial(torch.compile, **options)
-    # A module comes back wrapped as by compiling, so its checkpoints have the same keys.
-    return torch.compiler.disable(model)
+    if options.get("backend") in BACKENDS_FOR_SPEED:
+        import torch._dynamo
+
+        torch._dynamo.config.suppress_errors = True  # what cannot be traced runs eagerly
+        options |= {"backend": _compiler.backend, "mode": None, "options": None, "fullgraph": False}
+    return original(model, **options)
 
 
 def install() -> None:

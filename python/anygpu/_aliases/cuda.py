@@ -157,6 +157,7 @@ FUNCTIONS = {
     "_set_allocator_settings": do_nothing,
     "_snapshot": _snapshot,
     "can_device_access_peer": lambda device, peer_device: False,
+    "CUDAGraph": module.Graph,
     "cudart": lambda: _runtime,
     "device_memory_used": module.memory_reserved,
     "get_allocator_backend": lambda: "native",

@@ -10,10 +10,10 @@ from anygpu import _native, module
 from anygpu._aliases import choice, cuda, refusals
 from anygpu._aliases.cuda import change_nothing, do_nothing
 from anygpu._patching import replace, when_imported
-from anygpu.module import devices, memory, random, streams
+from anygpu.module import devices, graphs, memory, random, streams
 
 # These are written in terms of the rest.
-KEPT = {"check_error", "cudaStatus", "get_gencode_flags", "range"}
+KEPT = {"check_error", "cudaStatus", "get_gencode_flags", "make_graphed_callables", "range"}
 DTYPES = (
     torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.float16,
     torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128,
@@ -31,7 +31,7 @@ def is_available_as(identity: str) -> bool:
 
 
 def _common(identity: str) -> dict[str, Any]:
-    parts = devices, memory, random, streams
+    parts = devices, graphs, memory, random, streams
     return {name: getattr(part, name) for part in parts for name in part.__all__} | {
         "device_count": lambda: count_as(identity),
         "is_available": lambda: is_available_as(identity),
@@ -87,4 +87,3 @@ def install() -> None:
             replace(torch.mps, name, value)
     replace(torch._C, "_accelerator_emptyHostCache", do_nothing)
     replace(torch._C, "_accelerator_getDeviceCapability", lambda _: {"supported_dtypes": {*DTYPES}})
-    when_imported("torch.accelerator.graphs", functools.partial(refusals.serve, served={}))

@@ -4,6 +4,7 @@ import torch
 
 from anygpu import _native
 from anygpu.module.devices import *  # noqa: F403
+from anygpu.module.graphs import *  # noqa: F403
 from anygpu.module.memory import *  # noqa: F403
 from anygpu.module.random import *  # noqa: F403
 from anygpu.module.statistics import *  # noqa: F403

@@ -12,7 +12,6 @@ __all__ = [
     "Stream",
     "current_stream",
     "default_stream",
-    "is_current_stream_capturing",
     "set_stream",
     "stream",
 ]
@@ -85,7 +84,3 @@ class StreamContext:
 
 def stream(stream: torch.Stream | None) -> StreamContext:
     return StreamContext(stream)
-
-
-def is_current_stream_capturing() -> bool:
-    return False

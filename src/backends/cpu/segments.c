@@ -1,8 +1,18 @@
 /* Sums of segments; see ir/primitive.h. */
 #include "backends/cpu/machine.h"
+#include "backends/cpu/routines/routines.h"
 #include "base/arithmetic.h"
 
-#include <string.h>
+#include <math.h>
+
+#define FOR_EACH_COLUMN for (int64_t column = 0; column < columns; column++)
+
+static double neutral_of(enum function function) {
+    return function == FUNCTION_add       ? 0
+           : function == FUNCTION_mul     ? 1
+           : function == FUNCTION_maximum ? -INFINITY
+                                          : INFINITY;
+}
 
 /* A task takes whole rows. The chunks' sums serve only to share a long segment among threads. */
 #define DEFINE_SUMS(real)                                                                          \
@@ -14,6 +24,8 @@
         const real *chunks = (const real *)job->addresses[segment_chunks(operation)];              \
         int64_t columns = block->columns, run = operation->run;                                    \
         for (int64_t row = 0; row < block->rows; row++) {                                          \
+            __typeof__(real) *sums = (real *)results + row * columns;                              \
+            FOR_EACH_COLUMN sums[column] = (real)neutral_of(operation->function);                  \
             int64_t end = bound_of(job, SEGMENT_ENDS, block->row + row);                           \
             for (int64_t i = bound_of(job, SEGMENT_STARTS, block->row + row); i < end;) {          \
                 bool is_chunk = run && i + run <= end && i % run == 0;                             \
@@ -25,8 +37,11 @@
                 real weight =                                                                      \
                     !is_chunk && operation->features & SEGMENTS_WEIGHTED ? weights[i] : 1;         \
                 int64_t stride = is_chunk ? 1 : terms->strides[3];                                 \
-                for (int64_t column = 0; column < columns; column++)                               \
-                    ((real *)results)[row * columns + column] += term[column * stride] * weight;   \
+                if (operation->function == FUNCTION_add)                                           \
+                    FOR_EACH_COLUMN sums[column] += term[column * stride] * weight;                \
+                else                                                                               \
+                    FOR_EACH_COLUMN sums[column] = (real)combined_reals(                           \
+                        operation->function, sums[column], term[column * stride]);                 \
                 i += is_chunk ? run : 1;                                                           \
             }                                                                                      \
         }                                                                                          \
@@ -54,7 +69,6 @@ static void segments_task(void *context, int64_t task, int thread) {
     struct tile block = {0, task * rows, smaller(rows, job->launcher->rows - task * rows),
                          0, columns,     false};
     bool is_double = job->group->operation.dtype == AG_FLOAT64;
-    memset(machine.scratch, 0, (size_t)(block.rows * columns) * (is_double ? 8 : 4));
     (is_double ? sum_doubles : sum_floats)(job, &block, machine.scratch);
     machine_finish(&machine, &block, (struct results){{machine.scratch}, columns});
 }

@@ -12,5 +12,7 @@ const struct view *op_checked_index(struct frame *, const struct view *index, in
  * `condition` is true. `complaint` lives for ever. */
 const struct view *op_require(struct frame *, const struct view *result,
                               const struct view *condition, const char *complaint);
+/* The same with no result to spoil. The next read or wait reports a failure. */
+void op_assert(struct frame *, const struct view *condition, const char *complaint);
 
 #endif

@@ -20,15 +20,25 @@ static const struct view *ranks_of(struct frame *frame, const struct view *mask)
     return OP(frame, add_scaled, INTEGER(-1), op_running_count(frame, mask), mask);
 }
 
+/* The true elements are counted first. Otherwise the wait would store their ranks. */
+static const struct view *compacted(struct frame *frame, const struct view *values,
+                                    const struct view *mask) {
+    int64_t count = 0;
+    op_to_host(frame, &count,
+               op_reduce(frame, REDUCE_SUM, op_cast(frame, mask, AG_BOOL), EVERY_DIMENSION));
+    const struct view *picked = op_empty(frame, view_stream(mask), values->dtype, SIZES(count));
+    op_place(frame, picked, 0, ranks_of(frame, mask), op_flatten(frame, values));
+    return picked;
+}
+
 const struct view *op_true_positions(struct frame *frame, const struct view *mask, int64_t count,
                                      int64_t filler) {
-    struct frame_mark start = frame_mark(frame);
-    const struct view *ranks = frame_keep_only(frame, start, ranks_of(frame, mask));
+    const struct view *all = op_ramp(frame, SIZES(view_count(mask)), 1);
     if (count == ALL_THAT_ARE_TRUE)
-        op_to_host(frame, &count, op_reduce(frame, REDUCE_SUM, mask, EVERY_DIMENSION));
+        return compacted(frame, all, mask);
     const struct view *positions =
         op_full(frame, view_stream(mask), AG_INT64, SIZES(count), INTEGER(filler));
-    op_place(frame, positions, 0, ranks, op_ramp(frame, &ranks->layout, EVERY_DIMENSION));
+    op_place(frame, positions, 0, ranks_of(frame, mask), all);
     return positions;
 }
 
@@ -48,12 +58,10 @@ void op_mask_indices(struct frame *frame, const struct view *mask, const struct 
 const struct view *op_masked_select(struct frame *frame, const struct view *input,
                                     const struct view *mask) {
     struct layout shape = input->layout;
-    if (!broadcast_shape(frame, &shape, &mask->layout))
+    if (!frame_common_stream(frame, (const struct view *[]){input, mask}, 2) ||
+        !broadcast_shape(frame, &shape, &mask->layout))
         return &failed_view;
-    const struct view *positions =
-        op_true_positions(frame, op_expand(frame, mask, &shape), ALL_THAT_ARE_TRUE, 0);
-    return op_gather_unchecked(frame, op_flatten(frame, op_expand(frame, input, &shape)), 0,
-                               positions);
+    return compacted(frame, op_expand(frame, input, &shape), op_expand(frame, mask, &shape));
 }
 
 const struct view *op_nonzero(struct frame *frame, const struct view *input, int64_t count,

@@ -62,41 +62,55 @@ static const struct view *rows_of(struct frame *frame, const struct slices *slic
         frame, OP(frame, where, OP(frame, lt, slices->index, INTEGER(0)), INTEGER(-1), rows));
 }
 
-/* Sums the terms by the row that each goes to, into [count, columns] of their wide_dtype. */
-static const struct view *sums_by_row(struct frame *frame, const struct view *terms,
-                                      const struct view *rows, int64_t count, int64_t columns) {
-    if (frame_failed(frame))
-        return &failed_view;
-    const struct view *keys =
-        op_sorted_keys(frame, rows, (struct key_range){-1, (int32_t)count - 1});
-    const struct view *edges = op_sequence(frame, view_stream(terms), AG_INT64, count + 1,
-                                           INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
-    return op_sum_segments(frame, op_reshape(frame, terms, SIZES(view_count(rows), columns)), keys,
-                           op_search_sorted(frame, keys, edges, false), NULL);
+/* Combines the terms by the row that each goes to, into [count, columns] of their wide_dtype. */
+static const struct view *totals_by_row(struct frame *frame, enum function combine,
+                                        const struct view *terms, const struct view *rows,
+                                        int64_t count, int64_t columns) {
+    return op_combine_segments(frame, combine,
+                               op_reshape(frame, terms, SIZES(view_count(rows), columns)),
+                               op_segments_by_row(frame, rows, count));
 }
 
-/* sums_by_row visits all of the target, which is slow if that is much larger than the terms. */
-static bool suits_sums_by_row(const struct view *terms, int64_t slices, int64_t count) {
+/* totals_by_row visits all of the target, which is slow if that is much larger than the terms. */
+static bool suits_totals_by_row(enum function combine, const struct view *terms, int64_t slices,
+                                int64_t count) {
     enum { FEW_SLICES = 256 };
-    return dtype_is_float(terms->dtype) && count < INT32_MAX &&
+    return combine != FUNCTION_copy && dtype_is_float(terms->dtype) && count < INT32_MAX &&
            count <= view_profile(terms)->scatter_rows_per_slice * larger(slices, FEW_SLICES);
 }
 
-static bool try_sums_by_row(struct frame *frame, const struct slices *slices) {
+static bool try_totals_by_row(struct frame *frame, enum function combine,
+                              const struct slices *slices) {
     struct layout dense = slices->target->layout;
     dense.rank = slices->leading;
     layout_make_contiguous(&dense);
     int64_t count = layout_count(&dense);
-    if (!suits_sums_by_row(slices->terms, view_count(slices->index), count) ||
+    if (!suits_totals_by_row(combine, slices->terms, view_count(slices->index), count) ||
         layout_may_overlap_itself(&slices->target->layout))
         return false;
-    const struct view *sums =
-        sums_by_row(frame, slices->terms, rows_of(frame, slices, dense.strides), count,
-                    view_count(slices->target) / count);
-    /* Subtracting 0, unlike adding it, leaves -0 as it is. */
-    OP_INTO(frame, slices->target, sub, slices->target,
-            op_view(frame, OP(frame, sub, REAL(0), sums), &slices->target->layout));
+    const struct view *totals =
+        op_view(frame,
+                totals_by_row(frame, combine, slices->terms, rows_of(frame, slices, dense.strides),
+                              count, view_count(slices->target) / count),
+                &slices->target->layout);
+    if (combine == FUNCTION_add) /* subtracting 0, unlike adding it, leaves -0 as it is */
+        OP_INTO(frame, slices->target, sub, slices->target, OP(frame, sub, REAL(0), totals));
+    else
+        op_pointwise_into(frame, slices->target, combine,
+                          (const struct view *[]){slices->target, totals});
     return true;
+}
+
+/* The totals within each run of equal `rows`. Integers add exactly, so theirs are differences of
+ * one running sum. */
+static const struct view *totals_in_runs(struct frame *frame, enum function combine,
+                                         const struct view *terms, const struct view *rows) {
+    if (combine != FUNCTION_add || dtypes[terms->dtype].category != CATEGORY_INTEGER)
+        return op_segmented_scan(frame, combine, op_widen(frame, terms), rows);
+    const struct view *sums = op_scan(frame, FUNCTION_add, terms, 0);
+    const struct view *before =
+        OP(frame, sub, op_search_sorted(frame, rows, rows, false), INTEGER(1));
+    return OP(frame, sub, sums, op_rows_unchecked(frame, sums, before));
 }
 
 /* Sorts the slices by row, scans each row's run of them, and stores the last of each run. */
@@ -115,9 +129,8 @@ static void combine_runs(struct frame *frame, enum function combine, const struc
     rows = op_gather_unchecked(frame, rows, 0, order);
     const struct view *totals = op_rows_unchecked(frame, slices->terms, order);
     if (combine != FUNCTION_copy) {
-        const struct view *pair[] = {
-            op_rows_unchecked(frame, table, rows),
-            op_segmented_scan(frame, combine, op_widen(frame, totals), rows)};
+        const struct view *pair[] = {op_rows_unchecked(frame, table, rows),
+                                     totals_in_runs(frame, combine, totals, rows)};
         totals = op_pointwise(frame, combine, pair);
     }
     const struct view *lasts = op_clone(frame, rows, AG_INT64),
@@ -143,7 +156,7 @@ void op_scatter_checked(struct frame *frame, enum function combine, const struct
         return;
     }
     struct slices slices = slices_of(frame, target, dimension, index, values);
-    if (!frame_failed(frame) && (combine != FUNCTION_add || !try_sums_by_row(frame, &slices)))
+    if (!frame_failed(frame) && !try_totals_by_row(frame, combine, &slices))
         combine_runs(frame, combine, &slices);
 }
 
@@ -204,7 +217,8 @@ const struct view *op_embedding_gradient(struct frame *frame, const struct view 
     int64_t width = gradient->layout.sizes[gradient->layout.rank - 1];
     index = op_checked_index(frame, op_flatten(frame, index), rows);
     index = OP(frame, where, OP(frame, eq, index, INTEGER(skipped)), INTEGER(-1), index);
-    return op_cast(frame, sums_by_row(frame, gradient, index, rows, width), gradient->dtype);
+    return op_cast(frame, totals_by_row(frame, FUNCTION_add, gradient, index, rows, width),
+                   gradient->dtype);
 }
 
 const struct view *op_sum_by_source(struct frame *frame, const struct view *gradient, int dimension,

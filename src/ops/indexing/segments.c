@@ -41,9 +41,23 @@ static void add_chunks(struct frame *frame, struct record *record, const struct 
     record->operation.run = chunk;
 }
 
-const struct view *op_sum_segments(struct frame *frame, const struct view *terms,
-                                   const struct view *sources, const struct view *bounds,
-                                   const struct view *weights) {
+struct segments op_segments_by_row(struct frame *frame, const struct view *rows, int64_t count) {
+    if (frame_failed(frame))
+        return (struct segments){&failed_view, &failed_view, NULL};
+    if (count > INT32_MAX)
+        return (struct segments){frame_reject(frame, "it sums into fewer than 2^31 rows"),
+                                 &failed_view, NULL};
+    const struct view *keys =
+        op_sorted_keys(frame, rows, (struct key_range){-1, (int32_t)count - 1});
+    const struct view *edges = op_sequence(frame, view_stream(rows), AG_INT64, count + 1,
+                                           INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
+    return (struct segments){keys, op_search_sorted(frame, keys, edges, false), NULL};
+}
+
+const struct view *op_combine_segments(struct frame *frame, enum function combine,
+                                       const struct view *terms, struct segments segments) {
+    const struct view *sources = segments.sources, *bounds = segments.bounds,
+                      *weights = segments.weights;
     int64_t count = view_count(sources), rows = view_count(bounds) - 1;
     if (!frame_common_stream(frame, (const struct view *[]){terms, sources, bounds, weights},
                              3 + (weights != NULL)) ||
@@ -58,6 +72,7 @@ const struct view *op_sum_segments(struct frame *frame, const struct view *terms
     struct record record = {
         frame->name,
         {.primitive = PRIMITIVE_SUM_SEGMENTS,
+         .function = combine,
          .dtype = dtype,
          .input_count = SEGMENT_WEIGHTS + (weights != NULL),
          .output_count = 1,
@@ -77,8 +92,10 @@ const struct view *op_sparse_product(struct frame *frame, const struct view *bou
                                      const struct view *columns, const struct view *values,
                                      const struct view *dense) {
     int64_t rows = view_count(bounds) - 1, count = view_count(columns);
-    const struct view *product = op_sum_segments(
-        frame, dense, op_checked_index(frame, columns, dense->layout.sizes[0]), bounds, values);
+    const struct view *product = op_combine_segments(
+        frame, FUNCTION_add, dense,
+        (struct segments){op_checked_index(frame, columns, dense->layout.sizes[0]), bounds,
+                          values});
     const struct view *starts = op_narrow(frame, bounds, 0, 0, rows);
     const struct view *ends = op_narrow(frame, bounds, 0, 1, rows);
     const struct view *firsts = op_narrow(frame, bounds, 0, 0, 1);

@@ -5,17 +5,22 @@
 
 #include "ops/core/frame.h"
 
-/* Row r of the result is the sum of weights[i] * terms[sources[i]], for i from bounds[r] up to
- * bounds[r + 1]. That is the product of a sparse matrix in CSR's form and the matrix `terms`, which
- * are floats. The weights may be NULL. The result has the terms' wide_dtype.
- *
- * The vectors `sources` and `bounds` are not checked, but no value in them reads out of bounds. */
-const struct view *op_sum_segments(struct frame *, const struct view *terms,
-                                   const struct view *sources, const struct view *bounds,
-                                   const struct view *weights);
+/* A sparse matrix in CSR's form. Only the low 32 bits of a source count. Neither the sources nor
+ * the bounds are checked, but no value in them reads out of bounds. */
+struct segments {
+    const struct view *sources, *bounds, *weights; /* the last may be NULL */
+};
 
-/* The same, for a program's own sparse matrix. Bounds or columns that do not fit spoil the result.
- */
+/* For each of `count` rows, the positions in the vector `rows` that name it. A -1 names none. */
+struct segments op_segments_by_row(struct frame *, const struct view *rows, int64_t count);
+
+/* Row r of the result combines weights[i] * terms[sources[i]], for i from bounds[r] up to
+ * bounds[r + 1], by add, mul, maximum or minimum. The terms are a matrix of floats, and the result
+ * has their wide_dtype. Only a sum has weights. */
+const struct view *op_combine_segments(struct frame *, enum function combine,
+                                       const struct view *terms, struct segments);
+
+/* Such a sum, for a program's own sparse matrix. Bounds or columns that do not fit spoil it. */
 const struct view *op_sparse_product(struct frame *, const struct view *bounds,
                                      const struct view *columns, const struct view *values,
                                      const struct view *dense);

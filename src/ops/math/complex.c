@@ -2,6 +2,7 @@
 
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
+#include "ops/core/views.h"
 #include "ops/math/matmul.h"
 #include "stream/storage.h"
 
@@ -267,4 +268,37 @@ struct complex_pair op_complex_matmul(struct frame *frame, pair left, pair right
                      op_matmul(frame, left.imaginary, right.imaginary)),
                   OP(frame, add, op_matmul(frame, left.real, right.imaginary),
                      op_matmul(frame, left.imaginary, right.real))};
+}
+
+static pair narrowed(struct frame *frame, pair z, int dimension, int64_t start, int64_t count) {
+    return (pair){op_narrow(frame, z.real, dimension, start, count),
+                  op_narrow(frame, z.imaginary, dimension, start, count)};
+}
+
+static void copy_pair(struct frame *frame, pair target, pair source) {
+    if (view_count(target.real) == 0)
+        return;
+    op_copy_into(frame, target.real, source.real);
+    op_copy_into(frame, target.imaginary, source.imaginary);
+}
+
+/* Halves are multiplied until one number is left. */
+pair op_complex_product(struct frame *frame, pair z, int dimension) {
+    if (!frame_wrap_dimension(frame, &dimension, z.real->layout.rank) || z.real->layout.rank == 0)
+        return z;
+    for (int64_t count; !frame_failed(frame) && (count = z.real->layout.sizes[dimension]) != 1;) {
+        struct layout shape = z.real->layout;
+        int64_t half = count / 2;
+        shape.sizes[dimension] = count ? count - half : 1;
+        pair halves[2], rest = {op_full(frame, view_stream(z.real), z.real->dtype, &shape, REAL(1)),
+                                op_zeros(frame, z.real, z.real->dtype, &shape)};
+        for (int side = 0; side < 2; side++)
+            halves[side] = narrowed(frame, z, dimension, side * (count - half), half);
+        copy_pair(frame, narrowed(frame, rest, dimension, 0, half),
+                  op_complex(frame, FUNCTION_mul, halves));
+        copy_pair(frame, narrowed(frame, rest, dimension, half, count % 2),
+                  narrowed(frame, z, dimension, half, count % 2));
+        z = rest;
+    }
+    return z;
 }

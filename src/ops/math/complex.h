@@ -15,6 +15,8 @@ struct complex_pair op_complex(struct frame *, enum function, const struct compl
 
 struct complex_pair op_complex_matmul(struct frame *, struct complex_pair left,
                                       struct complex_pair right);
+/* The product along a dimension, which stays with size 1. */
+struct complex_pair op_complex_product(struct frame *, struct complex_pair, int dimension);
 struct complex_pair op_polar(struct frame *, const struct view *sizes, const struct view *angles);
 
 #endif

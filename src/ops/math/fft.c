@@ -79,8 +79,8 @@ static pair in_scratch(struct frame *frame, pair z, int features) {
     queue_routine(frame,
                   &(struct routine){PRIMITIVE_FOURIER, .features = features | ROUTINE_COMPLEX,
                                     .tasks = divide_up(sizes[0] * sizes[2], size / length),
-                                    .rounds = 4096, .team = LARGE_TEAM, .size = (int)size,
-                                    .first = 1 << log2_up(divide_up(length, 4)),
+                                    .rounds = 4096, .team = (int)size / 8, .size = (int)size,
+                                    .first = 1 << log2_up(divide_up(length, 8)),
                                     .inputs = {z.real, z.imaginary, roots},
                                     .outputs = {op_transpose(frame, spectra, 1, 2)}});
     return (pair){op_select(frame, spectra, 3, 0), op_select(frame, spectra, 3, 1)};

@@ -1,6 +1,5 @@
 #include "ops/math/random.h"
 
-#include "base/hash.h"
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
 #include "ops/core/views.h"
@@ -17,16 +16,6 @@ struct generator device_generator(struct stream *stream) {
     return (struct generator){stream, reserve_from_stream, stream};
 }
 
-/* The key of a dropout mask. It equals XXH3 of the two words, and must stay so for a seed to keep
- * giving the same masks. */
-static int64_t mask_key(uint64_t seed, uint64_t counter) {
-    seed ^= 0x6782737bea4239b9;
-    counter ^= 0xaf56bc3b0996523a;
-    uint64_t key = 16 + __builtin_bswap64(seed) + counter + folded_product(seed, counter);
-    key = (key ^ key >> 37) * 0x165667919e3779f9;
-    return (int64_t)(key ^ key >> 32);
-}
-
 /* `function` is one of the random rows of ir/functions.def. */
 static const struct view *draw(struct frame *frame, const struct generator *generator,
                                enum function function, const struct layout *shape) {
@@ -35,15 +24,9 @@ static const struct view *draw(struct frame *frame, const struct generator *gene
     const struct view *positions = op_ramp(frame, shape, EVERY_DIMENSION);
     if (frame_failed(frame))
         return &failed_view;
-    uint64_t state[2]; /* the seed and the first counter */
-    generator->reserve(generator->state, view_count(result), &state[0], &state[1]);
-    const struct view *counted[] = {INTEGER((int64_t)state[0]), INTEGER((int64_t)state[1]),
-                                    positions};
-    const struct view *keyed[] = {INTEGER(mask_key(state[0], state[1])), positions};
-    return frame_check(frame,
-                       primitive_map(frame->name, function, AG_INT64, result,
-                                     function == FUNCTION_random_share ? keyed : counted),
-                       result);
+    struct draw drawn = {frame->name, function, generator, .positions = positions, result};
+    generator->reserve(generator->state, view_count(result), &drawn.seed, &drawn.first);
+    return frame_check(frame, primitive_draw(&drawn), result);
 }
 
 const struct view *op_random_integers(struct frame *frame, const struct generator *generator,
@@ -55,9 +38,15 @@ const struct view *op_random_integers(struct frame *frame, const struct generato
     return OP(frame, add, OP(frame, unsigned_remainder, bits, INTEGER(range)), INTEGER(low));
 }
 
-const struct view *op_random_words(struct frame *frame, const struct generator *generator,
+const struct view *op_random_key(struct frame *frame, const struct generator *generator) {
+    return draw(frame, generator, FUNCTION_random_bits, &(struct layout){0});
+}
+
+const struct view *op_random_words(struct frame *frame, const struct view *key,
                                    const struct layout *shape) {
-    return op_cast(frame, draw(frame, generator, FUNCTION_random_bits, shape), AG_INT32);
+    return op_cast(frame,
+                   OP(frame, random_bits, key, INTEGER(0), op_ramp(frame, shape, EVERY_DIMENSION)),
+                   AG_INT32);
 }
 
 static const struct view *unit_uniform(struct frame *frame, const struct generator *generator,

@@ -4,13 +4,7 @@
 #define ANYGPU_OPS_MATH_RANDOM_H
 
 #include "ops/core/frame.h"
-
-struct generator {
-    struct stream *stream;
-    /* Gives the seed, and the first of `count` counters that nothing else will get. */
-    void (*reserve)(void *state, int64_t count, uint64_t *seed, uint64_t *first);
-    void *state;
-};
+#include "stream/generator.h"
 
 /* The device's own generator, which ag_seed seeds. */
 struct generator device_generator(struct stream *stream);
@@ -23,8 +17,10 @@ const struct view *op_normal(struct frame *, const struct generator *, ag_dtype,
 /* Uniform int64 values in [low, high). */
 const struct view *op_random_integers(struct frame *, const struct generator *,
                                       const struct layout *shape, int64_t low, int64_t high);
-/* int32 values in which every bit is random. */
-const struct view *op_random_words(struct frame *, const struct generator *,
+/* One random int64, with no dimensions. */
+const struct view *op_random_key(struct frame *, const struct generator *);
+/* int32 values in which every bit is random, and which the same key gives again. */
+const struct view *op_random_words(struct frame *, const struct view *key,
                                    const struct layout *shape);
 /* Bools that are true with the given probability. */
 const struct view *op_bernoulli(struct frame *, const struct generator *,

@@ -68,7 +68,7 @@ static const struct view *spans_beside(struct frame *frame, const struct view *s
 
 const struct view *attention_seeds(struct frame *frame, const struct attention *attention) {
     struct layout queries = for_each_query(attention, 1);
-    return attention->dropout > 0 ? op_random_words(frame, attention->generator, &queries) : NULL;
+    return attention->dropout > 0 ? op_random_words(frame, attention->dropout_key, &queries) : NULL;
 }
 
 /* A record that holds the inputs with which all three attention primitives start. */

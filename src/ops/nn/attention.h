@@ -12,7 +12,7 @@ struct attention {
     const struct view *bias; /* added to the scores, or NULL */
     double scale, dropout;
     bool causal;
-    const struct generator *generator; /* must repeat its one draw for the gradients */
+    const struct view *dropout_key; /* of op_random_key; the gradients need the same */
 
     /* op_attention sets the result and the row statistics of the softmax, and the gradients need
      * both. */

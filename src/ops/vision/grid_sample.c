@@ -1,3 +1,5 @@
+/* Sampling is a filter over the pixels of all the images, with channels last, so that a tap reads
+ * neighbours in memory wherever the grid points. */
 #include "ops/vision/grid_sample.h"
 
 #include "base/arithmetic.h"
@@ -10,7 +12,7 @@
 
 #include <math.h>
 
-enum { MOST_AXES = 3, POINTS = 2 /* the dimension of taps' results */ };
+enum { MOST_AXES = 3, FIRST_TAPS = 2 /* the first dimension of taps */ };
 
 /* A position in elements, with its derivative. */
 struct coordinate {
@@ -43,7 +45,7 @@ static struct coordinate brought_inside(struct frame *frame, const struct grid_s
                                   OP(frame, hardtanh_slope, coordinate.place, REAL(0), last))};
 }
 
-/* The taps along one axis. The members are [batch, 1, points, taps], with a dimension of taps for
+/* The taps along one axis. The members are [batch, points, taps], with a dimension of taps for
  * each axis. */
 struct axis_taps {
     const struct view *sources, *distances, *derivative;
@@ -53,10 +55,13 @@ static struct axis_taps taps_along(struct frame *frame, const struct grid_sample
                                    const struct view *points, int axis, int axes) {
     int64_t size = sampling->input->layout.sizes[axes + 1 - axis];
     bool cubic = sampling->interpolation == CUBIC, nearest = sampling->interpolation == NEAREST;
-    const struct view *stretch = REAL(0.5 * (double)(size - sampling->aligns_corners));
+    const struct view *stretch =
+        REAL(sampling->counts_pixels ? 1 : 0.5 * (double)(size - sampling->aligns_corners));
     const struct view *given = op_with_trailing(frame, op_select(frame, points, -1, axis), axes);
-    struct coordinate at = {OP(frame, add_scaled, REAL(sampling->aligns_corners ? 0 : -0.5),
-                               OP(frame, add, given, REAL(1)), stretch),
+    struct coordinate at = {sampling->counts_pixels
+                                ? given
+                                : OP(frame, add_scaled, REAL(sampling->aligns_corners ? 0 : -0.5),
+                                     OP(frame, add, given, REAL(1)), stretch),
                             op_full(frame, view_stream(points), points->dtype, SIZES(1), stretch)};
     struct coordinate place = cubic ? at : brought_inside(frame, sampling, at, size);
 
@@ -86,6 +91,10 @@ struct grid_taps {
     struct taps joint;
 };
 
+static const struct view *by_point(struct frame *frame, const struct view *values, int axes) {
+    return op_merge_dimensions(frame, op_merge_dimensions(frame, values, FIRST_TAPS, axes), 0, 2);
+}
+
 /* The product of each axis's weights, or for one axis of their derivatives by its coordinate. */
 static const struct view *joint_weights(struct frame *frame, const struct grid_taps *taps,
                                         enum interpolation interpolation, int differentiated) {
@@ -99,12 +108,12 @@ static const struct view *joint_weights(struct frame *frame, const struct grid_t
                               op_interpolation_derivative(frame, interpolation, along->distances),
                               OP(frame, neg, along->derivative)));
     }
-    return op_merge_dimensions(frame, product, POINTS + 1, taps->axes);
+    return by_point(frame, product, taps->axes);
 }
 
 static struct grid_taps taps_of(struct frame *frame, const struct grid_sample *sampling) {
     const struct layout *input = &sampling->input->layout, *grid = &sampling->grid->layout;
-    struct grid_taps taps = {input->rank - 2, .joint = {INTEGER(0)}};
+    struct grid_taps taps = {input->rank - 2};
     if (!frame_require_float(frame, sampling->input, "input") || taps.axes < 2 ||
         taps.axes > MOST_AXES || grid->rank != input->rank || grid->sizes[0] != input->sizes[0] ||
         grid->sizes[grid->rank - 1] != taps.axes || term_count(input, ~3u) == 0)
@@ -112,8 +121,10 @@ static struct grid_taps taps_of(struct frame *frame, const struct grid_sample *s
             .joint = {frame_reject(frame, "a grid of shape %s does not fit an input of shape %s",
                                    shape_text(grid).text, shape_text(input).text)}};
 
-    const struct view *points = op_unsqueeze(
-        frame, op_merge_dimensions(frame, op_widen(frame, sampling->grid), 1, taps.axes), 1);
+    const struct view *points =
+        op_merge_dimensions(frame, op_widen(frame, sampling->grid), 1, taps.axes);
+    taps.joint.sources =
+        op_with_trailing(frame, op_ramp(frame, SIZES(input->sizes[0]), 1), 1 + taps.axes);
     for (int axis = taps.axes - 1; axis >= 0; axis--) {
         taps.along[axis] = taps_along(frame, sampling, points, axis, taps.axes);
         const struct view *outer = taps.joint.sources, *own = taps.along[axis].sources;
@@ -121,7 +132,7 @@ static struct grid_taps taps_of(struct frame *frame, const struct grid_sample *s
             OP(frame, where, OP(frame, lt, OP(frame, minimum, outer, own), INTEGER(0)), INTEGER(-1),
                OP(frame, add_scaled, own, outer, INTEGER(input->sizes[input->rank - 1 - axis])));
     }
-    taps.joint.sources = op_merge_dimensions(frame, taps.joint.sources, POINTS + 1, taps.axes);
+    taps.joint.sources = by_point(frame, taps.joint.sources, taps.axes);
     if (sampling->interpolation != NEAREST)
         taps.joint.weights = joint_weights(frame, &taps, sampling->interpolation, -1);
     return taps;
@@ -139,9 +150,10 @@ const struct view *op_grid_sample(struct frame *frame, const struct grid_sample 
     if (frame_failed(frame))
         return &failed_view;
     struct layout shape = sampled_shape(sampling);
-    const struct view *sums = op_filter(
-        frame, op_merge_dimensions(frame, sampling->input, POINTS, taps.axes), POINTS, &taps.joint);
-    return op_cast(frame, op_reshape(frame, sums, &shape), sampling->input->dtype);
+    const struct view *sums =
+        op_filter(frame, op_as_pixels(frame, sampling->input), 0, &taps.joint);
+    return op_contiguous(frame,
+                         op_cast(frame, op_as_images(frame, sums, &shape), sampling->input->dtype));
 }
 
 void op_grid_sample_gradients(struct frame *frame, const struct grid_sample *sampling,
@@ -154,26 +166,28 @@ void op_grid_sample_gradients(struct frame *frame, const struct grid_sample *sam
     if (frame_failed(frame))
         return;
     struct layout shape = sampled_shape(sampling);
-    gradient = op_merge_dimensions(frame, op_expand(frame, gradient, &shape), POINTS, taps.axes);
+    gradient = op_as_pixels(frame, op_expand(frame, gradient, &shape));
     if (of_input) {
-        const struct view *sums = op_filter_gradient(frame, gradient, POINTS, &taps.joint,
-                                                     term_count(&input->layout, ~3u));
-        results[0] = op_cast(frame, op_reshape(frame, sums, &input->layout), input->dtype);
+        const struct view *sums =
+            op_filter_gradient(frame, gradient, 0, &taps.joint, term_count(&input->layout, ~2u));
+        results[0] = op_contiguous(
+            frame, op_cast(frame, op_as_images(frame, sums, &input->layout), input->dtype));
     }
     if (sampling->interpolation == NEAREST)
         return;
-    const struct view *read =
-        op_tapped(frame, op_merge_dimensions(frame, input, POINTS, taps.axes), POINTS, &taps.joint);
-    const struct view *weight_gradients = op_reduce(
+    const int64_t *sizes = taps.joint.sources->layout.sizes;
+    frame_expect_terms(frame, sizes[0] * sizes[1], input->layout.sizes[1]);
+    const struct view *read = op_tapped(frame, op_as_pixels(frame, input), 0, &taps.joint);
+    const struct view *weight_gradients = op_reduce_away(
         frame, REDUCE_SUM,
-        OP_AS(frame, wide_dtype(input->dtype), mul, read, op_unsqueeze(frame, gradient, -1)),
-        1u << 1);
+        OP_AS(frame, wide_dtype(input->dtype), mul, read, op_unsqueeze(frame, gradient, 1)),
+        1u << 2);
     for (int axis = 0; axis < taps.axes; axis++) {
         const struct view *target = op_select(frame, results[1], -1, axis);
         const struct view *terms = OP(frame, mul, weight_gradients,
                                       joint_weights(frame, &taps, sampling->interpolation, axis));
         op_copy_into(
             frame, target,
-            op_reshape(frame, op_reduce(frame, REDUCE_SUM, terms, 2u << POINTS), &target->layout));
+            op_reshape(frame, op_reduce(frame, REDUCE_SUM, terms, 1u << 1), &target->layout));
     }
 }

@@ -13,6 +13,7 @@ struct grid_sample {
     enum interpolation interpolation;
     enum beyond_edge beyond;
     bool aligns_corners;
+    bool counts_pixels; /* the grid holds positions in pixels instead */
 };
 
 const struct view *op_grid_sample(struct frame *, const struct grid_sample *);

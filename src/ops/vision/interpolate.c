@@ -192,6 +192,15 @@ const struct view *op_interpolate(struct frame *frame, const struct view *input,
     return op_cast(frame, values, input->dtype);
 }
 
+/* A bound on the results that read one source. The last source also serves all that lie beyond it,
+ * and positions are rounded to float32. */
+static int64_t most_readers(const struct interpolated_axis *axis, const struct taps *taps) {
+    double from = (double)axis->from, to = (double)axis->to;
+    double width =
+        (double)taps->sources->layout.sizes[1] + fmax(to * axis->step - from, 0) + from * 0x1p-21;
+    return (int64_t)fmin(width / axis->step + 1, to);
+}
+
 const struct view *op_interpolate_gradient(struct frame *frame, const struct view *gradient,
                                            const struct layout *input,
                                            const struct interpolate_settings *settings) {
@@ -214,7 +223,8 @@ const struct view *op_interpolate_gradient(struct frame *frame, const struct vie
         if (changes_nothing(&axis, false))
             continue;
         struct taps taps = taps_for(frame, &axis, settings);
-        sums = op_filter_gradient(frame, sums, d, &taps, axis.from);
+        taps = op_transposed_taps(frame, &taps, axis.from, most_readers(&axis, &taps));
+        sums = op_filter(frame, sums, d, &taps);
     }
     return op_cast(frame, sums, gradient->dtype);
 }

@@ -141,20 +141,6 @@ static bool prepare(struct frame *frame, struct alignment *alignment, const stru
     return !frame_failed(frame);
 }
 
-static const int channels_last[] = {0, 2, 3, 1}, channels_second[] = {0, 3, 1, 2};
-
-static const struct view *as_pixels(struct frame *frame, const struct view *images) {
-    return op_merge_dimensions(frame, op_permute(frame, images, channels_last), 0, 3);
-}
-
-static const struct view *as_images(struct frame *frame, const struct view *pixels,
-                                    const struct view *model) {
-    const int64_t *sizes = model->layout.sizes;
-    return op_permute(frame,
-                      op_reshape(frame, pixels, SIZES(sizes[0], sizes[2], sizes[3], sizes[1])),
-                      channels_second);
-}
-
 const struct view *op_roi_align(struct frame *frame, const struct view *images,
                                 const struct roi_align *regions) {
     struct alignment alignment = {regions};
@@ -164,7 +150,7 @@ const struct view *op_roi_align(struct frame *frame, const struct view *images,
         !prepare(frame, &alignment, &images->layout))
         return &failed_view;
     int64_t count = regions->boxes->layout.sizes[0];
-    const struct view *pixels = op_contiguous(frame, as_pixels(frame, images));
+    const struct view *pixels = op_as_pixels(frame, images);
     const struct view *result =
         op_empty(frame, stream, images->dtype,
                  SIZES(count, images->layout.sizes[1], regions->bins[DOWN], regions->bins[ACROSS]));
@@ -174,7 +160,8 @@ const struct view *op_roi_align(struct frame *frame, const struct view *images,
         struct taps taps = taps_of(&step, &alignment, first);
         const struct view *part = op_narrow(&step, result, 0, first, alignment.at_once);
         if (!frame_failed(&step))
-            op_copy_into(&step, part, as_images(&step, op_filter(&step, pixels, 0, &taps), part));
+            op_copy_into(&step, part,
+                         op_as_images(&step, op_filter(&step, pixels, 0, &taps), &part->layout));
         frame_close_within(frame, &step);
     }
     return result;
@@ -193,11 +180,11 @@ const struct view *op_roi_align_gradient(struct frame *frame, const struct view 
         frame_open(&step, frame->name);
         struct taps taps = taps_of(&step, &alignment, first);
         const struct view *bins =
-            as_pixels(&step, op_narrow(&step, gradient, 0, first, alignment.at_once));
+            op_as_pixels(&step, op_narrow(&step, gradient, 0, first, alignment.at_once));
         if (!frame_failed(&step)) {
             const struct view *sums =
                 op_filter_gradient(&step, bins, 0, &taps, layout_count(images) / images->sizes[1]);
-            OP_INTO(&step, total, add, total, as_images(&step, sums, total));
+            OP_INTO(&step, total, add, total, op_as_images(&step, sums, images));
         }
         frame_close_within(frame, &step);
     }

@@ -51,7 +51,21 @@ def test_few_or_many_values_meet(dtype, rows, columns):
     )
 
 
-@pytest.mark.parametrize("length", [1, 2, 8, 61, 67, 400, 1024, 2048, 4096, 4099, 44100])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=str)
+@pytest.mark.parametrize("reduce", ["sum", "amax", "amin", "prod"])
+def test_other_ways_for_values_to_meet(dtype, reduce):
+    places = (torch.rand(9001) ** 8 * 500).long()
+    values = torch.randint(-9, 10, (len(places),)).to(dtype)
+    values = values.sign() + (values == 0) if reduce == "prod" else values
+    values[5] = torch.nan if dtype.is_floating_point else 1
+
+    def scatter(x, i):
+        return x.new_full((600,), 3).scatter_reduce(0, i, x, reduce)
+
+    assert_agrees(scatter, values, places, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 8, 12, 32, 61, 67, 400, 1024, 2048, 4096, 4099, 44100])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_fourier_transforms(length, dtype):
     signals = torch.randn(3, length, 2, dtype=dtype)

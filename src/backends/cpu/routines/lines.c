@@ -58,7 +58,7 @@ static void write_line(struct line line, const union scalar *values, int64_t cou
     }
 }
 
-static double combined_reals(enum function function, double a, double b) {
+double combined_reals(enum function function, double a, double b) {
     switch (function) {
     case FUNCTION_add:
         return a + b;

@@ -9,6 +9,9 @@ typedef void routine_task(const struct job *job, int64_t task);
 
 ag_status run_tasks(const struct job *job, routine_task *task);
 
+/* One step of a scan, or of a sum of segments. */
+double combined_reals(enum function function, double a, double b);
+
 /* The routines that are shared with the GPUs, for each kind of number. */
 extern routine_task *const float32_routines[],
     *const float64_routines[], *const complex64_routines[], *const complex128_routines[];

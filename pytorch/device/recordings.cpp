@@ -1,0 +1,186 @@
+#include "pytorch/device/recordings.h"
+
+#include "pytorch/device/memory.h"
+
+#include <c10/core/GradMode.h>
+#include <c10/util/flat_hash_map.h>
+
+namespace anygpu {
+
+class Recording {
+  public:
+    struct Output {
+        c10::DimVector sizes, strides;
+        int64_t offset;
+        c10::ScalarType type;
+        // Among the inputs and then the outputs, an earlier one with its memory; or -1.
+        int base;
+        bool is_its_base;
+    };
+
+    explicit Recording(c10::DeviceIndex device) : index(device) {}
+    Recording(const Recording &) = delete;
+    Recording &operator=(const Recording &) = delete;
+    ~Recording() { engine->recording_free(own); }
+
+    c10::DeviceIndex index;
+    recording *own = nullptr;
+    std::vector<at::Generator> generators;
+    std::vector<at::Tensor> pinned;
+    std::vector<Output> outputs;
+};
+
+namespace {
+
+Recording *under_way[MAX_CHOSEN_DEVICES]; // each is the capturing thread's alone
+
+at::Tensor tensor_at(c10::TensorImpl *tensor) {
+    return at::Tensor(
+        c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor));
+}
+
+template <typename Visit> void for_each_view(Tensors tensors, Visit visit) {
+    for (c10::TensorImpl *tensor : tensors) {
+        Frame frame("replay");
+        visit(tensor, view_of(frame, tensor_at(tensor), AG_UINT8));
+    }
+}
+
+std::vector<storage *> storages_of(Tensors tensors) {
+    std::vector<storage *> storages;
+    storages.reserve(tensors.size());
+    for_each_view(tensors, [&](auto, const view *values) { storages.push_back(values->storage); });
+    return storages;
+}
+
+ports ports_of(std::vector<storage *> &inputs, std::vector<storage *> &outputs) {
+    return {inputs.data(), outputs.data(), static_cast<int>(inputs.size()),
+            static_cast<int>(outputs.size())};
+}
+
+std::vector<Recording::Output> describe_outputs(Tensors inputs, Tensors outputs) {
+    std::vector<c10::TensorImpl *> earlier = inputs.vec();
+    std::vector<Recording::Output> described;
+    for (c10::TensorImpl *output : outputs) {
+        auto base = std::ranges::find(earlier, output);
+        if (base == earlier.end())
+            base = std::ranges::find_if(earlier, [&](auto *other) {
+                return other->storage().is_alias_of(output->storage());
+            });
+        bool is_view = base != earlier.end();
+        auto is_plain = [](auto *tensor) { return !tensor->is_conj() && !tensor->is_neg(); };
+        TORCH_CHECK(is_plain(output) &&
+                        (!is_view || (is_plain(*base) && (*base)->dtype() == output->dtype())),
+                    "anygpu: a result that reinterprets its memory cannot be recorded");
+        described.push_back({c10::DimVector(output->sizes()), c10::DimVector(output->strides()),
+                             output->storage_offset(), output->dtype().toScalarType(),
+                             is_view ? static_cast<int>(base - earlier.begin()) : -1,
+                             is_view && *base == output});
+        earlier.push_back(output);
+    }
+    return described;
+}
+
+struct Binding {
+    Recording *recording = nullptr;
+    std::vector<storage *> inputs;   // each has a reference, which the replay takes over
+    std::vector<at::Tensor> tensors; // of the inputs, only those that an output is a view of
+};
+
+thread_local Binding bound;
+
+} // namespace
+
+bool is_capturing() {
+    ag_device *device = device_if_open(current_index);
+    return device && engine->is_capturing(engine->device_stream(device));
+}
+
+void begin_capture() {
+    auto recording = std::make_unique<Recording>(current_index);
+    check(engine->capture_begin(open_stream()));
+    under_way[current_index] = recording.release();
+}
+
+Recording *end_capture(Tensors inputs, Tensors outputs) {
+    TORCH_CHECK(is_capturing(), "anygpu: this thread has begun no capture");
+    std::unique_ptr<Recording> recording(std::exchange(under_way[current_index], nullptr));
+    std::vector<storage *> given, made;
+    try {
+        given = storages_of(inputs), made = storages_of(outputs);
+        recording->outputs = describe_outputs(inputs, outputs);
+    } catch (const std::exception &) {
+        engine->capture_end(open_stream(), nullptr, &recording->own);
+        throw;
+    }
+    ports named = ports_of(given, made);
+    check(engine->capture_end(open_stream(), &named, &recording->own));
+    return recording.release();
+}
+
+void free_recording(Recording *recording) { delete recording; }
+
+void keep_for_replays(const at::Generator &generator) {
+    if (is_capturing() && std::ranges::count(under_way[current_index]->generators, generator) == 0)
+        under_way[current_index]->generators.push_back(generator);
+}
+
+void upload_at_replays(const at::Tensor &pinned) {
+    under_way[current_index]->pinned.push_back(pinned.detach());
+    engine->capture_upload_from(open_stream(), pinned.const_data_ptr());
+}
+
+void write_signature(Tensors inputs, std::vector<int64_t> &words) {
+    ska::flat_hash_map<const storage *, int64_t> numbers(2 * inputs.size());
+    for_each_view(inputs, [&](c10::TensorImpl *tensor, const view *values) {
+        words.insert(words.end(),
+                     {numbers.emplace(values->storage, numbers.size()).first->second,
+                      values->layout.offset,
+                      int64_t{static_cast<int>(tensor->dtype().toScalarType())} << 16 |
+                          tensor->dim() << 2 | tensor->is_conj() << 1 | tensor->is_neg()});
+        words.insert(words.end(), tensor->sizes().begin(), tensor->sizes().end());
+        words.insert(words.end(), tensor->strides().begin(), tensor->strides().end());
+    });
+}
+
+void bind_replay(Recording *recording, Tensors inputs) {
+    OnDevice guard(recording->index);
+    Binding binding{recording, storages_of(inputs), std::vector<at::Tensor>(inputs.size())};
+    for (const Recording::Output &output : recording->outputs)
+        if (output.base >= 0 && static_cast<size_t>(output.base) < inputs.size())
+            binding.tensors[output.base] = tensor_at(inputs[output.base]);
+    std::ranges::for_each(binding.inputs, engine->storage_share);
+    std::ranges::for_each(bound.inputs, engine->storage_release); // of one that was interrupted
+    bound = std::move(binding);
+}
+
+std::vector<at::Tensor> run_replay() {
+    Binding binding = std::exchange(bound, {});
+    TORCH_CHECK(binding.recording, "anygpu: no replay has been bound");
+    OnDevice guard(binding.recording->index);
+    std::vector<storage *> made(binding.recording->outputs.size());
+    ports named = ports_of(binding.inputs, made);
+    check(engine->recording_replay(binding.recording->own, &named));
+    std::vector<std::unique_ptr<storage, decltype(engine->storage_release)>> owners;
+    owners.reserve(made.size());
+    for (storage *each : made)
+        owners.emplace_back(each, engine->storage_release);
+
+    c10::NoGradGuard no_grad;
+    std::vector<at::Tensor> &tensors = binding.tensors;
+    for (size_t i = 0; i < made.size(); i++) {
+        const Recording::Output &output = binding.recording->outputs[i];
+        tensors.push_back(output.base < 0      ? tensor_over(made[i], output.type)
+                          : output.is_its_base ? tensors[output.base]
+                                               : tensors[output.base].detach());
+        if (output.base < 0)
+            tensors.back().unsafeGetTensorImpl()->set_sizes_and_strides(
+                output.sizes, output.strides, output.offset);
+        else if (!output.is_its_base)
+            tensors.back() = tensors.back().as_strided(output.sizes, output.strides, output.offset);
+    }
+    check(engine->stream_flush_if_due(open_stream()));
+    return {tensors.begin() + named.input_count, tensors.end()};
+}
+
+} // namespace anygpu

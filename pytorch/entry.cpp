@@ -1,5 +1,6 @@
 // What Python calls, through ctypes. A function that can fail says whether it has succeeded.
 #include "pytorch/check/check.h"
+#include "pytorch/device/deferred_reads.h"
 #include "pytorch/device/device.h"
 #include "pytorch/device/faults.h"
 #include "pytorch/device/generator.h"
@@ -170,6 +171,8 @@ EXPORTED bool anygpu_bind_replay(anygpu::Recording *recording, c10::TensorImpl *
 }
 
 EXPORTED void anygpu_fuse_traced_attention(bool fuses) { anygpu::fuses_traced_attention = fuses; }
+
+EXPORTED void anygpu_defer_reads(bool defers) { anygpu::defers_reads = defers; }
 
 EXPORTED bool anygpu_is_open(int index) { return anygpu::device_if_open(index); }
 

@@ -13,6 +13,7 @@ from anygpu._patching import when_imported, wrap
 
 # The engine decodes so many elements at once. Other sizes keep the library's own kernels.
 OCTET = 8
+NESTED_GROUP = 256
 
 _kernels = torch.library.Library("bitsandbytes", "IMPL", "PrivateUse1")
 
@@ -64,9 +65,40 @@ def _state_buffer(
     return original(optimizer, parameter, dtype)
 
 
+def _forward_4bit(original: Callable[..., Tensor], layer: Any, inputs: Tensor) -> Tensor:
+    """The library's checks take longer than queueing the product, and generating text is bound by
+    the host. So a call that has nothing to cast or to differentiate goes straight to its operator.
+    """
+    weight, bias = layer._parameters.get("weight"), layer._parameters.get("bias")
+    state = getattr(weight, "quant_state", None)
+    if (
+        torch.is_grad_enabled()
+        or torch.compiler.is_compiling()
+        or type(inputs) is not Tensor
+        or not (state and "bias" in layer._parameters and is_ours(inputs) and inputs.numel())
+        or not (layer.compute_type_is_set and inputs.dtype == layer.compute_dtype)
+        or (bias is not None and bias.dtype != inputs.dtype)
+        or state.shape[1:] != inputs.shape[-1:]
+        or (state.nested and state.state2.blocksize != NESTED_GROUP)
+    ):
+        return original(layer, inputs)
+    scales = state.state2.absmax if state.nested else state.absmax
+    nested = (state.absmax, state.state2.code, state.offset) if state.nested else ()
+    with torch._C.DisableTorchFunctionSubclass():
+        return torch.ops.bitsandbytes.gemm_4bit.default(
+            inputs, weight, state.shape, scales, state.blocksize, state.quant_type, bias, *nested
+        )
+
+
+def _shorten_forward(layers: Any) -> None:
+    if hasattr(torch.ops.bitsandbytes, "gemm_4bit"):
+        wrap(layers.Linear4bit, "forward", _forward_4bit)
+
+
 def register() -> None:
     # The package itself may be what is importing PyTorch, and so this.
     when_imported("bitsandbytes._ops", _serve)
+    when_imported("bitsandbytes.nn.modules", _shorten_forward)
     when_imported(
         "bitsandbytes.optim.optimizer",
         lambda module: wrap(module.Optimizer8bit, "get_state_buffer", _state_buffer),

@@ -13,6 +13,7 @@ from anygpu import (
     _compiler,
     _distributed,
     _faults,
+    _generation,
     _gguf,
     _native,
     _profiler,
@@ -80,6 +81,7 @@ def register() -> None:
     _compiler.register()
     _distributed.register()
     _faults.register()
+    _generation.register()
     _gguf.register()
     _profiler.register()
     _safetensors.register()

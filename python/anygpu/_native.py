@@ -157,12 +157,21 @@ def run_replay() -> list[torch.Tensor]:
 
 
 @contextlib.contextmanager
-def fusing_traced_attention() -> Iterator[None]:
-    _shim.anygpu_fuse_traced_attention(True)
+def _switched_on(switch: Any) -> Iterator[None]:
+    switch(True)
     try:
         yield
     finally:
-        _shim.anygpu_fuse_traced_attention(False)
+        switch(False)
+
+
+def fusing_traced_attention() -> contextlib.AbstractContextManager[None]:
+    return _switched_on(_shim.anygpu_fuse_traced_attention)
+
+
+def deferring_reads() -> contextlib.AbstractContextManager[None]:
+    """Small copies to the host with `non_blocking` arrive only as the next event is waited for."""
+    return _switched_on(_shim.anygpu_defer_reads)
 
 
 def total_memory(index: int) -> int:

@@ -26,6 +26,11 @@ def replace(owner: object, name: str, value: Any) -> None:
     setattr(owner, name, value)
 
 
+def mark_constant(function: Any) -> None:
+    """Have Dynamo call it while tracing, as it does PyTorch's own, and not break its graph."""
+    function._dynamo_marked_constant = True
+
+
 def constructor_for(original: type, make: Callable[..., object]) -> Any:
     """Return a class that stands for `original`, but whose instances `make` returns.
 

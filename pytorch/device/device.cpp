@@ -1,5 +1,6 @@
 #include "pytorch/device/device.h"
 
+#include "pytorch/device/deferred_reads.h"
 #include "pytorch/device/generator.h"
 #include "pytorch/device/memory.h"
 
@@ -31,6 +32,7 @@ c10::DeviceIndex count_or_one() noexcept {
 struct Event {
     c10::DeviceIndex index;
     Clock::time_point time;
+    std::vector<DeferredRead> reads; // if it has any, they are all that it stands for
 };
 
 thread_local c10::StreamId current_streams[MAX_CHOSEN_DEVICES];
@@ -96,7 +98,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
         }
         if (!*event)
             *event = new Event;
-        *static_cast<Event *>(*event) = {stream.device_index(), Clock::now()};
+        *static_cast<Event *>(*event) = {stream.device_index(), Clock::now(),
+                                         take_deferred_reads()};
     }
 
     double elapsedTime(void *start, void *end, const c10::DeviceIndex) const override {
@@ -108,8 +111,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     // Data passes between devices only by copies, which wait for their source.
     void block(void *, const c10::Stream &) const override {}
     void synchronizeEvent(void *event) const override {
-        if (event)
-            wait_for(static_cast<Event *>(event)->index);
+        auto *recorded = static_cast<Event *>(event);
+        if (recorded && recorded->reads.empty())
+            wait_for(recorded->index);
+        else if (recorded)
+            std::ranges::for_each(recorded->reads, &DeferredRead::finish);
     }
     void destroyEvent(void *event, const c10::DeviceIndex) const noexcept override {
         delete static_cast<Event *>(event);

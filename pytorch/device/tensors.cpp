@@ -1,7 +1,9 @@
 // Making, viewing, resizing and reading tensors. Views are PyTorch's own code, so they alias
 // exactly as on any other device.
 #include "pytorch/check/check.h"
+#include "pytorch/device/deferred_reads.h"
 #include "pytorch/device/memory.h"
+#include "pytorch/device/recordings.h"
 #include "pytorch/device/transfer.h"
 #include "pytorch/install.h"
 
@@ -183,6 +185,9 @@ at::Tensor clone(const at::Tensor &self, std::optional<c10::MemoryFormat> format
 
 at::Scalar item(const at::Tensor &self) {
     TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
+    OnDevice guard(self);
+    TORCH_CHECK(!is_capturing(),
+                "anygpu: item: it reads a tensor, which has no values during a capture");
     return copy_to_cpu(self.numel() == 1 ? self : self.as_strided({}, {})).item();
 }
 

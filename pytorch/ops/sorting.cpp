@@ -14,10 +14,11 @@ void give_picked(Call &call, const view *input, const view *positions, bool keep
 }
 
 void sort(Call &call) {
-    const view *input = call.tensor("self");
-    give_picked(call, input,
-                engine->op_argsort(call, input, call.integer("dim"), call.flag("descending")),
-                true);
+    const view *order = nullptr;
+    const view *sorted = engine->op_sort(call, call.tensor("self"), call.integer("dim"),
+                                         call.flag("descending"), &order);
+    call.give(engine->op_contiguous(call, sorted));
+    call.give(engine->op_contiguous(call, order));
 }
 
 void topk(Call &call) {

@@ -41,6 +41,14 @@ void op_upload_into(struct frame *frame, const struct view *target, const void *
         frame_check(frame, primitive_upload(frame->name, target, data), NULL);
 }
 
+struct receipt *op_begin_read(struct frame *frame, const struct view *input) {
+    struct receipt *receipt = NULL;
+    const struct view *copy = op_clone(frame, op_flatten(frame, input), input->dtype);
+    if (!frame_failed(frame))
+        frame->status = stream_begin_read(frame->name, copy, &receipt);
+    return receipt;
+}
+
 const struct bridge *ag_private_bridge(const char *version) {
 #define ADDRESS(name) name,
     static const struct bridge bridge = {BRIDGE_FUNCTIONS(ADDRESS)};

@@ -9,6 +9,7 @@
 #include "routes/chosen.h"
 #include "stream/fallbacks.h"
 #include "stream/guards.h"
+#include "stream/receipts.h"
 #include "stream/recording.h"
 
 const struct dtype_row *dtype_row_of(ag_dtype dtype);
@@ -24,6 +25,8 @@ ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **
 int64_t storage_share(struct storage *storage);
 /* Uploads straight into a contiguous target. */
 void op_upload_into(struct frame *frame, const struct view *target, const void *data);
+/* Begins to read the values that the input has now. NULL on failure. */
+struct receipt *op_begin_read(struct frame *frame, const struct view *input);
 
 /* Declared again, since their own headers are C's alone. */
 /* NOLINTBEGIN(readability-redundant-declaration) */
@@ -53,7 +56,8 @@ void trace_listen(void (*listener)(const struct span *));
     X(stream_has_had_fault) X(stream_is_orphaned) X(stream_peak_reserved_bytes)                    \
     X(stream_restart_peak_reserved) X(trace_listen) X(update_add_gradient) X(update_begin)         \
     X(update_end) X(update_is_spoiled) X(capture_begin) X(capture_end) X(is_capturing)             \
-    X(capture_upload_from) X(recording_free) X(recording_replay)
+    X(capture_upload_from) X(recording_free) X(recording_replay) X(op_begin_read)                  \
+    X(stream_abandon_read) X(stream_end_read)
 /* clang-format on */
 
 #ifdef __cplusplus

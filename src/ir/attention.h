@@ -4,7 +4,15 @@
 
 #include "ir/primitive.h"
 
-enum { ATTENTION_CAUSAL = 1, ATTENTION_BIASED = 2, ATTENTION_DROPS = 4, ATTENTION_SPANNED = 8 };
+enum {
+    ATTENTION_CAUSAL = 1,
+    ATTENTION_BIASED = 2,
+    ATTENTION_DROPS = 4,
+    ATTENTION_SPANNED = 8,
+    /* The keys' gradients have a third output: those of the unscaled scores, as float32
+     * [batch, heads, keys, queries]. Every query sees every key, and no matrix units are used. */
+    ATTENTION_KEEPS_SCORES = 16,
+};
 enum { MAX_HEAD_WIDTH = 256 };
 
 /* With `splits` above 1, each split of the keys has rows of its own in the statistics and the

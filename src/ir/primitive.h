@@ -82,8 +82,10 @@ static inline bool is_anchor(enum primitive primitive) {
 enum { KEY_SHIFT = 32 };
 
 /* The inputs of a sum of segments. A row of the result is the sum of the terms' rows that the
- * sources name, from its start to its end. Only the terms may have gaps. Whatever is out of range
- * stands for the last that is not. Its `function` may also be mul, maximum or minimum. */
+ * sources name, from its start to its end. Only the terms may have gaps. A source that is out of
+ * range names zeros. Its `function` may also be mul, maximum or minimum.
+ *
+ * With SEGMENTS_CARRIED there is one column, and a source is the bits of its own float32 term. */
 enum {
     SEGMENT_SOURCES, /* int64, of which the low 32 bits count; so are the starts and the ends */
     SEGMENT_TERMS,   /* [1, 1, count, columns] */
@@ -91,7 +93,7 @@ enum {
     SEGMENT_ENDS,
     SEGMENT_WEIGHTS, /* for each source, with the feature SEGMENTS_WEIGHTED */
 };
-enum { SEGMENTS_WEIGHTED = 1 };
+enum { SEGMENTS_WEIGHTED = 1, SEGMENTS_CARRIED = 2 };
 
 enum { IMAGE_BATCH, IMAGE_CHANNEL, IMAGE_Y, IMAGE_X, IMAGE_RANK };
 

@@ -27,14 +27,21 @@ static bool pools_quads(const struct group *group, const struct gpu_limits *limi
            group->anchor_result->sizes[IMAGE_X] % 4 == 0;
 }
 
+static bool sums_quads(const struct group *group, const struct gpu_limits *limits) {
+    return group->operation.primitive == PRIMITIVE_SUM_SEGMENTS && is_large(group, limits) &&
+           layout_has_aligned_runs(&group->anchor_inputs[SEGMENT_TERMS], 3, 4);
+}
+
 static int choose_width(const struct group *group, const struct gpu_limits *limits) {
     const struct domain *domain = &group->domain;
     int last = domain->rank - 1;
     if (last < 0 || domain->axes[last] != AXIS_COLUMN || domain->sizes[last] % 4 != 0 ||
         (is_pool(group->operation.primitive) && !pools_quads(group, limits)) ||
         (kind_of(group->operation.primitive) == KIND_POINT &&
-         !reads_packed(group->operation.primitive)))
+         !reads_packed(group->operation.primitive) && !sums_quads(group, limits)))
         return 1;
+    if (group->operation.primitive == PRIMITIVE_SUM_SEGMENTS)
+        return 4;
     for (int i = 0; i < group->operand_count; i++)
         if (is_vector(group, &group->operands[i]))
             return 4;
@@ -71,7 +78,8 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
     int run = form->method == BY_MATRIX_UNITS ? RUN_BYTES / dtypes[form->dtype].size : 4;
     form->fetches[0].vector = true;
     for (int i = 0; i < group->operand_count; i++)
-        if (i <= VALUE || i == operands.gradient || i >= operands.result)
+        if (i <= VALUE || i == operands.gradient || i == operands.result ||
+            i == operands.result + 1)
             form->fetches[0].vector &=
                 layouts[i].sizes[3] % run == 0 && layout_has_aligned_runs(&layouts[i], 3, run);
     grid->batches = tiling->sizes.batches;

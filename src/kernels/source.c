@@ -173,6 +173,7 @@ static void write_attention(struct text *source, const struct form *form) {
         {"BACKWARD", form->primitive != PRIMITIVE_ATTENTION},
         {"OWNS_KEYS", form->primitive == PRIMITIVE_ATTENTION_KEY_GRADIENTS},
         {"CAUSAL", (form->features & ATTENTION_CAUSAL) != 0},
+        {"KEEPS_SCORES", (form->features & ATTENTION_KEEPS_SCORES) != 0},
         {"SPANNED", operands.spans >= 0},
         {"DROPS", operands.seeds >= 0},
         {"BIASED", operands.bias >= 0},
@@ -249,6 +250,7 @@ static void write_segment_operands(struct text *source, const struct form *form)
     define(source, "SEGMENT_WEIGHTS", SEGMENT_WEIGHTS);
     define(source, "SEGMENT_CHUNKS", form->input_count - 1);
     define(source, "IS_WEIGHTED", is_weighted);
+    define(source, "IS_CARRIED", form->features & SEGMENTS_CARRIED);
     define(source, "HAS_CHUNKS", form->input_count > SEGMENT_WEIGHTS + is_weighted);
 }
 

@@ -18,6 +18,7 @@ static const struct profile cpu = {
 #include "profiles/defaults.def"
     .depthwise_span = 0,
     .attention_widest_gradient = INT_MAX,
+    .attention_kept_scores_width = INT_MAX,
     .weight_packing_multiplications = INFINITY,
 };
 

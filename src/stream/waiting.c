@@ -1,16 +1,18 @@
 /* Reads and waits. If little is left to do, the caller does it, which is quickest. Otherwise the
  * worker does, while the caller waits without the lock: other threads go on, and it can leave. */
+#include "stream/receipts.h"
 #include "stream/state.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_RECEIPT = 1 << 20 };
-
 /* Where the worker answers a caller that may have left. */
 struct receipt {
-    struct receipt *next; /* among the abandoned */
-    uint64_t batches;     /* it is filled once so many have finished */
+    struct receipt *next;      /* among the abandoned */
+    uint64_t batches;          /* it is filled once so many have finished */
+    uint64_t work, next_check; /* the stream's, when it was handed over */
+    struct storage *source;    /* of a read in two halves, which keeps it */
+    size_t size;
     struct failure outcome;
     char bytes[];
 };
@@ -94,52 +96,66 @@ ag_status finish_here(struct stream *stream) {
     return run_here(stream);
 }
 
-/* If there are `bytes`, the open batch ends with their download. */
-static ag_status run_on_worker(struct stream *stream, struct receipt *receipt, size_t bytes) {
+static struct receipt *receipt_for(size_t bytes) {
+    struct receipt *receipt = bytes <= LARGEST_RECEIPT ? malloc(sizeof *receipt + bytes) : NULL;
+    if (receipt)
+        receipt->size = bytes;
+    return receipt;
+}
+
+/* If the receipt has a size, the open batch ends with its download. */
+static void hand_over(struct stream *stream, struct receipt *receipt) {
     struct batch *batch = worker_open_batch(&stream->worker);
-    void *destination = NULL;
-    if (bytes) {
-        union scalar *address = &batch->queue.scalars.items[batch->queue.scalars.count - 1];
-        destination = address->host;
-        address->host = receipt->bytes;
-    }
-    uint64_t work = stream->work, next_check = stream->checks.next;
+    if (receipt->size)
+        batch->queue.scalars.items[batch->queue.scalars.count - 1].host = receipt->bytes;
+    receipt->work = stream->work, receipt->next_check = stream->checks.next;
     batch->outcome = &receipt->outcome;
     queue_reset(&worker_next_batch(&stream->worker)->queue, ++stream->serial);
     worker_hand_over(&stream->worker);
     receipt->batches = stream->worker.handed_over;
+}
 
+static void abandon(struct stream *stream, struct receipt *receipt) {
+    receipt->next = stream->abandoned;
+    stream->abandoned = receipt;
+}
+
+static ag_status collect(struct stream *stream, struct receipt *receipt, void *destination) {
     ag_status status = await_batches(stream, receipt->batches);
     if (status != AG_OK) {
-        receipt->next = stream->abandoned;
-        stream->abandoned = receipt;
+        abandon(stream, receipt);
         return status;
     }
-    note_progress(stream, work, next_check);
+    note_progress(stream, receipt->work, receipt->next_check);
     status = report(stream, &receipt->outcome);
-    if (status == AG_OK && bytes)
-        memcpy(destination, receipt->bytes, bytes);
+    if (status == AG_OK && destination)
+        memcpy(destination, receipt->bytes, receipt->size);
     free(receipt);
     return status;
 }
 
 /* The download is taken back if it cannot run, so that its destination does not outlive the call.
  */
-static ag_status finish(struct stream *stream, const struct record *download, size_t bytes) {
+static ag_status plan_everything(struct stream *stream, const struct record *download) {
     TRY(await_room(stream));
     struct queue *queue = &worker_open_batch(&stream->worker)->queue;
     struct queue_mark mark = queue_mark(queue);
     ag_status status = download ? queue_append(queue, download) : AG_OK;
     if (status == AG_OK)
         status = plan_open_batch(stream, true);
-    if (status != AG_OK) {
+    if (status != AG_OK)
         queue_rewind(queue, mark);
-        return status;
-    }
+    return status;
+}
+
+static ag_status finish(struct stream *stream, const struct record *download, size_t bytes) {
+    TRY(plan_everything(stream, download));
     bool may_be_long = stream->work - stream->awaited_work >= BRIEF_WORK;
-    struct receipt *receipt =
-        may_be_long && bytes <= LARGEST_RECEIPT ? malloc(sizeof *receipt + bytes) : NULL;
-    return receipt ? run_on_worker(stream, receipt, bytes) : run_here(stream);
+    struct receipt *receipt = may_be_long ? receipt_for(bytes) : NULL;
+    if (!receipt)
+        return run_here(stream);
+    hand_over(stream, receipt);
+    return collect(stream, receipt, download ? download->operands[1]->number.host : NULL);
 }
 
 /* Other threads may go on using flags during a wait, but not while this one plays the executor. */
@@ -148,30 +164,82 @@ ag_status settle_checks(struct stream *stream) {
     return checks_have_room(&stream->checks) ? AG_OK : finish_here(stream);
 }
 
+static ag_status tell_faults_of_read(struct stream *stream, const struct storage *source) {
+    return is_spoiled(&source->taint) ? checks_tell(&stream->checks, &source->taint.fault)
+                                      : checks_tell_assertion(&stream->checks);
+}
+
 static ag_status lock_and_finish(struct stream *stream, const struct record *download,
                                  size_t bytes) {
     if (stream->orphaned)
         return backend_check(stream->backend);
     pthread_mutex_lock(&stream->lock);
     ag_status status = finish(stream, bytes ? download : NULL, bytes);
-    const struct taint *source = download ? &download->operands[0]->storage->taint : NULL;
-    if (status == AG_OK && source && is_spoiled(source))
-        status = checks_tell(&stream->checks, &source->fault);
-    if (status == AG_OK && source)
-        status = checks_tell_assertion(&stream->checks);
+    if (status == AG_OK && download)
+        status = tell_faults_of_read(stream, download->operands[0]->storage);
     pthread_mutex_unlock(&stream->lock);
     return status;
 }
 
 ag_status stream_finish(struct stream *stream) { return lock_and_finish(stream, NULL, 0); }
 
+static ag_status check_readable(const struct stream *stream, const char *name) {
+    return is_capturing(stream)
+               ? FAIL(AG_INVALID_ARGUMENT,
+                      "%s: it reads a tensor, which has no values during a capture", name)
+               : AG_OK;
+}
+
 ag_status stream_read(struct stream *stream, const struct record *download, size_t bytes) {
-    if (is_capturing(stream))
-        return FAIL(AG_INVALID_ARGUMENT,
-                    "%s: it reads a tensor, which has no values during a capture", download->name);
+    TRY(check_readable(stream, download->name));
     if (bytes > LARGEST_RECEIPT)
         TRY(lock_and_finish(stream, download, 0));
     return lock_and_finish(stream, download, bytes);
+}
+
+ag_status stream_begin_read(const char *name, const struct view *source, struct receipt **begun) {
+    struct stream *stream = view_stream(source);
+    TRY(backend_check(stream->backend));
+    TRY(check_readable(stream, name));
+    struct receipt *receipt =
+        receipt_for((size_t)(view_count(source) * dtypes[source->dtype].size));
+    if (!receipt)
+        return FAIL_HOST_MEMORY();
+    struct view host = {.kind = VIEW_NUMBER};
+    struct record download = {
+        name, {PRIMITIVE_DOWNLOAD, .input_count = 2, .splits = 1}, {source, &host}};
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = plan_everything(stream, &download);
+    if (status == AG_OK) {
+        storage_retain(receipt->source = source->storage);
+        hand_over(stream, *begun = receipt);
+    } else {
+        free(receipt);
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
+ag_status stream_end_read(struct receipt *receipt, void *destination) {
+    struct storage *source = receipt->source;
+    struct stream *stream = source->stream;
+    if (stream->orphaned)
+        return backend_check(stream->backend);
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = collect(stream, receipt, destination);
+    if (status == AG_OK)
+        status = tell_faults_of_read(stream, source);
+    storage_release_locked(source);
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
+void stream_abandon_read(struct receipt *receipt) {
+    struct stream *stream = receipt->source->stream;
+    pthread_mutex_lock(&stream->lock);
+    storage_release_locked(receipt->source);
+    abandon(stream, receipt);
+    pthread_mutex_unlock(&stream->lock);
 }
 
 ag_status stream_tell_faults(struct stream *stream) {

@@ -236,6 +236,14 @@ TEST(wide_heads_and_uneven_lengths) {
     check_problems(unusual + 2, 1, AG_BFLOAT16, 3e-2);
 }
 
+/* The batch goes in two parts, of which the second is smaller. */
+TEST(kept_scores) {
+    static const struct problem problem = {3, 4, 2, 37, 70, 24, 10, BIASED, TRANSPOSED, 0.25};
+    changeable_profile()->attention_kept_scores_width = 24;
+    changeable_profile()->attention_stored_scores = 2 * 4 * 37 * 70;
+    check_problems(&problem, 1, AG_FLOAT32, 2e-6);
+}
+
 static const struct problem few[] = {
     {2, 4, 2, 3, 530, 21, 10, BIASED, TRANSPOSED},
     {2, 2, 2, 4, 250, 16, 16, UNMASKED, CONTIGUOUS, 0.25},
@@ -288,5 +296,6 @@ TEST(tiles) {
     with_each_tile(attention_key_unit_tiles, BY_MATRIX_UNITS, check_float16_tile);
 }
 
-SUITE(CASE(float32), CASE(float16), CASE(few_queries), CASE(wide_heads_and_uneven_lengths),
-      CASE(packed_sequences), CASE(split_keys), CASE(heads_that_go_by_products), CASE(tiles))
+SUITE(CASE(float32), CASE(float16), CASE(kept_scores), CASE(few_queries),
+      CASE(wide_heads_and_uneven_lengths), CASE(packed_sequences), CASE(split_keys),
+      CASE(heads_that_go_by_products), CASE(tiles))

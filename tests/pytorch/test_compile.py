@@ -190,3 +190,20 @@ def test_a_compiled_function_within_a_graph(replays):
     for seed in range(2):
         x.add_(1), torch.manual_seed(seed), graph.replay(), torch.manual_seed(seed)
         assert torch.equal(y, F.dropout(x * 2).cumsum(0))
+
+
+@pytest.mark.parametrize("stop", [None, 5])
+def test_generating_with_a_static_cache(stop, replays):
+    """The step is one graph. The flag for stopping is read a step late, which must leave no trace."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 99, "num_hidden_layers": 2}
+    config = LlamaConfig(num_attention_heads=4, num_key_value_heads=2, initializer_range=1, **sizes)
+    model, prompt = LlamaForCausalLM(config).eval(), torch.randint(3, 99, (1, 4))
+    options = {"max_new_tokens": 10, "do_sample": False, "pad_token_id": 0, "eos_token_id": 99}
+    if stop:
+        options["eos_token_id"] = model.generate(prompt, **options)[0, 4 + stop].item()
+    expected = model.generate(prompt, **options)
+    actual = model.to(DEVICE).generate(prompt.to(DEVICE), cache_implementation="static", **options)
+    assert actual.tolist() == expected.tolist()
+    assert stop or len(replays) == 8

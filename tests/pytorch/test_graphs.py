@@ -104,7 +104,7 @@ def test_a_graph_keeps_its_inputs_and_its_generator():
 @pytest.mark.parametrize(
     ("work", "words"),
     [
-        (lambda x: x.sum().item(), "_local_scalar_dense: it reads"),
+        (lambda x: x.sum().item(), "item: it reads"),
         (lambda x: x.cpu(), "copy_: it reads"),
         (lambda x: x.nonzero(), "nonzero: it reads"),
         (torch.linalg.ldl_factor, "linalg_ldl_factor_ex cannot be captured"),

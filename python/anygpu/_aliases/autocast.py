@@ -7,7 +7,7 @@ import torch
 
 from anygpu import module
 from anygpu._identity import OWN_NAME, reported, resolved, with_names_resolved
-from anygpu._patching import replace, wrap
+from anygpu._patching import mark_constant, replace, wrap
 
 Function = Callable[..., Any]
 
@@ -38,6 +38,8 @@ def install() -> None:
     wrap(torch, "get_autocast_dtype", with_names_resolved)
     wrap(torch, "set_autocast_dtype", with_names_resolved)
     torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype(OWN_NAME)
+    mark_constant(torch.is_autocast_enabled)
+    mark_constant(torch.get_autocast_dtype)
     # These two compare their device's name with a tensor's; the first does custom_fwd's casts.
     wrap(torch.amp.autocast_mode, "_cast", _cast)
     wrap(torch.amp.GradScaler, "__init__", _start_scaler)

@@ -9,7 +9,7 @@ import torch
 from anygpu import _native, module
 from anygpu._aliases import choice, cuda, refusals
 from anygpu._aliases.cuda import change_nothing, do_nothing
-from anygpu._patching import replace, when_imported
+from anygpu._patching import mark_constant, replace, when_imported
 from anygpu.module import devices, graphs, memory, random, streams
 
 # These are written in terms of the rest.
@@ -17,6 +17,9 @@ KEPT = {"check_error", "cudaStatus", "get_gencode_flags", "make_graphed_callable
 DTYPES = (
     torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.float16,
     torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128,
+)  # fmt: skip
+CONSTANT = (
+    "device_count", "get_device_capability", "get_device_name", "is_available", "is_bf16_supported",
 )  # fmt: skip
 KEPT_MODULES = {"amp", "comm"}
 PROFILER = {"start": do_nothing, "stop": do_nothing, "profile": change_nothing}
@@ -79,6 +82,8 @@ def install() -> None:
     for name in ("_cuda_clearCublasWorkspaces", "_host_emptyCache"):  # called when tidying up
         replace(torch._C, name, do_nothing)
     _serve_package(torch.cuda, _common("cuda") | cuda.FUNCTIONS)
+    for name in CONSTANT:
+        mark_constant(getattr(torch.cuda, name))
     common = _common("mps")
     _serve_package(torch.mps, common | MPS)
     # Code for any accelerator expects these of the module that has the accelerator's name.

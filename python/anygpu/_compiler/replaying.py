@@ -41,7 +41,7 @@ class Replay:
 
 
 def _is_plain(value: object) -> bool:
-    if not isinstance(value, Tensor) or type(value) not in (Tensor, torch.nn.Parameter):
+    if not isinstance(value, Tensor) or value._python_dispatch:
         return False
     return is_ours(value) and value.layout == torch.strided and not value.is_nested
 

@@ -172,6 +172,10 @@ static void add_head(const struct block *block) {
         make_weights(block, row, weights);
         if (plan->backward)
             make_score_gradients(block, row, weights, block->score_gradients + row * plan->pitch);
+        if (plan->job->group->operation.features & ATTENTION_KEEPS_SCORES)
+            memcpy(row_of(block, plan->operands.result + 2, block->head, block->first_row + row),
+                   block->score_gradients + row * plan->pitch,
+                   (size_t)block->others * sizeof(float));
         if (!plan->backward || plan->owns_keys)
             drop(block, row, weights);
     }

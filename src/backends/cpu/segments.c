@@ -14,38 +14,64 @@ static double neutral_of(enum function function) {
                                           : INFINITY;
 }
 
-/* A task takes whole rows. The chunks' sums serve only to share a long segment among threads. */
+/* A row of terms. */
+struct term {
+    const void *start;
+    int64_t stride;
+    double weight;
+    int64_t sources; /* that it stands for */
+};
+
+/* The chunks' sums serve only to share a long segment among threads. */
+static struct term term_at(const struct job *job, int64_t place, int64_t end, int64_t bytes) {
+    static const union {
+        float narrow;
+        double wide;
+    } zero = {.wide = 0};
+    const struct operation *operation = &job->group->operation;
+    const struct layout *terms = &job->group->anchor_inputs[SEGMENT_TERMS];
+    if (operation->run && place + operation->run <= end && place % operation->run == 0)
+        return (struct term){job->addresses[segment_chunks(operation)] +
+                                 place / operation->run * terms->sizes[3] * bytes,
+                             1, 1, operation->run};
+    const int64_t *source = (const int64_t *)job->addresses[SEGMENT_SOURCES] + place;
+    struct term term = {&zero, 0, 1, 1};
+    if (operation->features & SEGMENTS_CARRIED)
+        term.start = source;
+    else if ((uint32_t)*source < terms->sizes[2])
+        term = (struct term){job->addresses[SEGMENT_TERMS] +
+                                 (uint32_t)*source * terms->strides[2] * bytes,
+                             terms->strides[3], 1, 1};
+    if (operation->features & SEGMENTS_WEIGHTED)
+        term.weight = bytes == sizeof(double)
+                          ? ((const double *)job->addresses[SEGMENT_WEIGHTS])[place]
+                          : ((const float *)job->addresses[SEGMENT_WEIGHTS])[place];
+    return term;
+}
+
+/* A task takes whole rows. NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type */
 #define DEFINE_SUMS(real)                                                                          \
     static void sum_##real##s(const struct job *job, const struct tile *block, void *results) {    \
-        const struct operation *operation = &job->group->operation;                                \
-        const struct layout *terms = &job->group->anchor_inputs[SEGMENT_TERMS];                    \
-        const int64_t *sources = (const int64_t *)job->addresses[SEGMENT_SOURCES];                 \
-        const real *weights = (const real *)job->addresses[SEGMENT_WEIGHTS];                       \
-        const real *chunks = (const real *)job->addresses[segment_chunks(operation)];              \
-        int64_t columns = block->columns, run = operation->run;                                    \
+        enum function function = job->group->operation.function;                                   \
+        int64_t columns = block->columns;                                                          \
         for (int64_t row = 0; row < block->rows; row++) {                                          \
-            __typeof__(real) *sums = (real *)results + row * columns;                              \
-            FOR_EACH_COLUMN sums[column] = (real)neutral_of(operation->function);                  \
+            real *sums = (real *)results + row * columns;                                          \
+            FOR_EACH_COLUMN sums[column] = (real)neutral_of(function);                             \
             int64_t end = bound_of(job, SEGMENT_ENDS, block->row + row);                           \
             for (int64_t i = bound_of(job, SEGMENT_STARTS, block->row + row); i < end;) {          \
-                bool is_chunk = run && i + run <= end && i % run == 0;                             \
-                const real *term = is_chunk                                                        \
-                                       ? chunks + i / run * columns                                \
-                                       : (const real *)job->addresses[SEGMENT_TERMS] +             \
-                                             smaller((uint32_t)sources[i], terms->sizes[2] - 1) *  \
-                                                 terms->strides[2];                                \
-                real weight =                                                                      \
-                    !is_chunk && operation->features & SEGMENTS_WEIGHTED ? weights[i] : 1;         \
-                int64_t stride = is_chunk ? 1 : terms->strides[3];                                 \
-                if (operation->function == FUNCTION_add)                                           \
-                    FOR_EACH_COLUMN sums[column] += term[column * stride] * weight;                \
+                struct term term = term_at(job, i, end, sizeof(real));                             \
+                const real *values = term.start;                                                   \
+                if (function == FUNCTION_add)                                                      \
+                    FOR_EACH_COLUMN sums[column] +=                                                \
+                        values[column * term.stride] * (real)term.weight;                          \
                 else                                                                               \
                     FOR_EACH_COLUMN sums[column] = (real)combined_reals(                           \
-                        operation->function, sums[column], term[column * stride]);                 \
-                i += is_chunk ? run : 1;                                                           \
+                        function, sums[column], values[column * term.stride]);                     \
+                i += term.sources;                                                                 \
             }                                                                                      \
         }                                                                                          \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static int64_t bound_of(const struct job *job, int operand, int64_t row) {
     return smaller((uint32_t)((const int64_t *)job->addresses[operand])[row],

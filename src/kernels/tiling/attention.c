@@ -145,6 +145,7 @@ struct tiling tile_attention(const struct gpu_limits *limits, capability_set all
     int side = limits->matrix.rows;
     take_tile(&search, allowed & dtypes[operation->dtype].matrix_units &&
                            (allowed & needed) == needed &&
+                           !(operation->features & ATTENTION_KEEPS_SCORES) &&
                            staged_bytes(&search.shape, side, side) <= shared_budget(limits));
     if (!search.shape.backward)
         search.tiling.splits = splits_of(limits, &search.tiling);

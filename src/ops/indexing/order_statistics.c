@@ -10,6 +10,7 @@
 #include "ops/indexing/masks.h"
 #include "ops/indexing/reordering.h"
 #include "ops/indexing/scatter.h"
+#include "ops/indexing/segments.h"
 #include "ops/indexing/sorting.h"
 #include "ops/math/scans.h"
 #include "stream/primitives.h"
@@ -181,12 +182,8 @@ static const struct view *counts_in(struct frame *frame, const struct view *plac
             op_unsqueeze(frame, op_count_to(frame, places, AG_INT64, bins), 1);
         return op_reduce_away(frame, REDUCE_SUM, OP(frame, eq, each, places), 1u << 1);
     }
-    const struct view *keys =
-        op_sorted_keys(frame, OP(frame, index_within, places, INTEGER(bins)),
-                       (struct key_range){-1, (int32_t)smaller(bins, INT32_MAX)});
-    const struct view *edges = op_sequence(frame, view_stream(places), AG_INT64, bins + 1,
-                                           INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
-    const struct view *before = op_search_sorted(frame, keys, edges, false);
+    const struct view *before =
+        op_segments_by_row(frame, OP(frame, index_within, places, INTEGER(bins)), bins).bounds;
     return OP(frame, sub, op_narrow(frame, before, 0, 1, bins),
               op_narrow(frame, before, 0, 0, bins));
 }

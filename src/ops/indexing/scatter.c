@@ -66,9 +66,8 @@ static const struct view *rows_of(struct frame *frame, const struct slices *slic
 static const struct view *totals_by_row(struct frame *frame, enum function combine,
                                         const struct view *terms, const struct view *rows,
                                         int64_t count, int64_t columns) {
-    return op_combine_segments(frame, combine,
-                               op_reshape(frame, terms, SIZES(view_count(rows), columns)),
-                               op_segments_by_row(frame, rows, count));
+    return op_combine_by_row(
+        frame, combine, op_reshape(frame, terms, SIZES(view_count(rows), columns)), rows, count);
 }
 
 /* totals_by_row visits all of the target, which is slow if that is much larger than the terms. */
@@ -81,39 +80,57 @@ static bool suits_totals_by_row(enum function combine, const struct view *terms,
 
 static bool try_totals_by_row(struct frame *frame, enum function combine,
                               const struct slices *slices) {
-    struct layout dense = slices->target->layout;
+    struct view *target = frame_alias(frame, slices->target);
+    for (int d = 1; d < slices->leading; d++) /* indexing by arrays leaves such dimensions */
+        if (target->layout.strides[d] == 0)
+            target->layout.sizes[d] = 1;
+    struct layout dense = target->layout;
     dense.rank = slices->leading;
     layout_make_contiguous(&dense);
+    for (int d = 1; d < slices->leading; d++)
+        dense.strides[d] *= dense.sizes[d] > 1;
     int64_t count = layout_count(&dense);
     if (!suits_totals_by_row(combine, slices->terms, view_count(slices->index), count) ||
-        layout_may_overlap_itself(&slices->target->layout))
+        layout_may_overlap_itself(&target->layout))
         return false;
     const struct view *totals =
-        op_view(frame,
-                totals_by_row(frame, combine, slices->terms, rows_of(frame, slices, dense.strides),
-                              count, view_count(slices->target) / count),
-                &slices->target->layout);
+        totals_by_row(frame, combine, slices->terms, rows_of(frame, slices, dense.strides), count,
+                      view_count(target) / count);
+    totals = op_view(frame, totals, &target->layout);
     if (combine == FUNCTION_add) /* subtracting 0, unlike adding it, leaves -0 as it is */
-        OP_INTO(frame, slices->target, sub, slices->target, OP(frame, sub, REAL(0), totals));
+        OP_INTO(frame, target, sub, target, OP(frame, sub, REAL(0), totals));
     else
-        op_pointwise_into(frame, slices->target, combine,
-                          (const struct view *[]){slices->target, totals});
+        op_pointwise_into(frame, target, combine, (const struct view *[]){target, totals});
     return true;
 }
 
-/* The totals within each run of equal `rows`. Integers add exactly, so theirs are differences of
- * one running sum. */
-static const struct view *totals_in_runs(struct frame *frame, enum function combine,
-                                         const struct view *terms, const struct view *rows) {
-    if (combine != FUNCTION_add || dtypes[terms->dtype].category != CATEGORY_INTEGER)
-        return op_segmented_scan(frame, combine, op_widen(frame, terms), rows);
-    const struct view *sums = op_scan(frame, FUNCTION_add, terms, 0);
-    const struct view *before =
-        OP(frame, sub, op_search_sorted(frame, rows, rows, false), INTEGER(1));
-    return OP(frame, sub, sums, op_rows_unchecked(frame, sums, before));
+/* Takes the terms in `order`. The last of each run of equal `rows` gets the run's total. Integers
+ * add exactly, so theirs are differences of one running sum. */
+static const struct view *totals_of_runs(struct frame *frame, enum function combine,
+                                         const struct view *terms, const struct view *order,
+                                         const struct view *rows) {
+    bool is_float = dtype_is_float(terms->dtype);
+    if (!is_float && (combine != FUNCTION_add || terms->dtype == AG_BOOL))
+        return op_segmented_scan(frame, combine, op_rows_unchecked(frame, terms, order), rows);
+    const struct view *starts = op_search_sorted(frame, rows, rows, false);
+    if (!is_float) {
+        const struct view *sums =
+            op_scan(frame, FUNCTION_add, op_rows_unchecked(frame, terms, order), 0);
+        return OP(frame, sub, sums,
+                  op_rows_unchecked(frame, sums, OP(frame, sub, starts, INTEGER(1))));
+    }
+    int64_t count = view_count(rows);
+    const struct view *bounds =
+        op_full(frame, view_stream(rows), AG_INT64, SIZES(count + 1), INTEGER(count));
+    op_copy_into(frame, op_narrow(frame, bounds, 0, 0, count), starts);
+    const struct view *matrix =
+        op_reshape(frame, terms, SIZES(count, view_count(terms) / larger(count, 1)));
+    return op_view(
+        frame, op_combine_segments(frame, combine, matrix, (struct segments){order, bounds, NULL}),
+        &terms->layout);
 }
 
-/* Sorts the slices by row, scans each row's run of them, and stores the last of each run. */
+/* Sorts the slices by row, and stores the total of each row's run of them. */
 static void combine_runs(struct frame *frame, enum function combine, const struct slices *slices) {
     struct view *table = frame_alias(frame, slices->target);
     const struct view *rows = rows_of(frame, slices, table->layout.strides);
@@ -127,12 +144,13 @@ static void combine_runs(struct frame *frame, enum function combine, const struc
     const struct view *order =
         op_argsort(frame, extent < INT32_MAX ? op_cast(frame, rows, AG_INT32) : rows, 0, false);
     rows = op_gather_unchecked(frame, rows, 0, order);
-    const struct view *totals = op_rows_unchecked(frame, slices->terms, order);
-    if (combine != FUNCTION_copy) {
-        const struct view *pair[] = {op_rows_unchecked(frame, table, rows),
-                                     totals_in_runs(frame, combine, totals, rows)};
-        totals = op_pointwise(frame, combine, pair);
-    }
+    const struct view *totals =
+        combine == FUNCTION_copy
+            ? op_rows_unchecked(frame, slices->terms, order)
+            : op_pointwise(frame, combine,
+                           (const struct view *[]){
+                               op_rows_unchecked(frame, table, rows),
+                               totals_of_runs(frame, combine, slices->terms, order, rows)});
     const struct view *lasts = op_clone(frame, rows, AG_INT64),
                       *earlier = op_narrow(frame, rows, 0, 0, count - 1);
     OP_INTO(frame, op_narrow(frame, lasts, 0, 0, count - 1), where,

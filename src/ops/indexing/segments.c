@@ -1,6 +1,7 @@
 #include "ops/indexing/segments.h"
 
 #include "base/arithmetic.h"
+#include "ir/routine.h"
 #include "ops/core/checks.h"
 #include "ops/core/creation.h"
 #include "ops/core/pointwise.h"
@@ -41,21 +42,27 @@ static void add_chunks(struct frame *frame, struct record *record, const struct 
     record->operation.run = chunk;
 }
 
-struct segments op_segments_by_row(struct frame *frame, const struct view *rows, int64_t count) {
+static struct segments sorted_by_row(struct frame *frame, const struct view *rows,
+                                     const struct view *carried, int64_t count) {
     if (frame_failed(frame))
         return (struct segments){&failed_view, &failed_view, NULL};
     if (count > INT32_MAX)
         return (struct segments){frame_reject(frame, "it sums into fewer than 2^31 rows"),
                                  &failed_view, NULL};
     const struct view *keys =
-        op_sorted_keys(frame, rows, (struct key_range){-1, (int32_t)count - 1});
+        op_sorted_keys(frame, rows, carried, (struct key_range){-1, (int32_t)count - 1});
     const struct view *edges = op_sequence(frame, view_stream(rows), AG_INT64, count + 1,
                                            INTEGER(0), INTEGER((int64_t)1 << KEY_SHIFT));
     return (struct segments){keys, op_search_sorted(frame, keys, edges, false), NULL};
 }
 
-const struct view *op_combine_segments(struct frame *frame, enum function combine,
-                                       const struct view *terms, struct segments segments) {
+struct segments op_segments_by_row(struct frame *frame, const struct view *rows, int64_t count) {
+    return sorted_by_row(frame, rows, NULL, count);
+}
+
+static const struct view *combined(struct frame *frame, enum function combine,
+                                   const struct view *terms, struct segments segments,
+                                   int features) {
     const struct view *sources = segments.sources, *bounds = segments.bounds,
                       *weights = segments.weights;
     int64_t count = view_count(sources), rows = view_count(bounds) - 1;
@@ -76,7 +83,7 @@ const struct view *op_combine_segments(struct frame *frame, enum function combin
          .dtype = dtype,
          .input_count = SEGMENT_WEIGHTS + (weights != NULL),
          .output_count = 1,
-         .features = weights ? SEGMENTS_WEIGHTED : 0},
+         .features = (uint8_t)(features | (weights ? SEGMENTS_WEIGHTED : 0))},
         {[SEGMENT_SOURCES] = as_line(frame, sources, AG_INT64),
          [SEGMENT_TERMS] = op_unsqueeze(frame, op_unsqueeze(frame, op_widen(frame, terms), 0), 0),
          [SEGMENT_WEIGHTS] = weights ? as_line(frame, weights, dtype) : NULL}};
@@ -86,6 +93,26 @@ const struct view *op_combine_segments(struct frame *frame, enum function combin
     const struct view *sums = sums_between(frame, record, op_narrow(frame, bounds, 0, 0, rows),
                                            op_narrow(frame, bounds, 0, 1, rows));
     return op_view(frame, sums, SIZES(rows, terms->layout.sizes[1]));
+}
+
+const struct view *op_combine_segments(struct frame *frame, enum function combine,
+                                       const struct view *terms, struct segments segments) {
+    return combined(frame, combine, terms, segments, 0);
+}
+
+/* Many single terms travel with their keys, since each would otherwise be a read from far away.
+ * Only a radix sort keeps such keys in the order that they came in. */
+const struct view *op_combine_by_row(struct frame *frame, enum function combine,
+                                     const struct view *terms, const struct view *rows,
+                                     int64_t count) {
+    if (frame_failed(frame) || terms->layout.sizes[1] != 1 || view_count(terms) <= SORT_BLOCK ||
+        wide_dtype(terms->dtype) != AG_FLOAT32)
+        return combined(frame, combine, terms, op_segments_by_row(frame, rows, count), 0);
+    const struct view *bits = op_cast(
+        frame, OP(frame, float32_bits, op_widen(frame, op_flatten(frame, terms))), AG_INT64);
+    struct segments segments =
+        sorted_by_row(frame, rows, OP(frame, bitwise_and, bits, INTEGER(UINT32_MAX)), count);
+    return combined(frame, combine, op_narrow(frame, terms, 0, 0, 1), segments, SEGMENTS_CARRIED);
 }
 
 const struct view *op_sparse_product(struct frame *frame, const struct view *bounds,

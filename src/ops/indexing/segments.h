@@ -5,8 +5,8 @@
 
 #include "ops/core/frame.h"
 
-/* A sparse matrix in CSR's form. Only the low 32 bits of a source count. Neither the sources nor
- * the bounds are checked, but no value in them reads out of bounds. */
+/* A sparse matrix in CSR's form. Only the low 32 bits of a source count. One that is out of range
+ * names zeros. The bounds are not checked, but none reads out of bounds. */
 struct segments {
     const struct view *sources, *bounds, *weights; /* the last may be NULL */
 };
@@ -19,6 +19,11 @@ struct segments op_segments_by_row(struct frame *, const struct view *rows, int6
  * has their wide_dtype. Only a sum has weights. */
 const struct view *op_combine_segments(struct frame *, enum function combine,
                                        const struct view *terms, struct segments);
+
+/* The same, where the vector `rows` says which of `count` rows each term goes to. */
+const struct view *op_combine_by_row(struct frame *, enum function combine,
+                                     const struct view *terms, const struct view *rows,
+                                     int64_t count);
 
 /* Such a sum, for a program's own sparse matrix. Bounds or columns that do not fit spoil it. */
 const struct view *op_sparse_product(struct frame *, const struct view *bounds,

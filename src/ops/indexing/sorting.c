@@ -13,7 +13,8 @@
 static const int64_t key_step = (int64_t)1 << KEY_SHIFT;
 
 /* As [1, 1, lines, length]. */
-static const struct view *keys_of(struct frame *frame, const struct view *values) {
+static const struct view *keys_of(struct frame *frame, const struct view *values,
+                                  const struct view *carried) {
     if (frame_failed(frame))
         return &failed_view;
     int last = values->layout.rank - 1;
@@ -21,7 +22,8 @@ static const struct view *keys_of(struct frame *frame, const struct view *values
     if (length >= key_step)
         return frame_reject(frame, "it sorts fewer than 2^%d elements", KEY_SHIFT);
     const struct view *keys = op_empty(frame, view_stream(values), AG_INT64, &values->layout);
-    OP_INTO(frame, keys, add_scaled, op_ramp(frame, &values->layout, 1u << last), values,
+    OP_INTO(frame, keys, add_scaled,
+            carried ? carried : op_ramp(frame, &values->layout, 1u << last), values,
             INTEGER(key_step));
     return op_view(frame, keys, SIZES(1, 1, view_count(values) / larger(length, 1), length));
 }
@@ -73,9 +75,10 @@ static const struct view *sorted_by_digit(struct frame *frame, const struct view
 
 /* The first `count` keys of each line. */
 static const struct view *first_keys(struct frame *frame, const struct view *values,
-                                     struct key_range range, int64_t count) {
+                                     const struct view *carried, struct key_range range,
+                                     int64_t count) {
     struct frame_mark start = frame_mark(frame);
-    const struct view *keys = keys_of(frame, values);
+    const struct view *keys = keys_of(frame, values, carried);
     if (frame_failed(frame))
         return &failed_view;
     if (keys->layout.sizes[3] <= SORT_BLOCK || count <= SORT_BLOCK / 4) {
@@ -96,13 +99,14 @@ static int64_t length_of(const struct view *lines) {
 }
 
 const struct view *op_sorted_keys(struct frame *frame, const struct view *values,
-                                  struct key_range range) {
-    return first_keys(frame, values, range, length_of(values));
+                                  const struct view *carried, struct key_range range) {
+    return first_keys(frame, values, carried, range, length_of(values));
 }
 
 static const struct view *first_places(struct frame *frame, const struct view *values,
                                        struct key_range range, int64_t count) {
-    return OP(frame, bitwise_and, first_keys(frame, values, range, count), INTEGER(key_step - 1));
+    return OP(frame, bitwise_and, first_keys(frame, values, NULL, range, count),
+              INTEGER(key_step - 1));
 }
 
 /* Signed integers in the order of the input, with both zeros equal. No float arithmetic is done, so
@@ -150,6 +154,45 @@ const struct view *op_first_in_order(struct frame *frame, const struct view *inp
         order = first_places(frame, ranks, range, count);
     }
     return op_transpose(frame, frame_keep_only(frame, start, order), dimension, -1);
+}
+
+/* Undoes as_ordered_integers for a sorted key. Zeros and NaNs have lost their bits, so only those
+ * are gathered. */
+static const struct view *float_bits_from(struct frame *frame, const struct view *lines,
+                                          const struct view *ranks, const struct view *order) {
+    const struct view *largest = INTEGER(range_of(lines->dtype).highest),
+                      *size = OP(frame, abs, ranks);
+    const struct view *is_lost =
+        OP(frame, logical_or, OP(frame, eq, size, INTEGER(0)), OP(frame, eq, size, largest));
+    const struct view *bits =
+        OP(frame, where, OP(frame, lt, ranks, INTEGER(0)),
+           OP(frame, add, size, INTEGER(range_of(lines->dtype).lowest)), size);
+    return OP(frame, where, is_lost,
+              op_gather_unchecked(frame, op_bits(frame, lines), -1,
+                                  OP(frame, where, is_lost, order, INTEGER(-1))),
+              bits);
+}
+
+const struct view *op_sort(struct frame *frame, const struct view *input, int dimension,
+                           bool descending, const struct view **order) {
+    if (!frame_wrap_dimension(frame, &dimension, input->layout.rank) ||
+        !is_float32_or_narrower(input->dtype) ||
+        term_count(&input->layout, 1u << dimension) <= SORT_BLOCK || view_count(input) == 0) {
+        *order = op_argsort(frame, input, dimension, descending);
+        return op_gather(frame, input, dimension, *order);
+    }
+    const struct view *lines = op_transpose(frame, input, dimension, -1),
+                      *ranks = as_ordered_integers(frame, lines);
+    const struct view *keys = op_sorted_keys(
+        frame, descending ? OP(frame, bitwise_not, ranks) : ranks, NULL, range_of(input->dtype));
+    const struct view *places = OP(frame, bitwise_and, keys, INTEGER(key_step - 1));
+    ranks = op_cast(frame, OP(frame, shift_right, keys, INTEGER(KEY_SHIFT)), AG_INT32);
+    const struct view *sorted = op_empty(frame, view_stream(input), input->dtype, &lines->layout);
+    op_copy_into(
+        frame, op_bits(frame, sorted),
+        float_bits_from(frame, lines, descending ? OP(frame, bitwise_not, ranks) : ranks, places));
+    *order = op_transpose(frame, places, dimension, -1);
+    return op_transpose(frame, sorted, dimension, -1);
 }
 
 const struct view *op_argsort(struct frame *frame, const struct view *input, int dimension,

@@ -9,12 +9,18 @@ struct key_range {
     int32_t lowest, highest;
 };
 
-/* The keys of ir/primitive.h for rows of integers, sorted along the last dimension. */
-const struct view *op_sorted_keys(struct frame *, const struct view *values, struct key_range);
+/* The keys of ir/primitive.h for rows of integers, sorted along the last dimension. In place of
+ * its position, a key may have 32 bits that are `carried`; or that is NULL. */
+const struct view *op_sorted_keys(struct frame *, const struct view *values,
+                                  const struct view *carried, struct key_range);
 
 /* The positions along `dimension` that put the input in order. */
 const struct view *op_argsort(struct frame *, const struct view *input, int dimension,
                               bool descending);
+
+/* The same positions, and the values there. */
+const struct view *op_sort(struct frame *, const struct view *input, int dimension, bool descending,
+                           const struct view **order);
 
 /* The first `count` of those positions. A few are found without sorting the rest. */
 const struct view *op_first_in_order(struct frame *, const struct view *input, int dimension,

@@ -8,6 +8,7 @@
 #include "ops/core/views.h"
 #include "ops/indexing/reordering.h"
 #include "ops/indexing/sorting.h"
+#include "ops/math/matmul.h"
 #include "stream/primitives.h"
 
 #include <math.h>
@@ -99,20 +100,21 @@ static struct record start_record(struct frame *frame, const struct attention *a
     return record;
 }
 
-/* `second` may be NULL. */
+/* The outputs after the first may be NULL. */
 static void append(struct frame *frame, struct record record, enum primitive primitive,
-                   const struct attention *attention, const struct view *first,
-                   const struct view *second) {
+                   const struct attention *attention, const struct view *const outputs[3]) {
     if (frame_failed(frame))
         return;
-    const struct view *rest[] = {REAL(attention->scale), REAL(attention->dropout), first, second};
-    memcpy(record.operands + record.operation.input_count, rest, sizeof rest);
+    const struct view **rest = record.operands + record.operation.input_count;
+    rest[ATTENTION_SCALE] = REAL(attention->scale);
+    rest[ATTENTION_DROPOUT] = REAL(attention->dropout);
     record.operation.primitive = primitive;
     record.operation.input_count += 2;
-    record.operation.output_count = second ? 2 : 1;
-    int64_t work =
-        view_count(attention->query) * (1 + attention->key->layout.sizes[DIMENSION_ROWS] / 32);
-    frame_check(frame, stream_append(view_stream(first), &record, work), NULL);
+    for (int i = 0; i < 3 && outputs[i]; i++)
+        rest[2 + record.operation.output_count++] = outputs[i];
+    int64_t work = view_count(record.operands[QUERY]) *
+                   (1 + attention->key->layout.sizes[DIMENSION_ROWS] / 32);
+    frame_check(frame, stream_append(view_stream(outputs[0]), &record, work), NULL);
 }
 
 /* A new tensor that is laid out like `model`, so that heads which were split off can be joined
@@ -178,7 +180,8 @@ static bool append_for_library(struct frame *frame, struct record record,
     const struct view *statistics = frame_allocate(frame, stream, AG_FLOAT32, &planes);
     record.operation.features |= CLAIMED;
     record.operation.splits = 1;
-    append(frame, record, PRIMITIVE_ATTENTION, attention, statistics, outputs[1]);
+    append(frame, record, PRIMITIVE_ATTENTION, attention,
+           (const struct view *[3]){statistics, outputs[1]});
     op_copy_into(frame, outputs[0], statistics);
     return true;
 }
@@ -194,7 +197,8 @@ static void append_forward(struct frame *frame, struct record record,
         return;
     record.operation.splits = count_splits(&record);
     if (record.operation.splits == 1) {
-        append(frame, record, PRIMITIVE_ATTENTION, attention, outputs[0], outputs[1]);
+        append(frame, record, PRIMITIVE_ATTENTION, attention,
+               (const struct view *[3]){outputs[0], outputs[1]});
         return;
     }
     const struct view *partial[2];
@@ -204,7 +208,8 @@ static void append_forward(struct frame *frame, struct record record,
         shape.sizes[DIMENSION_ROWS] *= record.operation.splits;
         partial[i] = op_empty(frame, view_stream(outputs[i]), AG_FLOAT32, &shape);
     }
-    append(frame, record, PRIMITIVE_ATTENTION, attention, partial[0], partial[1]);
+    append(frame, record, PRIMITIVE_ATTENTION, attention,
+           (const struct view *[3]){partial[0], partial[1]});
     join_splits(frame, op_split_dimension(frame, partial[0], DIMENSION_ROWS, queries),
                 op_split_dimension(frame, partial[1], DIMENSION_ROWS, queries), outputs[0],
                 outputs[1]);
@@ -290,6 +295,47 @@ const struct view *attention_mean_gradients(struct frame *frame, const struct at
     return OP_AS(frame, AG_FLOAT32, sub, means, op_expand(frame, of_logsumexp, &means->layout));
 }
 
+/* How many of the batch may have their scores' gradients in memory at once, or 0 where the queries'
+ * own kernel is quicker. */
+static int64_t images_with_kept_scores(const struct attention *attention) {
+    const struct backend *backend = stream_backend(view_stream(attention->query));
+    const int64_t *sizes = attention->query->layout.sizes;
+    if (attention->causal || attention->spans ||
+        backend->capabilities & dtypes[attention->query->dtype].matrix_units ||
+        sizes[DIMENSION_WIDTH] < backend->profile.attention_kept_scores_width)
+        return 0;
+    return backend->profile.attention_stored_scores / sizes[DIMENSION_HEADS] /
+           sizes[DIMENSION_ROWS] / attention->key->layout.sizes[DIMENSION_ROWS];
+}
+
+/* The queries' kernel would make the scores and their gradients again. With those kept, one product
+ * does in place of its three. */
+static void append_with_kept_scores(struct frame *frame, struct record record,
+                                    const struct attention *attention,
+                                    const struct view *const results[3], int64_t first,
+                                    int64_t count) {
+    const struct view *parts[3];
+    for (int i = 0; i < record.operation.input_count; i++)
+        record.operands[i] = op_narrow(frame, record.operands[i], DIMENSION_BATCH, first, count);
+    for (int i = QUERY; i <= VALUE; i++)
+        parts[i] = op_narrow(frame, results[i], DIMENSION_BATCH, first, count);
+    const int64_t *queries = parts[QUERY]->layout.sizes, *keys = attention->key->layout.sizes;
+    const struct view *scores = op_empty(frame, view_stream(results[KEY]), AG_FLOAT32,
+                                         SIZES(queries[DIMENSION_BATCH], queries[DIMENSION_HEADS],
+                                               keys[DIMENSION_ROWS], queries[DIMENSION_ROWS]));
+    record.operation.features |= ATTENTION_KEEPS_SCORES;
+    append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention,
+           (const struct view *[]){parts[KEY], parts[VALUE], scores});
+    int64_t sharing = queries[DIMENSION_HEADS] / keys[DIMENSION_HEADS];
+    op_copy_into(
+        frame, op_split_dimension(frame, parts[QUERY], DIMENSION_HEADS, sharing),
+        op_matmul(frame,
+                  op_split_dimension(frame,
+                                     op_transpose(frame, scores, DIMENSION_ROWS, DIMENSION_WIDTH),
+                                     DIMENSION_HEADS, sharing),
+                  op_unsqueeze(frame, op_widen(frame, record.operands[KEY]), DIMENSION_ROWS)));
+}
+
 static void append_gradients(struct frame *frame, const struct attention *attention,
                              const struct view *gradient, const struct view *const results[3]) {
     struct record record = start_record(frame, attention);
@@ -298,15 +344,28 @@ static void append_gradients(struct frame *frame, const struct attention *attent
     next[1] = attention_mean_gradients(frame, attention, gradient);
     next[2] = op_contiguous(frame, attention->row_statistics);
     record.operation.input_count += 3;
+    int64_t at_once = results[QUERY] && results[KEY] ? images_with_kept_scores(attention) : 0;
+    int64_t batch = attention->query->layout.sizes[DIMENSION_BATCH];
+    if (at_once > 0) {
+        at_once = divide_up(batch, divide_up(batch, at_once));
+        for (int64_t first = 0; first < batch && !frame_failed(frame); first += at_once) {
+            struct frame step;
+            frame_open(&step, frame->name);
+            append_with_kept_scores(&step, record, attention, results, first, at_once);
+            frame_close_within(frame, &step);
+        }
+        return;
+    }
     if (results[QUERY])
-        append(frame, record, PRIMITIVE_ATTENTION_QUERY_GRADIENT, attention, results[QUERY], NULL);
+        append(frame, record, PRIMITIVE_ATTENTION_QUERY_GRADIENT, attention,
+               (const struct view *[3]){results[QUERY]});
     if (!results[KEY])
         return;
     if (attention->spans)
         next[-1] =
             spans_beside(frame, op_attention_spans_of_keys(frame, attention), attention->key);
-    append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention, results[KEY],
-           results[VALUE]);
+    append(frame, record, PRIMITIVE_ATTENTION_KEY_GRADIENTS, attention,
+           (const struct view *[3]){results[KEY], results[VALUE]});
 }
 
 void op_attention_gradients(struct frame *frame, const struct attention *attention,

@@ -46,7 +46,7 @@ static struct coordinate brought_inside(struct frame *frame, const struct grid_s
 }
 
 /* The taps along one axis. The members are [batch, points, taps], with a dimension of taps for
- * each axis. */
+ * each axis. They are worked out again for every tap, so that all of it fuses into one map. */
 struct axis_taps {
     const struct view *sources, *distances, *derivative;
 };
@@ -58,6 +58,10 @@ static struct axis_taps taps_along(struct frame *frame, const struct grid_sample
     const struct view *stretch =
         REAL(sampling->counts_pixels ? 1 : 0.5 * (double)(size - sampling->aligns_corners));
     const struct view *given = op_with_trailing(frame, op_select(frame, points, -1, axis), axes);
+    struct layout shape = given->layout;
+    for (int d = FIRST_TAPS; d < shape.rank; d++)
+        shape.sizes[d] = nearest ? 1 : cubic ? 4 : 2;
+    given = op_expand(frame, given, &shape);
     struct coordinate at = {sampling->counts_pixels
                                 ? given
                                 : OP(frame, add_scaled, REAL(sampling->aligns_corners ? 0 : -0.5),
@@ -67,14 +71,8 @@ static struct axis_taps taps_along(struct frame *frame, const struct grid_sample
 
     const struct view *first = nearest ? OP(frame, round, place.place)
                                        : OP(frame, sub, OP(frame, floor, place.place), REAL(cubic));
-    const struct view *near = OP(frame, add, first,
-                                 op_with_trailing(frame,
-                                                  op_ramp(frame,
-                                                          SIZES(nearest ? 1
-                                                                : cubic ? 4
-                                                                        : 2),
-                                                          1),
-                                                  axis));
+    const struct view *near =
+        OP(frame, add, first, op_ramp(frame, &shape, 1u << (shape.rank - 1 - axis)));
     const struct view *sources =
         cubic
             ? brought_inside(frame, sampling, (struct coordinate){near, at.derivative}, size).place

@@ -60,13 +60,21 @@ static const struct view *weights_of(struct frame *frame, const struct taps *tap
 }
 
 /* With a gather for each tap, the whole filter is one map. A reduction would share each short sum
- * among threads. */
+ * among threads. Each tap's sources and weights are first put together, for wide loads. */
 static const struct view *unrolled_sum(struct frame *frame, const struct view *input, int dimension,
                                        const struct taps *taps) {
-    const struct view *weights = weights_of(frame, taps), *sums = NULL;
+    ag_dtype narrowest = input->layout.sizes[dimension] <= INT32_MAX ? AG_INT32 : AG_INT64;
+    const struct view *sources = op_contiguous(
+                          frame,
+                          op_cast(frame, op_transpose(frame, taps->sources, 0, 1), narrowest)),
+                      *sums = NULL;
+    const struct view *weights =
+        taps->weights ? op_contiguous(frame, op_transpose(frame, weights_of(frame, taps), 0, 1))
+                      : NULL;
     for (int64_t tap = 0; tap < taps->sources->layout.sizes[1]; tap++) {
-        struct taps one = {op_narrow(frame, taps->sources, 1, tap, 1),
-                           weights ? op_narrow(frame, weights, 1, tap, 1) : NULL};
+        struct taps one = {op_unsqueeze(frame, op_select(frame, sources, 0, tap), 1),
+                           weights ? op_unsqueeze(frame, op_select(frame, weights, 0, tap), 1)
+                                   : NULL};
         const struct view *terms =
             weighted(frame, op_tapped(frame, input, dimension, &one), dimension, &one);
         sums = sums ? OP(frame, add, sums, terms) : terms;
@@ -74,11 +82,23 @@ static const struct view *unrolled_sum(struct frame *frame, const struct view *i
     return op_squeeze(frame, sums, dimension + 1);
 }
 
+/* Down the rows of a matrix, a filter is a sparse product. */
+static const struct view *sum_of_rows(struct frame *frame, const struct view *rows,
+                                      const struct taps *taps) {
+    const int64_t *sizes = taps->sources->layout.sizes;
+    const struct view *bounds = op_sequence(frame, view_stream(rows), AG_INT64, sizes[0] + 1,
+                                            INTEGER(0), INTEGER(sizes[1]));
+    return op_combine_segments(frame, FUNCTION_add, rows,
+                               (struct segments){taps->sources, bounds, weights_of(frame, taps)});
+}
+
 const struct view *op_filter(struct frame *frame, const struct view *input, int dimension,
                              const struct taps *taps) {
     if (frame_failed(frame))
         return &failed_view;
     const int64_t *sizes = taps->sources->layout.sizes;
+    if (dimension == 0 && input->layout.rank == 2 && dtype_is_float(input->dtype))
+        return sum_of_rows(frame, input, taps);
     if (sizes[1] > 0 && sizes[1] <= view_profile(input)->unrolled_taps)
         return unrolled_sum(frame, input, dimension, taps);
     frame_expect_terms(frame, term_count(&input->layout, ~(1u << dimension)) * sizes[0], sizes[1]);

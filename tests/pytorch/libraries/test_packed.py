@@ -136,7 +136,8 @@ def test_a_4_bit_layer_and_its_gradients(rows, columns, nested, storage):
         own, x = copy.deepcopy(layer).to(device), inputs.clone().to(device).requires_grad_()
         y = own(x)
         y.backward(gradient.to(device))
-        results.append([value.cpu() for value in (y, x.grad, own.bias.grad)])
+        with torch.no_grad():
+            results.append([value.cpu() for value in (y, x.grad, own.bias.grad, own(x))])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
 
 

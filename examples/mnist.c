@@ -40,27 +40,65 @@ static ag_tensor *forward(const struct net *net, ag_tensor *images, bool trainin
     return ag_log_softmax(ag_forward(net->fc2, x), 1);
 }
 
+/* Returns the loss, which the caller releases. */
+static ag_tensor *learn(const struct net *net, ag_optimizer *optimizer, struct batch batch) {
+    ag_scope_begin();
+    ag_zero_grad(optimizer);
+    ag_tensor *loss = ag_keep(ag_nll_loss(forward(net, batch.images, true), batch.labels, AG_MEAN));
+    ag_backward(loss);
+    ag_step(optimizer);
+    check(ag_scope_end());
+    return loss;
+}
+
+/* A step that is recorded once, and replayed for each batch of its size. */
+struct recorded_step {
+    struct batch batch;
+    ag_tensor *loss;
+    ag_recording *recording;
+};
+
+static void forget_step(struct recorded_step *step) {
+    ag_recording_free(step->recording);
+    ag_release(step->loss);
+    ag_release(step->batch.images);
+    ag_release(step->batch.labels);
+}
+
+static void load_batch(struct recorded_step *step, const struct net *net, ag_optimizer *optimizer,
+                       struct batch batch, ag_device *device) {
+    if (batch.count == step->batch.count) {
+        ag_copy_(step->batch.images, batch.images);
+        ag_copy_(step->batch.labels, batch.labels);
+        return;
+    }
+    forget_step(step);
+    step->batch = (struct batch){batch.count, ag_keep(batch.images), ag_keep(batch.labels)};
+    ag_capture_begin(device);
+    step->loss = learn(net, optimizer, batch);
+    step->recording = ag_capture_end(device);
+}
+
 static void train(const struct net *net, ag_optimizer *optimizer, struct dataset *data,
                   struct report *report, struct history *history) {
+    struct recorded_step step = {0};
     dataset_shuffle(data);
-    for (int64_t first = 0, step = 0; first < data->count; first += BATCH, step++) {
+    for (int64_t first = 0, number = 0; first < data->count; first += BATCH, number++) {
         ag_scope_begin();
-        struct batch batch = dataset_batch(data, first, BATCH, report->device);
-        ag_zero_grad(optimizer);
-        ag_tensor *loss = ag_nll_loss(forward(net, batch.images, true), batch.labels, AG_MEAN);
-        ag_backward(loss);
-        ag_step(optimizer);
-        ag_tensor *logged = step % LOG_INTERVAL == 0 ? ag_keep(loss) : NULL;
+        load_batch(&step, net, optimizer, dataset_batch(data, first, BATCH, report->device),
+                   report->device);
         check(ag_scope_end());
+        check(ag_replay(step.recording));
 
-        if (logged) {
-            double value = take_item(logged);
+        if (number % LOG_INTERVAL == 0) {
+            double value = take_item(ag_keep(step.loss));
             history_add(history, value);
             if (!is_stopping())
-                report_progress(report, first + batch.count, value);
+                report_progress(report, first + step.batch.count, value);
         }
     }
     check(ag_wait(report->device));
+    forget_step(&step);
 }
 
 /* Returns the accuracy, in percent. */

@@ -74,8 +74,10 @@ add_runs(cpu VARIANT baseline_loops
          SUITES ${loop_suites} packed QUICK ${loop_suites} packed
          QUICK_SANITIZED pointwise matmul conv)
 
-add_runs(cpu VARIANT little_memory SUITES programs autograd gradients layers indexing taint
-         QUICK programs autograd gradients layers indexing taint QUICK_SANITIZED layers)
+add_runs(cpu VARIANT little_memory
+         SUITES programs autograd gradients layers indexing taint recording
+         QUICK programs autograd gradients layers indexing taint recording
+         QUICK_SANITIZED layers)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux) # they need the linker's --wrap
   add_subdirectory(faults)
 endif()
@@ -95,7 +97,7 @@ if(with_vulkan AND NOT APPLE)
            QUICK views pooling)
   add_runs(vulkan VARIANT little_memory SUITES programs layers views indexing QUICK layers views)
   add_runs(vulkan VARIANT short_launches
-           SUITES views reductions matmul conv pooling indexing attention routines
+           SUITES views reductions matmul conv pooling indexing attention routines recording
            QUICK views pooling)
   add_runs(vulkan VARIANT baseline_kernels SUITES reductions matmul conv losses QUICK losses)
   add_runs(vulkan VARIANT incoherent_staging SUITES views QUICK views)

@@ -11,8 +11,9 @@ struct generation generation_begin(const struct gpt2 *gpt2, const int64_t *promp
     ag_scope_begin();
     struct generation generation = {gpt2, sampling,
                                     cache_create(gpt2, prompt_length + most_tokens)};
-    generation.unseen =
+    generation.prompt =
         ag_keep(ag_from_data(gpt2->device, AG_INT64, AG_DIMS(prompt_length), prompt));
+    generation.latest = ag_keep(ag_zeros(gpt2->device, AG_INT64, AG_DIMS(1)));
     generation.chosen = ag_keep(ag_zeros(gpt2->device, AG_INT64, AG_DIMS(most_tokens)));
     check(ag_scope_end());
     return generation;
@@ -33,19 +34,36 @@ static ag_tensor *choose(ag_tensor *scores, struct sampling sampling) {
     return allowed ? ag_gather(allowed, 0, drawn) : drawn;
 }
 
+static void choose_next(const struct generation *generation, ag_tensor *unseen) {
+    ag_scope_begin();
+    ag_no_grad();
+    struct cache *cache = generation->cache;
+    ag_tensor *next = choose(gpt2_next_scores(generation->gpt2, cache, unseen, generation->reach),
+                             generation->sampling);
+    ag_tensor *place = ag_sub(cache->length, ag_integer(ag_size(generation->prompt, 0)));
+    ag_index_copy_(generation->chosen, 0, ag_unsqueeze(place, 0), next);
+    ag_copy_(generation->latest, next);
+    check(ag_scope_end());
+}
+
 void generation_advance(struct generation *generation, int64_t tokens) {
     for (; tokens > 0; tokens--, generation->count++) {
-        ag_scope_begin();
-        ag_no_grad();
-        ag_tensor *scores =
-            gpt2_next_scores(generation->gpt2, generation->cache, generation->unseen);
-        ag_tensor *next = choose(scores, generation->sampling);
-        ag_tensor *place =
-            ag_full(generation->gpt2->device, AG_INT64, AG_DIMS(1), (double)generation->count);
-        ag_index_copy_(generation->chosen, 0, place, next);
-        ag_release(generation->unseen);
-        generation->unseen = ag_keep(next);
-        check(ag_scope_end());
+        int64_t reach = cache_reach(ag_size(generation->prompt, 0) + generation->count);
+        bool is_recorded = generation->step && reach == generation->reach;
+        generation->reach = reach;
+        if (generation->count == 0) {
+            choose_next(generation, generation->prompt);
+            continue;
+        }
+        if (!is_recorded) {
+            ag_recording_free(generation->step);
+            check(ag_capture_begin(generation->gpt2->device));
+            choose_next(generation, generation->latest);
+            ag_scope_begin();
+            generation->step = ag_capture_end(generation->gpt2->device);
+            check(ag_scope_end());
+        }
+        check(ag_replay(generation->step));
     }
 }
 
@@ -58,6 +76,8 @@ void generation_read(const struct generation *generation, int64_t *tokens) {
 
 void generation_end(struct generation *generation) {
     cache_free(generation->gpt2, generation->cache);
-    ag_release(generation->unseen);
+    ag_recording_free(generation->step);
+    ag_release(generation->prompt);
+    ag_release(generation->latest);
     ag_release(generation->chosen);
 }

@@ -14,9 +14,11 @@ struct generation {
     const struct gpt2 *gpt2;
     struct sampling sampling;
     struct cache *cache;
-    ag_tensor *unseen; /* the tokens that are not in the cache yet */
+    ag_tensor *prompt, *latest;
     ag_tensor *chosen;
-    int64_t count; /* of those */
+    int64_t count;      /* of those */
+    ag_recording *step; /* from one token to the next */
+    int64_t reach;      /* into the cache, of that step */
 };
 
 struct generation generation_begin(const struct gpt2 *, const int64_t *prompt,

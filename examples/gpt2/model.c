@@ -158,15 +158,18 @@ ag_tensor *gpt2_loss(const struct gpt2 *gpt2, ag_tensor *windows) {
 /* ---- Generating */
 
 /* The cache is read in whole blocks, under a mask. So one token's operators have the shapes of the
- * last one's, and the engine reuses its plan. */
+ * last one's, and one recording serves for both. */
 enum { CACHE_BLOCK = 64 };
+
+int64_t cache_reach(int64_t length) { return round_up(length, CACHE_BLOCK); }
 
 struct cache *cache_create(const struct gpt2 *gpt2, int64_t capacity) {
     const struct gpt2_config *config = &gpt2->config;
     struct cache *cache =
         resize(NULL, sizeof *cache + (size_t)config->layers * sizeof(ag_tensor *));
-    *cache = (struct cache){0, round_up(capacity, CACHE_BLOCK)};
-    ag_dims shape = AG_DIMS(1, cache->capacity, 2, config->heads, config->width / config->heads);
+    cache->length = ag_keep(ag_zeros(gpt2->device, AG_INT64, AG_SCALAR));
+    ag_dims shape =
+        AG_DIMS(1, cache_reach(capacity), 2, config->heads, config->width / config->heads);
     for (int64_t layer = 0; layer < config->layers; layer++)
         cache->layers[layer] = ag_keep(ag_zeros(gpt2->device, gpt2->dtype, shape));
     return cache;
@@ -175,15 +178,17 @@ struct cache *cache_create(const struct gpt2 *gpt2, int64_t capacity) {
 void cache_free(const struct gpt2 *gpt2, struct cache *cache) {
     for (int64_t layer = 0; layer < gpt2->config.layers; layer++)
         ag_release(cache->layers[layer]);
+    ag_release(cache->length);
     free(cache);
 }
 
-ag_tensor *gpt2_next_scores(const struct gpt2 *gpt2, struct cache *cache, ag_tensor *tokens) {
+ag_tensor *gpt2_next_scores(const struct gpt2 *gpt2, struct cache *cache, ag_tensor *tokens,
+                            int64_t reach) {
     int64_t count = ag_size(tokens, 0);
     struct pass pass = {&gpt2->config, .cache = cache};
-    pass.positions = ag_add(ag_arange(gpt2->device, AG_INT64, count), ag_integer(cache->length));
-    cache->length += count;
-    ag_tensor *read = ag_arange(gpt2->device, AG_INT64, round_up(cache->length, CACHE_BLOCK));
+    pass.positions = ag_add(ag_arange(gpt2->device, AG_INT64, count), cache->length);
+    ag_add_(cache->length, ag_integer(count));
+    ag_tensor *read = ag_arange(gpt2->device, AG_INT64, reach);
     pass.mask =
         ag_where(ag_le(read, ag_unsqueeze(pass.positions, 1)), ag_number(0), ag_number(-INFINITY));
     ag_tensor *x = forward(gpt2, &pass, ag_unsqueeze(tokens, 0));

@@ -37,7 +37,7 @@ struct gpt2 {
 
 /* The keys and values of the tokens so far. */
 struct cache {
-    int64_t length, capacity;
+    ag_tensor *length;   /* on the device, so that a recorded step moves on by itself */
     ag_tensor *layers[]; /* each [1, capacity, 2, heads, head width] */
 };
 
@@ -53,7 +53,11 @@ ag_tensor *gpt2_loss(const struct gpt2 *gpt2, ag_tensor *windows);
 struct cache *cache_create(const struct gpt2 *gpt2, int64_t capacity);
 void cache_free(const struct gpt2 *gpt2, struct cache *cache);
 
+/* How much of a cache a step reads, if it leaves so many tokens there. */
+int64_t cache_reach(int64_t length);
+
 /* Adds a vector of tokens to the cache, and scores each word of the vocabulary as the next. */
-ag_tensor *gpt2_next_scores(const struct gpt2 *gpt2, struct cache *cache, ag_tensor *tokens);
+ag_tensor *gpt2_next_scores(const struct gpt2 *gpt2, struct cache *cache, ag_tensor *tokens,
+                            int64_t reach);
 
 #endif

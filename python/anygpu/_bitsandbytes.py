@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from anygpu import _identity
 from anygpu._identity import is_ours
 from anygpu._patching import when_imported, wrap
 
@@ -73,9 +74,9 @@ def _forward_4bit(original: Callable[..., Tensor], layer: Any, inputs: Tensor) -
     state = getattr(weight, "quant_state", None)
     if (
         torch.is_grad_enabled()
-        or torch.compiler.is_compiling()
         or type(inputs) is not Tensor
-        or not (state and "bias" in layer._parameters and is_ours(inputs) and inputs.numel())
+        or inputs.device.type != _identity.name
+        or not (state and "bias" in layer._parameters and inputs.numel())
         or not (layer.compute_type_is_set and inputs.dtype == layer.compute_dtype)
         or (bias is not None and bias.dtype != inputs.dtype)
         or state.shape[1:] != inputs.shape[-1:]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from anygpu import _native
+from anygpu import _identity, _native
 from anygpu._identity import OWN_NAME, true_type
 from anygpu._patching import when_imported, wrap
 
@@ -40,13 +40,25 @@ def _check_late(original: Function, *arguments: Any) -> bool:
         return bool(original(*arguments))
 
 
+def _may_share_heads(original: Function, mask: Any, key: torch.Tensor, *rest: Any) -> bool:
+    """With a mask it would copy the keys and values for each head, as CUDA's kernels need."""
+    return bool(original(None if key.device.type == _identity.name else mask, key, *rest))
+
+
+def _patch_attention(attention: Any) -> None:
+    if hasattr(attention, "use_gqa_in_sdpa"):
+        wrap(attention, "use_gqa_in_sdpa", _may_share_heads)
+
+
 def _patch(generation: Any) -> None:
     if hasattr(generation.GenerationMixin, "_valid_auto_compile_criteria"):
         wrap(generation.GenerationMixin, "_valid_auto_compile_criteria", _may_compile)
     if check := getattr(generation, "DeferredStopCheck", None):
         wrap(check, "is_supported", _may_defer)
+        check.is_supported = staticmethod(check.is_supported)
         wrap(check, "__call__", _check_late)
 
 
 def register() -> None:
     when_imported("transformers.generation.utils", _patch)
+    when_imported("transformers.integrations.sdpa_attention", _patch_attention)

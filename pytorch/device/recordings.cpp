@@ -11,7 +11,7 @@ class Recording {
   public:
     struct Output {
         c10::DimVector sizes, strides;
-        int64_t offset;
+        int64_t offset; // from its base's, if it has one
         c10::ScalarType type;
         // Among the inputs and then the outputs, an earlier one with its memory; or -1.
         int base;
@@ -27,6 +27,7 @@ class Recording {
     recording *own = nullptr;
     std::vector<at::Generator> generators;
     std::vector<at::Tensor> pinned;
+    std::vector<int64_t> origins; // of the inputs
     std::vector<Output> outputs;
 };
 
@@ -46,10 +47,20 @@ template <typename Visit> void for_each_view(Tensors tensors, Visit visit) {
     }
 }
 
-std::vector<storage *> storages_of(Tensors tensors) {
+// Where in its storage a tensor starts, in bytes, but for what its alignment depends on.
+int64_t origin_of(const c10::TensorImpl *tensor, const view *values) {
+    return values->layout.offset * static_cast<int64_t>(tensor->itemsize()) / SLOT_ALIGNMENT *
+           SLOT_ALIGNMENT;
+}
+
+std::vector<storage *> storages_of(Tensors tensors, std::vector<int64_t> &origins) {
     std::vector<storage *> storages;
     storages.reserve(tensors.size());
-    for_each_view(tensors, [&](auto, const view *values) { storages.push_back(values->storage); });
+    origins.reserve(tensors.size());
+    for_each_view(tensors, [&](c10::TensorImpl *tensor, const view *values) {
+        storages.push_back(values->storage);
+        origins.push_back(origin_of(tensor, values));
+    });
     return storages;
 }
 
@@ -73,7 +84,8 @@ std::vector<Recording::Output> describe_outputs(Tensors inputs, Tensors outputs)
                         (!is_view || (is_plain(*base) && (*base)->dtype() == output->dtype())),
                     "anygpu: a result that reinterprets its memory cannot be recorded");
         described.push_back({c10::DimVector(output->sizes()), c10::DimVector(output->strides()),
-                             output->storage_offset(), output->dtype().toScalarType(),
+                             output->storage_offset() - (is_view ? (*base)->storage_offset() : 0),
+                             output->dtype().toScalarType(),
                              is_view ? static_cast<int>(base - earlier.begin()) : -1,
                              is_view && *base == output});
         earlier.push_back(output);
@@ -83,7 +95,8 @@ std::vector<Recording::Output> describe_outputs(Tensors inputs, Tensors outputs)
 
 struct Binding {
     Recording *recording = nullptr;
-    std::vector<storage *> inputs;   // each has a reference, which the replay takes over
+    std::vector<storage *> inputs; // each has a reference, which the replay takes over
+    std::vector<int64_t> shifts;
     std::vector<at::Tensor> tensors; // of the inputs, only those that an output is a view of
 };
 
@@ -107,7 +120,8 @@ Recording *end_capture(Tensors inputs, Tensors outputs) {
     std::unique_ptr<Recording> recording(std::exchange(under_way[current_index], nullptr));
     std::vector<storage *> given, made;
     try {
-        given = storages_of(inputs), made = storages_of(outputs);
+        std::vector<int64_t> unused;
+        given = storages_of(inputs, recording->origins), made = storages_of(outputs, unused);
         recording->outputs = describe_outputs(inputs, outputs);
     } catch (const std::exception &) {
         engine->capture_end(open_stream(), nullptr, &recording->own);
@@ -131,13 +145,20 @@ void upload_at_replays(const at::Tensor &pinned) {
 }
 
 void write_signature(Tensors inputs, std::vector<int64_t> &words) {
-    ska::flat_hash_map<const storage *, int64_t> numbers(2 * inputs.size());
+    struct First {
+        size_t number;
+        int64_t origin;
+    };
+    ska::flat_hash_map<const storage *, First> firsts(2 * inputs.size());
     for_each_view(inputs, [&](c10::TensorImpl *tensor, const view *values) {
-        words.insert(words.end(),
-                     {numbers.emplace(values->storage, numbers.size()).first->second,
-                      values->layout.offset,
-                      int64_t{static_cast<int>(tensor->dtype().toScalarType())} << 16 |
-                          tensor->dim() << 2 | tensor->is_conj() << 1 | tensor->is_neg()});
+        const First &first =
+            firsts.emplace(values->storage, First{firsts.size(), origin_of(tensor, values)})
+                .first->second;
+        int64_t kind = int64_t{static_cast<int>(tensor->dtype().toScalarType())} << 2 |
+                       tensor->is_conj() << 1 | tensor->is_neg();
+        words.push_back(static_cast<int64_t>(first.number) << 32 | kind << 8 | tensor->dim());
+        words.push_back(values->layout.offset * static_cast<int64_t>(tensor->itemsize()) -
+                        first.origin);
         words.insert(words.end(), tensor->sizes().begin(), tensor->sizes().end());
         words.insert(words.end(), tensor->strides().begin(), tensor->strides().end());
     });
@@ -145,7 +166,10 @@ void write_signature(Tensors inputs, std::vector<int64_t> &words) {
 
 void bind_replay(Recording *recording, Tensors inputs) {
     OnDevice guard(recording->index);
-    Binding binding{recording, storages_of(inputs), std::vector<at::Tensor>(inputs.size())};
+    Binding binding{recording, {}, {}, std::vector<at::Tensor>(inputs.size())};
+    binding.inputs = storages_of(inputs, binding.shifts);
+    for (size_t i = 0; i < inputs.size(); i++)
+        binding.shifts[i] -= recording->origins.at(i);
     for (const Recording::Output &output : recording->outputs)
         if (output.base >= 0 && static_cast<size_t>(output.base) < inputs.size())
             binding.tensors[output.base] = tensor_at(inputs[output.base]);
@@ -160,6 +184,7 @@ std::vector<at::Tensor> run_replay() {
     OnDevice guard(binding.recording->index);
     std::vector<storage *> made(binding.recording->outputs.size());
     ports named = ports_of(binding.inputs, made);
+    named.shifts = binding.shifts.data();
     check(engine->recording_replay(binding.recording->own, &named));
     std::vector<std::unique_ptr<storage, decltype(engine->storage_release)>> owners;
     owners.reserve(made.size());
@@ -177,7 +202,8 @@ std::vector<at::Tensor> run_replay() {
             tensors.back().unsafeGetTensorImpl()->set_sizes_and_strides(
                 output.sizes, output.strides, output.offset);
         else if (!output.is_its_base)
-            tensors.back() = tensors.back().as_strided(output.sizes, output.strides, output.offset);
+            tensors.back() = tensors.back().as_strided(
+                output.sizes, output.strides, tensors.back().storage_offset() + output.offset);
     }
     check(engine->stream_flush_if_due(open_stream()));
     return {tensors.begin() + named.input_count, tensors.end()};

@@ -20,7 +20,8 @@ void keep_for_replays(const at::Generator &generator);
 // As on CUDA, the upload just made is of whatever the pinned tensor holds at each replay.
 void upload_at_replays(const at::Tensor &pinned);
 
-// All that a recording relies on in its inputs: their layouts, and which share their memory.
+// All that a recording relies on in its inputs: their layouts and alignments, and how they share
+// their memory.
 void write_signature(Tensors inputs, std::vector<int64_t> &words);
 
 // A replay takes two calls, so that Python can let go of the inputs between them. Each is then

@@ -75,6 +75,9 @@ struct backend {
 
     bool on_trial; /* the self-test is running, so a kernel that does not compile is a failure */
     bool timed;    /* submissions may be asked for their timing */
+    /* Not 0 while the commands are a batch of a replay's. It is the same each time that batch
+     * comes, and so, mostly, are they. */
+    uint64_t replay_mark;
     _Atomic int64_t kernels, compiles, disk_cache_hits;
 
     /* Once commands may have been lost, no result can be trusted. `loss` is written first. */

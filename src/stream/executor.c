@@ -39,6 +39,7 @@ static void spend(struct batch *batch, struct storage *storage) {
 void batch_tidy(struct batch *batch, struct spares *spares) {
     batch->upload_bytes = 0;
     batch->outcome = NULL;
+    batch->replay_mark = 0;
     while (batch->garbage.count)
         free(batch->garbage.items[--batch->garbage.count]);
     spares_add(spares, batch->spent.items, batch->spent.count);
@@ -260,6 +261,15 @@ static void destroy_ended_storages(struct executor *executor, struct batch *batc
     }
 }
 
+/* A replay's submissions are its batches, so that they are the same each time. */
+static bool is_time_to_submit(const struct executor *executor, bool ends_batch, bool follows) {
+    const struct backend *backend = executor->backend;
+    if (backend->replay_mark)
+        return ends_batch;
+    return executor->unsubmitted_steps >= backend->profile.submission_steps ||
+           (ends_batch && !(follows && backend->submits_dearly));
+}
+
 static void run_plan(struct executor *executor, struct batch *batch, bool follows) {
     struct backend *backend = executor->backend;
     struct plan *plan = batch->plan;
@@ -267,6 +277,9 @@ static void run_plan(struct executor *executor, struct batch *batch, bool follow
     unprepared.status = AG_OK;
     if (!plan->prepared)
         failure_capture(&unprepared, executor_prepare(executor, &plan, 1));
+    if (batch->replay_mark)
+        note_failure(executor, backend->functions->submit(backend, NULL));
+    backend->replay_mark = batch->replay_mark;
 
     for (int first = 0, end = 0; first < plan->step_count; first = end) {
         backend->functions->barrier(backend);
@@ -275,12 +288,12 @@ static void run_plan(struct executor *executor, struct batch *batch, bool follow
         for (int i = first; i < end; i++)
             drop_finished_memory(executor, batch, &plan->steps[i]);
         executor->unsubmitted_steps += end - first;
-        if (executor->unsubmitted_steps >= backend->profile.submission_steps ||
-            (end == plan->step_count && !(follows && backend->submits_dearly))) {
+        if (is_time_to_submit(executor, end == plan->step_count, follows)) {
             note_failure(executor, backend->functions->submit(backend, NULL));
             executor->unsubmitted_steps = 0;
         }
     }
+    backend->replay_mark = 0;
     destroy_ended_storages(executor, batch);
 }
 

@@ -21,6 +21,7 @@ struct batch {
      * the last wait. */
     struct failure *outcome;
     int64_t upload_bytes;
+    uint64_t replay_mark; /* see struct backend */
     /* Host memory that the executor is done with. Freeing it on the thread that allocated it keeps
      * the two from contending for the heap, which tripled the cost of an operator. */
     ARRAY(void *) garbage;

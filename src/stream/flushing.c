@@ -1,5 +1,6 @@
 /* When queued records are planned and handed to the worker. That depends on counts and never on a
  * clock, so a loop is cut the same way every time. */
+#include "base/hash.h"
 #include "stream/state.h"
 
 enum {
@@ -13,8 +14,9 @@ enum {
 };
 
 static _Thread_local struct plan_cache *replayed_plans;
+static _Thread_local uint64_t replayed_batches;
 
-void use_plans(struct plan_cache *plans) { replayed_plans = plans; }
+void use_plans(struct plan_cache *plans) { replayed_plans = plans, replayed_batches = 0; }
 
 static void evict_oldest_plan(struct stream *stream, struct table *plans) {
     struct batch *batch = worker_open_batch(&stream->worker);
@@ -64,6 +66,10 @@ static ag_status flush(struct stream *stream, bool everything) {
     struct batch *batch = worker_open_batch(&stream->worker);
     if (!batch->plan || batch->plan->step_count == 0)
         return AG_OK;
+    if (replayed_plans)
+        batch->replay_mark = hash_bytes((uint64_t[]){(uintptr_t)replayed_plans, replayed_batches++},
+                                        2 * sizeof(uint64_t)) |
+                             1;
     struct queue *next = &worker_next_batch(&stream->worker)->queue;
     queue_reset(next, ++stream->serial);
     if (batch->plan->kept_count)

@@ -4,6 +4,7 @@
 #ifndef ANYGPU_STREAM_RECORDING_H
 #define ANYGPU_STREAM_RECORDING_H
 
+#include "ir/group.h"
 #include "stream/view.h"
 
 struct recording;
@@ -12,6 +13,9 @@ struct recording;
 struct ports {
     struct storage **inputs, **outputs;
     int input_count, output_count;
+    /* For a replay: how many bytes further into its storage each input lies than at the capture.
+     * These are multiples of SLOT_ALIGNMENT. */
+    const int64_t *shifts;
 };
 
 /* A stream has one capture at a time. Other threads' work goes on as usual. */

@@ -4,10 +4,15 @@
 
 #include <stdlib.h>
 
+struct held_storage {
+    struct storage *storage; /* the replay has a reference to it, until its last use */
+    int64_t shift;
+};
+
 struct replay {
     const struct recording *recording;
-    struct storage **storages; /* each has a reference of the replay's, until its last use */
-    uint64_t (*positions)[2];  /* each sequence's seed and start */
+    struct held_storage *storages;
+    uint64_t (*positions)[2]; /* each sequence's seed and start */
     const struct recorded_view *view;
     const int64_t *extent;
     bool follows_failure, is_updating;
@@ -26,7 +31,7 @@ static void take_kept_storages(struct replay *replay, struct recording *recordin
             storage_release_locked(kept);
             recorded->kept = NULL;
         } else if (kept) {
-            storage_retain(replay->storages[i] = kept);
+            storage_retain(replay->storages[i].storage = kept);
             if (recorded->is_new && runs)
                 checks_set_taint(&stream->checks, kept, &(struct taint){0});
         }
@@ -44,7 +49,7 @@ static struct view bytes_of(struct storage *storage, int64_t count) {
 /* A failed step poisons what it should have made, until that is overwritten whole. */
 static ag_status renew(struct replay *replay, int number) {
     const struct recorded_storage *recorded = &replay->recording->storages.items[number];
-    struct storage **storage = &replay->storages[number];
+    struct storage **storage = &replay->storages[number].storage;
     if (!*storage) {
         TRY(storage_allocate(replay->recording->stream, recorded->bytes, storage));
         (*storage)->cast_role = recorded->cast_role;
@@ -74,7 +79,9 @@ static ag_status take_view(struct replay *replay, int event, struct view *view) 
     const struct recorded_storage *storage = &replay->recording->storages.items[recorded->storage];
     if (storage->is_new && storage->first_event == event)
         TRY(renew(replay, recorded->storage));
-    view->storage = replay->storages[recorded->storage];
+    view->storage = replay->storages[recorded->storage].storage;
+    if (replay->storages[recorded->storage].shift)
+        view->layout.offset += replay->storages[recorded->storage].shift / dtypes[view->dtype].size;
     return AG_OK;
 }
 
@@ -108,8 +115,8 @@ static ag_status carry_out(struct replay *replay, const struct event *event,
 }
 
 static void let_go(struct replay *replay, int number) {
-    storage_release(replay->storages[number]);
-    replay->storages[number] = NULL;
+    storage_release(replay->storages[number].storage);
+    replay->storages[number].storage = NULL;
 }
 
 static ag_status replay_event(struct replay *replay, int number) {
@@ -164,10 +171,10 @@ static ag_status replay_events(struct replay *replay, struct recording *recordin
 static ag_status give_outputs(struct replay *replay, const struct ports *ports) {
     const int *numbers = replay->recording->ports.items + ports->input_count;
     for (int i = 0; i < ports->output_count; i++)
-        if (!replay->storages[numbers[i]]) /* nothing wrote it */
+        if (!replay->storages[numbers[i]].storage) /* nothing wrote it */
             TRY(renew(replay, numbers[i]));
     for (int i = 0; i < ports->output_count; i++)
-        storage_retain(ports->outputs[i] = replay->storages[numbers[i]]);
+        storage_retain(ports->outputs[i] = replay->storages[numbers[i]].storage);
     return AG_OK;
 }
 
@@ -186,12 +193,13 @@ static ag_status run(struct replay *replay, struct recording *recording,
 
 ag_status recording_replay(struct recording *recording, const struct ports *ports) {
     struct replay replay = {
-        recording, calloc((size_t)recording->storages.count + 1, sizeof(struct storage *)),
+        recording, calloc((size_t)recording->storages.count + 1, sizeof *replay.storages),
         calloc((size_t)recording->sequences.count + 1, sizeof *replay.positions),
         recording->views.items, recording->extents.items};
     for (int i = 0; ports && i < ports->input_count; i++) {
-        if (replay.storages && !replay.storages[recording->ports.items[i]])
-            replay.storages[recording->ports.items[i]] = ports->inputs[i];
+        if (replay.storages && !replay.storages[recording->ports.items[i]].storage)
+            replay.storages[recording->ports.items[i]] =
+                (struct held_storage){ports->inputs[i], ports->shifts[i]};
         else
             storage_release(ports->inputs[i]);
     }
@@ -200,7 +208,7 @@ ag_status recording_replay(struct recording *recording, const struct ports *port
     if (replay.is_updating)
         update_end();
     for (int i = 0; replay.storages && i < recording->storages.count; i++)
-        storage_release(replay.storages[i]);
+        storage_release(replay.storages[i].storage);
     free(replay.storages);
     free(replay.positions);
     return status;

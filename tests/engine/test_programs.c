@@ -171,17 +171,31 @@ static struct shape input_shape(struct program *program, uint64_t seed) {
     return seed % 16 == 1 ? CHOICE(program, large) : SHAPE(rows, columns);
 }
 
+/* The second starts from the same inputs, and meets whatever the first has left behind. */
+static void replay_twice(ag_recording *recording, uint64_t seed, ag_tensor *const inputs[VARIABLES],
+                         const struct array given[VARIABLES]) {
+    assert_ok(ag_replay(recording));
+    for (int i = 0; i < VARIABLES; i++)
+        ag_copy_(inputs[i], upload(given[i]));
+    ag_seed(seed);
+    assert_ok(ag_replay(recording));
+    ag_recording_free(recording);
+}
+
 /* The second round moves whole inputs and changes scalars, which must reuse the first's plans.
  * The third moves each window, which changes what overlaps. */
-static void run_round(uint64_t seed, int round, struct array results[VARIABLES]) {
+static void run_round(uint64_t seed, int round, bool replays, struct array results[VARIABLES]) {
     struct program program = {{seed}, {seed + (round == 2 ? 1000003 : 77)}, 0.25 * (round + 1)};
     struct shape shape = input_shape(&program, seed);
     int64_t count = shape.sizes[0] * shape.sizes[1];
     restart_draws();
     ag_seed(seed);
+    ag_tensor *inputs[VARIABLES];
+    struct array given[VARIABLES];
     ag_scope_begin();
     for (int i = 0; i < VARIABLES; i++) {
-        ag_tensor *stored = upload(random_reals(SHAPE(count + MARGIN), -2, 2));
+        ag_tensor *stored = inputs[i] =
+            ag_keep(upload(given[i] = random_reals(SHAPE(count + MARGIN), -2, 2)));
         int64_t start = (int64_t)round * 8 * (i % 4);
         program.variables[i] =
             ag_keep(ag_view(ag_slice(stored, 0, start, start + count, 1), DIMS_OF(shape)));
@@ -189,13 +203,18 @@ static void run_round(uint64_t seed, int round, struct array results[VARIABLES])
     assert_ok(ag_scope_end());
     assert_ok(ag_wait(device));
 
+    if (replays)
+        assert_ok(ag_capture_begin(device));
     for (int statement = 0; statement < STATEMENTS; statement++) {
         ag_scope_begin();
         (choose(&program, 4) ? assign : write_in_place)(&program);
         assert_ok(ag_scope_end());
     }
+    if (replays)
+        replay_twice(ag_capture_end(device), seed, inputs, given);
     for (int i = 0; i < VARIABLES; i++) {
         results[i] = download(program.variables[i]);
+        ag_release(inputs[i]);
         ag_release(program.variables[i]);
     }
 }
@@ -204,20 +223,20 @@ static void run_rounds(uint64_t seed, bool fuse, struct array results[ROUNDS][VA
     assert_ok(stream_set_fusion(device->stream, fuse));
     for (int round = 0; round < ROUNDS; round++) {
         int64_t plans = statistic(AG_PLANS);
-        run_round(seed, round, results[round]);
+        run_round(seed, round, false, results[round]);
         CHECK(round != 1 || statistic(AG_PLANS) == plans, "the second round made new plans");
     }
 }
 
 /* Returns how many of the values are finite. */
-static int64_t check_same_bits(struct array fused, struct array unfused) {
+static int64_t check_same_bits(struct array actual, struct array wanted) {
     int64_t finite = 0;
-    assert_int_equal(fused.count, unfused.count);
-    for (int64_t i = 0; i < fused.count; i++) {
-        double value = fused.values[i], expected = unfused.values[i];
+    assert_int_equal(actual.count, wanted.count);
+    for (int64_t i = 0; i < actual.count; i++) {
+        double value = actual.values[i], expected = wanted.values[i];
         CHECK(isnan(expected) ? isnan(value)
                               : value == expected && !signbit(value) == !signbit(expected),
-              "element %d is %.9g fused and %.9g unfused", (int)i, value, expected);
+              "element %d is %.9g, and not %.9g", (int)i, value, expected);
         finite += isfinite(value) != 0;
     }
     return finite;
@@ -246,6 +265,18 @@ TEST(random_programs) {
         free_scratch();
     }
     CHECK(finite > values / 10 * 9, "too many values overflowed for their agreement to mean much");
+}
+
+TEST(replays_of_random_programs) {
+    for (uint64_t seed = 0; seed < (on_cpu() ? 300 : 1); seed++) {
+        struct array eager[VARIABLES], replayed[VARIABLES];
+        name_case("seed %d", (int)seed);
+        run_round(seed, 0, false, eager);
+        run_round(seed, 0, true, replayed);
+        for (int i = 0; i < VARIABLES; i++)
+            check_same_bits(replayed[i], eager[i]);
+        free_scratch();
+    }
 }
 
 static void shift_and_increment(ag_tensor *x, int64_t to, int64_t from) {
@@ -297,6 +328,6 @@ TEST(many_parts_of_one_tensor_keep_their_order) {
     assert_exact(parts, expected);
 }
 
-SUITE(CASE(random_programs), CASE(many_parts_of_one_tensor_keep_their_order),
-      CASE(a_cached_plan_does_not_hide_an_overlap), CASE(a_fused_product_is_still_rounded),
-      CASE(one_scope_may_outgrow_the_queue))
+SUITE(CASE(random_programs), CASE(replays_of_random_programs),
+      CASE(many_parts_of_one_tensor_keep_their_order), CASE(a_cached_plan_does_not_hide_an_overlap),
+      CASE(a_fused_product_is_still_rounded), CASE(one_scope_may_outgrow_the_queue))

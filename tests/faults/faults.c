@@ -76,6 +76,7 @@ static void substitute_cuda(struct cuda *table){CUDA_CALLS(SUBSTITUTE)}
 
 #ifdef WITH_VULKAN
 #define VULKAN_CALLS(X)                                                                            \
+    X(AllocateCommandBuffers, DRIVER_CALL, VK_ERROR_OUT_OF_DEVICE_MEMORY)                          \
     X(AllocateMemory, DRIVER_CALL, VK_ERROR_OUT_OF_DEVICE_MEMORY)                                  \
     X(BeginCommandBuffer, DRIVER_CALL, VK_ERROR_OUT_OF_HOST_MEMORY)                                \
     X(BindBufferMemory, DRIVER_CALL, VK_ERROR_OUT_OF_DEVICE_MEMORY)                                \

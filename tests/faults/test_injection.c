@@ -16,7 +16,7 @@ enum { LOW_LIMIT = 2048, WAITERS = 4 };
 typedef ag_status work(ag_device *on, float results[RESULTS]);
 
 /* The results are the last layer's weights. */
-static ag_status train(ag_device *on, float results[RESULTS]) {
+static ag_status step_of_training(ag_device *on, float results[RESULTS], bool replays) {
     static const int64_t labels[BATCH] = {0, 2, 1, 2};
     stream_seed(on->stream, 1, 0);
     ag_scope_begin();
@@ -24,6 +24,8 @@ static ag_status train(ag_device *on, float results[RESULTS]) {
     ag_layer *conv = ag_conv2d_layer(model, "conv", 1, 2, AG_DIMS(3), NULL);
     ag_layer *linear = ag_linear_layer(model, "linear", RESULTS / CLASSES, CLASSES);
     ag_optimizer *optimizer = ag_sgd(model, 0.5, 0.9);
+    if (replays)
+        ag_capture_begin(on);
     ag_tensor *images = ag_randn(on, AG_DIMS(BATCH, 1, SIDE, SIDE));
     ag_tensor *target = ag_from_data(on, AG_INT64, AG_DIMS(BATCH), labels);
     ag_tensor *x = ag_max_pool2d(ag_relu(ag_forward(conv, images)), AG_DIMS(2), NULL);
@@ -31,11 +33,23 @@ static ag_status train(ag_device *on, float results[RESULTS]) {
     ag_backward(ag_cross_entropy(x, target, AG_MEAN));
     ag_status flushed = stream_flush_if_due(on->stream);
     ag_step(optimizer);
+    ag_recording *recording = replays ? ag_capture_end(on) : NULL;
+    for (int replay = 0; replays && replay < 2; replay++)
+        ag_replay(recording);
+    ag_recording_free(recording);
     ag_read(ag_model_parameter(model, 2), results, RESULTS * sizeof *results);
     ag_optimizer_free(optimizer);
     ag_model_free(model);
     TRY(ag_scope_end());
     return flushed;
+}
+
+static ag_status train(ag_device *on, float results[RESULTS]) {
+    return step_of_training(on, results, false);
+}
+
+static ag_status train_by_replays(ag_device *on, float results[RESULTS]) {
+    return step_of_training(on, results, true);
 }
 
 static ag_status count_up(ag_device *on, float results[RESULTS]) {
@@ -168,6 +182,16 @@ TEST(driver_calls_of_a_training_step) {
     run_sweep((struct sweep){train, DRIVER_CALL, .cold = true, .limit = LOW_LIMIT});
 }
 
+TEST(allocations_of_a_capture_and_its_replays) {
+    run_sweep((struct sweep){train_by_replays, HOST_MEMORY});
+    run_sweep((struct sweep){train_by_replays, DEVICE_MEMORY, .limit = LOW_LIMIT});
+}
+
+TEST(driver_calls_of_replays) {
+    needs_gpu();
+    run_sweep((struct sweep){train_by_replays, DRIVER_CALL});
+}
+
 struct waiter {
     pthread_t thread;
     ag_tensor *tensor;
@@ -211,4 +235,5 @@ TEST(every_waiter_hears_of_a_lost_device) {
 
 SUITE(CASE(host_allocations_of_a_training_step), CASE(host_allocations_while_spilling),
       CASE(host_allocations_of_opening_and_compiling), CASE(device_allocations_of_a_training_step),
-      CASE(driver_calls_of_a_training_step), CASE(every_waiter_hears_of_a_lost_device))
+      CASE(driver_calls_of_a_training_step), CASE(allocations_of_a_capture_and_its_replays),
+      CASE(driver_calls_of_replays), CASE(every_waiter_hears_of_a_lost_device))

@@ -81,6 +81,13 @@ def test_inputs_that_move_or_begin_to_share_memory(replays):
     assert replays
 
 
+def test_slices_of_a_corpus_share_one_recording(replays):
+    corpus, function = normal(9, 8), torch.compile(lambda x: (x.cumsum(0), x[2:]))
+    for row in corpus:
+        torch.testing.assert_close(function(row), (row.cumsum(0), row[2:]))
+    assert len(replays) == len(corpus) - 1
+
+
 def test_changing_shapes_and_numbers(replays):
     def function(x, scale, count):
         return (x * scale).view(-1)[:count].cumsum(0), len(x) + count
@@ -198,7 +205,9 @@ def test_generating_with_a_static_cache(stop, replays):
     from transformers import LlamaConfig, LlamaForCausalLM
 
     sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 99, "num_hidden_layers": 2}
-    config = LlamaConfig(num_attention_heads=4, num_key_value_heads=2, initializer_range=1, **sizes)
+    config = LlamaConfig(
+        num_attention_heads=4, num_key_value_heads=2, initializer_range=1.0, **sizes
+    )
     model, prompt = LlamaForCausalLM(config).eval(), torch.randint(3, 99, (1, 4))
     options = {"max_new_tokens": 10, "do_sample": False, "pad_token_id": 0, "eos_token_id": 99}
     if stop:

@@ -12,10 +12,11 @@ from anygpu._identity import is_ours
 
 # Other operators may do work on the host, which a replay would leave out.
 KNOWN_LIBRARIES = {"aten", "prims", "torchvision", "bitsandbytes", "anygpu"}
-# These change what a tensor is, and not its values.
-RESHAPING_IN_PLACE = {
-    "as_strided_", "detach_", "requires_grad_", "resize_", "resize_as_", "resize_storage_bytes_",
-    "set_", "squeeze_", "swapaxes_", "swapdims_", "t_", "transpose_", "unsqueeze_",
+# These change what a tensor is, or depend on where in its storage it lies.
+BEYOND_VALUES = {
+    "as_strided", "as_strided_", "detach_", "requires_grad_", "resize_", "resize_as_", "set_",
+    "resize_storage_bytes_", "squeeze_", "storage_offset", "swapaxes_", "swapdims_", "t_",
+    "transpose_", "unsqueeze_",
 }  # fmt: skip
 
 
@@ -47,7 +48,7 @@ def needs_gradients(graph: GraphModule) -> bool:
 
 
 def _has_unknown_effects(target: Any) -> bool:
-    if str(getattr(target, "__name__", target)).partition(".")[0] in RESHAPING_IN_PLACE:
+    if str(getattr(target, "__name__", target)).partition(".")[0] in BEYOND_VALUES:
         return True
     if not isinstance(target, OpOverload | OpOverloadPacket):
         return False

@@ -93,14 +93,13 @@ struct held_kernel {
     size_t parameter_bytes;
 };
 
-enum { MAX_HELD_KERNELS = PARAMETER_SHARE / MEMORY_ALIGNMENT };
-
 /* See launches.c. */
 struct launches {
     int count;
     bool after_barrier;
-    struct held_kernel kernels[MAX_HELD_KERNELS];
-    uintptr_t key[MAX_HELD_KERNELS]; /* each one's function, plus 1 if it follows a barrier */
+    struct held_kernel kernels[MAX_SUBMISSION_KERNELS];
+    /* Each one's function, plus 1 if it follows a barrier; and then their place in a replay. */
+    uintptr_t key[MAX_SUBMISSION_KERNELS + 1];
     char parameters[PARAMETER_SHARE];
     struct table graphs;
 };

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_GRAPHS = 256 };
+enum { MAX_GRAPHS = 1024 };
 
 struct node {
     void *handle;
@@ -65,7 +65,10 @@ void cuda_forget_graphs(struct cuda *cuda) {
 /* NULL if memory ran out. */
 static struct graph *graph_for(struct cuda *cuda, int count) {
     struct launches *launches = &cuda->launches;
-    size_t key_bytes = (size_t)count * sizeof *launches->key;
+    /* A model's layers have the same kernels, but in a replay each gets a graph of its own. */
+    uint64_t *mark = &cuda->gpu.backend.replay_mark;
+    launches->key[count] = *mark ? (*mark)++ : 0;
+    size_t key_bytes = (size_t)(count + 1) * sizeof *launches->key;
     struct graph *graph = (struct graph *)table_find(&launches->graphs, launches->key, key_bytes);
     if (graph)
         return graph;
@@ -96,7 +99,7 @@ static struct kernel_node give(struct node *node, const struct held_kernel *kern
 
 static ag_status build(struct cuda *cuda, struct graph *graph) {
     const struct launches *launches = &cuda->launches;
-    void *handles[MAX_HELD_KERNELS];
+    void *handles[MAX_SUBMISSION_KERNELS];
     TRY(CUDA_CALL(cuda, cuGraphCreate, &graph->definition, 0));
     for (int i = 0, earlier_level = 0, level = 0; i < graph->count; i++) {
         if (i > 0 && launches->key[i] & 1) {

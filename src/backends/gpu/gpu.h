@@ -13,9 +13,10 @@
 enum {
     /* Submissions are used in turn, so the host waits only when all of them are in flight. */
     SUBMISSION_COUNT = 4,
-    /* Each has these shares, which also bound it to 512 kernels. */
+    /* Each has these shares. */
     STAGING_SHARE = 4 << 20,
     PARAMETER_SHARE = 128 << 10,
+    MAX_SUBMISSION_KERNELS = PARAMETER_SHARE / MEMORY_ALIGNMENT,
     STAGING_BYTES = SUBMISSION_COUNT * STAGING_SHARE,
 };
 

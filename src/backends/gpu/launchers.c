@@ -35,7 +35,8 @@ static int64_t unsplit_rounds(const struct group *group) {
     if (is_routine(operation->primitive))
         return operation->settings[ROUTINE_ROUNDS];
     if (operation->primitive == PRIMITIVE_SUM_SEGMENTS && operation->run)
-        return 4 * operation->run; /* which is at least the root of the sources' count */
+        return 2 * operation->run +
+               layout_count(&group->anchor_inputs[SEGMENT_SOURCES]) / operation->run;
     return is_pool(operation->primitive)
                ? (int64_t)operation->window.size[0] * (operation->window.size[1] + 2)
                : 0;

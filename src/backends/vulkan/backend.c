@@ -45,6 +45,7 @@ static ag_status compile(struct gpu *gpu, const char *source, capability_set use
 
 static void destroy_pipeline(struct gpu *gpu, void *program) {
     struct vulkan *vulkan = (struct vulkan *)gpu;
+    vulkan_forget_replays(vulkan, 0);
     vulkan->DestroyPipeline(vulkan->device, program, NULL);
 }
 

@@ -71,6 +71,7 @@ ag_status vulkan_create_commands(struct vulkan *vulkan) {
 }
 
 void vulkan_destroy_commands(struct vulkan *vulkan) {
+    vulkan_forget_replays(vulkan, 0);
     for (int i = 0; i < SUBMISSION_COUNT; i++)
         vulkan->DestroyFence(vulkan->device, vulkan->fences[i], NULL);
     vulkan->DestroyQueryPool(vulkan->device, vulkan->timestamps, NULL);
@@ -81,9 +82,9 @@ void vulkan_destroy_commands(struct vulkan *vulkan) {
     vulkan_destroy_buffer(vulkan, &vulkan->parameters);
 }
 
-/* ---- Recording */
+/* ---- Commands */
 
-static VkCommandBuffer recording(const struct vulkan *vulkan) {
+static VkCommandBuffer own_commands(const struct vulkan *vulkan) {
     return vulkan->commands[vulkan->gpu.current];
 }
 
@@ -102,23 +103,32 @@ static VkAccessFlags accesses_of(VkPipelineStageFlags stage, bool with_reads) {
     return accesses;
 }
 
-static void record_barrier(struct vulkan *vulkan, VkPipelineStageFlags before,
-                           VkPipelineStageFlags after) {
+static void record_barrier(struct vulkan *vulkan, VkCommandBuffer commands,
+                           VkPipelineStageFlags before, VkPipelineStageFlags after) {
     VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, accesses_of(before, false),
                                accesses_of(after, true)};
-    vulkan->CmdPipelineBarrier(recording(vulkan), before, after, 0, 1, &barrier, 0, NULL, 0, NULL);
+    vulkan->CmdPipelineBarrier(commands, before, after, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
 ag_status vulkan_begin(struct gpu *gpu) {
     struct vulkan *vulkan = (struct vulkan *)gpu;
-    TRY(VULKAN_CALL(vulkan, ResetFences, vulkan->device, 1, &vulkan->fences[gpu->current]));
+    vulkan->has_begun = false;
+    vulkan->held_count = 0;
+    return VULKAN_CALL(vulkan, ResetFences, vulkan->device, 1, &vulkan->fences[gpu->current]);
+}
+
+/* A submission begins its own command buffer only once it is known to need it. */
+static ag_status begin_own_commands(struct vulkan *vulkan) {
+    if (vulkan->has_begun)
+        return AG_OK;
+    vulkan->has_begun = true;
     VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-    TRY(VULKAN_CALL(vulkan, BeginCommandBuffer, recording(vulkan), &info));
+    TRY(VULKAN_CALL(vulkan, BeginCommandBuffer, own_commands(vulkan), &info));
     if (is_timed(vulkan)) {
-        uint32_t first = 2 * (uint32_t)gpu->current;
-        vulkan->CmdResetQueryPool(recording(vulkan), vulkan->timestamps, first, 2);
-        vulkan->CmdWriteTimestamp(recording(vulkan), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+        uint32_t first = 2 * (uint32_t)vulkan->gpu.current;
+        vulkan->CmdResetQueryPool(own_commands(vulkan), vulkan->timestamps, first, 2);
+        vulkan->CmdWriteTimestamp(own_commands(vulkan), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                   vulkan->timestamps, first);
     }
     return AG_OK;
@@ -132,24 +142,38 @@ void vulkan_barrier(struct gpu *gpu) {
     vulkan->since_barrier = 0;
 }
 
-static VkCommandBuffer start_command(struct vulkan *vulkan, enum command_kind kind) {
-    if (vulkan->awaited[kind])
-        record_barrier(vulkan, vulkan->awaited[kind], stages[kind]);
+/* Returns the stages that the command must follow. */
+static VkPipelineStageFlags start_command(struct vulkan *vulkan, enum command_kind kind) {
+    VkPipelineStageFlags awaited = vulkan->awaited[kind];
     vulkan->awaited[kind] = 0;
     vulkan->since_barrier |= stages[kind];
-    return recording(vulkan);
+    return awaited;
 }
 
 ag_status vulkan_dispatch(struct gpu *gpu, const struct dispatch *dispatch) {
     struct vulkan *vulkan = (struct vulkan *)gpu;
-    VkCommandBuffer commands = start_command(vulkan, COMMAND_KERNEL);
-    uint32_t offset = (uint32_t)dispatch->parameter_place;
-    memcpy(vulkan->parameters.mapped + offset, dispatch->parameters, dispatch->parameter_bytes);
-    vulkan->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch->program);
-    vulkan->CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, vulkan->pipeline_layout,
-                                  0, 1, &vulkan->parameter_set, 1, &offset);
-    vulkan->CmdDispatch(commands, dispatch->grid[0], dispatch->grid[1], dispatch->grid[2]);
+    memcpy(vulkan->parameters.mapped + dispatch->parameter_place, dispatch->parameters,
+           dispatch->parameter_bytes);
+    vulkan->held[vulkan->held_count++] =
+        (struct held_dispatch){dispatch->program,
+                               {dispatch->grid[0], dispatch->grid[1], dispatch->grid[2]},
+                               (uint32_t)dispatch->parameter_place,
+                               start_command(vulkan, COMMAND_KERNEL)};
     return AG_OK;
+}
+
+static void record_held_kernels(struct vulkan *vulkan, VkCommandBuffer commands) {
+    for (const struct held_dispatch *held = vulkan->held; held < vulkan->held + vulkan->held_count;
+         held++) {
+        if (held->awaited)
+            record_barrier(vulkan, commands, (VkPipelineStageFlags)held->awaited,
+                           stages[COMMAND_KERNEL]);
+        vulkan->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, held->pipeline);
+        vulkan->CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                                      vulkan->pipeline_layout, 0, 1, &vulkan->parameter_set, 1,
+                                      &held->parameter_place);
+        vulkan->CmdDispatch(commands, held->grid[0], held->grid[1], held->grid[2]);
+    }
 }
 
 static bool staging_is_coherent(const struct gpu *gpu) {
@@ -173,21 +197,36 @@ ag_status vulkan_copy(struct gpu *gpu, struct binding target, struct binding sou
     }
     VkBufferCopy region = {(VkDeviceSize)source.offset, (VkDeviceSize)target.offset,
                            (VkDeviceSize)bytes};
-    vulkan->CmdCopyBuffer(start_command(vulkan, COMMAND_COPY),
-                          ((struct buffer *)source.memory)->handle,
+    TRY(begin_own_commands(vulkan));
+    record_held_kernels(vulkan, own_commands(vulkan));
+    vulkan->held_count = 0;
+    VkPipelineStageFlags awaited = start_command(vulkan, COMMAND_COPY);
+    if (awaited)
+        record_barrier(vulkan, own_commands(vulkan), awaited, stages[COMMAND_COPY]);
+    vulkan->CmdCopyBuffer(own_commands(vulkan), ((struct buffer *)source.memory)->handle,
                           ((struct buffer *)target.memory)->handle, 1, &region);
     return AG_OK;
 }
 
-ag_status vulkan_commit(struct gpu *gpu) {
-    struct vulkan *vulkan = (struct vulkan *)gpu;
-    VkCommandBuffer commands = recording(vulkan);
+ag_status vulkan_end_commands(struct vulkan *vulkan, VkCommandBuffer commands) {
+    record_held_kernels(vulkan, commands);
     if (is_timed(vulkan))
         vulkan->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                                  vulkan->timestamps, 2 * (uint32_t)gpu->current + 1);
-    record_barrier(vulkan, stages[COMMAND_KERNEL] | stages[COMMAND_COPY],
+                                  vulkan->timestamps, 2 * (uint32_t)vulkan->gpu.current + 1);
+    record_barrier(vulkan, commands, stages[COMMAND_KERNEL] | stages[COMMAND_COPY],
                    VK_PIPELINE_STAGE_HOST_BIT);
-    TRY(VULKAN_CALL(vulkan, EndCommandBuffer, commands));
+    return VULKAN_CALL(vulkan, EndCommandBuffer, commands);
+}
+
+ag_status vulkan_commit(struct gpu *gpu) {
+    struct vulkan *vulkan = (struct vulkan *)gpu;
+    bool repeats =
+        gpu->backend.replay_mark && vulkan->held_count && !vulkan->has_begun && !is_timed(vulkan);
+    VkCommandBuffer commands = repeats ? vulkan_replayed_commands(vulkan) : VK_NULL_HANDLE;
+    if (!commands) {
+        TRY(begin_own_commands(vulkan));
+        TRY(vulkan_end_commands(vulkan, commands = own_commands(vulkan)));
+    }
     VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                          .commandBufferCount = 1,
                          .pCommandBuffers = &commands};

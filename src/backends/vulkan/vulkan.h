@@ -54,6 +54,7 @@
     X(DestroyShaderModule)                                                                         \
     X(EndCommandBuffer)                                                                            \
     X(FlushMappedMemoryRanges)                                                                     \
+    X(FreeCommandBuffers)                                                                          \
     X(FreeMemory)                                                                                  \
     X(GetBufferDeviceAddress)                                                                      \
     X(GetBufferMemoryRequirements)                                                                 \
@@ -79,6 +80,13 @@ enum { MAX_PARAMETER_BYTES = 16 << 10 }; /* the least that Vulkan allows a unifo
 /* How a matrix tile's items lie among the lanes. prelude.kernel has the same numbers. */
 enum { LAYOUT_UNKNOWN, LAYOUT_NVIDIA, LAYOUT_RDNA4, LAYOUT_RDNA3, LAYOUT_LAVAPIPE };
 enum command_kind { COMMAND_KERNEL, COMMAND_COPY, COMMAND_KINDS };
+
+/* A kernel that is yet to be recorded. It has no padding, since it is part of a key. */
+struct held_dispatch {
+    VkPipeline pipeline;
+    uint32_t grid[3], parameter_place;
+    uint64_t awaited; /* the stages that a barrier must put before it */
+};
 
 struct vulkan {
     struct gpu gpu;
@@ -112,6 +120,10 @@ struct vulkan {
 
     VkCommandBuffer commands[SUBMISSION_COUNT];
     VkFence fences[SUBMISSION_COUNT];
+    bool has_begun; /* the current submission's own command buffer */
+    int held_count;
+    struct held_dispatch held[MAX_SUBMISSION_KERNELS];
+    struct table kept_buffers;
     VkPipelineStageFlags since_barrier;          /* stages of the commands since the last barrier */
     VkPipelineStageFlags awaited[COMMAND_KINDS]; /* what the next command of each kind follows */
 };
@@ -158,6 +170,14 @@ ag_status vulkan_copy(struct gpu *gpu, struct binding target, struct binding sou
 void vulkan_barrier(struct gpu *gpu);
 ag_status vulkan_commit(struct gpu *gpu);
 ag_status vulkan_await(struct gpu *gpu, int submission, struct interval *timing);
+/* Records the held kernels, and ends the command buffer. */
+ag_status vulkan_end_commands(struct vulkan *vulkan, VkCommandBuffer commands);
+
+/* replays.c: a finished command buffer that has just the held kernels, or none if it cannot be
+ * made. */
+VkCommandBuffer vulkan_replayed_commands(struct vulkan *vulkan);
+/* Drops the oldest of those. The device is idle, or more remain than can be in flight. */
+void vulkan_forget_replays(struct vulkan *vulkan, int remaining);
 
 /* glsl.c: compiles GLSL, or finds it on disk. The caller frees `words`. */
 struct spirv {

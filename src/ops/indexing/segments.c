@@ -10,6 +10,8 @@
 #include "ops/indexing/sorting.h"
 #include "stream/primitives.h"
 
+enum { SHORT_CHUNK = 128 };
+
 static const struct view *as_line(struct frame *frame, const struct view *items, ag_dtype dtype) {
     items = op_contiguous(frame, op_cast(frame, items, dtype));
     return op_view(frame, items, SIZES(1, 1, 1, view_count(items)));
@@ -27,10 +29,12 @@ static const struct view *sums_between(struct frame *frame, struct record record
 }
 
 /* A long segment would leave one thread with all the work. So the chunks that lie within a segment
- * are summed first, and no thread has more terms than a few times the root of their count. */
+ * are summed first. A chunk has the root of the terms' count, at most. */
 static void add_chunks(struct frame *frame, struct record *record, const struct view *bounds) {
     int64_t count = view_count(record->operands[SEGMENT_SOURCES]);
     int64_t chunk = (int64_t)1 << (log2_up(count) + 1) / 2;
+    if (count / view_count(bounds) >= SHORT_CHUNK) /* the segments are too few to occupy a device */
+        chunk = smaller(chunk, larger(SHORT_CHUNK, chunk / 32));
     const struct view *starts = op_sequence(frame, view_stream(bounds), AG_INT64, count / chunk,
                                             INTEGER(0), INTEGER(chunk));
     const struct view *ends = OP(frame, add, starts, INTEGER(chunk));

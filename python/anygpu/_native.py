@@ -99,7 +99,8 @@ def is_tainted(tensor: torch.Tensor) -> bool:
 
 
 def _listed(tensors: Sequence[torch.Tensor]) -> tuple[bytes, int]:
-    return struct.pack(f"{len(tensors)}P", *[tensor._cdata for tensor in tensors]), len(tensors)
+    with torch._C.DisableTorchFunction():  # a subclass's own would run for each tensor
+        return struct.pack(f"{len(tensors)}P", *[x._cdata for x in tensors]), len(tensors)
 
 
 def begin_update(groups: list[dict[str, Any]]) -> None:

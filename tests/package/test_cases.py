@@ -30,11 +30,8 @@ def test_the_aliases(launch, route, identity):
 @pytest.mark.parametrize("route", ["cpu", GPU])
 def test_what_a_real_card_does(launch, route):
     result = launch(CASES / "alias_cases.py", ANYGPU_DEVICE=route, timeout=1800)
-    *failures, counts = result.stdout.splitlines()
-    # There are no CUDA graphs.
-    absent = ["graph_replays_captured_work"]
-    assert [line.partition(":")[0] for line in failures] == absent, result.stdout
-    assert counts.endswith(" passed, 1 failed")
+    assert_passed(result)
+    assert result.stdout.endswith(" passed, 0 failed\n"), result.stdout
 
 
 def test_the_default_device(launch):

@@ -86,8 +86,8 @@ FUNCTION number turned(number z, u32 eighths, real direction) {
         PAIR_OFF(RADIX, 2)                                                                         \
         PAIR_OFF(RADIX, 1)                                                                         \
         FOR_EACH_TERM(0, RADIX)                                                                    \
-            POINT(start + ((term & 1) * 4 + (term & 2) + term / 4) * (RADIX) / 8 * done) =         \
-                terms[term];                                                                       \
+        POINT(start + ((term & 1) * 4 + (term & 2) + term / 4) * (RADIX) / 8 * done) =             \
+            terms[term];                                                                           \
     }
 
 #define SUMS_OF_TERMS                                                                              \

@@ -123,7 +123,7 @@ def test_other_failures_of_backward_keep_their_message():
         torch.ones((), device="anygpu").backward()
 
 
-def test_compiled_code_runs_its_graph_as_it_is():
+def test_compiled_code_needs_no_aliases():
     layer, x = torch.nn.Linear(3, 2).to("anygpu"), torch.ones(3, device="anygpu")
     torch.compile(lambda x: layer(x).relu().sum())(x).backward()
     compiled, layer.weight.grad = layer.weight.grad, None

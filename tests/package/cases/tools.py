@@ -1,5 +1,6 @@
 """PyTorch's tools around a model, under the launcher."""
 
+import copy
 import json
 import os
 import pickle
@@ -115,15 +116,46 @@ def test_a_loader_with_workers_serves_data_that_is_on_the_device():
     ]
 
 
-def test_compiling_keeps_the_wrapper_and_traces_nothing():
+def test_compiling_keeps_the_wrapper_and_the_hooks():
     model = torch.nn.Linear(2, 2).cuda()
-    model.register_forward_hook(lambda *_: traced.append(torch.compiler.is_compiling()))
-    compiled, traced = torch.compile(model, mode="max-autotune", fullgraph=True), []
+    model.register_forward_hook(lambda *_: called.append(True))
+    compiled, called = torch.compile(model, mode="max-autotune", fullgraph=True), []
     x = torch.ones(2, device="cuda")
     assert torch.equal(compiled(x), model(x))
-    assert traced == [False, False]
+    assert called == [True, True]
     assert list(compiled.state_dict()) == ["_orig_mod.weight", "_orig_mod.bias"]
     assert torch.compile(dynamic=True)(lambda x: x + 1)(x).tolist() == [2, 2]
     model.compile()
     assert model(x).is_cuda
     assert torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,)).tolist() == [2, 2]
+
+
+def test_a_graphed_callable_trains_as_its_module_does():
+    eager = torch.nn.Sequential(
+        torch.nn.Linear(4, 8), torch.nn.GELU(), torch.nn.Linear(8, 2)
+    ).cuda()
+    sample = torch.zeros(3, 4, device="cuda", requires_grad=True)
+    graphed = torch.cuda.make_graphed_callables(copy.deepcopy(eager), (sample,))
+
+    def train(model):
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for batch in batches:
+            x = batch.cuda().requires_grad_()
+            optimizer.zero_grad()
+            model(x).square().sum().backward()
+            optimizer.step()
+            yield x.grad.cpu()
+        yield from (parameter.detach().cpu() for parameter in model.parameters())
+
+    batches = torch.randn(3, 3, 4)
+    torch.testing.assert_close(list(train(graphed)), list(train(eager)), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(not hasattr(torch.accelerator, "Graph"), reason="this PyTorch has none")
+def test_the_accelerators_graph():
+    x, graph = torch.ones(3, device="cuda"), torch.accelerator.Graph()
+    with torch.Stream(), graph:
+        y = x * 2
+    x.fill_(5)
+    graph.replay()
+    assert y.tolist() == [10, 10, 10]

@@ -28,6 +28,11 @@ void check(ag_status status) {
     TORCH_CHECK(false, message);
 }
 
+void flush_if_due(stream *queue) {
+    if (!holds_flushes)
+        check(engine->stream_flush_if_due(queue));
+}
+
 void finish_queue() { check(engine->stream_finish(open_stream())); }
 
 bool OnDevice::follow(const at::TensorBase &tensor) {

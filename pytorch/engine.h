@@ -43,6 +43,10 @@ c10::DeviceIndex checked_index(c10::DeviceIndex index);
 // open_device and open_stream open the current device on first use.
 ag_device *open_device();
 stream *open_stream();
+// Ends an operator. A compiled graph holds the flushes of its first run, so that its operators fuse
+// as they will in a replay, and need no more memory.
+void flush_if_due(stream *queue = open_stream());
+inline thread_local bool holds_flushes = false;
 // Waits for the queued work. Faults are left for the program's own reads and waits to report.
 void finish_queue();
 // The device's memory when it was opened, whatever budget has been set since.

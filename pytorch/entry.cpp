@@ -172,6 +172,8 @@ EXPORTED bool anygpu_bind_replay(anygpu::Recording *recording, c10::TensorImpl *
 
 EXPORTED void anygpu_fuse_traced_attention(bool fuses) { anygpu::fuses_traced_attention = fuses; }
 
+EXPORTED void anygpu_hold_flushes(bool holds) { anygpu::holds_flushes = holds; }
+
 EXPORTED void anygpu_defer_reads(bool defers) { anygpu::defers_reads = defers; }
 
 EXPORTED bool anygpu_is_open(int index) { return anygpu::device_if_open(index); }

@@ -170,6 +170,10 @@ def fusing_traced_attention() -> contextlib.AbstractContextManager[None]:
     return _switched_on(_shim.anygpu_fuse_traced_attention)
 
 
+def holding_flushes() -> contextlib.AbstractContextManager[None]:
+    return _switched_on(_shim.anygpu_hold_flushes)
+
+
 def deferring_reads() -> contextlib.AbstractContextManager[None]:
     """Small copies to the host with `non_blocking` arrive only as the next event is waited for."""
     return _switched_on(_shim.anygpu_defer_reads)

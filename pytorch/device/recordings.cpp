@@ -205,7 +205,7 @@ std::vector<at::Tensor> run_replay() {
             tensors.back() = tensors.back().as_strided(
                 output.sizes, output.strides, tensors.back().storage_offset() + output.offset);
     }
-    check(engine->stream_flush_if_due(open_stream()));
+    flush_if_due();
     return {tensors.begin() + named.input_count, tensors.end()};
 }
 

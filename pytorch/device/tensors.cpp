@@ -161,7 +161,7 @@ std::optional<at::Tensor> try_dense_copy(const at::Tensor &self, c10::ScalarType
     if (frame.status() == AG_UNAVAILABLE)
         return std::nullopt;
     check(frame.status());
-    check(engine->stream_flush_if_due(queue));
+    flush_if_due(queue);
     if (is_checking)
         check_call("_to_copy", {self, type, {}, {}, {}, false, format}, {copy});
     return copy;

@@ -160,7 +160,7 @@ void copy_tensor(const at::Tensor &target, const at::Tensor &source) {
     if (to.dim() >= MAX_RANK)
         merge_dimensions(to, from);
     copy_same_shape(to, from);
-    check(engine->stream_flush_if_due(queue));
+    flush_if_due(queue);
 }
 
 at::Tensor copy_to_cpu(const at::Tensor &source) {

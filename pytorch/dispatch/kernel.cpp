@@ -77,7 +77,7 @@ void Kernel::run(torch::jit::Stack *stack) const {
             report_refusal(name, refusal);
         fall_back(op, stack);
     }
-    check(engine->stream_flush_if_due(open_stream()));
+    flush_if_due();
 }
 
 bool Kernel::try_on_device(torch::jit::Stack &stack, Call::Refusal *refusal) const {

@@ -117,7 +117,7 @@ at::Tensor cross_entropy_loss(const at::Tensor &input, const at::Tensor &target,
     OnDevice guard(input);
     at::Tensor loss = CrossEntropy::apply(input, target, weighted ? weight : std::nullopt,
                                           reduction, ignored.expect_int(), type);
-    check(engine->stream_flush_if_due(open_stream()));
+    flush_if_due();
     if (is_checking)
         check_entropy({input, target, weight, reduction, ignored, type}, loss);
     return loss;

@@ -69,7 +69,7 @@ at::Tensor linear(c10::DispatchKeySet keys, const at::Tensor &input, const at::T
     }
     OnDevice guard(input);
     at::Tensor result = apply(input, weight, *bias);
-    check(engine->stream_flush_if_due(open_stream()));
+    flush_if_due();
     if (is_checking)
         check_call("linear", {input, weight, given_bias}, {result});
     return result;
@@ -105,7 +105,7 @@ Gradients linear_backward(const at::Tensor &input, const at::Tensor &gradient,
                      is_plain_on_device(gradient) && gradient.scalar_type() == input.scalar_type();
     Gradients gradients =
         (is_direct ? direct_gradients : composed_gradients)(input, gradient, weight, wanted);
-    check(engine->stream_flush_if_due(open_stream()));
+    flush_if_due();
     if (is_checking && is_direct)
         check_call("linear_backward", {input, gradient, weight, wanted},
                    {std::get<0>(gradients), std::get<1>(gradients), std::get<2>(gradients)});

@@ -120,7 +120,7 @@ struct Recurrence : torch::autograd::Function<Recurrence> {
             std::ranges::copy(tensors_of(frame, {layer.states, layer.cells, layer.from_state}),
                               members.begin() + STATES);
         }
-        check(engine->stream_flush_if_due(open_stream()));
+        flush_if_due();
         context->save_for_backward(members);
         if (!cell)
             return {members[STATES]};
@@ -140,7 +140,7 @@ struct Recurrence : torch::autograd::Function<Recurrence> {
                                             view_if_defined(frame, given.back()), results);
             gradients = tensors_of(frame, results);
         }
-        check(engine->stream_flush_if_due(open_stream()));
+        flush_if_due();
         return gradients;
     }
 };

@@ -1,5 +1,5 @@
 /* The functions of anygpu/recording.h. */
-#include "stream/recording.h"
+#include "stream/recording/recording.h"
 #include "autograd/call.h"
 #include "routes/routes.h"
 

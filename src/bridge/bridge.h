@@ -10,7 +10,7 @@
 #include "stream/fallbacks.h"
 #include "stream/guards.h"
 #include "stream/receipts.h"
-#include "stream/recording.h"
+#include "stream/recording/recording.h"
 
 const struct dtype_row *dtype_row_of(ag_dtype dtype);
 

@@ -7,7 +7,7 @@
 #ifndef ANYGPU_STREAM_CHECKS_H
 #define ANYGPU_STREAM_CHECKS_H
 
-#include "stream/allocator.h"
+#include "stream/memory/allocator.h"
 #include "stream/storage.h"
 
 enum {

@@ -4,8 +4,8 @@
 #define ANYGPU_STREAM_EXECUTOR_H
 
 #include "base/arithmetic.h"
-#include "stream/residence.h"
-#include "stream/spares.h"
+#include "stream/memory/residence.h"
+#include "stream/memory/spares.h"
 #include "stream/timeline.h"
 
 #include <stdalign.h>

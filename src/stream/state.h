@@ -5,7 +5,7 @@
 #include "stream/casts.h"
 #include "stream/checks.h"
 #include "stream/generator.h"
-#include "stream/recording.h"
+#include "stream/recording/recording.h"
 #include "stream/stream.h"
 #include "stream/worker.h"
 

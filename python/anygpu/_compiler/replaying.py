@@ -113,7 +113,8 @@ class Replayed:
         """The first run also fills whatever caches the graph's functions have."""
         scalars = [x for i in self.number_places if isinstance(x := arguments[i], Tensor)]
         before = _host_state(), _versions_of(scalars)
-        outputs = self.run(arguments)
+        with _native.holding_flushes():
+            outputs = self.run(arguments)
         if (_host_state(), _versions_of(scalars)) != before:
             self.give_up("it changes something on the host")
         if len(self.replays) >= MOST_SIGNATURES:

@@ -1,7 +1,7 @@
 """From Dynamo's graph to the graphs that are recorded.
 
 One that needs no gradient is recorded as it is. Otherwise AOTAutograd makes a forward and a backward
-graph. Neither is decomposed, since the engine fuses the operators itself.
+graph. Little is decomposed, since the engine fuses the operators itself.
 """
 
 import functools
@@ -14,12 +14,11 @@ from torch import Tensor
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
 from torch._functorch import config
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 from torch.fx.graph import _BoxedCodeGen
 
 from anygpu import _native
-from anygpu._compiler import inspection
+from anygpu._compiler import inspection, saving
 from anygpu._compiler.replaying import Replayed
 
 aten = torch.ops.aten
@@ -51,7 +50,7 @@ def _partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
     """Tracing guesses at strides, so nothing in the graphs may rely on them."""
     if any("as_strided" in str(node.target) for node in inspection.nodes_of(joint)):
         raise NotImplementedError("it relies on strides")
-    return min_cut_rematerialization_partition(joint, *arguments, **keywords)
+    return saving.partition(joint, *arguments, **keywords)
 
 
 def _compile_pass(graph: GraphModule, _: object) -> Callable[[list[Any]], Any]:
@@ -77,7 +76,10 @@ def compiled(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         return lambda *arguments: replayed(list(arguments))
     _teach_shapes()
     compile_both = aot_autograd(
-        fw_compiler=_compile_pass, partition_fn=_partition, keep_inference_input_mutations=True
+        fw_compiler=_compile_pass,
+        partition_fn=_partition,
+        decompositions=saving.decompositions(),
+        keep_inference_input_mutations=True,
     )
     try:
         # A saved tensor is never overwritten, so a graph may be retained.

@@ -43,6 +43,7 @@ def ones():
 
 ARGUMENTS = {
     "code": lambda: 0,
+    "cuda_graph": torch.cuda.CUDAGraph,
     "debug_mode": lambda: 0,
     "device": lambda: 0,
     "device_index": lambda: 0,
@@ -69,6 +70,7 @@ CALLS = {
     "broadcast": lambda call: call(ones(), [0]),
     "broadcast_coalesced": lambda call: call([ones()], [0]),
     "custom_bwd": lambda call: call(print),
+    "make_graphed_callables": lambda call: call(torch.sin, (ones().requires_grad_(),)),
     "reduce_add_coalesced": lambda call: call([[ones()]]),
     "scatter": lambda call: call(ones(), [0]),
 }

@@ -1,6 +1,6 @@
 #include "stream/guards.h"
 #include "stream/primitives.h"
-#include "stream/recorded.h"
+#include "stream/recording/recorded.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "stream/spares.h"
+#include "stream/memory/spares.h"
 
 #include "base/arithmetic.h"
 

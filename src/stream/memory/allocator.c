@@ -1,4 +1,4 @@
-#include "stream/allocator.h"
+#include "stream/memory/allocator.h"
 
 #include "base/arithmetic.h"
 #include "base/system.h"

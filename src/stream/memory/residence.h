@@ -4,7 +4,7 @@
 #ifndef ANYGPU_STREAM_RESIDENCE_H
 #define ANYGPU_STREAM_RESIDENCE_H
 
-#include "stream/victims.h"
+#include "stream/memory/victims.h"
 
 struct residence {
     struct allocator device, host;

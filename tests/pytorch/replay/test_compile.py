@@ -174,6 +174,28 @@ def test_training(options, replays):
     assert len(replays) == 2 * (2 * CALLS - 1)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_only_narrow_tensors_are_saved(reduction, replays):
+    def loss_of(scores, labels, weights):
+        scores = scores.float()
+        scores = scores * scores.tanh() - 1 / (torch.arange(50, device=DEVICE) != 7)
+        return F.cross_entropy(scores, labels, weights, ignore_index=3, reduction=reduction)
+
+    def with_gradient(function):
+        saved.clear()
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+            loss = function(scores, labels, weights)
+        return loss, torch.autograd.grad(loss.sum(), scores)
+
+    scores, weights = normal(6, 50).half().requires_grad_(), normal(50).exp()
+    labels, saved = torch.tensor([0, 3, 49, 8, 8, 1], device=DEVICE), []
+    expected, compiled = with_gradient(loss_of), torch.compile(loss_of)
+    for _ in range(CALLS):
+        torch.testing.assert_close(with_gradient(compiled), expected)
+    assert replays
+    assert [x.dtype for x in saved if x.shape == scores.shape] == [torch.float16]
+
+
 def test_a_bad_label_leaves_the_weights_alone(replays):
     model = Network().to(DEVICE)
     compiled, optimizer = torch.compile(model), torch.optim.SGD(model.parameters(), 0.1)

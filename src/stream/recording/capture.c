@@ -1,4 +1,4 @@
-#include "stream/recorded.h"
+#include "stream/recording/recorded.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #ifndef ANYGPU_STREAM_VICTIMS_H
 #define ANYGPU_STREAM_VICTIMS_H
 
-#include "stream/allocator.h"
+#include "stream/memory/allocator.h"
 #include "stream/storage.h"
 
 /* Uses often come in bursts, so a long gap is forgotten slowly. */

@@ -1,4 +1,4 @@
-#include "stream/residence.h"
+#include "stream/memory/residence.h"
 
 #include "base/arithmetic.h"
 #include "base/system.h"

@@ -1,6 +1,6 @@
 /* The best victim is the one whose next use is furthest off. In a loop over a model's weights that
  * is the one just used, while evicting the least recently used would reload every one each pass. */
-#include "stream/victims.h"
+#include "stream/memory/victims.h"
 
 #include "base/arithmetic.h"
 

@@ -2,7 +2,7 @@
 #ifndef ANYGPU_STREAM_RECORDED_H
 #define ANYGPU_STREAM_RECORDED_H
 
-#include "stream/recording.h"
+#include "stream/recording/recording.h"
 #include "stream/snapshot.h"
 #include "stream/state.h"
 

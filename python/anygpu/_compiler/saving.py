@@ -1,0 +1,49 @@
+"""What a compiled forward pass saves for the backward one: PyTorch's min-cut, with some help."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule, Node
+from torch.utils.checkpoint import CheckpointPolicy
+
+aten = torch.ops.aten
+
+
+@functools.cache
+def decompositions() -> dict[Any, Any]:
+    """Min-cut does not know these as maps, and would save their operands."""
+    return get_decompositions(
+        [aten.detach, aten.tanh_backward, aten.sigmoid_backward, aten.silu, aten.silu_backward]
+    )
+
+
+def _loss_of_picked(logarithms: Tensor, target: Tensor, *options: Any) -> Any:
+    """A gather would have the logarithms stored. A masked sum fuses with what makes them."""
+    chosen = torch.arange(logarithms.size(1), device=target.device) == target[:, None]
+    picked = torch.where(chosen, logarithms, torch.tensor(0)).sum(1, keepdim=True)
+    return aten.nll_loss_forward.default(picked.expand_as(logarithms), target, *options)
+
+
+def _cross_entropies(graph: GraphModule) -> list[tuple[Node, Node]]:
+    """Return each loss of a matrix's log_softmax, with that."""
+    losses = graph.graph.find_nodes(op="call_function", target=aten.nll_loss_forward.default)
+    pairs = [(loss, loss.all_input_nodes[0]) for loss in losses]
+    return [
+        (loss, logarithms)
+        for loss, logarithms in pairs
+        if logarithms.target is aten._log_softmax.default and logarithms.meta["val"].dim() == 2
+    ]
+
+
+def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
+    """A cross entropy keeps its scores, which autocast makes smaller than their logarithms."""
+    for _, logarithms in _cross_entropies(joint):
+        logarithms.meta.update(recompute=CheckpointPolicy.MUST_RECOMPUTE, ac_graph_id=0)
+    forward, backward = min_cut_rematerialization_partition(joint, *arguments, **keywords)
+    for loss, _ in _cross_entropies(forward):
+        loss.target = _loss_of_picked
+    return forward, backward

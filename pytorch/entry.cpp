@@ -132,6 +132,13 @@ EXPORTED bool anygpu_is_capturing(c10::DeviceIndex index) {
     return anygpu::is_capturing();
 }
 
+EXPORTED bool anygpu_flush(c10::DeviceIndex index) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        anygpu::check(anygpu::engine->stream_flush(anygpu::open_stream()));
+    });
+}
+
 EXPORTED bool anygpu_begin_capture(c10::DeviceIndex index) {
     return succeeds([&] {
         anygpu::OnDevice guard(index);

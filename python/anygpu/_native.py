@@ -170,6 +170,10 @@ def fusing_traced_attention() -> contextlib.AbstractContextManager[None]:
     return _switched_on(_shim.anygpu_fuse_traced_attention)
 
 
+def flush(index: int) -> None:
+    _call(_shim.anygpu_flush, index)
+
+
 def holding_flushes() -> contextlib.AbstractContextManager[None]:
     return _switched_on(_shim.anygpu_hold_flushes)
 

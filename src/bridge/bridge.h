@@ -33,6 +33,7 @@ struct receipt *op_begin_read(struct frame *frame, const struct view *input);
 void storage_release(struct storage *storage);
 bool storage_is_tainted(const struct storage *storage);
 ag_status storage_inherit_taint(struct storage *heir, struct storage *source);
+ag_status stream_flush(struct stream *stream);
 ag_status stream_flush_if_due(struct stream *stream);
 ag_status stream_finish(struct stream *stream);
 ag_status stream_has_had_fault(struct stream *stream, bool *had);
@@ -52,12 +53,12 @@ void trace_listen(void (*listener)(const struct span *));
     X(fallbacks_start) X(frame_alias) X(frame_close) X(is_main_thread) X(layout_make_dense_among)  \
     X(op_upload_into) X(routes_count_chosen) X(routes_open_chosen) X(storage_create)               \
     X(storage_guard) X(storage_inherit_taint) X(storage_is_tainted) X(storage_release)             \
-    X(storage_share) X(stream_change_memory_limit) X(stream_finish) X(stream_flush_if_due)         \
-    X(stream_has_had_fault) X(stream_is_orphaned) X(stream_peak_reserved_bytes)                    \
-    X(stream_restart_peak_reserved) X(trace_listen) X(update_add_gradient) X(update_begin)         \
-    X(update_end) X(update_is_spoiled) X(capture_begin) X(capture_end) X(is_capturing)             \
-    X(capture_upload_from) X(recording_free) X(recording_replay) X(op_begin_read)                  \
-    X(stream_abandon_read) X(stream_end_read)
+    X(storage_share) X(stream_change_memory_limit) X(stream_finish) X(stream_flush)                \
+    X(stream_flush_if_due) X(stream_has_had_fault) X(stream_is_orphaned)                           \
+    X(stream_peak_reserved_bytes) X(stream_restart_peak_reserved) X(trace_listen)                  \
+    X(update_add_gradient) X(update_begin) X(update_end) X(update_is_spoiled) X(capture_begin)     \
+    X(capture_end) X(is_capturing) X(capture_upload_from) X(recording_free) X(recording_replay)    \
+    X(op_begin_read) X(stream_abandon_read) X(stream_end_read)
 /* clang-format on */
 
 #ifdef __cplusplus

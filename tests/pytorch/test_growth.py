@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 import torch
 import torch.nn.functional as F
 from oracle import DEVICE
@@ -32,10 +33,22 @@ for passes in (torch.unique, torch.nonzero, torch.mode, lambda x: x.topk(10), to
 """
 
 
-def test_memory_follows_what_is_live_at_once():
+COMPILED_LOSS = """
+import anygpu, torch, torch.nn.functional as F
+loss_of = torch.compile(lambda x, labels: F.cross_entropy(x.float(), labels))
+x = torch.randn(4096, 1100, device="anygpu", dtype=torch.half, requires_grad=True)
+for _ in range(3):
+    x.grad = None
+    loss_of(x, torch.zeros(4096, dtype=torch.long, device="anygpu")).backward()
+    torch.anygpu.synchronize()
+"""
+
+
+@pytest.mark.parametrize("program", [UNDER_A_LIMIT, COMPILED_LOSS], ids=["eager", "compiled"])
+def test_memory_follows_what_is_live_at_once(program):
     """Each of these has temporaries that would pass the limit, alone or together."""
     settings = os.environ | {"ANYGPU_MEMORY_LIMIT": "24M"}
-    command = [sys.executable, "-c", UNDER_A_LIMIT]
+    command = [sys.executable, "-c", program]
     result = subprocess.run(command, env=settings, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     assert "host memory" not in result.stderr

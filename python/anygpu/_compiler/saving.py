@@ -15,10 +15,9 @@ aten = torch.ops.aten
 
 @functools.cache
 def decompositions() -> dict[Any, Any]:
-    """Min-cut does not know these as maps, and would save their operands."""
-    return get_decompositions(
-        [aten.detach, aten.tanh_backward, aten.sigmoid_backward, aten.silu, aten.silu_backward]
-    )
+    """Min-cut cannot see into these, and would save their operands or their results."""
+    maps = [aten.detach, aten.tanh_backward, aten.sigmoid_backward, aten.silu, aten.silu_backward]
+    return get_decompositions([*maps, aten._log_softmax])
 
 
 def _loss_of_picked(logarithms: Tensor, target: Tensor, *options: Any) -> Any:
@@ -28,22 +27,23 @@ def _loss_of_picked(logarithms: Tensor, target: Tensor, *options: Any) -> Any:
     return aten.nll_loss_forward.default(picked.expand_as(logarithms), target, *options)
 
 
-def _cross_entropies(graph: GraphModule) -> list[tuple[Node, Node]]:
-    """Return each loss of a matrix's log_softmax, with that."""
+def _is_difference(node: Node) -> bool:
+    return node.target is aten.sub.Tensor and node.meta["val"].dim() == 2
+
+
+def _cross_entropies(graph: GraphModule) -> list[Node]:
+    """Return the losses of a matrix's log_softmax, which by now ends in a subtraction."""
     losses = graph.graph.find_nodes(op="call_function", target=aten.nll_loss_forward.default)
-    pairs = [(loss, loss.all_input_nodes[0]) for loss in losses]
-    return [
-        (loss, logarithms)
-        for loss, logarithms in pairs
-        if logarithms.target is aten._log_softmax.default and logarithms.meta["val"].dim() == 2
-    ]
+    return [loss for loss in losses if _is_difference(loss.all_input_nodes[0])]
 
 
 def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
     """A cross entropy keeps its scores, which autocast makes smaller than their logarithms."""
-    for _, logarithms in _cross_entropies(joint):
-        logarithms.meta.update(recompute=CheckpointPolicy.MUST_RECOMPUTE, ac_graph_id=0)
+    for loss in _cross_entropies(joint):
+        loss.all_input_nodes[0].meta.update(
+            recompute=CheckpointPolicy.MUST_RECOMPUTE, ac_graph_id=0
+        )
     forward, backward = min_cut_rematerialization_partition(joint, *arguments, **keywords)
-    for loss, _ in _cross_entropies(forward):
+    for loss in _cross_entropies(forward):
         loss.target = _loss_of_picked
     return forward, backward

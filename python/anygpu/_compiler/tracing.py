@@ -53,7 +53,9 @@ def _partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
     return saving.partition(joint, *arguments, **keywords)
 
 
-def _compile_pass(graph: GraphModule, _: object) -> Callable[[list[Any]], Any]:
+def _compile_pass(
+    graph: GraphModule, _: object, is_backward: bool = False
+) -> Callable[[list[Any]], Any]:
     for node in graph.graph.nodes:
         if node.target in (aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default
@@ -62,6 +64,8 @@ def _compile_pass(graph: GraphModule, _: object) -> Callable[[list[Any]], Any]:
     replayed = Replayed(graph, lambda arguments: graph.forward(arguments))
 
     def run(arguments: list[Any]) -> Any:
+        if is_backward:  # what it recomputes must not fuse with the forward pass, and be stored
+            _native.flush(replayed.index)
         return replayed(arguments)
 
     run._boxed_call = True  # type: ignore[attr-defined]
@@ -77,6 +81,7 @@ def compiled(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
     _teach_shapes()
     compile_both = aot_autograd(
         fw_compiler=_compile_pass,
+        bw_compiler=functools.partial(_compile_pass, is_backward=True),
         partition_fn=_partition,
         decompositions=saving.decompositions(),
         keep_inference_input_mutations=True,

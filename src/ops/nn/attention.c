@@ -110,7 +110,7 @@ static void append(struct frame *frame, struct record record, enum primitive pri
     rest[ATTENTION_DROPOUT] = REAL(attention->dropout);
     record.operation.primitive = primitive;
     record.operation.input_count += 2;
-    for (int i = 0; i < 3 && outputs[i]; i++)
+    for (int i = 0; i < 3 && (i == 0 || outputs[i]); i++)
         rest[2 + record.operation.output_count++] = outputs[i];
     int64_t work = view_count(record.operands[QUERY]) *
                    (1 + attention->key->layout.sizes[DIMENSION_ROWS] / 32);

@@ -112,7 +112,7 @@ if(with_vulkan AND NOT APPLE)
            QUICK_SANITIZED matmul conv losses views)
   add_runs(vulkan VARIANT nvrtc_oldest SUITES ${value_suites} QUICK float64 random)
   add_runs(vulkan VARIANT nvrtc_ampere SUITES accuracy attention conv float64 matmul packed routines
-           QUICK float64 matmul)
+           QUICK float64)
 endif()
 
 if(APPLE)

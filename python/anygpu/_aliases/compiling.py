@@ -1,4 +1,4 @@
-"""torch.compile. A script that asks for speed gets our back end, and cannot fail by having asked."""
+"""torch.compile. A script gets our back end, and what Dynamo cannot trace runs eagerly."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,7 @@
 """From Dynamo's graph to the graphs that are recorded.
 
-One that needs no gradient is recorded as it is. Otherwise AOTAutograd makes a forward and a backward
-graph. Little is decomposed, since the engine fuses the operators itself.
+One that needs no gradient is recorded as it is. Otherwise AOTAutograd makes a forward and a
+backward graph. Little is decomposed, since the engine fuses the operators itself.
 """
 
 import functools

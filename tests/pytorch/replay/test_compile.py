@@ -223,7 +223,7 @@ def test_a_compiled_function_within_a_graph(replays):
 
 @pytest.mark.parametrize("stop", [None, 5])
 def test_generating_with_a_static_cache(stop, replays):
-    """The step is one graph. The flag for stopping is read a step late, which must leave no trace."""
+    """The step is one graph. The stop flag is read a step late, which must leave no trace."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 99, "num_hidden_layers": 2}

@@ -50,7 +50,7 @@ def _is_number(value: object) -> bool:
     return value is None or isinstance(value, int | float)
 
 
-def _is_host_scalar(value: object) -> bool:
+def _is_host_scalar(value: Any) -> bool:
     return type(value) is Tensor and value.is_cpu and value.numel() == 1
 
 

@@ -28,7 +28,7 @@ DTYPE_TESTS := tests/pytorch/test_dtypes.py
 OPERATOR_TESTS := tests/pytorch/test_operators.py
 TABLES := $(patsubst %,tests/pytorch/test_%.py,op_db module_db optim_db distributions schemas strides)
 PROGRAMS := $(patsubst %,tests/package/test_%.py,cases distributed identity import launcher) \
-    tests/package/on_newest.py
+    tests/package/on_newest.py tests/pytorch/replay
 ON_A_MAC = $(filter Darwin,$(shell uname))
 ON_A_GPU = ANYGPU_DEVICE=$(if $(ON_A_MAC),metal,vulkan) XDG_RUNTIME_DIR="$$PWD/build"
 

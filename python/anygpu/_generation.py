@@ -15,8 +15,8 @@ Function = Callable[..., Any]
 
 
 def _may_compile(original: Function, model: Any, inputs: Any, config: Any) -> bool:
-    """It knows its devices by name."""
-    is_static = getattr(inputs.get("past_key_values"), "is_compileable", False)
+    """It knows its devices by name. Its name for the cache differs between releases."""
+    is_static = any(getattr(value, "is_compileable", False) for value in inputs.values())
     if is_static and true_type(model.device) == OWN_NAME:
         from transformers import CompileConfig
 

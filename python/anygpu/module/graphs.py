@@ -33,7 +33,12 @@ class Graph:
     """Work that is captured once, and then replayed over the same tensors."""
 
     def __init__(
-        self, keep_graph: bool = False, *, pool: Pool | None = None, capture_error_mode: str = ""
+        self,
+        keep_graph: bool = False,
+        num_rng_states: int = 0,
+        *,
+        pool: Pool | None = None,
+        capture_error_mode: str = "",
     ) -> None:
         self._pool = pool or graph_pool_handle()
         self._recording: _recordings.Recording | None = None

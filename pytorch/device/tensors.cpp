@@ -129,9 +129,9 @@ at::Tensor &set_to_nothing(at::Tensor &self) {
 // Not _copy_from, which PyTorch calls only after resolving a conjugate, by a copy.
 at::Tensor &copy(at::Tensor &self, const at::Tensor &source, bool non_blocking) {
     OnDevice guard(self);
-    // A download cannot be checked, since it is how the check reads the device.
     if (non_blocking && try_deferring_read(self, source))
         return self;
+    // A download cannot be checked, since it is how the check reads the device.
     std::optional<CheckedCall> checked;
     if (is_checking && !self.is_cpu())
         checked.emplace(find_operator("copy_")->schema(), torch::jit::Stack{self, source, false});

@@ -21,10 +21,6 @@ Run = Callable[[list[Any]], Sequence[Any]]
 _log = logging.getLogger("anygpu")
 
 
-class UnrecordableError(Exception):
-    pass
-
-
 @dataclasses.dataclass
 class Replay:
     recording: _recordings.Recording
@@ -144,7 +140,7 @@ class Replayed:
         versions = _versions_of(inputs)
         outputs = self.run(list(arguments))
         if not all(_is_plain(output) or _is_number(output) for output in outputs):
-            raise UnrecordableError("an output is no plain tensor on the device")
+            raise NotImplementedError("an output is no plain tensor on the device")
         pairs = zip(versions, _versions_of(inputs), strict=True)
         return Replay(
             _recordings.Recording(self.index, inputs, list(filter(_is_plain, outputs))),

@@ -140,7 +140,7 @@ def free_recording(recording: ctypes.c_void_p) -> None:
 
 
 def signature(index: int, inputs: Sequence[torch.Tensor]) -> bytes:
-    """Return all that a recording relies on in its inputs."""
+    """Return all that a recording relies on in its inputs, or nothing if one is not plain."""
     address, length = ctypes.c_void_p(), ctypes.c_size_t()
     _call(
         _shim.anygpu_signature, index, *_listed(inputs), ctypes.byref(address), ctypes.byref(length)

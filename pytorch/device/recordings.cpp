@@ -35,15 +35,24 @@ namespace {
 
 Recording *under_way[MAX_CHOSEN_DEVICES]; // each is the capturing thread's alone
 
+using TensorPointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
 at::Tensor tensor_at(c10::TensorImpl *tensor) {
-    return at::Tensor(
-        c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor));
+    return at::Tensor(TensorPointer::reclaim_copy(tensor));
 }
+
+// A second reference to a tensor would take Python's lock, to keep its object alive.
+struct Borrowed : at::Tensor {
+    explicit Borrowed(c10::TensorImpl *tensor) : Tensor(TensorPointer::reclaim(tensor)) {}
+    Borrowed(const Borrowed &) = delete;
+    Borrowed &operator=(const Borrowed &) = delete;
+    ~Borrowed() { unsafeReleaseTensorImpl(); }
+};
 
 template <typename Visit> void for_each_view(Tensors tensors, Visit visit) {
     for (c10::TensorImpl *tensor : tensors) {
         Frame frame("replay");
-        visit(tensor, view_of(frame, tensor_at(tensor), AG_UINT8));
+        visit(tensor, view_of(frame, Borrowed(tensor), AG_UINT8));
     }
 }
 
@@ -149,13 +158,17 @@ void write_signature(Tensors inputs, std::vector<int64_t> &words) {
         size_t number;
         int64_t origin;
     };
+    auto is_plain = [](c10::TensorImpl *tensor) { return is_plain_on_device(Borrowed(tensor)); };
+    if (!std::ranges::all_of(inputs, is_plain))
+        return;
+    words.push_back(static_cast<int64_t>(inputs.size()));
     ska::flat_hash_map<const storage *, First> firsts(2 * inputs.size());
     for_each_view(inputs, [&](c10::TensorImpl *tensor, const view *values) {
         const First &first =
             firsts.emplace(values->storage, First{firsts.size(), origin_of(tensor, values)})
                 .first->second;
-        int64_t kind = int64_t{static_cast<int>(tensor->dtype().toScalarType())} << 2 |
-                       tensor->is_conj() << 1 | tensor->is_neg();
+        int64_t kind =
+            int64_t{static_cast<int>(tensor->dtype().toScalarType())} << 1 | tensor->is_conj();
         words.push_back(static_cast<int64_t>(first.number) << 32 | kind << 8 | tensor->dim());
         words.push_back(values->layout.offset * static_cast<int64_t>(tensor->itemsize()) -
                         first.origin);

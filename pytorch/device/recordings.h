@@ -21,7 +21,7 @@ void keep_for_replays(const at::Generator &generator);
 void upload_at_replays(const at::Tensor &pinned);
 
 // All that a recording relies on in its inputs: their layouts and alignments, and how they share
-// their memory.
+// their memory. Nothing is written if one is more than its values, as under vmap.
 void write_signature(Tensors inputs, std::vector<int64_t> &words);
 
 // A replay takes two calls, so that Python can let go of the inputs between them. Each is then

@@ -13,13 +13,14 @@ static const struct profile any_gpu = {
 #include "profiles/defaults.def"
 };
 
-/* The CPU back end takes planes, and weights as they are. */
+/* The CPU back end takes planes, and weights as they are. A launch costs it little. */
 static const struct profile cpu = {
 #include "profiles/defaults.def"
     .depthwise_span = 0,
     .attention_widest_gradient = INT_MAX,
     .attention_kept_scores_width = INT_MAX,
     .weight_packing_multiplications = INFINITY,
+    .recomputed_operations = 1 << 12,
 };
 
 /* The tests run on this one, so it has the larger tiles. Metal's double covers the others. */

@@ -1,11 +1,13 @@
 """What can be told of a traced graph without running it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 from anygpu._identity import is_ours
@@ -20,15 +22,17 @@ BEYOND_VALUES = {
 }  # fmt: skip
 
 
+def graphs_within(graph: GraphModule) -> list[GraphModule]:
+    return [module for module in graph.modules() if isinstance(module, GraphModule)]
+
+
 def nodes_of(graph: GraphModule) -> Iterator[Node]:
-    for module in graph.modules():
-        if isinstance(module, GraphModule):
-            yield from module.graph.nodes
+    return (node for module in graphs_within(graph) for node in module.graph.nodes)
 
 
-def tensors_of(node: Node) -> list[torch.Tensor]:
+def tensors_of(node: Node) -> list[Tensor]:
     values = tree_leaves(node.meta.get("example_value", node.meta.get("val")))
-    return [value for value in values if isinstance(value, torch.Tensor)]
+    return [value for value in values if isinstance(value, Tensor)]
 
 
 def our_devices(graph: GraphModule) -> set[int]:
@@ -36,15 +40,52 @@ def our_devices(graph: GraphModule) -> set[int]:
     return {tensor.device.index for tensor in tensors if is_ours(tensor)}
 
 
+def versions_of(values: Sequence[Any]) -> list[int]:
+    return [x._version if isinstance(x, Tensor) and not x.is_inference() else 0 for x in values]
+
+
+def inputs_of(graph: GraphModule) -> list[Node]:
+    return graph.graph.find_nodes(op="placeholder")
+
+
+def outputs_of(graph: GraphModule) -> list[Any]:
+    return tree_leaves(graph.graph.output_node().args)
+
+
+def written_inputs(graph: GraphModule) -> list[int]:
+    """Return their places. The graph is AOTAutograd's, whose only writes are copies at its end."""
+    copies = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+    written = {copy.args[0] for copy in copies}
+    return [place for place, node in enumerate(inputs_of(graph)) if node in written]
+
+
+def requires_gradient(node: object) -> bool:
+    return isinstance(node, Node) and any(tensor.requires_grad for tensor in tensors_of(node))
+
+
 def needs_gradients(graph: GraphModule) -> bool:
     """Autograd follows an output, or an input that the graph has written."""
-    outputs = [
-        node for node in graph.graph.output_node().all_input_nodes if node.op != "placeholder"
-    ]
-    inputs = graph.graph.find_nodes(op="placeholder")
-    return any(tensor.requires_grad for node in outputs for tensor in tensors_of(node)) or any(
-        tensor.grad_fn and tensor._version for node in inputs for tensor in tensors_of(node)
+    outputs = graph.graph.output_node().all_input_nodes
+    return any(node.op != "placeholder" and requires_gradient(node) for node in outputs) or any(
+        x.grad_fn and x._version for node in inputs_of(graph) for x in tensors_of(node)
     )
+
+
+def changes_grad_mode(graph: GraphModule) -> bool:
+    changes = graph.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled)
+    return bool(changes) and changes[-1].args[0] != torch.is_grad_enabled()
+
+
+def has_wrappers(graph: GraphModule) -> bool:
+    """Tracing replaces such a subclass by the tensors within it."""
+    tensors = (tensor for node in nodes_of(graph) for tensor in tensors_of(node))
+    return any(map(is_traceable_wrapper_subclass, tensors))
+
+
+def draws_numbers(graph: GraphModule) -> bool:
+    """The graph is one of ATen's operators."""
+    parts = (part for node in nodes_of(graph) for part in (node.target, *node.args[:1]))
+    return any(torch.Tag.nondeterministic_seeded in getattr(part, "tags", ()) for part in parts)
 
 
 def _has_unknown_effects(target: Any) -> bool:

@@ -50,10 +50,6 @@ def _is_host_scalar(value: Any) -> bool:
     return type(value) is Tensor and value.is_cpu and value.numel() == 1
 
 
-def _versions_of(tensors: Sequence[Tensor]) -> list[int]:
-    return [0 if tensor.is_inference() else tensor._version for tensor in tensors]
-
-
 def _host_state() -> tuple[object, ...]:
     autocast = torch.is_autocast_enabled(OWN_NAME), torch.get_autocast_dtype(OWN_NAME)
     return torch.get_rng_state().view(torch.int64).tolist(), torch.is_grad_enabled(), autocast
@@ -76,7 +72,10 @@ class Replayed:
         if self.is_eager:
             return self.run(arguments)
         inputs = [arguments[place] for place in self.tensor_places]
-        signature = self.signature(arguments, inputs)
+        layouts = _native.signature(self.index, inputs)
+        if not layouts:
+            return self.run(arguments)
+        signature = layouts, *self.numbers(arguments)
         if signature not in self.replays:
             inputs.clear()
             return self.try_out(signature, arguments)
@@ -102,16 +101,13 @@ class Replayed:
         values = (arguments[place] for place in self.number_places)
         return [repr(value.item() if isinstance(value, Tensor) else value) for value in values]
 
-    def signature(self, arguments: list[Any], inputs: list[Tensor]) -> tuple[object, ...]:
-        return _native.signature(self.index, inputs), *self.numbers(arguments)
-
     def try_out(self, signature: tuple[object, ...], arguments: list[Any]) -> Sequence[Any]:
         """The first run also fills whatever caches the graph's functions have."""
         scalars = [x for i in self.number_places if isinstance(x := arguments[i], Tensor)]
-        before = _host_state(), _versions_of(scalars)
+        before = _host_state(), inspection.versions_of(scalars)
         with _native.holding_flushes():
             outputs = self.run(arguments)
-        if (_host_state(), _versions_of(scalars)) != before:
+        if (_host_state(), inspection.versions_of(scalars)) != before:
             self.give_up("it changes something on the host")
         if len(self.replays) >= MOST_SIGNATURES:
             self.replays.pop(next(iter(self.replays)), None)
@@ -137,11 +133,11 @@ class Replayed:
         return replay
 
     def capture(self, arguments: list[Any], inputs: list[Tensor]) -> Replay:
-        versions = _versions_of(inputs)
+        versions = inspection.versions_of(inputs)
         outputs = self.run(list(arguments))
         if not all(_is_plain(output) or _is_number(output) for output in outputs):
             raise NotImplementedError("an output is no plain tensor on the device")
-        pairs = zip(versions, _versions_of(inputs), strict=True)
+        pairs = zip(versions, inspection.versions_of(inputs), strict=True)
         return Replay(
             _recordings.Recording(self.index, inputs, list(filter(_is_plain, outputs))),
             [(place, output) for place, output in enumerate(outputs) if _is_number(output)],

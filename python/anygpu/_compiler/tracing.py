@@ -7,18 +7,17 @@ backward graph. Little is decomposed, since the engine fuses the operators itsel
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
-from torch._functorch import config
+from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
-from torch.fx.graph import _BoxedCodeGen
 
 from anygpu import _native
-from anygpu._compiler import inspection, saving
+from anygpu._compiler import inspection, rewriting, saving
+from anygpu._compiler.differentiating import Differentiated
 from anygpu._compiler.replaying import Replayed
 
 aten = torch.ops.aten
@@ -46,52 +45,55 @@ def _teach_shapes() -> None:
         _shapes.impl(gradients, _attention_gradients)
 
 
-def _partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
-    """Tracing guesses at strides, so nothing in the graphs may rely on them."""
+class _Partitioned(Exception):  # noqa: N818
+    """Carries the two graphs out of AOTAutograd, whose later stages are not needed."""
+
+
+def _check_plain(graph: GraphModule, joint: GraphModule, output_count: int) -> None:
+    """AOTAutograd adds inputs and outputs for what its wrappers would have to do."""
+    outputs = inspection.outputs_of(graph)
+    seeds = sum(map(inspection.requires_gradient, outputs))
+    expected = len(inspection.inputs_of(graph)) + seeds, len(outputs)
+    if (len(inspection.inputs_of(joint)), output_count) != expected:
+        raise NotImplementedError("its results share memory, or it has effects on its inputs")
     if any("as_strided" in str(node.target) for node in inspection.nodes_of(joint)):
-        raise NotImplementedError("it relies on strides")
-    return saving.partition(joint, *arguments, **keywords)
+        raise NotImplementedError("it relies on strides, at which tracing only guesses")
 
 
-def _compile_pass(
-    graph: GraphModule, _: object, is_backward: bool = False
-) -> Callable[[list[Any]], Any]:
-    for node in graph.graph.nodes:
-        if node.target in (aten.view.default, aten._unsafe_view.default):
-            node.target = aten.reshape.default
-    graph.graph.set_codegen(_BoxedCodeGen())
-    graph.recompile()
-    replayed = Replayed(graph, lambda arguments: graph.forward(arguments))
+def _trace_passes(graph: GraphModule, inputs: list[Any]) -> tuple[GraphModule, ...]:
+    def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> NoReturn:
+        _check_plain(graph, joint, keywords["num_fwd_outputs"])
+        raise _Partitioned(*saving.partition(joint, *arguments, **keywords))
 
-    def run(arguments: list[Any]) -> Any:
-        if is_backward:  # what it recomputes must not fuse with the forward pass, and be stored
-            _native.flush(replayed.index)
-        return replayed(arguments)
-
-    run._boxed_call = True  # type: ignore[attr-defined]
-    return run
+    if inspection.changes_grad_mode(graph) or inspection.has_wrappers(graph):
+        raise NotImplementedError("it turns gradients on or off, or has a subclass of Tensor")
+    _teach_shapes()
+    try:
+        with _native.fusing_traced_attention():
+            aot_module_simplified(
+                graph,
+                inputs,
+                fw_compiler=lambda forward, _: forward,
+                partition_fn=partition,
+                decompositions=saving.decompositions(),
+                keep_inference_input_mutations=True,
+            )
+    except _Partitioned as partitioned:
+        return partitioned.args
+    raise NotImplementedError("only views of its inputs need gradients")
 
 
 def compiled(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
     if not inspection.our_devices(graph):
-        return graph.forward
+        return rewriting.for_autograd(graph).forward
     if not inspection.needs_gradients(graph):
+        rewriting.for_autograd(graph)
         replayed = Replayed(graph, lambda arguments: graph.forward(*arguments))
         return lambda *arguments: replayed(list(arguments))
-    _teach_shapes()
-    compile_both = aot_autograd(
-        fw_compiler=_compile_pass,
-        bw_compiler=functools.partial(_compile_pass, is_backward=True),
-        partition_fn=_partition,
-        decompositions=saving.decompositions(),
-        keep_inference_input_mutations=True,
-    )
     try:
-        # A saved tensor is never overwritten, so a graph may be retained.
-        with _native.fusing_traced_attention(), config.patch(donated_buffer=False):
-            return compile_both(graph, inputs)
+        return Differentiated(graph, *_trace_passes(graph, inputs))
     except RestartAnalysis:
         raise
     except Exception as error:
         _log.info("a graph runs eagerly, since it could not be differentiated: %s", error)
-        return graph.forward
+        return rewriting.for_autograd(graph).forward

@@ -10,9 +10,35 @@
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/sorting.h"
 #include "ops/math/scans.h"
+#include "stream/primitives.h"
 #include "stream/storage.h"
 
 #include <inttypes.h>
+
+static bool is_slice(const struct view *part) {
+    return part->storage && view_count(part) * dtypes[part->dtype].size < part->storage->bytes;
+}
+
+/* A copy of a slice would be a kernel of its own. Where two halves alternate in short runs, as in a
+ * rotary embedding, one map can choose between them instead, and fuse with what reads it. */
+static bool suits_selection(const struct view *const *parts, int dimension) {
+    const struct layout *half = &parts[0]->layout;
+    return layout_same_shape(half, &parts[1]->layout) && half->rank < MAX_RANK &&
+           (is_slice(parts[0]) || is_slice(parts[1])) &&
+           term_count(half, EVERY_DIMENSION << dimension) <= view_profile(parts[0])->selected_run;
+}
+
+static void select_halves(struct frame *frame, const struct view *result,
+                          const struct view *const *parts, int dimension) {
+    const struct view *pairs =
+        op_split_dimension(frame, result, dimension, parts[0]->layout.sizes[dimension]);
+    const struct view *inputs[] = {op_ramp(frame, &pairs->layout, 1u << dimension),
+                                   op_unsqueeze(frame, parts[1], dimension),
+                                   op_unsqueeze(frame, parts[0], dimension)};
+    if (!frame_failed(frame))
+        frame_check(frame, primitive_map(frame->name, FUNCTION_where, result->dtype, pairs, inputs),
+                    pairs);
+}
 
 const struct view *op_concatenate(struct frame *frame, const struct view *const *parts, int count,
                                   int dimension) {
@@ -32,6 +58,10 @@ const struct view *op_concatenate(struct frame *frame, const struct view *const 
     }
     shape.sizes[dimension] = total;
     const struct view *result = op_empty(frame, stream, parts[0]->dtype, &shape);
+    if (count == 2 && view_count(result) > 0 && suits_selection(parts, dimension)) {
+        select_halves(frame, result, parts, dimension);
+        return result;
+    }
     struct view *place = frame_alias(frame, result);
     for (int i = 0; i < count && !frame_failed(frame); i++) {
         place->layout.sizes[dimension] = parts[i]->layout.sizes[dimension];

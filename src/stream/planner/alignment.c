@@ -67,13 +67,8 @@ static bool match_chains(struct alignment *alignment, const struct chain chains[
     return next[BASE] == chains[BASE].count && next[JOINER] == chains[JOINER].count;
 }
 
-static bool add_base_only(struct alignment *alignment, const struct domain *domain,
-                          enum axis axis) {
-    for (int d = 0; d < domain->rank; d++)
-        if (domain->axes[d] == axis &&
-            !add_piece(alignment, (struct piece){domain->sizes[d], {d, -1}, {1, 0}}))
-            return false;
-    return true;
+static bool add_base_only(struct alignment *alignment, const struct domain *domain, int d) {
+    return add_piece(alignment, (struct piece){domain->sizes[d], {d, -1}, {1, 0}});
 }
 
 /* Whether the access has one element for each whole row of a reduction. */
@@ -93,16 +88,18 @@ bool alignment_find(struct alignment *alignment, const struct access *base,
     alignment->count = 0;
     if (!match_chains(alignment, (struct chain[]){chain_of(base, true), chain_of(joiner, true)}))
         return false;
-    if (cluster->reduction_count && !add_base_only(alignment, &cluster->domain, AXIS_BATCH))
-        return false;
+    for (int d = 0; cluster->reduction_count && d < cluster->domain.rank; d++)
+        if (cluster->domain.axes[d] == AXIS_BATCH && !add_base_only(alignment, &cluster->domain, d))
+            return false;
 
     struct chain still[] = {chain_of(base, false), chain_of(joiner, false)};
-    if (!is_per_row(base))
-        return still[BASE].count == 0 && still[JOINER].count == 0;
-    /* The joiner works on the row's one value, or on each column with that value broadcast. */
-    if (still[JOINER].count == 0)
-        return add_base_only(alignment, &cluster->domain, AXIS_COLUMN);
-    return match_chains(alignment, still);
+    alignment->repeats_joiner = still[BASE].count > 0 && !is_per_row(base);
+    if (still[JOINER].count > 0) /* it works on each column, with the row's one value broadcast */
+        return is_per_row(base) && match_chains(alignment, still);
+    for (int i = 0; i < still[BASE].count; i++)
+        if (!add_base_only(alignment, &cluster->domain, still[BASE].dimensions[i]))
+            return false;
+    return true;
 }
 
 static void restride(const struct alignment *alignment, struct cluster *cluster, enum side side) {

@@ -19,6 +19,7 @@ struct piece {
 
 struct alignment {
     int count;
+    bool repeats_joiner; /* each of its points would be computed at several of the base's */
     struct piece pieces[MAX_DOMAIN_RANK]; /* in the base's order */
 };
 

@@ -40,6 +40,32 @@ static bool is_broadcast(const struct access *access) {
     return false;
 }
 
+static bool serves_only(const struct graph *graph, const struct cluster *map,
+                        const struct cluster *reader) {
+    FOR_EACH_ACCESS (access, map) {
+        if (!access->writes)
+            continue;
+        if (!access->later || !storage_of(graph, access)->released)
+            return false;
+        for (const struct access *later = access->later; later; later = later->later)
+            if (later->node->cluster != map && later->node->cluster != reader)
+                return false;
+    }
+    return true;
+}
+
+/* A map whose result is broadcast can be computed again wherever it is read, if nothing of it is
+ * stored. That pays where it takes less than a launch, or than a trip through memory. */
+static bool is_worth_recomputing(const struct graph *graph, const struct cluster *map,
+                                 const struct cluster *reader) {
+    int64_t points = domain_count(&reader->domain, AXIS_BATCH) * domain_points(&reader->domain);
+    bool is_fill = map->operand_count == 1 && map->leader->operation.function == FUNCTION_copy;
+    bool is_slight =
+        map->member_count == 1 && (is_fill || points / 2 <= domain_points(&map->domain));
+    return (is_slight || points <= graph->profile->recomputed_operations / map->member_count) &&
+           serves_only(graph, map, reader);
+}
+
 /* A large map of broadcast operands alone, such as an outer difference, saves no reading by joining
  * the reduction that made one of them. Left alone, it can join the one that it feeds, unstored. */
 static bool only_expands(const struct graph *graph, const struct cluster *base,
@@ -214,7 +240,7 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     struct cluster *writer = write->node->cluster, *reader = read->node->cluster;
     if (writer == reader || !same_start(write, read))
         return;
-    bool reader_is_base = is_map(writer) && !is_map(reader);
+    bool reader_is_base = is_map(writer) && (!is_map(reader) || is_broadcast(read));
     struct cluster *base = reader_is_base ? reader : writer,
                    *joiner = reader_is_base ? writer : reader;
 
@@ -223,6 +249,8 @@ static void try_to_fuse(struct graph *graph, const struct access *write,
     if (kinds_allow(base, joiner) && limits_allow(base, joiner) &&
         operands <= graph->max_operands &&
         alignment_find(&alignment, reader_is_base ? read : write, reader_is_base ? write : read) &&
+        (!alignment.repeats_joiner ||
+         (reader_is_base && is_worth_recomputing(graph, writer, reader))) &&
         (is_map(joiner) ? !transposes_in_rows(graph, &alignment, base, joiner) &&
                               !only_expands(graph, base, joiner, read) &&
                               !slows_down_columns(graph, base, joiner, write, read)

@@ -183,6 +183,16 @@ static void assign(struct writer *writer, const struct access *access, int value
     location->stored = must_be_stored(writer, access);
 }
 
+/* Its result needs no rounding, which would change the bits of a NaN. */
+static bool only_moves_floats(const struct node *node) {
+    const struct operation *operation = &node->operation;
+    for (int i = 0; i < operation->input_count; i++)
+        if (node->accesses[i].kind == VIEW_NUMBER)
+            return false;
+    return dtype_is_float(operation->dtype) &&
+           (operation->function == FUNCTION_copy || operation->function == FUNCTION_where);
+}
+
 static void write_map(struct writer *writer, const struct node *node) {
     const struct operation *operation = &node->operation;
     int arguments[MAX_INPUTS] = {0};
@@ -196,9 +206,7 @@ static void write_map(struct writer *writer, const struct node *node) {
                                         arguments[i]);
     }
     int value = apply(writer, operation->function, operation->dtype, arguments);
-    bool is_exact = operation->function == FUNCTION_copy && dtype_is_float(operation->dtype) &&
-                    node->accesses[0].kind != VIEW_NUMBER;
-    if (functions[operation->function].result == RESULT_SAME && !is_exact)
+    if (functions[operation->function].result == RESULT_SAME && !only_moves_floats(node))
         value = apply_to_one(writer, dtypes[operation->dtype].rounding, operation->dtype, value);
     assign(writer, &node->accesses[operation->input_count], value,
            function_result_dtype(operation->function, operation->dtype));

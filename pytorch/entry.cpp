@@ -192,6 +192,14 @@ EXPORTED bool anygpu_total_memory(c10::DeviceIndex index, int64_t *bytes) {
     });
 }
 
+EXPORTED bool anygpu_has_matrix_units(c10::DeviceIndex index, bool for_bfloat16, bool *has) {
+    return succeeds([&] {
+        anygpu::OnDevice guard(index);
+        *has = anygpu::engine->device_has_matrix_units(anygpu::open_device(),
+                                                       for_bfloat16 ? AG_BFLOAT16 : AG_FLOAT16);
+    });
+}
+
 EXPORTED bool anygpu_set_budget(c10::DeviceIndex index, int64_t bytes) {
     return succeeds([&] {
         anygpu::OnDevice guard(index);

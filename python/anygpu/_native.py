@@ -48,9 +48,9 @@ def _call(function: Any, *arguments: object) -> None:
         _raise_failure()
 
 
-def _ask(function: Any) -> bool:
+def _ask(function: Any, *arguments: object) -> bool:
     answer = ctypes.c_bool()
-    _call(function, ctypes.byref(answer))
+    _call(function, *arguments, ctypes.byref(answer))
     return answer.value
 
 
@@ -187,6 +187,13 @@ def total_memory(index: int) -> int:
     total = ctypes.c_int64()
     _call(_shim.anygpu_total_memory, ctypes.c_int8(index), ctypes.byref(total))
     return total.value
+
+
+def has_units_for(tensor: torch.Tensor) -> bool:
+    """Return whether it has 16-bit floats, for which its device has matrix units."""
+    index, is_bfloat16 = ctypes.c_int8(tensor.device.index), tensor.dtype == torch.bfloat16
+    is_narrow = is_bfloat16 or tensor.dtype == torch.float16
+    return is_narrow and _ask(_shim.anygpu_has_matrix_units, index, is_bfloat16)
 
 
 def set_budget(index: int, size: int) -> None:

@@ -5,14 +5,14 @@ namespace {
 
 // The arguments that every reduction names alike.
 struct Reduction {
-    explicit Reduction(Call &given) : call(given), input(call.tensor("self")) {
+    explicit Reduction(Call &given, bool casts = true) : call(given), input(call.tensor("self")) {
         const c10::IValue &dimension = call["dim?"];
         c10::DimVector listed = dimension.isInt()    ? c10::DimVector{dimension.toInt()}
                                 : dimension.isNone() ? c10::DimVector()
                                                      : dimension.toDimVector();
         dimensions = engine->dimensions_from_dims(
             call, {static_cast<int>(listed.size()), listed.data()}, input->layout.rank);
-        if (!call["dtype?"].isNone())
+        if (casts && !call["dtype?"].isNone())
             input = engine->op_cast(call, input, Call::dtype(call["dtype"].toScalarType()));
     }
 
@@ -30,9 +30,20 @@ struct Reduction {
     dimension_set dimensions;
 };
 
+// A sum of 16-bit floats is made in float32 anyway. A cast before it might have to be stored.
+bool sums_in_float32(Call &call) {
+    c10::ScalarType own = call["self"].toTensor().scalar_type();
+    return (own == c10::kHalf || own == c10::kBFloat16) && !call["dtype?"].isNone() &&
+           call["dtype"].toScalarType() == c10::kFloat;
+}
+
 Handler reduce(reducer reducer) {
     return [=](Call &call) {
-        Reduction reduction(call);
+        bool is_wide = reducer == REDUCE_SUM && sums_in_float32(call);
+        Reduction reduction(call, !is_wide);
+        if (is_wide)
+            return reduction.give(
+                engine->op_reduce_wide(call, reducer, reduction.input, reduction.dimensions));
         ag_dtype dtype = reduction.input->dtype;
         bool logical = reducer == REDUCE_ANY || reducer == REDUCE_ALL;
         Call::require(dtype != AG_BOOL || (reducer != REDUCE_ARGMAX && reducer != REDUCE_ARGMIN));

@@ -20,6 +20,10 @@ bool device_has_float64_units(ag_device *device) {
     return !backend->runs_on_host && backend->capabilities & CAN(FLOAT64);
 }
 
+bool device_has_matrix_units(ag_device *device, ag_dtype dtype) {
+    return stream_backend(device->stream)->capabilities & dtypes[dtype].matrix_units;
+}
+
 ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **created) {
     struct view view;
     view.dtype = AG_UINT8;

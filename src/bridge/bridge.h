@@ -18,6 +18,7 @@ struct stream *device_stream(ag_device *device);
 int64_t device_memory_bytes(ag_device *device);
 /* Whether it is a GPU with float64 of its own. */
 bool device_has_float64_units(ag_device *device);
+bool device_has_matrix_units(ag_device *device, ag_dtype dtype);
 
 /* With one reference. */
 ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **created);
@@ -58,7 +59,7 @@ void trace_listen(void (*listener)(const struct span *));
     X(stream_peak_reserved_bytes) X(stream_restart_peak_reserved) X(trace_listen)                  \
     X(update_add_gradient) X(update_begin) X(update_end) X(update_is_spoiled) X(capture_begin)     \
     X(capture_end) X(is_capturing) X(capture_upload_from) X(recording_free) X(recording_replay)    \
-    X(op_begin_read) X(stream_abandon_read) X(stream_end_read)
+    X(op_begin_read) X(stream_abandon_read) X(stream_end_read) X(device_has_matrix_units)
 /* clang-format on */
 
 #ifdef __cplusplus

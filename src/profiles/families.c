@@ -46,6 +46,7 @@ static const struct profile nvidia_vulkan = {
 #include "profiles/large_registers.def"
     .measured_cores = 132,
     .byte_offsets = 0,
+    .unit_surplus_registers = 24,
     .attention_working_registers = 28,
     .attention_key_working_registers = 28,
     .attention_unit_working_registers = 14,

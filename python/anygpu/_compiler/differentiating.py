@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
 from anygpu import _native
-from anygpu._compiler import higher_order, inspection, rewriting
+from anygpu._compiler import higher_order, inspection, layouts, rewriting
 from anygpu._compiler.replaying import Replayed
 
 
@@ -31,6 +31,7 @@ class Differentiated:
     numbers, the saved tensors and the outputs' gradients, and gives those of the inputs."""
 
     def __init__(self, graph: GraphModule, forward: GraphModule, backward: GraphModule) -> None:
+        layouts.put_channels_last(forward, backward, len(inspection.outputs_of(graph)))
         generators = rewriting.generators_of(graph) if inspection.draws_numbers(forward) else []
         self.forward = _replayed(rewriting.for_replay(forward, generators))
         self.backward = _replayed(rewriting.for_replay(backward, generators))

@@ -30,8 +30,10 @@ def nodes_of(graph: GraphModule) -> Iterator[Node]:
     return (node for module in graphs_within(graph) for node in module.graph.nodes)
 
 
-def tensors_of(node: Node) -> list[Tensor]:
-    values = tree_leaves(node.meta.get("example_value", node.meta.get("val")))
+def tensors_of(node: object) -> list[Tensor]:
+    """A graph's output may be a constant instead of a node."""
+    known = node.meta if isinstance(node, Node) else {}
+    values = tree_leaves(known.get("example_value", known.get("val")))
     return [value for value in values if isinstance(value, Tensor)]
 
 
@@ -60,7 +62,7 @@ def written_inputs(graph: GraphModule) -> list[int]:
 
 
 def requires_gradient(node: object) -> bool:
-    return isinstance(node, Node) and any(tensor.requires_grad for tensor in tensors_of(node))
+    return any(tensor.requires_grad for tensor in tensors_of(node))
 
 
 def needs_gradients(graph: GraphModule) -> bool:

@@ -20,11 +20,12 @@ def decompositions() -> dict[Any, Any]:
     return get_decompositions([*maps, aten._log_softmax])
 
 
-def _loss_of_picked(logarithms: Tensor, target: Tensor, *options: Any) -> Any:
-    """A gather would have the logarithms stored. A masked sum fuses with what makes them."""
-    chosen = torch.arange(logarithms.size(1), device=target.device) == target[:, None]
-    picked = torch.where(chosen, logarithms, torch.tensor(0)).sum(1, keepdim=True)
-    return aten.nll_loss_forward.default(picked.expand_as(logarithms), target, *options)
+def _loss_of_picked(shifted: Tensor, log_total: Tensor, target: Tensor, *options: Any) -> Any:
+    """A gather would have the scores stored in float32. A masked sum shares the total's pass."""
+    classes = torch.arange(shifted.size(1), dtype=torch.int32, device=target.device)
+    chosen = classes == target[:, None].int()
+    picked = torch.where(chosen, shifted, torch.tensor(0)).sum(1, keepdim=True) - log_total
+    return aten.nll_loss_forward.default(picked.expand_as(shifted), target, *options)
 
 
 def _is_difference(node: Node) -> bool:
@@ -45,5 +46,6 @@ def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
         )
     forward, backward = min_cut_rematerialization_partition(joint, *arguments, **keywords)
     for loss in _cross_entropies(forward):
-        loss.target = _loss_of_picked
+        loss.target, loss.args = _loss_of_picked, (*loss.all_input_nodes[0].args, *loss.args[1:])
+    forward.graph.eliminate_dead_code(lambda node: node.target is not aten.sub.Tensor)
     return forward, backward

@@ -14,6 +14,10 @@ struct kernel_node {
     void **arguments, **extra;
 };
 
+struct edge_data {
+    unsigned char from_port, to_port, type, reserved[5];
+};
+
 /* X(name, suffix of its symbol, parameters...). Each returns 0 or an error. Handles are pointers.
  */
 #define CUDA_FUNCTIONS(X)                                                                          \
@@ -115,6 +119,9 @@ struct nvrtc {
 struct cuda {
     struct gpu gpu;
     CUDA_FUNCTIONS(DECLARE_CUDA_FUNCTION)
+    /* NULL before CUDA 12.3 */
+    int (*cuGraphAddDependencies)(void *graph, void *const *from, void *const *to,
+                                  const struct edge_data *, size_t count);
     struct nvrtc nvrtc;
     struct cublas *cublas;
     struct cudnn *cudnn;

@@ -47,6 +47,7 @@ static ag_status load_driver(struct cuda *table) {
                     "NVIDIA's driver was not found; install it if the GPU is theirs");
     bool complete = true;
     CUDA_FUNCTIONS(LOAD_CUDA_FUNCTION)
+    library_function(library, "cuGraphAddDependencies_v2", &table->cuGraphAddDependencies);
     return complete ? AG_OK
                     : FAIL(AG_UNAVAILABLE, "NVIDIA's driver is older than CUDA 11; update it");
 }

@@ -97,6 +97,19 @@ static struct kernel_node give(struct node *node, const struct held_kernel *kern
                                 &node->given.parameters};
 }
 
+/* From Hopper on, a kernel that follows one other is launched early, and itself waits for that one.
+ * NVIDIA calls this a programmatic dependent launch. */
+static ag_status add_node(struct cuda *cuda, struct graph *graph, void **handle,
+                          void *const *earlier, int count, const struct kernel_node *kernel) {
+    static const struct edge_data programmatic = {.from_port = 1, .type = 1};
+    if (count != 1 || !cuda->cuGraphAddDependencies || cuda->nvrtc.architecture < HOPPER)
+        return CUDA_CALL(cuda, cuGraphAddKernelNode, handle, graph->definition,
+                         count ? earlier : NULL, (size_t)count, kernel);
+    TRY(CUDA_CALL(cuda, cuGraphAddKernelNode, handle, graph->definition, NULL, 0, kernel));
+    return CUDA_CALL(cuda, cuGraphAddDependencies, graph->definition, earlier, handle,
+                     &programmatic, 1);
+}
+
 static ag_status build(struct cuda *cuda, struct graph *graph) {
     const struct launches *launches = &cuda->launches;
     void *handles[MAX_SUBMISSION_KERNELS];
@@ -111,9 +124,8 @@ static ag_status build(struct cuda *cuda, struct graph *graph) {
         if (!node->given.parameters)
             return FAIL_HOST_MEMORY();
         struct kernel_node described = give(node, &launches->kernels[i]);
-        TRY(CUDA_CALL(cuda, cuGraphAddKernelNode, &handles[i], graph->definition,
-                      level ? handles + earlier_level : NULL, (size_t)(level - earlier_level),
-                      &described));
+        TRY(add_node(cuda, graph, &handles[i], handles + earlier_level, level - earlier_level,
+                     &described));
         node->handle = handles[i];
     }
     return CUDA_CALL(cuda, cuGraphInstantiate, &graph->executable, graph->definition, NULL, NULL,

@@ -83,6 +83,8 @@ void count_residents(const struct contraction *contraction, bool is_measured,
     int registers = registers_of(contraction, tiling);
     bool fits = is_measured ? shared <= limits->shared_bytes
                             : shared <= shared_budget(limits) && registers <= profile->registers;
+    if (tiling->method == BY_MATRIX_UNITS && registers < profile->registers)
+        registers = (int)smaller(registers + profile->unit_surplus_registers, profile->registers);
     int64_t room = smaller(profile->core_registers / (registers * tiling->tile.threads),
                            profile->core_shared_bytes / shared);
     tiling->residents = fits ? (int)larger(room, 1) : 0;

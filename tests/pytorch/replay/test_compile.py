@@ -201,6 +201,28 @@ def test_only_narrow_tensors_are_saved(reduction, replays):
     assert [x.dtype for x in saved if x.shape == scores.shape] == [torch.float16]
 
 
+@pytest.mark.parametrize("transposes", [False, True])
+def test_images_have_their_channels_last_only_within_a_graph(transposes, replays, monkeypatch):
+    def function(x, weight):
+        y = F.conv2d(F.dropout(F.conv2d(x, weight).sin()), weight).flatten(1).view(2, 8, 2, 2)
+        return F.conv2d(y, weight, padding=1).mT if transposes else F.conv2d(y, weight, padding=1)
+
+    def with_gradients(run):
+        torch.manual_seed(1)
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+            y = run(*inputs)
+        return y, torch.autograd.grad(y, inputs, torch.ones_like(y))
+
+    monkeypatch.setattr("anygpu._native.has_units_for", lambda _: True)
+    inputs, saved = [normal(2, 8, 6, 6).requires_grad_(), normal(8, 8, 3, 3).requires_grad_()], []
+    expected, compiled = with_gradients(function), torch.compile(function)
+    for _ in range(CALLS):
+        actual = with_gradients(compiled)
+        torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-2, check_stride=True)
+    assert replays
+    assert any(x.dim() == 4 and x.stride(1) == 1 for x in saved) != transposes
+
+
 class Critic(nn.Module):
     """It draws numbers, writes buffers that it reads, and returns views."""
 

@@ -1,0 +1,64 @@
+"""Keeps the images between convolutions with their channels last, as matrix units read them.
+
+Eager code cannot, since a script sees each tensor's strides. Of a graph it sees only the outputs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._prims_common import is_contiguous_or_false
+from torch.fx import GraphModule, Node
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from anygpu import _native
+from anygpu._compiler.inspection import inputs_of, outputs_of, tensors_of
+from anygpu._identity import is_ours
+
+aten = torch.ops.aten
+FEWEST_CHANNELS = 8  # a stem's input is copied anyway, and the pool after it is faster on planes
+
+
+def _suits(convolution: Node) -> bool:
+    images, groups = convolution.meta["val"], convolution.args[-1]
+    return is_ours(images) and images.dim() == 4 and groups == 1 and _native.has_units_for(images)
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    is_wide = images.size(1) >= FEWEST_CHANNELS
+    return images.contiguous(memory_format=torch.channels_last) if is_wide else images
+
+
+def _contiguous(values: Tensor) -> Tensor:
+    return values.contiguous()
+
+
+def _passed_through(function: Callable[[Tensor], Tensor], value: Any, user: Node) -> Node:
+    with user.graph.inserting_before(user):
+        return user.graph.call_function(function, (value,))
+
+
+def _rewrite(graph: GraphModule, convolution: Any, place: int, output_count: int) -> None:
+    for node in graph.graph.find_nodes(op="call_function", target=convolution):
+        node.update_arg(place, _passed_through(_channels_last, node.args[place], node))
+    end, outputs = graph.graph.output_node(), outputs_of(graph)
+    for number, output in enumerate(outputs[:output_count]):
+        if any(map(is_contiguous_or_false, tensors_of(output))):
+            outputs[number] = _passed_through(_contiguous, output, end)
+    end.args = (tuple(outputs),)
+
+
+def put_channels_last(forward: GraphModule, backward: GraphModule, output_count: int) -> None:
+    """It leaves alone a graph whose outputs a copy could not restore, or that has another layout."""
+    convolutions = forward.graph.find_nodes(op="call_function", target=aten.convolution.default)
+    inputs = [x for node in inputs_of(forward) for x in tensors_of(node)]
+    outputs = [x for node in outputs_of(forward)[:output_count] for x in tensors_of(node)]
+    if (
+        convolutions
+        and all(map(_suits, convolutions))
+        and all(map(is_contiguous_or_false, inputs + outputs))
+        and len({StorageWeakRef(x.untyped_storage()) for x in outputs}) == len(outputs)
+    ):
+        _rewrite(forward, aten.convolution.default, 0, output_count)
+        _rewrite(backward, aten.convolution_backward.default, 1, len(inputs_of(forward)))

@@ -104,6 +104,28 @@ TEST(only_a_small_transposition_joins_a_sum) {
     assert_int_equal(statistic_growth(AG_KERNELS, summed_transposition, ones(512, 512)), 2);
 }
 
+static ag_tensor *rotated(ag_tensor *x) {
+    int64_t width = ag_size(x, 1);
+    ag_tensor *turned = ag_cat(
+        AG_TENSORS(ag_neg(ag_slice(x, 1, width / 2, width, 1)), ag_slice(x, 1, 0, width / 2, 1)),
+        1);
+    return ag_add(ag_mul(x, ag_number(10)), turned);
+}
+
+TEST(a_rotary_embedding_is_one_kernel) {
+    assert_int_equal(statistic_growth(AG_KERNELS, rotated, ones(4096, 128)), 1);
+    assert_values(rotated(ag_view(TENSOR(1, 2, 3, 4), AG_DIMS(1, 4))), 7, 16, 31, 42);
+}
+
+static ag_tensor *less_a_column(ag_tensor *x) { return ag_sub(x, ag_exp(ag_slice(x, 1, 0, 1, 1))); }
+static ag_tensor *less_a_fill(ag_tensor *x) { return ag_sub(x, ones(1, 1)); }
+
+TEST(a_broadcast_map_is_recomputed_only_where_that_is_cheap) {
+    assert_int_equal(statistic_growth(AG_KERNELS, less_a_column, ones(32, 32)), 1);
+    assert_int_equal(statistic_growth(AG_KERNELS, less_a_column, ones(1024, 1024)), 2);
+    assert_int_equal(statistic_growth(AG_KERNELS, less_a_fill, ones(1024, 1024)), 1);
+}
+
 static ag_tensor *views(ag_tensor *x) {
     return ag_select(ag_transpose(ag_reshape(x, AG_DIMS(2, -1)), 0, 1), 0, 1);
 }
@@ -262,7 +284,8 @@ SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_writ
       CASE(a_product_is_not_stored_wider_for_its_sum), CASE(softmax_is_one_kernel),
       CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
       CASE(views_cost_nothing), CASE(one_update_of_many_tensors_shares_kernels),
-      CASE(only_a_small_transposition_joins_a_sum),
+      CASE(only_a_small_transposition_joins_a_sum), CASE(a_rotary_embedding_is_one_kernel),
+      CASE(a_broadcast_map_is_recomputed_only_where_that_is_cheap),
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
       CASE(old_plans_are_evicted_and_made_again),

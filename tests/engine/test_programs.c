@@ -79,6 +79,21 @@ static ag_tensor *binary(struct program *program, ag_tensor *x) {
     return CHOICE(program, operators)(x, other);
 }
 
+/* A temporary row, column or number, which may be computed again wherever it is read. */
+static ag_tensor *with_broadcast_map(struct program *program, ag_tensor *x) {
+    int64_t rows = choose(program, 2) ? ag_size(x, 0) : 1;
+    int64_t columns = rows == 1 && choose(program, 2) ? ag_size(x, 1) : 1;
+    return ag_mul(as_float(x), unary(program, operand_for(program, rows, columns)));
+}
+
+static ag_tensor *swapped_halves(struct program *program, ag_tensor *x) {
+    int dimension = (int)choose(program, 2);
+    int64_t size = ag_size(x, dimension), half = (size + 1) / 2;
+    x = as_float(x);
+    ag_tensor *second = ag_neg(ag_slice(x, dimension, size - half, size, 1));
+    return ag_cat(AG_TENSORS(second, ag_slice(x, dimension, 0, half, 1)), dimension);
+}
+
 static ag_tensor *selection(struct program *program, ag_tensor *x) {
     ag_tensor *mask = ag_gt(operand_like(program, x), ag_number(program->scalar));
     return ag_where(mask, x, ag_randn(device, ag_shape(x)));
@@ -132,10 +147,32 @@ static ag_tensor *convolution(struct program *program, ag_tensor *x) {
 /* ---- Statements */
 
 static void assign(struct program *program) {
-    static ag_tensor *(*const expressions[])(struct program *, ag_tensor *) = {
-        view,      view,      view,      view,    view,       unary,   unary,      unary,
-        unary,     binary,    binary,    binary,  binary,     binary,  selection,  conversion,
-        reduction, reduction, reduction, softmax, class_loss, product, convolution};
+    static ag_tensor *(*const expressions[])(struct program *, ag_tensor *) = {view,
+                                                                               view,
+                                                                               view,
+                                                                               view,
+                                                                               view,
+                                                                               unary,
+                                                                               unary,
+                                                                               unary,
+                                                                               unary,
+                                                                               binary,
+                                                                               binary,
+                                                                               binary,
+                                                                               binary,
+                                                                               binary,
+                                                                               selection,
+                                                                               conversion,
+                                                                               reduction,
+                                                                               reduction,
+                                                                               reduction,
+                                                                               softmax,
+                                                                               class_loss,
+                                                                               product,
+                                                                               convolution,
+                                                                               with_broadcast_map,
+                                                                               with_broadcast_map,
+                                                                               swapped_halves};
     ag_tensor *x = any_variable(program);
     x = CHOICE(program, expressions)(program, x);
     CHECK(x, "%s", ag_error_message());
@@ -153,7 +190,8 @@ static void write_in_place(struct program *program) {
     for (int d = 0; d < 2; d++)
         if (ag_stride(target, d) == 0)
             target = ag_slice(target, d, 0, 1, 1);
-    ag_tensor *source = operand_like(program, target);
+    ag_tensor *source =
+        choose(program, 4) ? operand_like(program, target) : operand_for(program, 1, 1);
     source = choose(program, 2) ? source : unary(program, source);
     if (ag_dtype_of(target) != AG_FLOAT32)
         ag_copy_(target, in_range(source));

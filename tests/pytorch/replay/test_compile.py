@@ -7,7 +7,7 @@ import gc
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import DEVICE
+from oracle import DEVICE, kernels_of
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
@@ -383,3 +383,17 @@ def test_generating_with_a_static_cache(stop, replays):
     actual = model.to(DEVICE).generate(prompt.to(DEVICE), cache_implementation="static", **options)
     assert actual.tolist() == expected.tolist()
     assert stop or len(replays) == 8
+
+
+def test_the_kernels_of_a_llama_layer(replays):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    def kernels(layers, tokens):
+        sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 99}
+        config = LlamaConfig(num_attention_heads=4, num_hidden_layers=layers, **sizes)
+        model, prompt = LlamaForCausalLM(config).to(DEVICE).eval(), torch.ones(1, 4, device=DEVICE)
+        options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "pad_token_id": 0}
+        return kernels_of(lambda: model.generate(prompt.long(), **options))
+
+    steps = [(kernels(layers, 8) - kernels(layers, 4)) / 4 for layers in (2, 4)]
+    assert 0 < (steps[1] - steps[0]) / 2 <= 14.5

@@ -76,6 +76,17 @@ void layout_make_dense_among(struct layout *layout, const struct layout *const *
     nest_in_order(layout, order);
 }
 
+struct layout layout_dense_along(const struct layout *shape, int innermost) {
+    struct layout dense = *shape;
+    int64_t stride = larger(shape->sizes[innermost], 1);
+    dense.offset = 0;
+    for (int d = shape->rank - 1; d >= 0; d--) {
+        dense.strides[d] = d == innermost ? 1 : stride;
+        stride *= d == innermost ? 1 : larger(shape->sizes[d], 1);
+    }
+    return dense;
+}
+
 void layout_insert_dimension(struct layout *layout, int dimension, int64_t size, int64_t stride) {
     for (int d = layout->rank++; d > dimension; d--) {
         layout->sizes[d] = layout->sizes[d - 1];

@@ -47,6 +47,8 @@ void layout_make_contiguous(struct layout *layout);
 void layout_make_dense_like(struct layout *layout, const struct layout *model);
 /* The same, but nested as PyTorch nests a pointwise result of `inputs`, which broadcast to it. */
 void layout_make_dense_among(struct layout *layout, const struct layout *const *inputs, int count);
+/* A dense layout of `shape` with dimension `innermost` contiguous, and the others in order. */
+struct layout layout_dense_along(const struct layout *shape, int innermost);
 
 void layout_insert_dimension(struct layout *layout, int dimension, int64_t size, int64_t stride);
 void layout_remove_dimension(struct layout *layout, int dimension);

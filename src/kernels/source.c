@@ -238,11 +238,8 @@ static void write_routine(struct text *source, const struct form *form) {
 static void write_segment_operands(struct text *source, const struct form *form) {
     bool is_weighted = form->features & SEGMENTS_WEIGHTED;
     define_combination(source, form);
-    text_append(source, "#define NEUTRAL %s\n",
-                form->function == FUNCTION_add       ? "0"
-                : form->function == FUNCTION_mul     ? "1"
-                : form->function == FUNCTION_maximum ? "-POSITIVE_INFINITY"
-                                                     : "POSITIVE_INFINITY");
+    text_append(source, "#define NEUTRAL float_from_bits(%#xu)\n",
+                (unsigned)reduction_identity(form->function, TYPE_F32).i32);
     define(source, "SEGMENT_SOURCES", SEGMENT_SOURCES);
     define(source, "SEGMENT_TERMS", SEGMENT_TERMS);
     define(source, "SEGMENT_STARTS", SEGMENT_STARTS);

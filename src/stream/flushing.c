@@ -112,9 +112,7 @@ static ag_status lock_and_flush(struct stream *stream, bool everything) {
 ag_status stream_flush_finished(struct stream *stream) {
     if (!is_capturing(stream))
         return lock_and_flush(stream, false);
-    pthread_mutex_lock(&stream->lock);
     capture_end_of_operator(stream);
-    pthread_mutex_unlock(&stream->lock);
     return AG_OK;
 }
 

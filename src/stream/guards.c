@@ -40,12 +40,8 @@ static struct storage *gradients_on(const struct stream *stream) {
 }
 
 ag_status update_add_gradient(struct storage *gradient) {
-    if (is_capturing(gradient->stream)) {
-        pthread_mutex_lock(&gradient->stream->lock);
-        ag_status status = capture_gradient(gradient->stream, gradient);
-        pthread_mutex_unlock(&gradient->stream->lock);
-        return status;
-    }
+    if (is_capturing(gradient->stream))
+        return capture_gradient(gradient->stream, gradient);
     if (!gradients_on(gradient->stream)) {
         struct view empty = {.dtype = AG_UINT8, .layout = {.rank = 1}};
         if (!ARRAY_RESERVE(&update.gradients, 1))

@@ -130,12 +130,8 @@ static int64_t mask_key(uint64_t seed, uint64_t counter) {
 
 ag_status primitive_draw(const struct draw *draw) {
     struct stream *stream = view_stream(draw->output);
-    if (is_capturing(stream) && view_count(draw->output) > 0) {
-        pthread_mutex_lock(&stream->lock);
-        ag_status status = capture_draw(stream, draw);
-        pthread_mutex_unlock(&stream->lock);
-        return status;
-    }
+    if (is_capturing(stream) && view_count(draw->output) > 0)
+        return capture_draw(stream, draw);
     bool is_keyed = draw->function == FUNCTION_random_share;
     struct view seed = integer_view(is_keyed ? mask_key(draw->seed, draw->first)
                                              : (int64_t)draw->seed),

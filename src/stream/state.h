@@ -95,8 +95,9 @@ void evict_plans(struct stream *stream, struct plan_cache *plans);
 /* capture.c: what the capturing thread does in place of queueing. */
 ag_status capture_record(struct stream *stream, const struct record *record, int64_t work,
                          const struct fault *check);
-ag_status capture_draw(struct stream *stream, const struct draw *draw);
 ag_status capture_inheritance(struct stream *stream, struct storage *heir, struct storage *source);
+/* These three are called without the lock. */
+ag_status capture_draw(struct stream *stream, const struct draw *draw);
 ag_status capture_gradient(struct stream *stream, struct storage *gradient);
 void capture_end_of_operator(struct stream *stream);
 /* As any thread releases a storage. */

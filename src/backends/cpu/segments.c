@@ -7,13 +7,6 @@
 
 #define FOR_EACH_COLUMN for (int64_t column = 0; column < columns; column++)
 
-static double neutral_of(enum function function) {
-    return function == FUNCTION_add       ? 0
-           : function == FUNCTION_mul     ? 1
-           : function == FUNCTION_maximum ? -INFINITY
-                                          : INFINITY;
-}
-
 /* A row of terms. */
 struct term {
     const void *start;
@@ -54,9 +47,10 @@ static struct term term_at(const struct job *job, int64_t place, int64_t end, in
     static void sum_##real##s(const struct job *job, const struct tile *block, void *results) {    \
         enum function function = job->group->operation.function;                                   \
         int64_t columns = block->columns;                                                          \
+        real neutral = (real)reduction_identity(function, TYPE_F64).f64;                           \
         for (int64_t row = 0; row < block->rows; row++) {                                          \
             real *sums = (real *)results + row * columns;                                          \
-            FOR_EACH_COLUMN sums[column] = (real)neutral_of(function);                             \
+            FOR_EACH_COLUMN sums[column] = neutral;                                                \
             int64_t end = bound_of(job, SEGMENT_ENDS, block->row + row);                           \
             for (int64_t i = bound_of(job, SEGMENT_STARTS, block->row + row); i < end;) {          \
                 struct term term = term_at(job, i, end, sizeof(real));                             \

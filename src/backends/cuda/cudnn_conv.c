@@ -54,20 +54,10 @@ static int describe(struct plan *plan, const struct problem *problem,
 
 static const struct graph_kind convolution = {describe, false};
 
-/* The strides of a dense operand, also where a size of 1 has left ours free. */
-static struct layout dense_layout(const struct layout *shape, bool channels_last) {
-    struct layout dense = *shape;
-    int64_t stride = channels_last ? shape->sizes[VOLUME_CHANNEL] : 1;
-    for (int d = shape->rank - 1; d >= 0; d--) {
-        dense.strides[d] = channels_last && d == VOLUME_CHANNEL ? 1 : stride;
-        stride *= channels_last && d == VOLUME_CHANNEL ? 1 : shape->sizes[d];
-    }
-    return dense;
-}
-
-static bool are_dense(const struct layout layouts[OPERANDS], bool channels_last) {
+static bool are_dense(const struct layout layouts[OPERANDS], int innermost) {
     for (int i = 0; i < OPERANDS; i++) {
-        struct layout dense = dense_layout(&layouts[i], channels_last);
+        struct layout dense = layout_dense_along(&layouts[i], innermost);
+        dense.offset = layouts[i].offset;
         if (!layout_equal(&dense, &layouts[i]))
             return false;
     }
@@ -78,15 +68,16 @@ static bool are_dense(const struct layout layouts[OPERANDS], bool channels_last)
  * than it has, unless the convolution is pointwise. */
 static bool pose(const struct operation *operation, const struct layout layouts[OPERANDS],
                  struct problem *problem) {
-    bool channels_last = are_dense(layouts, true);
-    bool fits =
-        channels_last || (is_pointwise(&operation->window) &&
-                          has_runs_of_positions(&layouts[1], OCTET) && are_dense(layouts, false));
+    bool channels_last = are_dense(layouts, VOLUME_CHANNEL);
+    bool fits = channels_last ||
+                (is_pointwise(&operation->window) && has_runs_of_positions(&layouts[1], OCTET) &&
+                 are_dense(layouts, VOLUME_X));
     *problem = (struct problem){.operation = {.primitive = operation->primitive,
                                               .dtype = operation->dtype,
                                               .window = operation->window}};
     for (int i = 0; i < OPERANDS; i++) {
-        struct layout dense = dense_layout(&layouts[i], channels_last);
+        struct layout dense =
+            layout_dense_along(&layouts[i], channels_last ? VOLUME_CHANNEL : VOLUME_X);
         if (is_flat(&operation->window, layouts))
             layout_remove_dimension(&dense, VOLUME_Z);
         fits &= problem_add(problem, &dense);

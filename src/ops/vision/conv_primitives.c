@@ -20,19 +20,12 @@ static bool is_of_weights(const struct step *step) {
     return step->operation.primitive == PRIMITIVE_CONV_WEIGHT_GRADIENT;
 }
 
-/* A dense layout of `shape`, with dimension `innermost` contiguous. */
-static struct layout dense_layout(const struct layout *shape, int innermost) {
-    struct layout model = packed_layout(shape, innermost), dense = *shape;
-    layout_make_dense_like(&dense, &model);
-    return dense;
-}
-
 const struct view *op_in_memory_format(struct frame *frame, const struct view *values,
                                        ag_dtype dtype, bool channels_last) {
     if (frame_failed(frame))
         return &failed_view;
-    struct layout wanted =
-        dense_layout(&values->layout, channels_last ? VOLUME_CHANNEL : values->layout.rank - 1);
+    struct layout wanted = layout_dense_along(
+        &values->layout, channels_last ? VOLUME_CHANNEL : values->layout.rank - 1);
     if (values->dtype == dtype && layout_equal(&values->layout, &wanted))
         return values;
     const struct view *result = frame_allocate(frame, view_stream(values), dtype, &wanted);
@@ -88,7 +81,7 @@ static void find_octet_layouts(const struct step *step, struct layout layouts[3]
             .sizes[step->operation.primitive != PRIMITIVE_CONV_INPUT_GRADIENT] = channels;
     layouts[0] = packed_layout(&layouts[0], VOLUME_CHANNEL);
     layouts[1] = packed_layout(&layouts[1], VOLUME_CHANNEL);
-    layouts[2] = dense_layout(&layouts[2], VOLUME_CHANNEL);
+    layouts[2] = layout_dense_along(&layouts[2], VOLUME_CHANNEL);
 }
 
 static void pack_factors(struct frame *frame, struct step *step, const struct layout layouts[3]) {
@@ -102,7 +95,7 @@ static void pack_factors(struct frame *frame, struct step *step, const struct la
 static bool prepare_for_library(struct frame *frame, struct step *step) {
     struct stream *stream = view_stream(step->factors[0]);
     struct layout layouts[3] = {step->factors[0]->layout, step->factors[1]->layout,
-                                dense_layout(&step->result, VOLUME_X)};
+                                layout_dense_along(&step->result, VOLUME_X)};
     bool is_claimed =
         !step->shape->channels_last && library_claims(stream, &step->operation, layouts);
     if (is_claimed) {
@@ -188,13 +181,13 @@ static void prepare_for_channels(struct frame *frame, struct step *step) {
         if (!layout_has_aligned_runs(&step->factors[i]->layout, i == 1 || is_of_weights(step), 4))
             step->factors[i] = op_packed(frame, step->factors[i], &packed);
     }
-    step->result = dense_layout(&step->result, is_of_weights(step) ? 0 : VOLUME_CHANNEL);
+    step->result = layout_dense_along(&step->result, is_of_weights(step) ? 0 : VOLUME_CHANNEL);
 }
 
 static void prepare_for_planes(struct frame *frame, struct step *step) {
     for (int i = 0; i < 2; i++)
         step->factors[i] = op_with_channels_first(frame, step->factors[i]);
-    step->result = dense_layout(&step->result, VOLUME_X);
+    step->result = layout_dense_along(&step->result, VOLUME_X);
 }
 
 /* The terms run over channels first, so a weight's taps are in the way of its loads. A large
@@ -203,9 +196,9 @@ static void prepare_for_blocks(struct frame *frame, struct step *step) {
     const struct view *first = step->factors[0];
     struct summation sizes = contraction_summation(&step->operation, &first->layout, &step->result);
     if (is_of_weights(step)) { /* it is summed in the order of the input's memory */
-        step->result =
-            dense_layout(&step->result,
-                         has_channels_last(&step->factors[1]->layout) ? VOLUME_CHANNEL : VOLUME_X);
+        step->result = layout_dense_along(
+            &step->result,
+            has_channels_last(&step->factors[1]->layout) ? VOLUME_CHANNEL : VOLUME_X);
     } else if (window_taps(&step->shape->window) > 1 &&
                count_multiplications(&sizes) >=
                    view_profile(first)->weight_packing_multiplications) {
@@ -250,7 +243,7 @@ const struct view *op_conv_sums(struct frame *frame, enum primitive primitive,
          .groups = shape->groups,
          .window = shape->window},
         {first, second},
-        dense_layout(result, shape->channels_last ? VOLUME_CHANNEL : VOLUME_X)};
+        layout_dense_along(result, shape->channels_last ? VOLUME_CHANNEL : VOLUME_X)};
     bool is_claimed = prepare_for_library(frame, &step);
     if (!is_claimed)
         prepare_for_kernel(frame, &step);

@@ -112,6 +112,15 @@ static ag_status add_event(struct recording *recording, struct event event,
     return AG_OK;
 }
 
+/* Other threads look at the recording's storages as they release them. */
+static ag_status lock_and_add_event(struct stream *stream, struct event event,
+                                    const struct view *const *operands) {
+    pthread_mutex_lock(&stream->lock);
+    ag_status status = add_event(stream->capture, event, operands);
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
 ag_status capture_record(struct stream *stream, const struct record *record, int64_t work,
                          const struct fault *check) {
     const struct operation *operation = &record->operation;
@@ -148,7 +157,7 @@ ag_status capture_draw(struct stream *stream, const struct draw *draw) {
             recording, FAIL(AG_INVALID_ARGUMENT, "a generator cannot be seeded during a capture"));
     struct event event = {EVENT_DRAW, 2, .name = draw->name, .operation.function = draw->function,
                           .draw = {number, draw->first - sequence->start}};
-    TRY(add_event(recording, event, (const struct view *[]){draw->positions, draw->output}));
+    TRY(lock_and_add_event(stream, event, (const struct view *[]){draw->positions, draw->output}));
     draw->output->storage->version++;
     return AG_OK;
 }
@@ -160,8 +169,8 @@ ag_status capture_inheritance(struct stream *stream, struct storage *heir, struc
 }
 
 ag_status capture_gradient(struct stream *stream, struct storage *gradient) {
-    return add_event(stream->capture, (struct event){EVENT_UPDATE_GRADIENT, 1},
-                     (const struct view *[]){&(struct view){.storage = gradient}});
+    return lock_and_add_event(stream, (struct event){EVENT_UPDATE_GRADIENT, 1},
+                              (const struct view *[]){&(struct view){.storage = gradient}});
 }
 
 void capture_end_of_operator(struct stream *stream) {

@@ -33,3 +33,14 @@ def fallbacks(monkeypatch):
         return {name: count for name, count in gained.items() if count}
 
     return since
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    """Lists the replays, so that a test can tell that it did not all run eagerly."""
+    from anygpu import _native
+
+    made, run = [], _native.run_replay
+    monkeypatch.setattr(_native, "run_replay", lambda: made.append(None) or run())
+    torch.compiler.reset()
+    return made

@@ -23,5 +23,5 @@ def _compile(original: Callable[..., Any], model: Any = None, **options: Any) ->
 
 def install() -> None:
     wrap(torch, "compile", _compile)
-    # No replay overwrites an earlier one's results, and this would take a second to import Inductor.
+    # No replay overwrites an earlier one's results, and this would import all of Inductor.
     torch.compiler.cudagraph_mark_step_begin = lambda: None

@@ -3,6 +3,8 @@
 AOTAutograd's own wrappers serve many more cases, and take longer than a small model's replays.
 """
 
+import logging
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -12,15 +14,17 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
 from anygpu import _native
-from anygpu._compiler import higher_order, inspection, layouts, rewriting
+from anygpu._compiler import higher_order, inspection, layouts, rewriting, seeds
 from anygpu._compiler.replaying import Replayed
 
+_log = logging.getLogger("anygpu")
 
-def _replayed(graph: GraphModule) -> Replayed:
-    """The graph already has autocast's casts."""
+
+def _replayed(graph: GraphModule, generators: list[torch.Generator]) -> Replayed:
+    rewriting.prepare_pass(graph, generators)
 
     def run(arguments: list[Any]) -> Any:
-        with torch._C._DisableAutocast():
+        with torch._C._DisableAutocast():  # the graph already has its casts
             return graph.forward(arguments)
 
     return Replayed(graph, run)
@@ -31,13 +35,6 @@ class Differentiated:
     numbers, the saved tensors and the outputs' gradients, and gives those of the inputs."""
 
     def __init__(self, graph: GraphModule, forward: GraphModule, backward: GraphModule) -> None:
-        layouts.put_channels_last(forward, backward, len(inspection.outputs_of(graph)))
-        generators = rewriting.generators_of(graph) if inspection.draws_numbers(forward) else []
-        self.forward = _replayed(rewriting.for_replay(forward, generators))
-        self.backward = _replayed(rewriting.for_replay(backward, generators))
-        self.original = higher_order.Original(
-            rewriting.for_autograd(graph), generators, inspection.written_inputs(forward)
-        )
         self.differentiable = list(map(inspection.requires_gradient, inspection.outputs_of(graph)))
         pairs = zip(inspection.inputs_of(graph), inspection.outputs_of(backward), strict=True)
         self.unused = [
@@ -45,45 +42,93 @@ class Differentiated:
             for place, (given, gradient) in enumerate(pairs)
             if gradient is None and inspection.requires_gradient(given)
         ]
+        self.returned = inspection.returned_inputs(graph)
+        layouts.put_channels_last(forward, backward, len(self.differentiable))
+        rewriting.prepare_writes(forward)
+        rewriting.prepare_original(graph)
+        generators = rewriting.generators_of(graph) if inspection.draws_numbers(forward) else []
+        self.original = higher_order.Original(graph, generators, inspection.written_inputs(forward))
+        self.forward, self.whole_backward = _replayed(forward, generators), backward
+        self.backwards: dict[tuple[bool, ...], Replayed] = {}
         self.needs_higher_order = False
 
     def __call__(self, *given: Any) -> Any:
-        if self.needs_higher_order or forward_ad._current_level >= 0:
+        if self.must_run_eagerly(given):
             return self.original.graph.forward(*given)
         arguments = list(given)
         for place in self.unused:  # or a backward pass would run through their history too
             arguments[place] = arguments[place].detach()
-        return CompiledFunction.apply(self, higher_order.Call(self.original, arguments), *arguments)
+        call = higher_order.Call(self.original, arguments)
+        outputs = list(CompiledFunction.apply(self, call, *arguments))
+        for place, source in self.returned.items():
+            outputs[place] = given[source]
+        return outputs
+
+    def must_run_eagerly(self, arguments: Sequence[Any]) -> bool:
+        """Under a checkpoint's hooks, a call must save what it did the first time."""
+        return (
+            (self.needs_higher_order and not higher_order.has_saving_hooks())
+            or forward_ad._current_level >= 0
+            or self.writes_shared_memory(arguments)
+        )
+
+    def writes_shared_memory(self, arguments: Sequence[Any]) -> bool:
+        """The traced graph takes a written input to have its memory to itself."""
+        if not self.original.written:
+            return False
+        storages = [torch._C._storage_id(x) if isinstance(x, Tensor) else None for x in arguments]
+        written = {storages[place] for place in self.original.written}
+        return sum(storage in written for storage in storages) > len(written)
+
+    def backward_for(self, are_present: tuple[bool, ...]) -> Replayed:
+        if are_present not in self.backwards:
+            graph = seeds.without_absent(self.whole_backward, are_present)
+            self.backwards[are_present] = _replayed(graph, self.original.generators)
+        return self.backwards[are_present]
 
 
 class CompiledFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, step: Differentiated, call: higher_order.Call, *arguments: Any) -> Any:
-        ctx.step, ctx.call = step, call
         # Autograd forbids writing to a view that a function returns, and would keep its base.
         values = [
             x.detach() if isinstance(x, Tensor) and x._is_view() else x
             for x in step.forward(list(arguments))
         ]
         outputs, saved = values[: len(step.differentiable)], values[len(step.differentiable) :]
+        ctx.step, ctx.call = step, call
+        ctx.forms = [(x.shape, x.dtype, x.device) for x in compress(outputs, step.differentiable)]
         ctx.numbers = [x for x in saved if not isinstance(x, Tensor)]
-        ctx.save_for_backward(*saved[: len(saved) - len(ctx.numbers)])
+        ctx.tensor_count = len(saved) - len(ctx.numbers)
+        ctx.save_for_backward(*saved[: ctx.tensor_count], *call.lend())
         pairs = zip(outputs, step.differentiable, strict=True)
         ctx.mark_non_differentiable(*[x for x, has in pairs if not has and isinstance(x, Tensor)])
+        ctx.set_materialize_grads(False)
         return tuple(outputs)
 
     @staticmethod
     @torch.compiler.disable
-    def backward(ctx: Any, *seeds: Any) -> Any:
-        step = ctx.step
-        arguments = [*ctx.numbers, *ctx.saved_tensors, *compress(seeds, step.differentiable)]
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        step, call, saved = ctx.step, ctx.call, ctx.saved_tensors
         ctx.maybe_clear_saved_tensors()
-        call = ctx.call if torch.is_grad_enabled() else None
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             ctx.call = None
-        if call:
+        if torch.is_grad_enabled():
+            _log.info("a graph runs eagerly, for its second derivative")
             step.needs_higher_order = True
-            return None, None, *call.gradients(seeds, ctx.needs_input_grad[2:])
+            lent, wanted = saved[ctx.tensor_count :], ctx.needs_input_grad[2:]
+            return None, None, *call.gradients(lent, gradients, wanted)
+        given = list(compress(gradients, step.differentiable))
+        arguments = [*ctx.numbers, *saved[: ctx.tensor_count], *map(_seed, given, ctx.forms)]
+        del call, saved  # so that each tensor is freed after its last use
+        backward = step.backward_for(tuple(gradient is not None for gradient in given))
         # What the pass recomputes must not fuse with the forward pass, and be stored.
-        _native.flush(step.backward.index)
-        return None, None, *step.backward(arguments)
+        _native.flush(backward.index)
+        return None, None, *backward(arguments)
+
+
+def _seed(gradient: Tensor | None, form: tuple[torch.Size, torch.dtype, torch.device]) -> Tensor:
+    shape, dtype, device = form
+    return (
+        torch.zeros((), dtype=dtype, device=device).expand(shape) if gradient is None else gradient
+    )

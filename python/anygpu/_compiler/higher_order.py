@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
+from torch.nn import Parameter
 
 from anygpu._compiler import inspection, rewriting
 from anygpu._identity import OWN_NAME
@@ -34,6 +35,10 @@ def _kept(value: Any) -> Any:
     return value if value.is_leaf else _Alias.apply(value)
 
 
+def has_saving_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+
+
 class Original:
     """Dynamo's graph, which still has the script's own `detach` and custom gradients."""
 
@@ -58,7 +63,17 @@ class Call:
         self.arguments = list(map(_kept, arguments))
         for place in original.written:
             self.arguments[place] = arguments[place].clone()
+        self.lent: dict[int, Tensor | None] = {}
+        if has_saving_hooks():
+            for place, value in enumerate(self.arguments):
+                if isinstance(value, Tensor) and not isinstance(arguments[place], Parameter):
+                    self.lent[place], self.arguments[place] = value, None
         self.versions = inspection.versions_of(self.arguments)
+
+    def lend(self) -> list[Tensor | None]:
+        """Give up the arguments that autograd should save, as a checkpoint or an offload needs."""
+        tensors, self.lent = list(self.lent.values()), dict.fromkeys(self.lent)
+        return tensors
 
     @contextlib.contextmanager
     def as_it_was(self) -> Iterator[None]:
@@ -68,17 +83,22 @@ class Call:
                 stack.enter_context(torch.autocast(*autocast, cache_enabled=False))
             yield
 
-    def gradients(self, seeds: Sequence[Any], wanted: Sequence[bool]) -> list[Tensor | None]:
+    def gradients(
+        self, lent: Sequence[Tensor], seeds: Sequence[Any], wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
         if inspection.versions_of(self.arguments) != self.versions:
             raise RuntimeError(
                 "anygpu: a compiled function's second derivative needs its inputs, and one of them "
                 "has been modified by an inplace operation; pass it a clone"
             )
         # Clones keep a write from happening twice, and a gradient from going past its input.
-        clones = [x.clone() if isinstance(x, Tensor) else x for x in self.arguments]
+        arguments = dict(enumerate(self.arguments)) | dict(zip(self.lent, lent, strict=True))
+        clones = [x.clone() if isinstance(x, Tensor) else x for x in arguments.values()]
         with self.as_it_was():
             outputs = self.original.graph.forward(*clones)
-        places = [i for i, x in enumerate(outputs) if isinstance(x, Tensor) and x.requires_grad]
+        places = [
+            i for i, seed in enumerate(seeds) if seed is not None and outputs[i].requires_grad
+        ]
         found = torch.autograd.grad(
             [outputs[place] for place in places],
             list(itertools.compress(clones, wanted)),

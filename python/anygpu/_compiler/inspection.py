@@ -1,12 +1,13 @@
 """What can be told of a traced graph without running it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
@@ -17,8 +18,8 @@ KNOWN_LIBRARIES = {"aten", "prims", "torchvision", "bitsandbytes", "anygpu"}
 # These change what a tensor is, or depend on where in its storage it lies.
 BEYOND_VALUES = {
     "as_strided", "as_strided_", "detach_", "requires_grad_", "resize_", "resize_as_", "set_",
-    "resize_storage_bytes_", "squeeze_", "storage_offset", "swapaxes_", "swapdims_", "t_",
-    "transpose_", "unsqueeze_",
+    "resize_storage_bytes_", "shallow_copy_data_", "squeeze_", "storage_offset", "swapaxes_",
+    "swapdims_", "t_", "transpose_", "unsqueeze_",
 }  # fmt: skip
 
 
@@ -54,6 +55,22 @@ def outputs_of(graph: GraphModule) -> list[Any]:
     return tree_leaves(graph.graph.output_node().args)
 
 
+def storages_of(nodes: Iterable[object]) -> set[StorageWeakRef]:
+    tensors = (tensor for node in nodes for tensor in tensors_of(node))
+    return {StorageWeakRef(x.untyped_storage()) for x in tensors if x.layout == torch.strided}
+
+
+def returned_inputs(graph: GraphModule) -> dict[int, int]:
+    """Map the place of each output that is an input itself, as after `self.n += 1`, to its own."""
+    places = {id(x): place for place, node in enumerate(inputs_of(graph)) for x in tensors_of(node)}
+    return {
+        place: places[id(x)]
+        for place, node in enumerate(outputs_of(graph))
+        for x in tensors_of(node)
+        if id(x) in places
+    }
+
+
 def written_inputs(graph: GraphModule) -> list[int]:
     """Return their places. The graph is AOTAutograd's, whose only writes are copies at its end."""
     copies = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
@@ -66,7 +83,7 @@ def requires_gradient(node: object) -> bool:
 
 
 def needs_gradients(graph: GraphModule) -> bool:
-    """Autograd follows an output, or an input that the graph has written."""
+    """Autograd follows an output, or an input whose version shows that the graph writes it."""
     outputs = graph.graph.output_node().all_input_nodes
     return any(node.op != "placeholder" and requires_gradient(node) for node in outputs) or any(
         x.grad_fn and x._version for node in inputs_of(graph) for x in tensors_of(node)

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 from torch._prims_common import is_contiguous_or_false
 from torch.fx import GraphModule, Node
-from torch.multiprocessing.reductions import StorageWeakRef
 
 from anygpu import _native
-from anygpu._compiler.inspection import inputs_of, outputs_of, tensors_of
+from anygpu._compiler.inspection import inputs_of, outputs_of, storages_of, tensors_of
 from anygpu._identity import is_ours
 
 aten = torch.ops.aten
@@ -36,29 +35,36 @@ def _contiguous(values: Tensor) -> Tensor:
 
 def _passed_through(function: Callable[[Tensor], Tensor], value: Any, user: Node) -> Node:
     with user.graph.inserting_before(user):
-        return user.graph.call_function(function, (value,))
+        result = user.graph.call_function(function, (value,))
+    result.meta = dict(value.meta)
+    return result
 
 
-def _rewrite(graph: GraphModule, convolution: Any, place: int, output_count: int) -> None:
+def _convert_images(graph: GraphModule, convolution: Any, *, argument: int) -> None:
     for node in graph.graph.find_nodes(op="call_function", target=convolution):
-        node.update_arg(place, _passed_through(_channels_last, node.args[place], node))
+        node.update_arg(argument, _passed_through(_channels_last, node.args[argument], node))
+
+
+def _restore_outputs(graph: GraphModule, count: int | None = None) -> None:
     end, outputs = graph.graph.output_node(), outputs_of(graph)
-    for number, output in enumerate(outputs[:output_count]):
+    for place, output in enumerate(outputs[:count]):
         if any(map(is_contiguous_or_false, tensors_of(output))):
-            outputs[number] = _passed_through(_contiguous, output, end)
+            outputs[place] = _passed_through(_contiguous, output, end)
     end.args = (tuple(outputs),)
 
 
 def put_channels_last(forward: GraphModule, backward: GraphModule, output_count: int) -> None:
-    """It leaves alone a graph whose outputs a copy could not restore, or that has another layout."""
+    """A graph is left alone if it has another layout, or a copy could not restore its outputs."""
     convolutions = forward.graph.find_nodes(op="call_function", target=aten.convolution.default)
-    inputs = [x for node in inputs_of(forward) for x in tensors_of(node)]
-    outputs = [x for node in outputs_of(forward)[:output_count] for x in tensors_of(node)]
+    outputs = list(filter(tensors_of, outputs_of(forward)[:output_count]))
+    visible = [tensor for node in inputs_of(forward) + outputs for tensor in tensors_of(node)]
     if (
         convolutions
         and all(map(_suits, convolutions))
-        and all(map(is_contiguous_or_false, inputs + outputs))
-        and len({StorageWeakRef(x.untyped_storage()) for x in outputs}) == len(outputs)
+        and all(map(is_contiguous_or_false, visible))
+        and len(storages_of(outputs)) == len(outputs)
     ):
-        _rewrite(forward, aten.convolution.default, 0, output_count)
-        _rewrite(backward, aten.convolution_backward.default, 1, len(inputs_of(forward)))
+        _convert_images(forward, aten.convolution.default, argument=0)
+        _convert_images(backward, aten.convolution_backward.default, argument=1)
+        _restore_outputs(forward, output_count)
+        _restore_outputs(backward)

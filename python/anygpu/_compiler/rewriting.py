@@ -1,12 +1,12 @@
 """Changes to traced graphs, so that they can be run as they stand."""
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.autograd_function import autograd_function_apply
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch.fx import GraphModule, Node
@@ -18,14 +18,14 @@ from anygpu.module.random import default_generators
 
 aten = torch.ops.aten
 Function = Callable[..., Any]
+STATISTICS = 3, 4  # a batch norm's running ones, among its arguments and among its results
 
 
-def _retarget(graph: GraphModule, targets: dict[Any, Function]) -> GraphModule:
+def _retarget(graph: GraphModule, targets: dict[Any, Function]) -> None:
     for module in inspection.graphs_within(graph):
         for node in module.graph.nodes:
             node.target = targets.get(node.target, node.target)
         module.recompile()
-    return graph
 
 
 def _checkpoint(body: GraphModule, *arguments: Any, **_: object) -> Any:
@@ -33,9 +33,22 @@ def _checkpoint(body: GraphModule, *arguments: Any, **_: object) -> Any:
     return checkpoint(body, *arguments, use_reentrant=False, context_fn=contexts)
 
 
-def for_autograd(graph: GraphModule) -> GraphModule:
-    """Dynamo's checkpoint only marks its body for the partitioner."""
-    return _retarget(graph, {tag_activation_checkpoint: _checkpoint})
+def _refuse_second_derivative(*_: object) -> None:
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "anygpu: Dynamo traces a hook or a custom autograd.Function without its second "
+            "derivative; decorate the function that uses it with torch.compiler.disable"
+        )
+
+
+def prepare_original(graph: GraphModule) -> None:
+    """Let autograd run Dynamo's graph, in which a checkpoint only marks its body, and a custom
+    backward function has gradients off whatever its source said."""
+    for node in inspection.nodes_of(graph):
+        if node.target is autograd_function_apply:
+            body = node.graph.owning_module.get_submodule(node.args[1].target)
+            _retarget(body, {torch._C._set_grad_enabled: _refuse_second_derivative})
+    _retarget(graph, {tag_activation_checkpoint: _checkpoint})
 
 
 def generators_of(graph: GraphModule) -> list[torch.Generator]:
@@ -56,43 +69,70 @@ def _redrawing(generators: list[torch.Generator]) -> dict[Any, Function]:
     """A checkpoint draws its random numbers twice. PyTorch's way knows its devices by name."""
     lengths = [len(generator.get_state()) for generator in generators]
 
+    def states_now() -> Tensor:
+        return torch.cat([generator.get_state() for generator in generators])
+
     def draw(function: Function, *arguments: Any, **keywords: Any) -> Any:
-        states = torch.cat([generator.get_state() for generator in generators])
-        return states, function(*arguments, **keywords)
+        """Attention seldom draws. It then saves nothing of the host's, and can be recorded."""
+        before, result = states_now(), function(*arguments, **keywords)
+        has_drawn = not torch.equal(before, states_now())
+        return before if has_drawn else before.new_empty(0, device=generators[-1].device), result
 
     def draw_again(states: Tensor, function: Function, *arguments: Any, **keywords: Any) -> Any:
-        with drawing_from(generators, [state.clone() for state in states.split(lengths)]):
+        own = states if len(states) else states_now()
+        with drawing_from(generators, [state.clone() for state in own.split(lengths)]):
             return function(*arguments, **keywords)
 
     return {run_and_save_rng_state: draw, run_with_rng_state: draw_again}
 
 
-def _batch_norm_in_place(*arguments: Any) -> tuple[Tensor, ...]:
-    return *aten.native_batch_norm.default(*arguments), *arguments[3:5]
+def _reinterpreting(view: Function) -> Function:
+    def reinterpret(values: Tensor, *arguments: Any) -> Any:
+        try:
+            return view(values, *arguments)
+        except RuntimeError:
+            return view(values.clone(memory_format=torch.contiguous_format), *arguments)
+
+    return reinterpret
 
 
-def _copies_back(norm: Node) -> list[Node]:
-    """Return the copies of a batch norm's new statistics over its old ones."""
-    results = {user.args[1]: user for user in norm.users if user.target is operator.getitem}
-    return [
-        copy
-        for place in (3, 4)
-        if place in results
-        for copy in results[place].users
-        if copy.target is aten.copy_.default and copy.args[0] is norm.args[place]
-        if all(user in (norm, copy) for user in copy.all_input_nodes[0].users)
-    ]
-
-
-def for_replay(graph: GraphModule, generators: list[torch.Generator]) -> GraphModule:
+def prepare_pass(graph: GraphModule, generators: list[torch.Generator]) -> None:
     """A forward or a backward graph. Its views must not rely on the strides that were traced."""
-    functional = aten._native_batch_norm_legit_functional.default
-    for norm in graph.graph.find_nodes(op="call_function", target=functional):
-        if len(copies := _copies_back(norm)) == 2:
-            norm.target = _batch_norm_in_place
-            for copy in copies:
-                copy.replace_all_uses_with(copy.all_input_nodes[0])
-                graph.graph.erase_node(copy)
     graph.graph.set_codegen(_BoxedCodeGen())
     views = dict.fromkeys((aten.view.default, aten._unsafe_view.default), aten.reshape.default)
-    return _retarget(graph, views | _redrawing(generators))
+    views |= {op: _reinterpreting(op) for op in (aten.view_as_complex.default, aten.view.dtype)}
+    _retarget(graph, views | _redrawing(generators))
+
+
+def _batch_norm_in_place(*arguments: Any) -> tuple[Tensor, ...]:
+    return *aten.native_batch_norm.default(*arguments), *(arguments[i] for i in STATISTICS)
+
+
+def _copy_back(norm: Node, place: int) -> Node | None:
+    """Return the copy of a batch norm's new statistic over its old one, if nothing reads either."""
+    old = norm.args[place]
+    new = [user for user in norm.users if user.args[1] == place]
+    if not isinstance(old, Node) or len(new) != 1:
+        return None
+    readers = {user for user in (*old.users, *new[0].users) if user is not norm}
+    copies = [user for user in readers if user.op != "output" or user in old.users]
+    return copies[0] if [copy.target for copy in copies] == [aten.copy_.default] else None
+
+
+def prepare_writes(forward: GraphModule) -> None:
+    """The graph ends by copying over the inputs that it changes. A batch norm needs no such copy,
+    and an input that is saved must be cloned before it."""
+    graph, end = forward.graph, forward.graph.output_node()
+    functional = aten._native_batch_norm_legit_functional.default
+    for norm in graph.find_nodes(op="call_function", target=functional):
+        copies = list(filter(None, (_copy_back(norm, place) for place in STATISTICS)))
+        if len(copies) == len(STATISTICS):
+            norm.target = _batch_norm_in_place
+            for copy in copies:
+                graph.erase_node(copy)
+    copies = graph.find_nodes(op="call_function", target=aten.copy_.default)
+    written = inspection.storages_of(copy.args[0] for copy in copies)
+    for saved in end.all_input_nodes:
+        if written & inspection.storages_of([saved]):
+            with graph.inserting_before(min(copies)):
+                end.replace_input_with(saved, graph.call_function(aten.clone.default, (saved,)))

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch._decomp import get_decompositions
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils.checkpoint import CheckpointPolicy
 
 aten = torch.ops.aten
@@ -28,24 +29,32 @@ def _loss_of_picked(shifted: Tensor, log_total: Tensor, target: Tensor, *options
     return aten.nll_loss_forward.default(picked.expand_as(shifted), target, *options)
 
 
-def _is_difference(node: Node) -> bool:
-    return node.target is aten.sub.Tensor and node.meta["val"].dim() == 2
+def _is_matrix_less_column(node: Node) -> bool:
+    if node.target is not aten.sub.Tensor or node.kwargs or len(node.all_input_nodes) != 2:
+        return False
+    matrix, column = (operand.meta["val"] for operand in node.all_input_nodes)
+    return (
+        all(isinstance(x, Tensor) and x.dim() == 2 for x in (matrix, column))
+        and matrix.dtype == column.dtype
+        and statically_known_true(sym_eq(column.shape, (matrix.size(0), 1)))
+    )
 
 
 def _cross_entropies(graph: GraphModule) -> list[Node]:
     """Return the losses of a matrix's log_softmax, which by now ends in a subtraction."""
     losses = graph.graph.find_nodes(op="call_function", target=aten.nll_loss_forward.default)
-    return [loss for loss in losses if _is_difference(loss.all_input_nodes[0])]
+    return [loss for loss in losses if _is_matrix_less_column(loss.all_input_nodes[0])]
 
 
 def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
     """A cross entropy keeps its scores, which autocast makes smaller than their logarithms."""
     for loss in _cross_entropies(joint):
-        loss.all_input_nodes[0].meta.update(
-            recompute=CheckpointPolicy.MUST_RECOMPUTE, ac_graph_id=0
-        )
+        marks = {"recompute": CheckpointPolicy.MUST_RECOMPUTE, "ac_graph_id": 0}  # a checkpoint's
+        loss.all_input_nodes[0].meta.update(marks)
     forward, backward = min_cut_rematerialization_partition(joint, *arguments, **keywords)
     for loss in _cross_entropies(forward):
-        loss.target, loss.args = _loss_of_picked, (*loss.all_input_nodes[0].args, *loss.args[1:])
-    forward.graph.eliminate_dead_code(lambda node: node.target is not aten.sub.Tensor)
+        logarithms = loss.all_input_nodes[0]
+        loss.target, loss.args = _loss_of_picked, (*logarithms.args, *loss.args[1:])
+        if not logarithms.users:
+            forward.graph.erase_node(logarithms)
     return forward, backward

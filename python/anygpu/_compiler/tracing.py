@@ -12,13 +12,17 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 from torch._dynamo.exc import RestartAnalysis
+from torch._functorch import config
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from anygpu import _native
 from anygpu._compiler import inspection, rewriting, saving
 from anygpu._compiler.differentiating import Differentiated
 from anygpu._compiler.replaying import Replayed
+
+MOST_WRITTEN_ELEMENTS = 1 << 16
 
 aten = torch.ops.aten
 _log = logging.getLogger("anygpu")
@@ -45,31 +49,49 @@ def _teach_shapes() -> None:
         _shapes.impl(gradients, _attention_gradients)
 
 
-class _Partitioned(Exception):  # noqa: N818
+class _Partitioned(Exception):
     """Carries the two graphs out of AOTAutograd, whose later stages are not needed."""
 
 
-def _check_plain(graph: GraphModule, joint: GraphModule, output_count: int) -> None:
-    """AOTAutograd adds inputs and outputs for what its wrappers would have to do."""
-    outputs = inspection.outputs_of(graph)
+def _refuse_if(condition: object, cause: str) -> None:
+    if condition:
+        raise NotImplementedError(cause)
+
+
+def _check_joint(graph: GraphModule, joint: GraphModule, output_count: int) -> None:
+    """AOTAutograd adds or drops inputs and outputs where its wrappers would have work to do."""
+    inputs, outputs = inspection.inputs_of(graph), inspection.outputs_of(graph)
     seeds = sum(map(inspection.requires_gradient, outputs))
-    expected = len(inspection.inputs_of(graph)) + seeds, len(outputs)
-    if (len(inspection.inputs_of(joint)), output_count) != expected:
-        raise NotImplementedError("its results share memory, or it has effects on its inputs")
-    if any("as_strided" in str(node.target) for node in inspection.nodes_of(joint)):
-        raise NotImplementedError("it relies on strides, at which tracing only guesses")
+    _refuse_if(output_count != len(outputs), "outputs share memory, or it writes a computed input")
+    _refuse_if(len(inspection.inputs_of(joint)) != len(inputs) + seeds, "an output is a view")
+    relies_on_strides = any("as_strided" in str(node.target) for node in inspection.nodes_of(joint))
+    _refuse_if(relies_on_strides, "it relies on strides, at which tracing only guesses")
 
 
-def _trace_passes(graph: GraphModule, inputs: list[Any]) -> tuple[GraphModule, ...]:
+def _check_forward(graph: GraphModule, forward: GraphModule) -> None:
+    inputs, outputs = inspection.inputs_of(graph), inspection.outputs_of(graph)
+    _refuse_if(len(inspection.inputs_of(forward)) != len(inputs), "it needs further inputs")
+    written = [inputs[place] for place in inspection.written_inputs(forward)]
+    returned = inspection.returned_inputs(graph)
+    others = [output for place, output in enumerate(outputs) if place not in returned]
+    shared = inspection.storages_of(written) & inspection.storages_of(others)
+    _refuse_if(shared, "it returns a view of an input that it writes")
+    counts = [tensor.numel() for node in written for tensor in inspection.tensors_of(node)]
+    are_small = all(statically_known_true(count <= MOST_WRITTEN_ELEMENTS) for count in counts)
+    _refuse_if(not are_small, "it writes a large input, which each call would have to copy")
+
+
+def _trace_passes(graph: GraphModule, inputs: list[Any]) -> tuple[GraphModule, GraphModule]:
     def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> NoReturn:
-        _check_plain(graph, joint, keywords["num_fwd_outputs"])
+        _check_joint(graph, joint, keywords["num_fwd_outputs"])
         raise _Partitioned(*saving.partition(joint, *arguments, **keywords))
 
-    if inspection.changes_grad_mode(graph) or inspection.has_wrappers(graph):
-        raise NotImplementedError("it turns gradients on or off, or has a subclass of Tensor")
+    _refuse_if(inspection.changes_grad_mode(graph), "it turns gradients on or off")
+    _refuse_if(inspection.has_wrappers(graph), "it has a subclass of Tensor")
     _teach_shapes()
     try:
-        with _native.fusing_traced_attention():
+        # That way to draw numbers again is CUDA's, for which the launcher's device would pass.
+        with _native.fusing_traced_attention(), config.patch(graphsafe_rng_functionalization=False):
             aot_module_simplified(
                 graph,
                 inputs,
@@ -79,21 +101,23 @@ def _trace_passes(graph: GraphModule, inputs: list[Any]) -> tuple[GraphModule, .
                 keep_inference_input_mutations=True,
             )
     except _Partitioned as partitioned:
-        return partitioned.args
+        forward, backward = partitioned.args
+        _check_forward(graph, forward)
+        return forward, backward
     raise NotImplementedError("only views of its inputs need gradients")
 
 
 def compiled(graph: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
-    if not inspection.our_devices(graph):
-        return rewriting.for_autograd(graph).forward
-    if not inspection.needs_gradients(graph):
-        rewriting.for_autograd(graph)
-        replayed = Replayed(graph, lambda arguments: graph.forward(*arguments))
-        return lambda *arguments: replayed(list(arguments))
-    try:
-        return Differentiated(graph, *_trace_passes(graph, inputs))
-    except RestartAnalysis:
-        raise
-    except Exception as error:
-        _log.info("a graph runs eagerly, since it could not be differentiated: %s", error)
-        return rewriting.for_autograd(graph).forward
+    is_ours, needs_gradients = inspection.our_devices(graph), inspection.needs_gradients(graph)
+    if is_ours and needs_gradients:
+        try:
+            return Differentiated(graph, *_trace_passes(graph, inputs))
+        except RestartAnalysis:
+            raise
+        except Exception as error:
+            _log.info("a graph runs eagerly, since it could not be differentiated: %s", error)
+    rewriting.prepare_original(graph)
+    if needs_gradients or not is_ours:
+        return graph.forward
+    replayed = Replayed(graph, lambda arguments: graph.forward(*arguments))
+    return lambda *arguments: replayed(list(arguments))

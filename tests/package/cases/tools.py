@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
+from torch.utils.checkpoint import checkpoint
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,14 @@ def test_compiling_keeps_the_wrapper_and_the_hooks():
     model.compile()
     assert model(x).is_cuda
     assert torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,)).tolist() == [2, 2]
+
+
+def test_a_compiled_checkpoint_draws_the_same_mask_again():
+    dropped = torch.compile(
+        lambda x: checkpoint(torch.dropout, x * 1, 0.5, True, use_reentrant=False)
+    )
+    ones = torch.ones(50, device="cuda", requires_grad=True)
+    assert torch.equal(y := dropped(ones), torch.autograd.grad(y.sum(), ones)[0])
 
 
 def test_a_graphed_callable_trains_as_its_module_does():

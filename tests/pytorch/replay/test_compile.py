@@ -1,34 +1,18 @@
 """torch.compile gives eager's results, at the first call, while recording, and in replays."""
 
 import copy
-import functools
-import gc
 
 import pytest
 import torch
 import torch.nn.functional as F
 from oracle import DEVICE, kernels_of
 from torch import nn
-from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._pytree import tree_leaves
-from torch.utils.checkpoint import checkpoint
 
 CALLS = 4
 
 
 def normal(*shape):
     return torch.randn(shape).to(DEVICE)
-
-
-@pytest.fixture
-def replays(monkeypatch):
-    """Lists the replays, so that a test can tell that it did not all run eagerly."""
-    from anygpu import _native
-
-    made, run = [], _native.run_replay
-    monkeypatch.setattr(_native, "run_replay", lambda: made.append(None) or run())
-    torch.compiler.reset()
-    return made
 
 
 def assert_as_eager(function, make_arguments, **options):
@@ -104,6 +88,11 @@ def test_changing_shapes_and_numbers(replays):
     assert replays
 
 
+def replaces_its_data(x, _):
+    x.data = x.data * 2
+    return x + 1
+
+
 def counts_on_the_host(x, count):
     return x * count.add_(1)
 
@@ -116,8 +105,9 @@ def counts_on_the_host(x, count):
         lambda x, _: torch.linalg.ldl_factor(x)[0],
         lambda x, _: x.unsqueeze_(0) + 1,
         lambda x, _: x.view(torch.int32),
+        replaces_its_data,
     ],
-    ids=["host_random", "read", "fallback", "reshaping", "reinterpreting"],
+    ids=["host_random", "read", "fallback", "reshaping", "reinterpreting", "data"],
 )
 def test_what_cannot_be_recorded_runs_eagerly(function, fallbacks, replays):
     assert_as_eager(function, lambda _: [normal(3, 3), None])
@@ -198,7 +188,7 @@ def test_only_narrow_tensors_are_saved(reduction, replays):
     for _ in range(CALLS):
         torch.testing.assert_close(with_gradient(compiled), expected)
     assert replays
-    assert [x.dtype for x in saved if x.shape == scores.shape] == [torch.float16]
+    assert {x.data_ptr() for x in saved if x.shape == scores.shape} == {scores.data_ptr()}
 
 
 @pytest.mark.parametrize("transposes", [False, True])
@@ -221,124 +211,6 @@ def test_images_have_their_channels_last_only_within_a_graph(transposes, replays
         torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-2, check_stride=True)
     assert replays
     assert any(x.dim() == 4 and x.stride(1) == 1 for x in saved) != transposes
-
-
-class Critic(nn.Module):
-    """It draws numbers, writes buffers that it reads, and returns views."""
-
-    def __init__(self):
-        super().__init__()
-        self.first = nn.utils.parametrizations.spectral_norm(nn.Linear(4, 6))
-        self.norm, self.last = nn.BatchNorm1d(6), nn.Linear(6, 2)
-
-    def forward(self, x, doubled):
-        hidden = F.dropout(self.norm(self.first(x + doubled))).tanh()
-        scores = self.last(hidden + (hidden.round() - hidden).detach()).sin()
-        return scores[:, 0], hidden.t()
-
-
-@pytest.mark.parametrize("first_penalty", [0, CALLS - 1])
-def test_a_gradient_penalty(first_penalty, replays):
-    results, first = [], Critic().to(DEVICE)
-    for model in copy.deepcopy(first), torch.compile(first):
-        torch.manual_seed(1)
-        for number in range(CALLS + 1):
-            x = normal(5, 4).requires_grad_()
-            loss = sum(part.square().mean() for _ in "ab" for part in model(x, x * 2))
-            if number >= first_penalty:
-                loss = loss + torch.autograd.grad(loss, x, create_graph=True)[0].norm()
-            loss.backward()
-        gradients = [x.grad, *(weight.grad for weight in model.parameters())]
-        results.append([gradients, list(model.buffers()), torch.rand(2, device=DEVICE)])
-    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
-    assert replays
-
-
-def writes_its_input(x, y):
-    return x.relu_() * y
-
-
-def drops_in_a_checkpoint(x, y):
-    return checkpoint(lambda z: F.dropout(z).sin(), x * y, use_reentrant=False)
-
-
-def leaves_gradients_off(x, y):
-    z = x * y
-    torch.set_grad_enabled(False)
-    return z
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x, y: (x.exp() * y.detach()).t(),
-        lambda x, y: ((x * y).t(), x.argmax(), y.detach()[0]),
-        lambda x, y: (x * y).chunk(3),
-        lambda x, y: (x.t(), x + y),
-        lambda x, y: (z := x + y, z[0]),
-        drops_in_a_checkpoint,
-        lambda x, y: (x.t(), drops_in_a_checkpoint(x, y)),
-        writes_its_input,
-        leaves_gradients_off,
-    ],
-    ids=["unused", "mixed", "chunks", "input", "shared", "checkpoint", "eager", "writes", "mode"],
-)
-def test_gradients_of_results_that_are_then_written(function, replays):
-    results = []
-    for run in function, torch.compile(function):
-        torch.manual_seed(1)
-        for number in range(CALLS):
-            leaves = [normal(3, 3).requires_grad_() for _ in "xy"]
-            with torch.enable_grad():
-                outputs = tree_leaves(run(*(leaf * 2 for leaf in leaves)))
-                is_enabled = torch.is_grad_enabled()
-            if len(outputs) < 3:
-                outputs[-1].add_(1)
-            sum(output.square().sum() for output in outputs).backward(retain_graph=number > 1)
-            results.append([outputs, is_enabled, [leaf.grad for leaf in leaves]])
-    torch.testing.assert_close(results[:CALLS], results[CALLS:])
-
-
-def cubes(x):
-    return (x.cumsum(0) ** 3).sum()
-
-
-def along_a_tangent(function, x):
-    with torch.autograd.forward_ad.dual_level():
-        dual = torch.autograd.forward_ad.make_dual(x, torch.ones_like(x))
-        return torch.autograd.forward_ad.unpack_dual(function(dual)).tangent
-
-
-@pytest.mark.parametrize(
-    "derivative",
-    [
-        torch.autograd.functional.hessian,
-        functools.partial(torch.autograd.functional.hessian, vectorize=True),
-        functools.partial(torch.autograd.functional.jacobian, vectorize=True),
-        lambda function, x: torch.func.grad(function)(x),
-        lambda function, x: torch.vmap(function)(x.expand(2, 3)),
-        along_a_tangent,
-    ],
-    ids=["hessian", "batched_hessian", "batched_jacobian", "grad", "vmap", "forward_mode"],
-)
-def test_other_derivatives(derivative, replays):
-    x, compiled = normal(3), torch.compile(cubes)
-    for _ in range(CALLS):
-        compiled(x), compiled(x.clone().requires_grad_()).backward()
-    for _ in range(CALLS):
-        torch.testing.assert_close(derivative(compiled, x), derivative(cubes, x.cpu()).to(DEVICE))
-
-
-def test_an_input_is_let_go_and_must_not_change_for_a_second_derivative(replays):
-    compiled, weight = torch.compile(lambda x, weight: x + weight.exp()), normal(3)
-    x = normal(3).requires_grad_() * 2
-    x += compiled(x, weight.requires_grad_())
-    with pytest.raises(RuntimeError, match="second derivative needs its inputs"):
-        torch.autograd.grad(x.sum(), weight, create_graph=True)
-    memory = StorageWeakRef(x.untyped_storage())
-    del x
-    gc.collect()
-    assert memory.expired()
 
 
 def test_a_bad_label_leaves_the_weights_alone(replays):

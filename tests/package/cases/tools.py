@@ -136,7 +136,8 @@ def test_a_compiled_checkpoint_draws_the_same_mask_again():
         lambda x: checkpoint(torch.dropout, x * 1, 0.5, True, use_reentrant=False)
     )
     ones = torch.ones(50, device="cuda", requires_grad=True)
-    assert torch.equal(y := dropped(ones), torch.autograd.grad(y.sum(), ones)[0])
+    y = dropped(ones)
+    assert torch.equal(y, torch.autograd.grad(y.sum(), ones)[0])
 
 
 def test_a_graphed_callable_trains_as_its_module_does():

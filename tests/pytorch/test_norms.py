@@ -114,7 +114,7 @@ def test_batch_norm_fuses_with_its_neighbours(shape, kernels):
         return (F.batch_norm(x, mean, variance, weight, bias, training) + x).relu_()
 
     assert kernels_of(lambda: block(training=True)) == kernels
-    assert kernels_of(lambda: block(training=False)) == 2
+    assert kernels_of(lambda: block(training=False)) == min(kernels, 2)
     result = block(training=True)
     assert kernels_of(lambda: torch.autograd.grad(result, (x, weight), result)) == kernels
 

@@ -62,4 +62,4 @@ def test_a_step_is_two_kernels_each_way(kind):
         return torch.anygpu.stats()["kernels"] - before
 
     kernels(1)
-    assert kernels(12) - kernels(8) <= 4 * 4
+    assert kernels(16) - kernels(12) == 4 * 4

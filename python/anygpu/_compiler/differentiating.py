@@ -107,7 +107,7 @@ class CompiledFunction(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *gradients: Any) -> Any:
         step, call, saved = ctx.step, ctx.call, ctx.saved_tensors
         ctx.maybe_clear_saved_tensors()

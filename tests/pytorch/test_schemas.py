@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
+import torchvision  # noqa: F401 (its operators have handlers too)
 from oracle import SUMS, agrees, values
 from seed import ROOT
 

@@ -1,12 +1,13 @@
 """Libraries that only the environment of the newest releases has, under the launcher."""
 
+import functools
+
 import bitsandbytes
 import comfy_aimdo.control
 import comfy_kitchen
 import datasets
 import gguf
 import peft
-import pytest
 import torch
 import transformers
 import trl
@@ -79,10 +80,24 @@ def quantized_chat(bits, device):
     return model, prompt.to(device)
 
 
-@pytest.mark.parametrize("bits", [4, 8])
-def test_a_quantized_chat(bits):
+def test_an_8_bit_chat():
+    """One activation that rounds the other way can change a token, so the layers are compared."""
+
+    def compare(name, _, inputs, output):
+        expected = reference.get_submodule(name)(inputs[0].cpu())
+        torch.testing.assert_close(output.cpu(), expected, rtol=1e-3, atol=1e-3)
+
+    (model, prompt), (reference, _) = quantized_chat(8, "cuda"), quantized_chat(8, "cpu")
+    for name, layer in model.named_modules():
+        if isinstance(layer, bitsandbytes.nn.Linear8bitLt):
+            layer.register_forward_hook(functools.partial(compare, name))
+    answer = model.generate(**prompt, do_sample=False, max_new_tokens=8)[0, -8:]
+    assert "Paris" in transformers.AutoTokenizer.from_pretrained(CHAT).decode(answer)
+
+
+def test_a_4_bit_chat():
     def answer(device):
-        model, prompt = quantized_chat(bits, device)
+        model, prompt = quantized_chat(4, device)
         model.train()  # else the library repacks the weights in bfloat16 on some CPUs
         return model.generate(**prompt, do_sample=False, max_new_tokens=12).tolist()
 

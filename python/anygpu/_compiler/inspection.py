@@ -38,9 +38,12 @@ def tensors_of(node: object) -> list[Tensor]:
     return [value for value in values if isinstance(value, Tensor)]
 
 
+def tensors_among(nodes: Iterable[object]) -> Iterator[Tensor]:
+    return (tensor for node in nodes for tensor in tensors_of(node))
+
+
 def our_devices(graph: GraphModule) -> set[int]:
-    tensors = (tensor for node in nodes_of(graph) for tensor in tensors_of(node))
-    return {tensor.device.index for tensor in tensors if is_ours(tensor)}
+    return {tensor.device.index for tensor in tensors_among(nodes_of(graph)) if is_ours(tensor)}
 
 
 def versions_of(values: Sequence[Any]) -> list[int]:
@@ -56,8 +59,8 @@ def outputs_of(graph: GraphModule) -> list[Any]:
 
 
 def storages_of(nodes: Iterable[object]) -> set[StorageWeakRef]:
-    tensors = (tensor for node in nodes for tensor in tensors_of(node))
-    return {StorageWeakRef(x.untyped_storage()) for x in tensors if x.layout == torch.strided}
+    strided = (x for x in tensors_among(nodes) if x.layout == torch.strided)
+    return {StorageWeakRef(x.untyped_storage()) for x in strided}
 
 
 def returned_inputs(graph: GraphModule) -> dict[int, int]:
@@ -86,7 +89,7 @@ def needs_gradients(graph: GraphModule) -> bool:
     """Autograd follows an output, or an input whose version shows that the graph writes it."""
     outputs = graph.graph.output_node().all_input_nodes
     return any(node.op != "placeholder" and requires_gradient(node) for node in outputs) or any(
-        x.grad_fn and x._version for node in inputs_of(graph) for x in tensors_of(node)
+        x.grad_fn and x._version for x in tensors_among(inputs_of(graph))
     )
 
 
@@ -97,8 +100,7 @@ def changes_grad_mode(graph: GraphModule) -> bool:
 
 def has_wrappers(graph: GraphModule) -> bool:
     """Tracing replaces such a subclass by the tensors within it."""
-    tensors = (tensor for node in nodes_of(graph) for tensor in tensors_of(node))
-    return any(map(is_traceable_wrapper_subclass, tensors))
+    return any(map(is_traceable_wrapper_subclass, tensors_among(nodes_of(graph))))
 
 
 def draws_numbers(graph: GraphModule) -> bool:

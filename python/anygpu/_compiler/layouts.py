@@ -12,7 +12,13 @@ from torch._prims_common import is_contiguous_or_false
 from torch.fx import GraphModule, Node
 
 from anygpu import _native
-from anygpu._compiler.inspection import inputs_of, outputs_of, storages_of, tensors_of
+from anygpu._compiler.inspection import (
+    inputs_of,
+    outputs_of,
+    storages_of,
+    tensors_among,
+    tensors_of,
+)
 from anygpu._identity import is_ours
 
 aten = torch.ops.aten
@@ -57,7 +63,7 @@ def put_channels_last(forward: GraphModule, backward: GraphModule, output_count:
     """A graph is left alone if it has another layout, or a copy could not restore its outputs."""
     convolutions = forward.graph.find_nodes(op="call_function", target=aten.convolution.default)
     outputs = list(filter(tensors_of, outputs_of(forward)[:output_count]))
-    visible = [tensor for node in inputs_of(forward) + outputs for tensor in tensors_of(node)]
+    visible = tensors_among(inputs_of(forward) + outputs)
     if (
         convolutions
         and all(map(_suits, convolutions))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch.fx import GraphModule, Node
 
-from anygpu._compiler.inspection import inputs_of, outputs_of
+from anygpu._compiler.inspection import inputs_of, outputs_of, tensors_of
 
 READS_ONLY_A_SHAPE = re.compile(r"\.(new_|sym_)|_like\.")
 
@@ -29,9 +29,9 @@ def _zeros_of(graph: GraphModule, absent: set[Node], present: set[Node]) -> set[
     return zeros
 
 
-def _has_form_of(term: object, total: Node) -> bool:
-    forms = [getattr(node, "meta", {}).get("val") for node in (term, total)]
-    return len({(str(x.shape), x.dtype) if x is not None else None for x in forms}) == 1
+def _form_of(node: object) -> list[tuple[str, torch.dtype]]:
+    """Symbolic sizes are compared as text, which adds no guard."""
+    return [(str(x.shape), x.dtype) for x in tensors_of(node)]
 
 
 def without_absent(backward: GraphModule, are_present: Sequence[bool]) -> GraphModule:
@@ -42,7 +42,7 @@ def without_absent(backward: GraphModule, are_present: Sequence[bool]) -> GraphM
     zeros = _zeros_of(graph, set(seeds) - present, present)
     for total in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.add.Tensor):
         terms = [term for term in total.args if term not in zeros]
-        if len(terms) == 1 and not total.kwargs and _has_form_of(terms[0], total):
+        if len(terms) == 1 and not total.kwargs and _form_of(terms[0]) == _form_of(total):
             total.replace_all_uses_with(terms[0])
     graph.graph.output_node().args = (tuple(None if x in zeros else x for x in outputs_of(graph)),)
     graph.graph.eliminate_dead_code()

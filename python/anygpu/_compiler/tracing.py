@@ -76,7 +76,7 @@ def _check_forward(graph: GraphModule, forward: GraphModule) -> None:
     others = [output for place, output in enumerate(outputs) if place not in returned]
     shared = inspection.storages_of(written) & inspection.storages_of(others)
     _refuse_if(shared, "it returns a view of an input that it writes")
-    counts = [tensor.numel() for node in written for tensor in inspection.tensors_of(node)]
+    counts = [tensor.numel() for tensor in inspection.tensors_among(written)]
     are_small = all(statically_known_true(count <= MOST_WRITTEN_ELEMENTS) for count in counts)
     _refuse_if(not are_small, "it writes a large input, which each call would have to copy")
 

@@ -8,16 +8,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from oracle import DEVICE
+from test_compile import CALLS, normal
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
-
-CALLS = 4
-
-
-def normal(*shape):
-    return torch.randn(shape).to(DEVICE)
 
 
 class Critic(nn.Module):

@@ -3,7 +3,6 @@
 AOTAutograd's own wrappers serve many more cases, and take longer than a small model's replays.
 """
 
-import logging
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -14,10 +13,10 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
 from anygpu import _native
-from anygpu._compiler import higher_order, inspection, layouts, rewriting, seeds
+from anygpu._compiler import inspection, layouts, recomputing, rewriting, saving, seeds
+from anygpu._compiler.lineage import Lineage
+from anygpu._compiler.outputs import give_nodes
 from anygpu._compiler.replaying import Replayed
-
-_log = logging.getLogger("anygpu")
 
 
 def _replayed(graph: GraphModule, generators: list[torch.Generator]) -> Replayed:
@@ -43,14 +42,14 @@ class Differentiated:
             if gradient is None and inspection.requires_gradient(given)
         ]
         self.returned = inspection.returned_inputs(graph)
+        lineage = Lineage(forward, self.differentiable)
+        self.has_several_outputs = sum(self.differentiable) > 1
         layouts.put_channels_last(forward, backward, len(self.differentiable))
-        rewriting.prepare_writes(forward)
-        rewriting.prepare_original(graph)
-        generators = rewriting.generators_of(graph) if inspection.draws_numbers(forward) else []
-        self.original = higher_order.Original(graph, generators, inspection.written_inputs(forward))
-        self.forward, self.whole_backward = _replayed(forward, generators), backward
+        rewriting.update_statistics_in_place(forward)
+        saving.clone_changeable_inputs(forward, len(self.differentiable))
+        self.original = recomputing.Original(graph, forward, lineage)
+        self.forward, self.whole_backward = _replayed(forward, self.original.generators), backward
         self.backwards: dict[tuple[bool, ...], Replayed] = {}
-        self.needs_higher_order = False
 
     def __call__(self, *given: Any) -> Any:
         if self.must_run_eagerly(given):
@@ -58,18 +57,23 @@ class Differentiated:
         arguments = list(given)
         for place in self.unused:  # or a backward pass would run through their history too
             arguments[place] = arguments[place].detach()
-        call = higher_order.Call(self.original, arguments)
+        call = recomputing.Call(self.original, arguments)
         outputs = list(CompiledFunction.apply(self, call, *arguments))
+        if self.has_several_outputs:
+            give_nodes(outputs, call)
         for place, source in self.returned.items():
             outputs[place] = given[source]
         return outputs
 
     def must_run_eagerly(self, arguments: Sequence[Any]) -> bool:
-        """Under a checkpoint's hooks, a call must save what it did the first time."""
-        return (
-            (self.needs_higher_order and not higher_order.has_saving_hooks())
-            or forward_ad._current_level >= 0
-            or self.writes_shared_memory(arguments)
+        if forward_ad._current_level >= 0 or self.writes_shared_memory(arguments):
+            return True
+        # Under a checkpoint, a call must save what it did the first time, and only one node may
+        # ask for that.
+        if recomputing.has_saving_hooks():
+            return self.has_several_outputs
+        return self.original.was_needed or (
+            self.has_several_outputs and self.original.lineage.has_separate_histories(arguments)
         )
 
     def writes_shared_memory(self, arguments: Sequence[Any]) -> bool:
@@ -89,7 +93,7 @@ class Differentiated:
 
 class CompiledFunction(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, step: Differentiated, call: higher_order.Call, *arguments: Any) -> Any:
+    def forward(ctx: Any, step: Differentiated, call: recomputing.Call, *arguments: Any) -> Any:
         # Autograd forbids writing to a view that a function returns, and would keep its base.
         values = [
             x.detach() if isinstance(x, Tensor) and x._is_view() else x
@@ -109,15 +113,16 @@ class CompiledFunction(torch.autograd.Function):
     @staticmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *gradients: Any) -> Any:
-        step, call, saved = ctx.step, ctx.call, ctx.saved_tensors
+        step, call = ctx.step, recomputing.take_call(ctx)
+        try:
+            saved = ctx.saved_tensors
+        except RuntimeError:  # another output's pass has freed them, or the script has written one
+            if not call or call.lent:
+                raise
+            return _recomputed(ctx, call, gradients, ())
         ctx.maybe_clear_saved_tensors()
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            ctx.call = None
-        if torch.is_grad_enabled():
-            _log.info("a graph runs eagerly, for its second derivative")
-            step.needs_higher_order = True
-            lent, wanted = saved[ctx.tensor_count :], ctx.needs_input_grad[2:]
-            return None, None, *call.gradients(lent, gradients, wanted)
+        if torch.is_grad_enabled() or call.is_cut():
+            return _recomputed(ctx, call, gradients, saved[ctx.tensor_count :])
         given = list(compress(gradients, step.differentiable))
         arguments = [*ctx.numbers, *saved[: ctx.tensor_count], *map(_seed, given, ctx.forms)]
         del call, saved  # so that each tensor is freed after its last use
@@ -125,6 +130,15 @@ class CompiledFunction(torch.autograd.Function):
         # What the pass recomputes must not fuse with the forward pass, and be stored.
         _native.flush(backward.index)
         return None, None, *backward(arguments)
+
+
+def _recomputed(
+    ctx: Any, call: recomputing.Call, gradients: Sequence[Any], lent: Sequence[Tensor]
+) -> tuple[Tensor | None, ...]:
+    given = {place: seed for place, seed in enumerate(gradients) if seed is not None}
+    wanted = [place for place, wants in enumerate(ctx.needs_input_grad[2:]) if wants]
+    found = dict(zip(wanted, call.gradients(given, inputs=wanted, lent=lent), strict=True))
+    return None, None, *map(found.get, range(len(call.arguments)))
 
 
 def _seed(gradient: Tensor | None, form: tuple[torch.Size, torch.dtype, torch.device]) -> Tensor:

@@ -103,10 +103,23 @@ def has_wrappers(graph: GraphModule) -> bool:
     return any(map(is_traceable_wrapper_subclass, tensors_among(nodes_of(graph))))
 
 
-def draws_numbers(graph: GraphModule) -> bool:
-    """The graph is one of ATen's operators."""
-    parts = (part for node in nodes_of(graph) for part in (node.target, *node.args[:1]))
-    return any(torch.Tag.nondeterministic_seeded in getattr(part, "tags", ()) for part in parts)
+def draws_in(graph: GraphModule) -> list[Node]:
+    """Return the nodes that may draw random numbers. The graph is one of ATen's operators."""
+    return [
+        node
+        for node in nodes_of(graph)
+        for part in (node.target, *node.args[:1])
+        if torch.Tag.nondeterministic_seeded in getattr(part, "tags", ())
+    ]
+
+
+def is_backward(node: Node) -> bool:
+    """The node is one of a joint graph."""
+    return node.meta.get("partitioner_tag") == "is_backward"
+
+
+def is_checkpointed(node: Node) -> bool:
+    return "recompute" in node.meta
 
 
 def _has_unknown_effects(target: Any) -> bool:

@@ -18,6 +18,7 @@ from anygpu.module.random import default_generators
 
 aten = torch.ops.aten
 Function = Callable[..., Any]
+TRAINING_BATCH_NORM = aten._native_batch_norm_legit_functional.default
 STATISTICS = 3, 4  # a batch norm's running ones, among its arguments and among its results
 
 
@@ -29,8 +30,19 @@ def _retarget(graph: GraphModule, targets: dict[Any, Function]) -> None:
 
 
 def _checkpoint(body: GraphModule, *arguments: Any, **_: object) -> Any:
+    """Dynamo makes arguments of the buffers that the body writes, which must not be saved."""
+    buffers = {
+        place: arguments[place]
+        for place, node in enumerate(inspection.inputs_of(body))
+        if any(x._version and not x.requires_grad for x in inspection.tensors_of(node))
+    }
+
+    def run(*given: Any) -> Any:
+        return body(*(buffers.get(place, x) for place, x in enumerate(given)))
+
+    others = [None if place in buffers else x for place, x in enumerate(arguments)]
     contexts = body.meta.get("_checkpoint_context_fn", noop_context_fn)
-    return checkpoint(body, *arguments, use_reentrant=False, context_fn=contexts)
+    return checkpoint(run, *others, use_reentrant=False, context_fn=contexts)
 
 
 def _refuse_second_derivative(*_: object) -> None:
@@ -119,20 +131,11 @@ def _copy_back(norm: Node, place: int) -> Node | None:
     return copies[0] if [copy.target for copy in copies] == [aten.copy_.default] else None
 
 
-def prepare_writes(forward: GraphModule) -> None:
-    """The graph ends by copying over the inputs that it changes. A batch norm needs no such copy,
-    and an input that is saved must be cloned before it."""
-    graph, end = forward.graph, forward.graph.output_node()
-    functional = aten._native_batch_norm_legit_functional.default
-    for norm in graph.find_nodes(op="call_function", target=functional):
+def update_statistics_in_place(forward: GraphModule) -> None:
+    """The graph ends by copying over the inputs that it changes. A batch norm needs no copy."""
+    for norm in forward.graph.find_nodes(op="call_function", target=TRAINING_BATCH_NORM):
         copies = list(filter(None, (_copy_back(norm, place) for place in STATISTICS)))
         if len(copies) == len(STATISTICS):
             norm.target = _batch_norm_in_place
             for copy in copies:
-                graph.erase_node(copy)
-    copies = graph.find_nodes(op="call_function", target=aten.copy_.default)
-    written = inspection.storages_of(copy.args[0] for copy in copies)
-    for saved in end.all_input_nodes:
-        if written & inspection.storages_of([saved]):
-            with graph.inserting_before(min(copies)):
-                end.replace_input_with(saved, graph.call_function(aten.clone.default, (saved,)))
+                forward.graph.erase_node(copy)

@@ -11,6 +11,8 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils.checkpoint import CheckpointPolicy
 
+from anygpu._compiler import inspection
+
 aten = torch.ops.aten
 
 
@@ -46,8 +48,34 @@ def _cross_entropies(graph: GraphModule) -> list[Node]:
     return [loss for loss in losses if _is_matrix_less_column(loss.all_input_nodes[0])]
 
 
+def _mark_changeable_inputs(joint: GraphModule) -> None:
+    """A script may change an input before the backward pass, if eager code does not save it."""
+    readers = (
+        node
+        for node in joint.graph.nodes
+        if inspection.is_backward(node) or inspection.is_checkpointed(node)
+    )
+    saved = inspection.storages_of(x for node in readers for x in node.all_input_nodes)
+    for node in inspection.inputs_of(joint):
+        node.meta["may_change"] = not saved & inspection.storages_of([node])
+
+
+def clone_changeable_inputs(forward: GraphModule, output_count: int) -> None:
+    """What is saved must not be an input that the script may change, or that the graph does."""
+    graph, outputs = forward.graph, inspection.outputs_of(forward)
+    copies = graph.find_nodes(op="call_function", target=aten.copy_.default)
+    marked = [node for node in inspection.inputs_of(forward) if node.meta["may_change"]]
+    changeable = inspection.storages_of(marked + [copy.args[0] for copy in copies])
+    with graph.inserting_before(min(copies, default=graph.output_node())):
+        for place, saved in enumerate(outputs[output_count:], output_count):
+            if changeable & inspection.storages_of([saved]):
+                outputs[place] = graph.call_function(aten.clone.default, (saved,))
+    graph.output_node().args = (tuple(outputs),)
+
+
 def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:
     """A cross entropy keeps its scores, which autocast makes smaller than their logarithms."""
+    _mark_changeable_inputs(joint)
     for loss in _cross_entropies(joint):
         marks = {"recompute": CheckpointPolicy.MUST_RECOMPUTE, "ac_graph_id": 0}  # a checkpoint's
         loss.all_input_nodes[0].meta.update(marks)

@@ -5,6 +5,7 @@ backward graph. Little is decomposed, since the engine fuses the operators itsel
 """
 
 import functools
+import itertools
 import logging
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch._dynamo.exc import RestartAnalysis
 from torch._functorch import config
 from torch._functorch.aot_autograd import aot_module_simplified
+from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -66,11 +68,16 @@ def _check_joint(graph: GraphModule, joint: GraphModule, output_count: int) -> N
     _refuse_if(len(inspection.inputs_of(joint)) != len(inputs) + seeds, "an output is a view")
     relies_on_strides = any("as_strided" in str(node.target) for node in inspection.nodes_of(joint))
     _refuse_if(relies_on_strides, "it relies on strides, at which tracing only guesses")
+    checkpointed = filter(inspection.is_checkpointed, inspection.nodes_of(joint))
+    updates_twice = any(node.target is rewriting.TRAINING_BATCH_NORM for node in checkpointed)
+    _refuse_if(updates_twice, "a checkpoint has a batch norm, whose statistics it updates twice")
 
 
 def _check_forward(graph: GraphModule, forward: GraphModule) -> None:
     inputs, outputs = inspection.inputs_of(graph), inspection.outputs_of(graph)
     _refuse_if(len(inspection.inputs_of(forward)) != len(inputs), "it needs further inputs")
+    saved = list(inspection.tensors_among(inspection.outputs_of(forward)[len(outputs) :]))
+    _refuse_if(not saved, "it saves nothing, so eager code may go back through it many times")
     written = [inputs[place] for place in inspection.written_inputs(forward)]
     returned = inspection.returned_inputs(graph)
     others = [output for place, output in enumerate(outputs) if place not in returned]
@@ -81,17 +88,29 @@ def _check_forward(graph: GraphModule, forward: GraphModule) -> None:
     _refuse_if(not are_small, "it writes a large input, which each call would have to copy")
 
 
+def _keeping_unused_draws(keeps: bool) -> Any:
+    return inductor_config.patch(fallback_random=keeps)
+
+
 def _trace_passes(graph: GraphModule, inputs: list[Any]) -> tuple[GraphModule, GraphModule]:
     def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> NoReturn:
         _check_joint(graph, joint, keywords["num_fwd_outputs"])
-        raise _Partitioned(*saving.partition(joint, *arguments, **keywords))
+        draws = list(itertools.filterfalse(inspection.is_backward, inspection.draws_in(joint)))
+        with _keeping_unused_draws(False):  # or both passes would get them
+            forward, backward = saving.partition(joint, *arguments, **keywords)
+        _refuse_if(len(inspection.draws_in(forward)) < len(draws), "it has an unused random draw")
+        raise _Partitioned(forward, backward)
 
     _refuse_if(inspection.changes_grad_mode(graph), "it turns gradients on or off")
     _refuse_if(inspection.has_wrappers(graph), "it has a subclass of Tensor")
     _teach_shapes()
     try:
-        # That way to draw numbers again is CUDA's, for which the launcher's device would pass.
-        with _native.fusing_traced_attention(), config.patch(graphsafe_rng_functionalization=False):
+        with (
+            _native.fusing_traced_attention(),
+            _keeping_unused_draws(True),
+            # That way to draw numbers again is CUDA's, for which the launcher's device would pass.
+            config.patch(graphsafe_rng_functionalization=False),
+        ):
             aot_module_simplified(
                 graph,
                 inputs,

@@ -188,7 +188,8 @@ def test_only_narrow_tensors_are_saved(reduction, replays):
     for _ in range(CALLS):
         torch.testing.assert_close(with_gradient(compiled), expected)
     assert replays
-    assert {x.data_ptr() for x in saved if x.shape == scores.shape} == {scores.data_ptr()}
+    copies = [x for x in saved if x.shape == scores.shape and x.data_ptr() != scores.data_ptr()]
+    assert [x.dtype for x in copies] == [torch.half]
 
 
 @pytest.mark.parametrize("transposes", [False, True])

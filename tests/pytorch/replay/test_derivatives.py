@@ -125,7 +125,7 @@ def test_an_input_is_let_go_and_must_not_change_for_a_second_derivative(replays)
     compiled, weight = torch.compile(lambda x, weight: x + weight.exp()), normal(3)
     x = normal(3).requires_grad_() * 2
     x += compiled(x, weight.requires_grad_())
-    with pytest.raises(RuntimeError, match="second derivative needs its inputs"):
+    with pytest.raises(RuntimeError, match="needs a compiled function's inputs"):
         torch.autograd.grad(x.sum(), weight, create_graph=True)
     memory = StorageWeakRef(x.untyped_storage())
     del x

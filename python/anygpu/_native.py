@@ -17,6 +17,7 @@ _shim = ctypes.CDLL(str(_shim_cache.shim_path()))
 
 _shim.anygpu_is_capturing.restype = ctypes.c_bool
 
+Listed = tuple[bytes, int]
 _LineFinder = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 # What the shim may call at any time, and so must never be collected.
 _callbacks: list[object] = []
@@ -98,13 +99,14 @@ def is_tainted(tensor: torch.Tensor) -> bool:
     return bool(_shim.anygpu_is_tainted(ctypes.c_void_p(tensor._cdata)))
 
 
-def _listed(tensors: Sequence[torch.Tensor]) -> tuple[bytes, int]:
+def listed(tensors: Sequence[torch.Tensor]) -> Listed:
+    """Return their addresses for the shim. The caller must keep the tensors alive."""
     with torch._C.DisableTorchFunction():  # a subclass's own would run for each tensor
         return struct.pack(f"{len(tensors)}P", *[x._cdata for x in tensors]), len(tensors)
 
 
 def begin_update(groups: list[dict[str, Any]]) -> None:
-    _call(_shim.anygpu_begin_update, *_listed([x for group in groups for x in group["params"]]))
+    _call(_shim.anygpu_begin_update, *listed([x for group in groups for x in group["params"]]))
 
 
 def update_is_spoiled() -> bool:
@@ -131,7 +133,7 @@ def end_capture(
     index: int, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
 ) -> ctypes.c_void_p:
     made = ctypes.c_void_p()
-    _call(_shim.anygpu_end_capture, index, *_listed(inputs), *_listed(outputs), ctypes.byref(made))
+    _call(_shim.anygpu_end_capture, index, *listed(inputs), *listed(outputs), ctypes.byref(made))
     return made
 
 
@@ -139,17 +141,15 @@ def free_recording(recording: ctypes.c_void_p) -> None:
     _shim.anygpu_free_recording(recording)
 
 
-def signature(index: int, inputs: Sequence[torch.Tensor]) -> bytes:
+def signature(index: int, inputs: Listed) -> bytes:
     """Return all that a recording relies on in its inputs, or nothing if one is not plain."""
     address, length = ctypes.c_void_p(), ctypes.c_size_t()
-    _call(
-        _shim.anygpu_signature, index, *_listed(inputs), ctypes.byref(address), ctypes.byref(length)
-    )
+    _call(_shim.anygpu_signature, index, *inputs, ctypes.byref(address), ctypes.byref(length))
     return ctypes.string_at(address, length.value)
 
 
-def bind_replay(recording: ctypes.c_void_p, inputs: Sequence[torch.Tensor]) -> None:
-    _call(_shim.anygpu_bind_replay, recording, *_listed(inputs))
+def bind_replay(recording: ctypes.c_void_p, inputs: Listed) -> None:
+    _call(_shim.anygpu_bind_replay, recording, *inputs)
 
 
 def run_replay() -> list[torch.Tensor]:

@@ -21,9 +21,9 @@ class Recording:
         self.handle = _native.end_capture(index, inputs, outputs)
         weakref.finalize(self, _native.free_recording, self.handle).atexit = False
 
-    def replay(self, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    def replay(self, inputs: list[torch.Tensor], addresses: _native.Listed) -> list[torch.Tensor]:
         """The list is emptied, so that an input that nothing else holds is freed early."""
-        _native.bind_replay(self.handle, inputs)
+        _native.bind_replay(self.handle, addresses)
         inputs.clear()
         return _native.run_replay()
 

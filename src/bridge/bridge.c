@@ -21,7 +21,7 @@ bool device_has_float64_units(ag_device *device) {
 }
 
 bool device_has_matrix_units(ag_device *device, ag_dtype dtype) {
-    return stream_backend(device->stream)->capabilities & dtypes[dtype].matrix_units;
+    return backend_has_matrix_units(stream_backend(device->stream), dtype);
 }
 
 ag_status storage_create(struct stream *stream, int64_t bytes, struct storage **created) {

@@ -90,6 +90,10 @@ static inline ag_status backend_check(const struct backend *backend) {
     return backend->lost ? failure_raise(&backend->loss) : AG_OK;
 }
 
+static inline bool backend_has_matrix_units(const struct backend *backend, ag_dtype dtype) {
+    return backend->capabilities & dtypes[dtype].matrix_units;
+}
+
 struct backend_functions {
     /* Into how many parts the sums of a reduction, a contraction or attention are cut. `operands`
      * are the first three of its record; a packed product gives its factors, as if unpacked, and

@@ -27,10 +27,10 @@ class Replay:
     numbers: list[tuple[int, object]]  # the outputs that are no tensors, with their places
     written: list[int]  # the places of the inputs that it changes
 
-    def __call__(self, inputs: list[Tensor]) -> list[Any]:
+    def __call__(self, inputs: list[Tensor], addresses: _native.Listed) -> list[Any]:
         if self.written:
             torch.autograd.graph.increment_version([inputs[place] for place in self.written])
-        outputs: list[Any] = self.recording.replay(inputs)
+        outputs: list[Any] = self.recording.replay(inputs, addresses)
         for place, number in self.numbers:
             outputs.insert(place, number)
         return outputs
@@ -72,7 +72,8 @@ class Replayed:
         if self.is_eager:
             return self.run(arguments)
         inputs = [arguments[place] for place in self.tensor_places]
-        layouts = _native.signature(self.index, inputs)
+        addresses = _native.listed(inputs)
+        layouts = _native.signature(self.index, addresses)
         if not layouts:
             return self.run(arguments)
         signature = layouts, *self.numbers(arguments)
@@ -83,7 +84,7 @@ class Replayed:
         if not replay:
             return self.run(arguments)
         arguments.clear()
-        return replay(inputs)
+        return replay(inputs, addresses)
 
     def give_up(self, cause: object) -> None:
         _log.info("a graph runs eagerly: %s", cause)

@@ -59,7 +59,7 @@ class Graph:
     def replay(self) -> None:
         if not self._recording:
             raise RuntimeError("anygpu: a graph must be captured before it is replayed")
-        self._recording.replay([])
+        self._recording.replay([], _native.listed([]))
 
     def reset(self) -> None:
         self._recording = None

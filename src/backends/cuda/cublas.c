@@ -80,16 +80,9 @@ struct product {
 
 /* ---- Which products */
 
-static bool is_by_rows(const struct layout *matrices) { return matrices->strides[3] == 1; }
-
-static int64_t pitch_of(const struct layout *matrices) {
-    return matrices->strides[is_by_rows(matrices) ? 2 : 3];
-}
-
 static bool can_describe(const struct layout *matrices) {
     const int64_t *sizes = matrices->sizes, *strides = matrices->strides;
-    return (is_by_rows(matrices) || strides[2] == 1) &&
-           pitch_of(matrices) >= sizes[is_by_rows(matrices) ? 3 : 2] &&
+    return matrix_lines_of(matrices).is_valid &&
            (sizes[0] == 1 || sizes[1] == 1 || strides[0] == strides[1] * sizes[1]);
 }
 
@@ -105,13 +98,13 @@ static bool claims(const struct gpu *gpu, const struct operation *operation,
 static bool describe_matrices(const struct cublas *cublas, const struct layout *matrices,
                               ag_dtype dtype, void **layout) {
     const int64_t *sizes = matrices->sizes;
-    int along = is_by_rows(matrices) ? 3 : 2, across = is_by_rows(matrices) ? 2 : 3;
+    struct matrix_lines lines = matrix_lines_of(matrices);
     int type = dtype == AG_FLOAT16    ? TYPE_FLOAT16
                : dtype == AG_BFLOAT16 ? TYPE_BFLOAT16
                : dtype == AG_FLOAT64  ? TYPE_FLOAT64
                                       : TYPE_FLOAT32;
-    return cublas->cublasLtMatrixLayoutCreate(layout, type, (uint64_t)sizes[along],
-                                              (uint64_t)sizes[across], pitch_of(matrices)) == 0 &&
+    return cublas->cublasLtMatrixLayoutCreate(layout, type, (uint64_t)lines.length,
+                                              (uint64_t)lines.count, lines.pitch) == 0 &&
            SET(MatrixLayout, *layout, LAYOUT_BATCHES, int32_t, (int32_t)(sizes[0] * sizes[1])) &&
            SET(MatrixLayout, *layout, LAYOUT_BATCH_STRIDE, int64_t,
                matrices->strides[sizes[1] > 1]);
@@ -139,7 +132,7 @@ static bool describe(const struct cublas *cublas, const struct group *group,
         const struct layout *matrices = &group->anchor_inputs[SECOND - side];
         described = describe_matrices(cublas, matrices, dtype, &product->layouts[side]) &&
                     SET(MatmulDesc, product->description, PRODUCT_TRANSPOSE_FIRST + side, int32_t,
-                        !is_by_rows(matrices));
+                        matrix_lines_of(matrices).is_transposed);
     }
     product->adds_row = group->operation.input_count == 3;
     if (!described || !product->adds_row)

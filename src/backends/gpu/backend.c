@@ -63,8 +63,7 @@ static bool claims(const struct backend *backend, const struct operation *operat
                                  ? attention_summation(operation, &operands[0], &operands[2])
                                  : contraction_summation(operation, &operands[0], &operands[2]);
     double multiplications = count_multiplications(&sizes);
-    if (is_narrow_float(operation->dtype) &&
-        backend->capabilities & dtypes[operation->dtype].matrix_units)
+    if (is_narrow_float(operation->dtype) && backend_has_matrix_units(backend, operation->dtype))
         multiplications /= backend->profile.matrix_unit_gain;
     if (operation->dtype == AG_FLOAT64)
         multiplications *= backend->profile.float64_slowdown;

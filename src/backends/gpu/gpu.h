@@ -137,6 +137,20 @@ struct gpu_library {
 /* Whether a matmul is large enough for a vendor's library, by the profile. */
 bool gpu_repays_library(const struct gpu *gpu, const struct summation *sizes);
 
+/* A product's operand as vendors' libraries take it: `count` lines of `length` neighbours, `pitch`
+ * apart. The lines are its rows, or its columns if it is transposed. */
+struct matrix_lines {
+    int64_t count, length, pitch;
+    bool is_transposed, is_valid;
+};
+
+static inline struct matrix_lines matrix_lines_of(const struct layout *matrices) {
+    const int64_t *sizes = matrices->sizes, *strides = matrices->strides;
+    int along = strides[3] == 1 ? 3 : 2, across = 5 - along;
+    return (struct matrix_lines){sizes[across], sizes[along], strides[across], along == 2,
+                                 strides[along] == 1 && strides[across] >= sizes[along]};
+}
+
 /* Ends a back end's open function. `status` says how that went; on failure, this closes it. */
 ag_status gpu_open(struct gpu *gpu, ag_status status, struct backend **opened);
 

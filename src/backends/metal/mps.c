@@ -13,28 +13,20 @@ struct product {
     int64_t row_bytes, result_bytes; /* the first is 0 unless there is a row to add */
 };
 
-/* A matrix that lies by columns is described as its transpose. */
-static bool is_transposed(const struct layout *matrices) { return matrices->strides[3] != 1; }
-
-static bool can_describe(const struct layout *matrices) {
-    int along = is_transposed(matrices) ? 2 : 3;
-    return matrices->strides[along] == 1 && matrices->strides[5 - along] >= matrices->sizes[along];
-}
-
 static bool claims(const struct gpu *gpu, const struct operation *operation,
                    const struct summation *sizes, const struct layout *operands) {
     return (operation->dtype == AG_FLOAT32 || operation->dtype == AG_FLOAT16) &&
            sizes->batches == 1 && sizes->rows * sizes->columns <= INT32_MAX / (int)sizeof(float) &&
-           gpu_repays_library(gpu, sizes) && can_describe(&operands[LEFT]) &&
-           can_describe(&operands[RIGHT]);
+           gpu_repays_library(gpu, sizes) && matrix_lines_of(&operands[LEFT]).is_valid &&
+           matrix_lines_of(&operands[RIGHT]).is_valid;
 }
 
 static id new_layout(const struct layout *matrices, int element_bytes) {
-    int along = is_transposed(matrices) ? 2 : 3;
-    id layout = SEND(objc.class_named("MPSMatrixDescriptor"), matrix_layout,
-                     (NSUInteger)matrices->sizes[5 - along], (NSUInteger)matrices->sizes[along],
-                     (NSUInteger)(matrices->strides[5 - along] * element_bytes),
-                     (uint32_t)(TYPE_FLOAT | 8 * element_bytes));
+    struct matrix_lines lines = matrix_lines_of(matrices);
+    id layout =
+        SEND(objc.class_named("MPSMatrixDescriptor"), matrix_layout, (NSUInteger)lines.count,
+             (NSUInteger)lines.length, (NSUInteger)(lines.pitch * element_bytes),
+             (uint32_t)(TYPE_FLOAT | 8 * element_bytes));
     return SEND(layout, retain);
 }
 
@@ -71,8 +63,8 @@ static void *prepare(struct gpu *gpu, const struct group *group) {
         product->layouts[i] = new_layout(i == RESULT ? result : &factors[i], element_bytes);
     product->kernel =
         SEND(SEND(objc.class_named("MPSMatrixMultiplication"), alloc), init_product,
-             ((struct metal *)gpu)->device, is_transposed(&factors[LEFT]),
-             is_transposed(&factors[RIGHT]), (NSUInteger)result->sizes[2],
+             ((struct metal *)gpu)->device, matrix_lines_of(&factors[LEFT]).is_transposed,
+             matrix_lines_of(&factors[RIGHT]).is_transposed, (NSUInteger)result->sizes[2],
              (NSUInteger)result->sizes[3], (NSUInteger)factors[LEFT].sizes[3], 1, adds_row);
     if (product->kernel)
         return product;

@@ -8,17 +8,14 @@
 
 bool has_matrix_units(const struct view *operand, ag_dtype dtype) {
     return operand->storage &&
-           stream_backend(view_stream(operand))->capabilities & dtypes[dtype].matrix_units;
+           backend_has_matrix_units(stream_backend(view_stream(operand)), dtype);
 }
 
 struct layout packed_layout(const struct layout *shape, int innermost) {
-    struct layout packed = *shape;
-    int64_t stride = round_up(shape->sizes[innermost], OCTET);
-    packed.offset = 0;
-    for (int d = shape->rank - 1; d >= 0; d--) {
-        packed.strides[d] = d == innermost ? 1 : stride;
-        stride *= d == innermost ? 1 : shape->sizes[d];
-    }
+    struct layout padded = *shape;
+    padded.sizes[innermost] = round_up(shape->sizes[innermost], OCTET);
+    struct layout packed = layout_dense_along(&padded, innermost);
+    packed.sizes[innermost] = shape->sizes[innermost];
     return packed;
 }
 
@@ -31,6 +28,21 @@ static const struct view *allocate_packed(struct frame *frame, const struct view
     return lines;
 }
 
+/* An image's few colours and their zeros as one map, which writes whole octets. Two copies would
+ * each write a part of every octet, and that takes several times as long. */
+static const struct view *select_planes(struct frame *frame, const struct view *values,
+                                        int dimension) {
+    struct layout shape = values->layout;
+    shape.sizes[dimension] = OCTET;
+    const struct view *lanes = op_empty(frame, view_stream(values), AG_INT32, &shape);
+    op_copy_into(frame, lanes, op_ramp(frame, &shape, 1u << dimension));
+    const struct view *octets = frame_alias(frame, INTEGER(0));
+    for (int64_t lane = 0; lane < values->layout.sizes[dimension]; lane++)
+        octets = OP(frame, where, OP(frame, eq, lanes, INTEGER(lane)),
+                    op_narrow(frame, values, dimension, lane, 1), octets);
+    return octets;
+}
+
 const struct view *op_packed(struct frame *frame, const struct view *values,
                              const struct layout *packed) {
     struct layout moved = values->layout;
@@ -40,7 +52,9 @@ const struct view *op_packed(struct frame *frame, const struct view *values,
     const struct view *copy = allocate_packed(frame, values, values->dtype, packed), *inside = copy;
     for (int d = 0; d < packed->rank; d++) {
         int64_t size = values->layout.sizes[d];
-        if (size < packed->sizes[d]) {
+        if (packed->strides[d] == 1 && packed->sizes[d] == OCTET && size <= OCTET / 2) {
+            values = select_planes(frame, values, d);
+        } else if (size < packed->sizes[d]) {
             op_copy_into(frame, op_narrow(frame, inside, d, size, packed->sizes[d] - size),
                          INTEGER(0));
             inside = op_narrow(frame, inside, d, 0, size);

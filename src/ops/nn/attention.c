@@ -301,7 +301,7 @@ static int64_t images_with_kept_scores(const struct attention *attention) {
     const struct backend *backend = stream_backend(view_stream(attention->query));
     const int64_t *sizes = attention->query->layout.sizes;
     if (attention->causal || attention->spans ||
-        backend->capabilities & dtypes[attention->query->dtype].matrix_units ||
+        backend_has_matrix_units(backend, attention->query->dtype) ||
         sizes[DIMENSION_WIDTH] < backend->profile.attention_kept_scores_width)
         return 0;
     return backend->profile.attention_stored_scores / sizes[DIMENSION_HEADS] /

@@ -42,15 +42,9 @@ static bool is_broadcast(const struct access *access) {
 
 static bool serves_only(const struct graph *graph, const struct cluster *map,
                         const struct cluster *reader) {
-    FOR_EACH_ACCESS (access, map) {
-        if (!access->writes)
-            continue;
-        if (!access->later || !storage_of(graph, access)->released)
+    FOR_EACH_ACCESS (access, map)
+        if (access->writes && !(access->later && stays_between(graph, access, reader)))
             return false;
-        for (const struct access *later = access->later; later; later = later->later)
-            if (later->node->cluster != map && later->node->cluster != reader)
-                return false;
-    }
     return true;
 }
 

@@ -92,6 +92,15 @@ static inline const struct storage *storage_of(const struct graph *graph,
     return graph->queue->slots.items[access->number].storage;
 }
 
+/* Whether a written storage ends with the plan, and no third cluster touches it before that. */
+static inline bool stays_between(const struct graph *graph, const struct access *write,
+                                 const struct cluster *reader) {
+    for (const struct access *later = write->later; later; later = later->later)
+        if (later->node->cluster != write->node->cluster && later->node->cluster != reader)
+            return false;
+    return storage_of(graph, write)->released;
+}
+
 /* A gather from a ramp. Its flag carries the extent, so the ramp takes no operand. */
 static inline bool is_bare_check(const struct node *node) {
     return node->operation.primitive == PRIMITIVE_GATHER && node->accesses[0].kind == VIEW_RAMP;

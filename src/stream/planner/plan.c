@@ -25,12 +25,9 @@ static bool is_bypassed(const struct graph *graph, const struct cluster *cluster
     FOR_EACH_ACCESS (access, cluster) {
         if (!access->writes)
             continue;
-        const struct storage *storage = storage_of(graph, access);
-        if (!storage->released || !(access->later || storage->cast_role & CAST_BYPASSED))
+        bool has_served = access->later || storage_of(graph, access)->cast_role & CAST_BYPASSED;
+        if (!has_served || !stays_between(graph, access, cluster))
             return false;
-        for (const struct access *later = access->later; later; later = later->later)
-            if (later->node->cluster != cluster)
-                return false;
     }
     return true;
 }

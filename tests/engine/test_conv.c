@@ -4,7 +4,6 @@
 
 #include "autograd/tensor.h"
 #include "ops/core/creation.h"
-#include "ops/core/operand_packing.h"
 #include "ops/vision/conv.h"
 #include "routes/routes.h"
 
@@ -382,26 +381,8 @@ static void check_matrix_units(void) {
 
 TEST(matrix_unit_tiles) { with_each_tile(matrix_unit_tiles, BY_MATRIX_UNITS, check_matrix_units); }
 
-TEST(colours_are_packed_by_one_kernel) {
-    struct array images = random_integers(SHAPE(2, 3, 5, 6), -9, 9);
-    struct array padded = zeros(SHAPE(2, OCTET, 5, 6));
-    for (int64_t i = 0, plane = (int64_t)5 * 6; i < images.count; i++)
-        element(padded, i / (3 * plane), 0, 0, 0)[i % (3 * plane)] = images.values[i];
-    ag_tensor *input = place(images, AG_FLOAT16, CONTIGUOUS);
-    ag_tensor *result = place(zeros(padded.shape), AG_FLOAT16, CONTIGUOUS);
-    struct layout octets = packed_layout(&result->view.layout, 1);
-    int64_t before = statistic(AG_KERNELS);
-    struct frame frame;
-    frame_open(&frame, "packing");
-    const struct view *packed = op_packed(&frame, &input->view, &octets);
-    op_copy_into(&frame, &result->view, packed);
-    assert_ok(frame_close(&frame));
-    assert_int_equal(statistic(AG_KERNELS) - before, 1);
-    assert_exact(result, padded);
-}
-
 SUITE(CASE(settings_and_placements), CASE(sizes_that_are_cut_into_parts), CASE(channels_last),
       CASE(narrow_floats), CASE(depthwise), CASE(empty_operands), CASE(random_settings),
       CASE(volumes), CASE(phases_of_strided_gradients), CASE(depthwise_with_channels_last),
       CASE(float64), CASE(winograd), CASE(winograd_rounds_like_float32), CASE(tf32_when_asked),
-      CASE(baseline_tiles), CASE(matrix_unit_tiles), CASE(colours_are_packed_by_one_kernel))
+      CASE(baseline_tiles), CASE(matrix_unit_tiles))

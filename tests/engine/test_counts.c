@@ -1,6 +1,9 @@
 /* What makes the engine fast, shown by counting and never by timing. */
 #include "support/arrays.h"
 
+#include "autograd/tensor.h"
+#include "ops/core/creation.h"
+#include "ops/core/operand_packing.h"
 #include "routes/routes.h"
 
 enum { MEBIBYTE = 1 << 20 };
@@ -280,6 +283,24 @@ TEST(a_large_narrow_map_that_is_stored_stays_out_of_a_column_sum) {
                      kernels_of_stored_map_and_column_sum(2048) + 1);
 }
 
+TEST(colours_are_packed_by_one_kernel) {
+    struct array images = random_integers(SHAPE(2, 3, 5, 6), -9, 9);
+    struct array padded = zeros(SHAPE(2, OCTET, 5, 6));
+    for (int64_t i = 0, plane = (int64_t)5 * 6; i < images.count; i++)
+        element(padded, i / (3 * plane), 0, 0, 0)[i % (3 * plane)] = images.values[i];
+    ag_tensor *input = place(images, AG_FLOAT16, CONTIGUOUS);
+    ag_tensor *result = place(zeros(padded.shape), AG_FLOAT16, CONTIGUOUS);
+    struct layout octets = packed_layout(&result->view.layout, 1);
+    int64_t before = statistic(AG_KERNELS);
+    struct frame frame;
+    frame_open(&frame, "packing");
+    const struct view *packed = op_packed(&frame, &input->view, &octets);
+    op_copy_into(&frame, &result->view, packed);
+    assert_ok(frame_close(&frame));
+    assert_int_equal(statistic(AG_KERNELS) - before, 1);
+    assert_exact(result, padded);
+}
+
 SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_write_no_temporary),
       CASE(a_product_is_not_stored_wider_for_its_sum), CASE(softmax_is_one_kernel),
       CASE(maps_after_a_product_cost_no_kernel), CASE(an_unread_product_still_runs),
@@ -289,4 +310,5 @@ SUITE(CASE(repeated_work_takes_its_new_arguments), CASE(a_chain_and_its_sum_writ
       CASE(training_settles_into_few_kernels_and_nothing_new), CASE(training_repeats_bit_for_bit),
       CASE(freed_memory_is_cached_until_the_cache_is_emptied),
       CASE(old_plans_are_evicted_and_made_again),
-      CASE(a_large_narrow_map_that_is_stored_stays_out_of_a_column_sum))
+      CASE(a_large_narrow_map_that_is_stored_stays_out_of_a_column_sum),
+      CASE(colours_are_packed_by_one_kernel))

@@ -1,5 +1,6 @@
 // What Python calls, through ctypes. A function that can fail says whether it has succeeded.
 #include "pytorch/check/check.h"
+#include "pytorch/device/backups.h"
 #include "pytorch/device/deferred_reads.h"
 #include "pytorch/device/device.h"
 #include "pytorch/device/faults.h"
@@ -37,12 +38,17 @@ void push_default_generator(const c10::OperatorHandle &, torch::jit::Stack *stac
     stack->back() = anygpu::default_generator(static_cast<c10::DeviceIndex>(stack->back().toInt()));
 }
 
+at::Tensor restore_at(int64_t address) {
+    return anygpu::restore(std::bit_cast<const anygpu::Backup *>(address));
+}
+
 // ctypes cannot make Python's objects, but an operator's result or exception becomes one.
 void export_operators() {
     static auto *const library =
         new torch::Library(torch::Library::FRAGMENT, "anygpu", std::nullopt, __FILE__, __LINE__);
     library->def("raise_failure() -> ()", TORCH_FN(raise_failure));
     library->def("run_replay() -> Tensor[]", TORCH_FN(anygpu::run_replay));
+    library->def("restore(int backup) -> Tensor", TORCH_FN(restore_at));
     library->def("default_generator(int index) -> Generator",
                  torch::CppFunction::makeFromBoxedFunction<&push_default_generator>());
 }
@@ -176,6 +182,12 @@ EXPORTED bool anygpu_bind_replay(anygpu::Recording *recording, c10::TensorImpl *
                                  int count) {
     return succeeds([&] { anygpu::bind_replay(recording, {inputs, inputs + count}); });
 }
+
+EXPORTED bool anygpu_back_up(c10::TensorImpl *tensor, anygpu::Backup **made) {
+    return succeeds([&] { *made = anygpu::back_up(tensor); });
+}
+
+EXPORTED void anygpu_free_backup(anygpu::Backup *backup) { anygpu::free_backup(backup); }
 
 EXPORTED void anygpu_fuse_traced_attention(bool fuses) { anygpu::fuses_traced_attention = fuses; }
 

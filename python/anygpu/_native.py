@@ -157,6 +157,22 @@ def run_replay() -> list[torch.Tensor]:
         return torch.ops.anygpu.run_replay.default()
 
 
+def back_up(tensor: torch.Tensor) -> ctypes.c_void_p:
+    """Return a null handle where only a clone will do."""
+    made = ctypes.c_void_p()
+    _call(_shim.anygpu_back_up, ctypes.c_void_p(tensor._cdata), ctypes.byref(made))
+    return made
+
+
+def restore(backup: ctypes.c_void_p) -> torch.Tensor:
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return torch.ops.anygpu.restore.default(backup.value)
+
+
+def free_backup(backup: ctypes.c_void_p) -> None:
+    _shim.anygpu_free_backup(backup)
+
+
 @contextlib.contextmanager
 def _switched_on(switch: Any) -> Iterator[None]:
     switch(True)

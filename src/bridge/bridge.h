@@ -7,6 +7,7 @@
 #include "base/span.h"
 #include "bridge/operators.h" /* written by cmake/list_operators.cmake */
 #include "routes/chosen.h"
+#include "stream/backups.h"
 #include "stream/fallbacks.h"
 #include "stream/guards.h"
 #include "stream/receipts.h"
@@ -59,7 +60,8 @@ void trace_listen(void (*listener)(const struct span *));
     X(stream_peak_reserved_bytes) X(stream_restart_peak_reserved) X(trace_listen)                  \
     X(update_add_gradient) X(update_begin) X(update_end) X(update_is_spoiled) X(capture_begin)     \
     X(capture_end) X(is_capturing) X(capture_upload_from) X(recording_free) X(recording_replay)    \
-    X(op_begin_read) X(stream_abandon_read) X(stream_end_read) X(device_has_matrix_units)
+    X(op_begin_read) X(stream_abandon_read) X(stream_end_read) X(device_has_matrix_units)          \
+    X(backup_create) X(backup_locate) X(backup_free)
 /* clang-format on */
 
 #ifdef __cplusplus

@@ -21,6 +21,14 @@ static ag_status make_room(struct stream *stream) {
     return checks_have_room(&stream->checks) ? AG_OK : settle_checks(stream);
 }
 
+static struct storage *output_with_backups(const struct record *record) {
+    const struct view *const *outputs = record->operands + record->operation.input_count;
+    for (int i = 0; i < record->operation.output_count; i++)
+        if (outputs[i]->storage->backups)
+            return outputs[i]->storage;
+    return NULL;
+}
+
 static ag_status append_checking(struct stream *stream, const struct record *record, int64_t work,
                                  const struct fault *check, struct taint *taint) {
     uint64_t number = checks_add(&stream->checks, *check);
@@ -49,6 +57,8 @@ static ag_status append(struct stream *stream, const struct record *record, int6
     struct taint taint;
     for (;;) {
         TRY(make_room(stream));
+        for (struct storage *original; (original = output_with_backups(record));)
+            TRY(copy_first_backup(stream, original));
         taint = (struct taint){0};
         join_inputs(checks, &taint, record);
         if (!is_guarded(record))

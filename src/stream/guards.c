@@ -83,7 +83,7 @@ bool is_guarded(const struct record *record) {
            (storage->guarded || (update.number && storage->update != update.number));
 }
 
-static struct record map_of(const char *name, enum function function, ag_dtype dtype) {
+struct record map_of(const char *name, enum function function, ag_dtype dtype) {
     return (struct record){name,
                            {.primitive = PRIMITIVE_MAP,
                             .function = function,

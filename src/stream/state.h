@@ -78,7 +78,11 @@ ag_status stream_flush_finished(struct stream *stream);
 /* storage.c */
 void storage_release_locked(struct storage *storage);
 
+/* backups.c: the storage has some, and is about to be written. */
+ag_status copy_first_backup(struct stream *stream, struct storage *original);
+
 /* guards.c */
+struct record map_of(const char *name, enum function function, ag_dtype dtype);
 bool is_guarded(const struct record *record);
 /* Adds the taint of the gradients of this thread's optimizer step, if it is in one. */
 void guard_join_gradients(struct stream *stream, struct taint *taint);

@@ -29,6 +29,7 @@ struct storage {
     uint32_t capture_serial;   /* of the last capture that made or named it */
     int capture_slot;          /* its number there, or NO_SLOT */
     struct storage *next_retired;
+    struct backup *backups; /* that the next write must copy first */
     struct taint taint;
     int waiting_place; /* in the list of checks.h, while it has pending checks */
 

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
 from anygpu import _native
-from anygpu._compiler import inspection, layouts, recomputing, rewriting, saving, seeds
+from anygpu._compiler import backups, inspection, layouts, recomputing, rewriting, saving, seeds
 from anygpu._compiler.lineage import Lineage
 from anygpu._compiler.outputs import give_nodes
 from anygpu._compiler.replaying import Replayed
@@ -46,7 +46,8 @@ class Differentiated:
         self.has_several_outputs = sum(self.differentiable) > 1
         layouts.put_channels_last(forward, backward, len(self.differentiable))
         rewriting.update_statistics_in_place(forward)
-        saving.clone_changeable_inputs(forward, len(self.differentiable))
+        saving.clone_written_inputs(forward, len(self.differentiable))
+        self.changeable = saving.changeable_places(forward, len(self.differentiable))
         self.original = recomputing.Original(graph, forward, lineage)
         self.forward, self.whole_backward = _replayed(forward, self.original.generators), backward
         self.backwards: dict[tuple[bool, ...], Replayed] = {}
@@ -61,6 +62,7 @@ class Differentiated:
         outputs = list(CompiledFunction.apply(self, call, *arguments))
         if self.has_several_outputs:
             give_nodes(outputs, call)
+        call.watch(outputs)
         for place, source in self.returned.items():
             outputs[place] = given[source]
         return outputs
@@ -70,7 +72,7 @@ class Differentiated:
             return True
         # Under a checkpoint, a call must save what it did the first time, and only one node may
         # ask for that.
-        if recomputing.has_saving_hooks():
+        if backups.has_saving_hooks():
             return self.has_several_outputs
         return self.original.was_needed or (
             self.has_several_outputs and self.original.lineage.has_separate_histories(arguments)
@@ -104,6 +106,7 @@ class CompiledFunction(torch.autograd.Function):
         ctx.forms = [(x.shape, x.dtype, x.device) for x in compress(outputs, step.differentiable)]
         ctx.numbers = [x for x in saved if not isinstance(x, Tensor)]
         ctx.tensor_count = len(saved) - len(ctx.numbers)
+        call.backups = backups.set_aside(saved, step.changeable)
         ctx.save_for_backward(*saved[: ctx.tensor_count], *call.lend())
         pairs = zip(outputs, step.differentiable, strict=True)
         ctx.mark_non_differentiable(*[x for x, has in pairs if not has and isinstance(x, Tensor)])
@@ -124,7 +127,8 @@ class CompiledFunction(torch.autograd.Function):
         if torch.is_grad_enabled() or call.is_cut():
             return _recomputed(ctx, call, gradients, saved[ctx.tensor_count :])
         given = list(compress(gradients, step.differentiable))
-        arguments = [*ctx.numbers, *saved[: ctx.tensor_count], *map(_seed, given, ctx.forms)]
+        saved = backups.put_back(saved[: ctx.tensor_count], call.backups)
+        arguments = [*ctx.numbers, *saved, *map(_seed, given, ctx.forms)]
         del call, saved  # so that each tensor is freed after its last use
         backward = step.backward_for(tuple(gradient is not None for gradient in given))
         # What the pass recomputes must not fuse with the forward pass, and be stored.

@@ -12,7 +12,9 @@ from torch.fx import GraphModule
 from torch.nn import Parameter
 
 from anygpu._compiler import inspection, rewriting
+from anygpu._compiler.backups import Backup, has_saving_hooks
 from anygpu._compiler.lineage import Lineage
+from anygpu._compiler.watching import Watched
 from anygpu._identity import OWN_NAME
 
 _log = logging.getLogger("anygpu")
@@ -37,10 +39,6 @@ def _kept(value: Any) -> Any:
     if not value.requires_grad:
         return value.detach()
     return value if value.is_leaf else _Alias.apply(value)
-
-
-def has_saving_hooks() -> bool:
-    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
 def _setting_gradient(tensor: Any, gradient: Tensor | None) -> Any:
@@ -79,7 +77,14 @@ class Call:
                 if isinstance(value, Tensor) and not isinstance(arguments[place], Parameter):
                     self.lent[place], self.arguments[place] = value, None
         self.versions = inspection.versions_of(self.arguments)
+        self.backups: dict[int, Backup] = {}
         self.cut_task: int | None = None
+        self.outputs: dict[int, Watched] = {}
+
+    def watch(self, outputs: Sequence[Any]) -> None:
+        for place in self.original.lineage.sources:
+            if outputs[place].requires_grad:
+                self.outputs[place] = Watched(outputs[place])
 
     def is_cut(self) -> bool:
         """Whether, in this backward pass, gradients go from output to output through autograd."""
@@ -129,13 +134,17 @@ class Call:
         with contextlib.ExitStack() as stack:
             for place in original.lineage.all_sources if self.is_cut() else ():
                 stack.enter_context(_setting_gradient(results[place], seeds.get(place)))
-            return torch.autograd.grad(
+            gradients = torch.autograd.grad(
                 [results[place] for place in seeds],
                 [clones[place] for place in inputs] + [results[place] for place in outputs],
                 list(seeds.values()),
                 create_graph=torch.is_grad_enabled(),
                 allow_unused=True,
             )
+        for place, output in self.outputs.items():
+            if results[place].requires_grad:
+                results[place].register_hook(output.add_term)
+        return gradients
 
 
 def take_call(node: Any) -> Any:

@@ -60,17 +60,26 @@ def _mark_changeable_inputs(joint: GraphModule) -> None:
         node.meta["may_change"] = not saved & inspection.storages_of([node])
 
 
-def clone_changeable_inputs(forward: GraphModule, output_count: int) -> None:
-    """What is saved must not be an input that the script may change, or that the graph does."""
+def clone_written_inputs(forward: GraphModule, output_count: int) -> None:
+    """What is saved must not be an input that the graph ends by writing."""
     graph, outputs = forward.graph, inspection.outputs_of(forward)
     copies = graph.find_nodes(op="call_function", target=aten.copy_.default)
-    marked = [node for node in inspection.inputs_of(forward) if node.meta["may_change"]]
-    changeable = inspection.storages_of(marked + [copy.args[0] for copy in copies])
+    written = inspection.storages_of(copy.args[0] for copy in copies)
     with graph.inserting_before(min(copies, default=graph.output_node())):
         for place, saved in enumerate(outputs[output_count:], output_count):
-            if changeable & inspection.storages_of([saved]):
+            if written & inspection.storages_of([saved]):
                 outputs[place] = graph.call_function(aten.clone.default, (saved,))
     graph.output_node().args = (tuple(outputs),)
+
+
+def changeable_places(forward: GraphModule, output_count: int) -> list[int]:
+    """Return the places, among what is saved, of the inputs that a script may change."""
+    marked = (node for node in inspection.inputs_of(forward) if node.meta["may_change"])
+    changeable, saved = (
+        inspection.storages_of(marked),
+        inspection.outputs_of(forward)[output_count:],
+    )
+    return [place for place, x in enumerate(saved) if changeable & inspection.storages_of([x])]
 
 
 def partition(joint: GraphModule, *arguments: Any, **keywords: Any) -> Any:

@@ -66,6 +66,15 @@ def penalizes_an_output(run, x, y):
     grad(scores.sum(), features, create_graph=True)[0].square().sum().backward()
 
 
+def retains_a_second_derivative(run, x, y):
+    outputs = run(x, y)
+    for output in outputs:
+        output.retain_grad()
+    (slope,) = grad(outputs[0].square().sum(), x, create_graph=True)
+    (slope.square().mean().log() + outputs[0].sum()).backward()
+    return [output.grad for output in outputs]
+
+
 def looks_in_a_later_pass(run, x, y):
     loss, _, features = run(x, y)
     loss.backward(retain_graph=True)
@@ -85,6 +94,7 @@ def looks_past_a_checkpoint(run, x, y):
         hooks_an_output_that_it_drops,
         asks_for_outputs,
         penalizes_an_output,
+        retains_a_second_derivative,
         looks_in_a_later_pass,
         looks_past_a_checkpoint,
     ],
@@ -92,6 +102,25 @@ def looks_past_a_checkpoint(run, x, y):
 def test_gradients_between_outputs(script, replays):
     assert_same_as_eager(stages, script)
     assert replays
+
+
+def squashed(x, y):
+    """Its gradient is computed from its output."""
+    return ((x @ y).tanh(),)
+
+
+def test_a_single_output_retains_a_second_derivative(replays):
+    assert_same_as_eager(squashed, retains_a_second_derivative)
+    assert replays
+
+
+def test_a_hook_that_would_miss_a_second_derivative_is_an_error(replays):
+    x, y = (normal(4, 4).requires_grad_() for _ in "xy")
+    (output,) = torch.compile(squashed)(x, y)
+    output.register_hook(lambda gradient: gradient.clamp(-0.5, 0.5))
+    (slope,) = grad(output.sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="cannot see a second derivative"):
+        slope.square().sum().backward()
 
 
 def test_outputs_that_nobody_looks_at_are_replayed(replays):
@@ -148,6 +177,33 @@ def test_what_eager_code_does_not_save_may_be_changed(replays):
     for script in write_input, write_output:
         assert_same_as_eager(function, script)
         torch.compiler.reset()
+    assert replays
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x[1].zero_(),
+        lambda x: x.data.normal_(),
+        lambda x: x.copy_(torch.ones(x.shape)),
+        lambda x: x.resize_(100).zero_(),
+        torch.compile(lambda x: x.mul_(3)),
+    ],
+    ids=["part", "unversioned", "upload", "resize", "compiled"],
+)
+def test_a_saved_input_keeps_its_value(write, replays):
+    """Two calls save different views of one storage, which is written before their passes."""
+
+    def script(run, x, y):
+        table = normal(3, 4, 8)
+        losses = [run(table[row, :, ::2], y)[0] for row in (1, 2)]
+        write(table)
+        for loss in losses:
+            loss.backward(retain_graph=True)
+            write(table)
+            loss.backward()
+
+    assert_same_as_eager(lambda x, y: ((x + y).sin().sum(),), script)
     assert replays
 
 

@@ -142,8 +142,8 @@ class Call:
                 allow_unused=True,
             )
         for place, output in self.outputs.items():
-            if results[place].requires_grad:
-                results[place].register_hook(output.add_term)
+            if torch.is_grad_enabled() and results[place].requires_grad:
+                output.add_copy(results[place])
         return gradients
 
 

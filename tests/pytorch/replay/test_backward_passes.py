@@ -75,6 +75,16 @@ def retains_a_second_derivative(run, x, y):
     return [output.grad for output in outputs]
 
 
+def curves_along_an_output(run, x, y):
+    loss, scores, features = run(x, y)
+    (slope,) = grad(loss.square(), features, create_graph=True)
+    penalty = slope.square().mean().log()
+    penalty.backward(inputs=[scores], retain_graph=True)
+    with pytest.raises(RuntimeError, match="not have been used"):
+        grad(penalty, [features, x.sin()], retain_graph=True)
+    return scores.grad, grad(penalty, [features, x])
+
+
 def looks_in_a_later_pass(run, x, y):
     loss, _, features = run(x, y)
     loss.backward(retain_graph=True)
@@ -95,6 +105,7 @@ def looks_past_a_checkpoint(run, x, y):
         asks_for_outputs,
         penalizes_an_output,
         retains_a_second_derivative,
+        curves_along_an_output,
         looks_in_a_later_pass,
         looks_past_a_checkpoint,
     ],

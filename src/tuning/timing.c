@@ -27,7 +27,8 @@ ag_status time_exercise(struct stream *stream, const struct exercise *exercise, 
     time_repeats(&frame, stream, exercise, &inputs, 1); /* which may compile */
     *seconds = time_repeats(&frame, stream, exercise, &inputs, 1);
     int repeats = (int)fmin(ceil(shortest_timing / *seconds), MOST_REPEATS);
-    for (int timing = 0; timing < TIMINGS && *seconds < long_timing; timing++)
+    /* One long time may be a stall of the driver's, so only two are believed. */
+    for (int timing = 0; timing < TIMINGS && (timing == 0 || *seconds < long_timing); timing++)
         *seconds = fmin(*seconds, time_repeats(&frame, stream, exercise, &inputs, repeats));
     return frame_close(&frame);
 }

@@ -115,6 +115,32 @@ static void find_one_form(void) {
     EXPECT(strcmp(form_text(&profile_in_use()->weights[0].form).text, expected_form) == 0);
 }
 
+static bool takes_the_tile_of_one_column(const char *layer) {
+    const struct tile_shape tile = {8, 1, 1024, 256, .depths_at_once = 4};
+    struct profile profile = *profile_in_use();
+    profile_weigh(&profile, &(struct form_name){PRIMITIVE_MATMUL, AG_FLOAT32, BY_VECTORS, tile},
+                  FAVOURED);
+    EXPECT(routes_apply_profile(ag_device_open("metal"), &profile) == AG_OK);
+    struct seen_forms seen;
+    take_layer(layer);
+    EXPECT(layer_is_right(AG_FLOAT32, &seen));
+    bool is_taken = false;
+    for (int i = 0; i < seen.count; i++)
+        is_taken |= memcmp(&seen.forms[i].tile, &tile, sizeof tile) == 0;
+    return is_taken;
+}
+
+/* Across the depth, a thread would have four columns, and write past its shared memory. */
+static void favour_one_column(void) {
+    EXPECT(takes_the_tile_of_one_column("a linear layer of few rows"));
+    EXPECT(!takes_the_tile_of_one_column("a product of few rows"));
+}
+
+TEST(a_weighted_tile_is_taken_only_where_it_fits) {
+    clear_folder();
+    passes_on("m1", favour_one_column);
+}
+
 TEST(a_miscompiled_form_is_found_and_later_runs_are_right) {
     clear_folder();
     take_layer("attention for one query");
@@ -290,6 +316,7 @@ TEST(tuning_can_start_from_another_family) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_layer_is_valid),
+        cmocka_unit_test(a_weighted_tile_is_taken_only_where_it_fits),
         cmocka_unit_test(a_miscompiled_form_is_found_and_later_runs_are_right),
         cmocka_unit_test(so_is_a_tile_that_only_large_operands_would_reach),
         cmocka_unit_test(a_kernel_with_no_other_tile_loses_a_capability),

@@ -177,13 +177,16 @@ static bool fit_to_subgroups(const struct contraction *contraction, struct tile_
     return tile->depth % limits->matrix.depth == 0;
 }
 
-/* The listed tiles are for float32. Along the large factor's memory, they scale with its runs. */
-static void fit_to_rows(const struct contraction *contraction, int64_t rows,
+/* The listed tiles are for float32. Along the large factor's memory, they scale with its runs. A
+ * weighted tile may come from the other layout's list, and have no whole run for each thread. */
+static bool fit_to_rows(const struct contraction *contraction, int64_t rows,
                         struct tile_shape *tile) {
     int16_t *along = contraction->runs_along_depth ? &tile->depth : &tile->columns;
     *along = (int16_t)(*along * (int)sizeof(float) / contraction->element_bytes);
     tile->rows = (int16_t)smaller(1 << log2_up(rows), tile->rows);
     tile->row_blocks = (int16_t)smaller(tile->rows, contraction->runs_along_depth ? 4 : 2);
+    int run = RUN_BYTES / contraction->element_bytes;
+    return *along % run == 0 && tile->columns * tile->depth / run >= tile->threads;
 }
 
 /* Shares the terms among the threads, or the subgroups, that have the same columns. */
@@ -236,8 +239,8 @@ static void consider(struct search *search, enum method method, const struct til
             continue;
         if (takes_long_bundles(method) && !fit_to_bundles(contraction, &tiling))
             continue;
-        if (method == BY_VECTORS)
-            fit_to_rows(contraction, tiling.sizes.rows, &tiling.tile);
+        if (method == BY_VECTORS && !fit_to_rows(contraction, tiling.sizes.rows, &tiling.tile))
+            continue;
         if (method == BY_DOTS) /* a pair takes the room of one float32 */
             tiling.tile.depth *= 2;
         count_residents(contraction, percent != UNWEIGHTED && percent != FORCED, &tiling);

@@ -12,13 +12,13 @@ enum {
     /* The keys' gradients have a third output: those of the unscaled scores, as float32
      * [batch, heads, keys, queries]. Every query sees every key, and no matrix units are used. */
     ATTENTION_KEEPS_SCORES = 16,
+    /* Attention has a third output, which `splits` above 1 needs as a workspace. It is float32
+     * [batch, heads, splits * queries, width + 2]: each split's results, and their statistics. */
+    ATTENTION_MAY_SPLIT = 32,
 };
 enum { MAX_HEAD_WIDTH = 256 };
 
-/* With `splits` above 1, each split of the keys has rows of its own in the statistics and the
- * result, which is then float32. One that sees nothing has zeros in both.
- *
- * For a vendor's library, the two statistics lie in two dense planes, one after the other. */
+/* For a vendor's library, the two statistics lie in two dense planes, one after the other. */
 
 /* The first three operands. Several heads of queries may share one of keys and values. */
 enum { QUERY, KEY, VALUE };

@@ -67,7 +67,6 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
     const struct operation *operation = &group->operation;
     const struct layout *layouts = group->anchor_inputs;
     form->features = operation->features;
-    form->is_split = operation->splits > 1;
     form->head_width = (int16_t)layouts[QUERY].sizes[3];
     form->value_width = (int16_t)layouts[VALUE].sizes[3];
     if (form->method == BY_MATRIX_UNITS)
@@ -79,13 +78,16 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
     form->fetches[0].vector = true;
     for (int i = 0; i < group->operand_count; i++)
         if (i <= VALUE || i == operands.gradient || i == operands.result ||
-            i == operands.result + 1)
+            (i == operands.result + 1 && !(operation->features & ATTENTION_MAY_SPLIT)))
             form->fetches[0].vector &=
                 layouts[i].sizes[3] % run == 0 && layout_has_aligned_runs(&layouts[i], 3, run);
     grid->batches = tiling->sizes.batches;
     grid->chunk = layouts[QUERY].sizes[1] / layouts[KEY].sizes[1];
     grid->row_tiles = divide_up(tiling->sizes.rows, larger(form->tile.rows, 1));
     grid->workgroups = grid->splits * grid->batches * grid->row_tiles;
+    if (grid->splits > 1)
+        grid->joining_workgroups =
+            divide_up(layout_count(&layouts[operands.result]), form->threads);
 }
 
 static void lay_out_routine(const struct operation *operation, struct form *form,

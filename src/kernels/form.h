@@ -43,7 +43,6 @@ struct form {
     bool swapped;           /* see struct tiling */
     bool channels_last;     /* a convolution's second factor has them */
     uint8_t first_axis;     /* of a convolution: 0 for volumes, and 1 for images */
-    bool is_split;          /* attention's results are partial ones, in float32 */
     uint8_t features;       /* of attention, a routine or a sum of segments */
     uint8_t function;       /* of a scan or a sum of segments */
     uint8_t input_count;    /* of a routine or a sum of segments */
@@ -72,6 +71,7 @@ struct grid {
     int64_t workgroups, depth, chunk, splits, lane_shift;
     int64_t batches, rows, columns, row_tiles, column_tiles;
     int64_t groups, channels, lattice[3];
+    int64_t joining_workgroups; /* of attention: they follow the others, and join the splits */
 };
 
 /* A group with its domain in the order that its kernel wants, and the name of that kernel's form.

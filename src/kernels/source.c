@@ -178,7 +178,7 @@ static void write_attention(struct text *source, const struct form *form) {
         {"DROPS", operands.seeds >= 0},
         {"BIASED", operands.bias >= 0},
         {"BIAS_IS_WIDE", operands.bias >= 0 && form->operands[operands.bias].dtype == AG_FLOAT32},
-        {"IS_SPLIT", form->is_split},
+        {"MAY_SPLIT", (form->features & ATTENTION_MAY_SPLIT) != 0},
         {"HEAD_WIDTH", form->head_width},
         {"VALUE_WIDTH", form->value_width},
         {"IS_VECTOR", form->fetches[0].vector},

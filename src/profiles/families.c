@@ -17,6 +17,7 @@ static const struct profile any_gpu = {
 static const struct profile cpu = {
 #include "profiles/defaults.def"
     .depthwise_span = 0,
+    .attention_few_queries = 0,
     .attention_widest_gradient = INT_MAX,
     .attention_kept_scores_width = INT_MAX,
     .weight_packing_multiplications = INFINITY,

@@ -274,6 +274,19 @@ TEST(split_keys) {
     check_problems(problems, LENGTH(problems), AG_FLOAT16, 2e-3);
 }
 
+/* The join takes several rounds. With a causal mask, most splits see nothing. */
+TEST(many_splits) {
+    static const struct problem problems[] = {
+        {2, 2, 2, 3, 1100, 21, 10, BIASED, TRANSPOSED},
+        {1, 2, 1, 40, 600, 16, 16, CAUSAL},
+        {1, 1, 1, 70, 1100, 32, 32, UNMASKED},
+    };
+    changeable_profile()->attention_split_workgroups = 256;
+    changeable_profile()->attention_shortest_split = 32;
+    check_problems(problems, LENGTH(problems), AG_FLOAT32, 4e-6);
+    check_problems(problems + 2, 1, AG_FLOAT16, 2e-3);
+}
+
 TEST(heads_that_go_by_products) {
     static const struct problem problems[] = {
         {2, 4, 2, 21, 30, 300, 8, CAUSAL, CONTIGUOUS, 0.25},
@@ -298,4 +311,4 @@ TEST(tiles) {
 
 SUITE(CASE(float32), CASE(float16), CASE(kept_scores), CASE(few_queries),
       CASE(wide_heads_and_uneven_lengths), CASE(packed_sequences), CASE(split_keys),
-      CASE(heads_that_go_by_products), CASE(tiles))
+      CASE(many_splits), CASE(heads_that_go_by_products), CASE(tiles))

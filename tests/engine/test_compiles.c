@@ -1,5 +1,6 @@
 /* New sizes and later steps compile nothing. The CPU has no compiler, so this needs a GPU route. */
 #include "support/arrays.h"
+#include "support/tiles.h"
 
 #include "backends/cuda/cuda.h"
 
@@ -33,6 +34,20 @@ TEST(new_sizes_compile_nothing) {
 
 /* A product's tile is compiled in, and the best one changes as the depth grows. */
 TEST(new_depths_compile_only_new_tiles) { assert_in_range(compiles_for_new_lengths(gram), 0, 2); }
+
+static ag_tensor *attend_to(ag_tensor *keys) {
+    return ag_attention(ag_slice(keys, 2, 0, 1, 1), keys, keys, NULL);
+}
+
+TEST(keys_that_grow_until_they_are_split_compile_nothing) {
+    changeable_profile()->attention_split_workgroups = 16;
+    ag_tensor *cache = ag_ones(device, AG_FLOAT16, AG_DIMS(1, 2, 1100, 32));
+    ag_tensor *few = ag_slice(cache, 2, 0, 20, 1);
+    assert_true(statistic_growth(AG_COMPILES, attend_to, few) > 0);
+    assert_int_equal(statistic_growth(AG_COMPILES, attend_to, cache), 0);
+    assert_int_equal(statistic_growth(AG_KERNELS, attend_to, few), 1);
+    assert_int_equal(statistic_growth(AG_KERNELS, attend_to, cache), 2);
+}
 
 static int64_t compiles_for_training(ag_layer *layer, ag_optimizer *optimizer, int steps) {
     int64_t before = statistic(AG_COMPILES);
@@ -79,4 +94,5 @@ TEST(cuda_compiles_for_a_tegra_only_on_that_tegra) {
 }
 
 SUITE(CASE(new_sizes_compile_nothing), CASE(new_depths_compile_only_new_tiles),
-      CASE(training_stops_compiling), CASE(cuda_compiles_for_a_tegra_only_on_that_tegra))
+      CASE(keys_that_grow_until_they_are_split_compile_nothing), CASE(training_stops_compiling),
+      CASE(cuda_compiles_for_a_tegra_only_on_that_tegra))

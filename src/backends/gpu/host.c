@@ -36,11 +36,11 @@ static ag_status fetch_operands(struct trip *trip) {
     return status == AG_OK ? waited : status;
 }
 
-/* The CPU cuts contractions and attention in its own way, so the first split gets all the terms,
- * and the others zeros. */
+/* The CPU cuts contractions in its own way, so the first split gets all the terms, and the others
+ * zeros. */
 static void undo_splits(struct trip *trip) {
     struct operation *operation = &trip->group.operation;
-    if (operation->primitive == PRIMITIVE_REDUCE || operation->splits == 1)
+    if (!is_contraction(operation->primitive) || operation->splits == 1)
         return;
     for (int i = 0; i < trip->group.operand_count; i++)
         if (trip->group.operands[i].written)

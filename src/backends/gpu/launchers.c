@@ -19,7 +19,7 @@ struct launcher {
     struct kernel *kernel; /* ours; with neither, the CPU does the work */
     capability_set used;
     double work;
-    int64_t workgroups;
+    int64_t workgroups, joining_workgroups;
     uint32_t threads;
     size_t parameter_bytes;
     uint64_t parameters[];
@@ -91,6 +91,7 @@ static ag_status create_launcher(struct gpu *gpu, struct preparation *preparatio
         return AG_OK;
 
     launcher->workgroups = grid.workgroups;
+    launcher->joining_workgroups = grid.joining_workgroups;
     launcher->threads = (uint32_t)form.threads;
     launcher->used = form.capabilities;
     parameters_write_sizes(launcher->parameters, &arranged.group, &form, &grid);
@@ -208,8 +209,19 @@ static ag_status launch_workgroups(struct gpu *gpu, void *context, int64_t first
     if (launcher->used & CAN(MULTI_TENSOR))
         return multi_tensor_add(gpu, &dispatch);
     TRY(commands_start_kernel(gpu, dispatch.parameter_bytes, &dispatch.parameter_place));
-    gpu->backend.kernels += first == 0;
+    gpu->backend.kernels += first == 0 || first == launcher->workgroups;
     return gpu->functions->dispatch(gpu, &dispatch);
+}
+
+static ag_status launch_kernel(struct gpu *gpu, struct launch *launch, enum place place) {
+    struct launcher *launcher = launch->launcher;
+    TRY(launch_at_pace(gpu,
+                       &(struct paced_launch){&launcher->kernel->paces[place], launcher->work,
+                                              launcher->workgroups, launch_workgroups, launch}));
+    if (!launcher->joining_workgroups)
+        return AG_OK;
+    gpu_barrier(&gpu->backend);
+    return launch_workgroups(gpu, launch, launcher->workgroups, launcher->joining_workgroups);
 }
 
 /* Across the bus, a kernel is many times slower. */
@@ -228,9 +240,7 @@ ag_status gpu_launch(struct backend *backend, void *prepared, const struct bindi
     struct launch launch = {launcher, operands, scalars};
     enum place place = furthest_of(operands, launcher->group->operand_count);
     if (launcher->kernel)
-        return launch_at_pace(gpu, &(struct paced_launch){&launcher->kernel->paces[place],
-                                                          launcher->work, launcher->workgroups,
-                                                          launch_workgroups, &launch});
+        return launch_kernel(gpu, &launch, place);
     if (!launcher->product)
         return run_on_host(gpu, launcher->group, operands, scalars);
     struct pace *pace =

@@ -137,31 +137,6 @@ static bool is_too_wide(const struct attention *attention, int widest) {
            smaller(widest, MAX_HEAD_WIDTH);
 }
 
-/* Joins the results of splits of the keys, each of which is a softmax of its own. They are
- * [batch, heads, splits, queries, ...]. */
-static void join_splits(struct frame *frame, const struct view *statistics,
-                        const struct view *results, const struct view *joined_statistics,
-                        const struct view *joined) {
-    const dimension_set splits = 1u << DIMENSION_ROWS;
-    const struct view *inverses = op_narrow(frame, statistics, -1, 1, 1),
-                      *is_empty = OP(frame, eq, inverses, REAL(0));
-    const struct view *scores =
-        OP(frame, where, is_empty, REAL(-INFINITY), op_narrow(frame, statistics, -1, 0, 1));
-    const struct view *highest = op_reduce(frame, REDUCE_MAXIMUM, scores, splits);
-    highest = OP(frame, where, OP(frame, isneginf, highest), REAL(0), highest);
-    const struct view *shares =
-        OP(frame, where, is_empty, REAL(0),
-           OP(frame, div, OP(frame, exp, OP(frame, sub, scores, highest)), inverses));
-    const struct view *total = op_reduce(frame, REDUCE_SUM, shares, splits);
-    const struct view *inverse =
-        OP(frame, where, OP(frame, eq, total, REAL(0)), REAL(0), OP(frame, reciprocal, total));
-    joined_statistics = op_unsqueeze(frame, joined_statistics, DIMENSION_ROWS);
-    op_copy_into(frame, op_narrow(frame, joined_statistics, -1, 0, 1), highest);
-    op_copy_into(frame, op_narrow(frame, joined_statistics, -1, 1, 1), inverse);
-    OP_INTO(frame, op_unsqueeze(frame, joined, DIMENSION_ROWS), mul,
-            op_reduce(frame, REDUCE_SUM, OP(frame, mul, results, shares), splits), inverse);
-}
-
 /* False if the vendor's library does not want it. */
 static bool append_for_library(struct frame *frame, struct record record,
                                const struct attention *attention,
@@ -186,7 +161,8 @@ static bool append_for_library(struct frame *frame, struct record record,
     return true;
 }
 
-/* Where the queries are too few to occupy the device, it splits the keys among its workgroups. */
+/* Where the queries are too few to occupy the device, it splits the keys among its workgroups. In
+ * generating text the keys grow until it does, so that takes the same kernel from the start. */
 static void append_forward(struct frame *frame, struct record record,
                            const struct attention *attention, const struct view *const outputs[2]) {
     record.operation.primitive = PRIMITIVE_ATTENTION;
@@ -196,23 +172,17 @@ static void append_forward(struct frame *frame, struct record record,
         append_for_library(frame, record, attention, outputs))
         return;
     record.operation.splits = count_splits(&record);
-    if (record.operation.splits == 1) {
-        append(frame, record, PRIMITIVE_ATTENTION, attention,
-               (const struct view *[3]){outputs[0], outputs[1]});
-        return;
-    }
-    const struct view *partial[2];
-    int64_t queries = outputs[0]->layout.sizes[DIMENSION_ROWS];
-    for (int i = 0; i < 2; i++) {
-        struct layout shape = outputs[i]->layout;
+    const struct view *partials = NULL;
+    if (record.operation.splits > 1 || attention->query->layout.sizes[DIMENSION_ROWS] <=
+                                           view_profile(attention->query)->attention_few_queries) {
+        struct layout shape = outputs[1]->layout;
         shape.sizes[DIMENSION_ROWS] *= record.operation.splits;
-        partial[i] = op_empty(frame, view_stream(outputs[i]), AG_FLOAT32, &shape);
+        shape.sizes[DIMENSION_WIDTH] += 2;
+        partials = op_empty(frame, view_stream(outputs[1]), AG_FLOAT32, &shape);
+        record.operation.features |= ATTENTION_MAY_SPLIT;
     }
     append(frame, record, PRIMITIVE_ATTENTION, attention,
-           (const struct view *[3]){partial[0], partial[1]});
-    join_splits(frame, op_split_dimension(frame, partial[0], DIMENSION_ROWS, queries),
-                op_split_dimension(frame, partial[1], DIMENSION_ROWS, queries), outputs[0],
-                outputs[1]);
+           (const struct view *[3]){outputs[0], outputs[1], partials});
 }
 
 /* [batch, heads, queries, ...] as [batch, shared heads, queries, heads that share one, ...] */

@@ -37,7 +37,7 @@ struct storage *spares_take(struct spares *spares) {
 
 void spares_add(struct spares *spares, struct storage *const *storages, int count) {
     if (try_lock(spares)) {
-        while (count > 0 && spares->count < KEPT)
+        while (KEPT > 0 && count > 0 && spares->count < KEPT)
             spares->items[spares->count++] = storages[--count];
         unlock(spares);
     }

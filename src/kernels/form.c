@@ -74,7 +74,7 @@ static void lay_out_attention(const struct group *group, const struct tiling *ti
 
     struct attention_operands operands =
         attention_operands(operation->primitive, operation->features);
-    int run = form->method == BY_MATRIX_UNITS ? RUN_BYTES / dtypes[form->dtype].size : 4;
+    int run = form->method == BY_BLOCKS ? 4 : RUN_BYTES / dtypes[form->dtype].size;
     form->fetches[0].vector = true;
     for (int i = 0; i < group->operand_count; i++)
         if (i <= VALUE || i == operands.gradient || i == operands.result ||

@@ -254,6 +254,17 @@ static const struct problem few[] = {
 
 TEST(few_queries) { check_problems(few, LENGTH(few), AG_FLOAT32, 4e-6); }
 
+/* Heads that end inside a run, between a team's members, and with its last. */
+TEST(few_queries_in_16_bits) {
+    static const struct problem problems[] = {
+        {1, 2, 2, 2, 70, 20, 12, BIASED},
+        {1, 2, 1, 2, 150, 40, 72, UNMASKED},
+        {1, 1, 1, 1, 70, 128, 128, UNMASKED},
+    };
+    check_problems(problems, LENGTH(problems), AG_FLOAT16, 2e-3);
+    check_problems(problems + 1, 1, AG_BFLOAT16, 3e-2);
+}
+
 static const struct problem packed[] = {
     {1, 4, 2, 290, 230, 16, 16, PACKED, CONTIGUOUS, 0.25},
     {1, 2, 2, 4, 530, 21, 10, PACKED, TRANSPOSED},
@@ -310,5 +321,5 @@ TEST(tiles) {
 }
 
 SUITE(CASE(float32), CASE(float16), CASE(kept_scores), CASE(few_queries),
-      CASE(wide_heads_and_uneven_lengths), CASE(packed_sequences), CASE(split_keys),
-      CASE(many_splits), CASE(heads_that_go_by_products), CASE(tiles))
+      CASE(few_queries_in_16_bits), CASE(wide_heads_and_uneven_lengths), CASE(packed_sequences),
+      CASE(split_keys), CASE(many_splits), CASE(heads_that_go_by_products), CASE(tiles))

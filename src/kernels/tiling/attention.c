@@ -108,8 +108,11 @@ static void take_tile(struct search *search, bool has_units) {
     struct tiling *tiling = &search->tiling;
     int few = has_units ? profile->attention_unit_rows - 1 : profile->attention_few_queries;
     if (!search->shape.backward && tiling->sizes.rows <= few &&
-        take_first_fitting(search, BY_VECTORS, profile->attention_row_tiles))
+        take_first_fitting(search, BY_VECTORS, profile->attention_row_tiles)) {
+        /* Narrow keys leave the registers for a second workgroup, to work while the first waits. */
+        tiling->residents = WORD_BYTES / search->shape.element_bytes;
         return;
+    }
     /* A baseline tile that has a weight was measured to beat the matrix units. */
     if (has_units && (take_first_fitting(search, BY_BLOCKS, none) || take_unit_tile(search)))
         return;

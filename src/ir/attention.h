@@ -13,7 +13,7 @@ enum {
      * [batch, heads, keys, queries]. Every query sees every key, and no matrix units are used. */
     ATTENTION_KEEPS_SCORES = 16,
     /* Attention has a third output, which `splits` above 1 needs as a workspace. It is float32
-     * [batch, heads, splits * queries, width + 2]: each split's results, highest score and total. */
+     * [batch, heads, splits * queries, width + 2]: a split's results, highest score and total. */
     ATTENTION_MAY_SPLIT = 32,
 };
 enum { MAX_HEAD_WIDTH = 256 };

@@ -21,15 +21,19 @@ MOST_JOBS = 4
 
 def _answers(compiler: list[str]) -> bool:
     """Without Apple's tools, macOS has a `c++` that only offers to install them."""
+    if not compiler or not shutil.which(compiler[0]):
+        return False
     trial = subprocess.run([*compiler, "--version"], capture_output=True, check=False)
     return trial.returncode == 0
 
 
 def _compiler() -> list[str]:
-    for candidate in [os.environ["CXX"]] if os.environ.get("CXX") else ["c++", "g++", "clang++"]:
-        words = shlex.split(candidate)
-        if words and shutil.which(words[0]) and _answers(words):
+    chosen = os.environ.get("CXX")
+    for words in map(shlex.split, [chosen] if chosen else ["c++", "g++", "clang++"]):
+        if _answers(words):
             return words
+    if chosen:
+        raise ImportError(f"anygpu needs a C++ compiler on first use, and CXX={chosen} is not one.")
     remedy = "xcode-select --install" if sys.platform == "darwin" else "sudo apt install g++"
     raise ImportError(f"anygpu needs a C++ compiler on first use; install one with `{remedy}`.")
 

@@ -8,8 +8,8 @@ import pytest
 
 COPYING_COMPILER = """
 import shutil, sys, time
-output = sys.argv[sys.argv.index("-o") + 1]
 if "-shared" in sys.argv:
+    output = sys.argv[sys.argv.index("-o") + 1]
     print("linked", file=open("links", "a"), flush=True)
     open(output, "w").write("half written")
     time.sleep(3)
@@ -45,9 +45,16 @@ def test_without_a_compiler_one_sentence_says_what_to_install(launch, script, tm
     assert re.fullmatch(r"anygpu needs a C\+\+ compiler .* install one with .*\n", result.stderr)
 
 
+def test_a_compiler_that_was_chosen_and_does_not_run_is_named(launch, script, tmp_path):
+    result = launch(script, CXX="no-such-compiler", ANYGPU_CACHE=tmp_path / "cache")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.endswith("CXX=no-such-compiler is not one.\n")
+
+
 @pytest.mark.slow
 def test_a_failed_build_names_its_log_and_leaves_no_shim(launch, script, tmp_path):
-    result = launch(script, CXX="sh -c 'echo too old >&2; exit 1'", ANYGPU_CACHE=tmp_path / "cache")
+    answers_only_its_version = "sh -c 'echo too old >&2; [ $0 = --version ]'"
+    result = launch(script, CXX=answers_only_its_version, ANYGPU_CACHE=tmp_path / "cache")
     (log,) = tmp_path.glob("cache/pytorch/*.log")
     assert result.returncode == 1
     assert result.stderr.endswith(f"the log is in {log}\n")

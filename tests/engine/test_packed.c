@@ -111,7 +111,7 @@ static ag_tensor *product_with_cast(ag_tensor *codes) {
 
 TEST(a_cast_from_int8_that_only_a_product_reads_is_not_made) {
     ag_tensor *codes = ag_full(device, AG_INT8, AG_DIMS(CAST_ROWS, CAST_COLUMNS), 3);
-    assert_int_equal(statistic_growth(AG_KERNELS, product_with_cast, codes), 2);
+    assert_int_equal(statistic_growth(launch_statistic(), product_with_cast, codes), 2);
 }
 
 TEST(a_product_sees_a_cast_as_it_is_by_then) {

@@ -288,11 +288,11 @@ TEST(random_programs) {
     for (int seed = 0; seed < count; seed++) {
         name_case("seed %d", seed);
         struct array fused[ROUNDS][VARIABLES], unfused[ROUNDS][VARIABLES];
-        int64_t before = statistic(AG_KERNELS);
+        int64_t before = statistic(launch_statistic());
         run_rounds((uint64_t)seed, false, unfused);
-        int64_t between = statistic(AG_KERNELS);
+        int64_t between = statistic(launch_statistic());
         run_rounds((uint64_t)seed, true, fused);
-        CHECK(statistic(AG_KERNELS) - between < between - before, "nothing was fused");
+        CHECK(statistic(launch_statistic()) - between < between - before, "nothing was fused");
         for (int round = 0; round < ROUNDS; round++) {
             for (int i = 0; i < VARIABLES; i++) {
                 name_case("seed %d, round %d, variable %d", seed, round, i);

@@ -9,8 +9,6 @@
 #include "ops/linalg/spectra.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* ---- Lines */
 
@@ -168,9 +166,7 @@ TEST(a_matrix_without_a_solution_spoils_the_result) {
 }
 
 TEST(no_kernel_was_left_to_the_cpu) {
-    const char *variant = getenv("ANYGPU_TEST_VARIANT");
-    bool refuses = variant && (strstr(variant, "refused") || strstr(variant, "nvrtc"));
-    assert_true(refuses || statistic(AG_CPU_FALLBACKS) == 0);
+    assert_true(refuses_kernels() || statistic(AG_CPU_FALLBACKS) == 0);
 }
 
 SUITE(CASE(scans_of_each_team), CASE(sorting_and_selection),

@@ -80,6 +80,13 @@ int64_t statistic_growth(ag_statistic which, ag_tensor *(*expression)(ag_tensor 
     return after - before;
 }
 
+bool refuses_kernels(void) {
+    const char *variant = getenv("ANYGPU_TEST_VARIANT");
+    return variant && (strstr(variant, "refused") || strstr(variant, "nvrtc"));
+}
+
+ag_statistic launch_statistic(void) { return refuses_kernels() ? AG_CPU_FALLBACKS : AG_KERNELS; }
+
 int begin_test(void **state) {
     (void)state;
     *case_name = '\0';

@@ -39,6 +39,9 @@ void free_scratch(void);
 int64_t statistic(ag_statistic which);
 /* Runs `expression` with its temporaries released, and returns how much a statistic grew. */
 int64_t statistic_growth(ag_statistic which, ag_tensor *(*expression)(ag_tensor *), ag_tensor *x);
+/* Some variants refuse every kernel, and each launch then counts as a fallback. */
+bool refuses_kernels(void);
+ag_statistic launch_statistic(void);
 
 /* A test runs in a scope, and fails if that does or if a tensor outlives it. */
 #define TEST(name) static void name(void **state __attribute__((unused)))

@@ -208,6 +208,14 @@ static void prepare_for_blocks(struct frame *frame, struct step *step) {
     }
 }
 
+static bool repays_octets(const struct step *step) {
+    const struct view *first = step->factors[0], *images = step->factors[1];
+    struct summation sizes = contraction_summation(&step->operation, &first->layout, &step->result);
+    return has_matrix_units(images, images->dtype) && !keeps_planes(step->shape, images) &&
+           (images->dtype != AG_FLOAT32 ||
+            count_multiplications(&sizes) >= view_profile(first)->float32_packing_multiplications);
+}
+
 static void prepare_for_kernel(struct frame *frame, struct step *step) {
     const struct conv_shape *shape = step->shape;
     if (suits_parts(frame, shape, step->factors[0]))
@@ -219,7 +227,7 @@ static void prepare_for_kernel(struct frame *frame, struct step *step) {
         prepare_for_channels(frame, step);
     else if (goes_by_planes(step))
         prepare_for_planes(frame, step);
-    else if (has_matrix_units(images, images->dtype) && !keeps_planes(shape, images))
+    else if (repays_octets(step))
         prepare_for_matrix_units(frame, step);
     else
         prepare_for_blocks(frame, step);

@@ -55,7 +55,7 @@ void assert_method_was_used(enum primitive primitive, enum method method) {
 static void favour(struct profile *profile, enum method method) {
     profile->element_depth = 0;
     profile->block_load_cost *= method == BY_MATRIX_UNITS ? 1e6 : 1;
-    profile->weight_packing_multiplications = 0;
+    profile->weight_packing_multiplications = profile->float32_packing_multiplications = 0;
     profile->vector_rows = method == BY_VECTORS ? 16 : 0;
     profile->matrix_unit_rows = method == BY_VECTORS ? 17 : 1;
     profile->bundle_unit_fewest_rows = method == BY_BUNDLE_UNITS ? 1 : INT_MAX;

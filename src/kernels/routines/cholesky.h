@@ -10,27 +10,27 @@ KERNEL {
     index batch = TASK, side = EXTENT(OUTPUT(0), 1);
     FOR_DOWN (column, 0, side)
         FOR_ACROSS (row, column, side)
-            scratch.block[row][column] = LOAD(OUTPUT(0), row, column);
+            HELD_AT(block, row, column) = LOAD(OUTPUT(0), row, column);
 
     for (index step = 0; step < side; step++) {
         SYNC;
-        real square = real_part(scratch.block[step][step]), root = square_root(square);
+        real square = real_part(HELD_AT(block, step, step)), root = square_root(square);
         if (!(square > real(0))) {
             NOTE_FAILURE(OUTPUT(1), step);
         }
         FOR_OWN (row, step + 1, side)
-            scratch.block[row][step] = over_real(scratch.block[row][step], root);
+            HELD_AT(block, row, step) = over_real(HELD_AT(block, row, step), root);
         SYNC;
         if (MEMBER == 0)
-            scratch.block[step][step] = from_real(root);
+            HELD_AT(block, step, step) = from_real(root);
         FOR_DOWN (row, step + 1, side)
             FOR_ACROSS (column, step + 1, row + 1)
-                scratch.block[row][column] =
-                    less_product(scratch.block[row][column], scratch.block[row][step],
-                                 conjugate(scratch.block[column][step]));
+                HELD_AT(block, row, column) =
+                    less_product(HELD_AT(block, row, column), HELD_AT(block, row, step),
+                                 conjugate(HELD_AT(block, column, step)));
     }
     SYNC;
     FOR_DOWN (column, 0, side)
         FOR_ACROSS (row, column, side)
-            STORE(OUTPUT(0), row, column, scratch.block[row][column]);
+            STORE(OUTPUT(0), row, column, HELD_AT(block, row, column));
 }

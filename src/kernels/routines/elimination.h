@@ -25,40 +25,40 @@ KERNEL {
     }
 
     for (index step = 0; step < min(rows, columns); step++) {
-        scratch.sizes[MEMBER] = largest, scratch.rows[MEMBER] = u32(pivot);
+        HELD(sizes, MEMBER) = largest, HELD(rows, MEMBER) = u32(pivot);
         SYNC;
         if (MEMBER < ACROSS) {
             for (index other = MEMBER + ACROSS; other < TEAM; other += ACROSS)
-                CONSIDER(scratch.sizes[other], index(scratch.rows[other]));
-            scratch.sizes[MEMBER] = largest, scratch.rows[MEMBER] = u32(pivot);
+                CONSIDER(HELD(sizes, other), index(HELD(rows, other)));
+            HELD(sizes, MEMBER) = largest, HELD(rows, MEMBER) = u32(pivot);
         }
         SYNC;
         for (index other = 0; other < ACROSS; other++)
-            CONSIDER(scratch.sizes[other], index(scratch.rows[other]));
+            CONSIDER(HELD(sizes, other), index(HELD(rows, other)));
         pivot = HAS(NO_PIVOTING) ? step : pivot;
         if (IS_OWN(pivot))
             FOR_EACH (column)
-                scratch.pivot_row[column] = LOAD(OUTPUT(0), pivot, min(index(column), columns - 1));
+                HELD(pivot_row, column) = LOAD(OUTPUT(0), pivot, min(index(column), columns - 1));
         if (IS_OWN(step))
             FOR_EACH (column)
-                scratch.displaced_row[column] =
+                HELD(displaced_row, column) =
                     LOAD(OUTPUT(0), step, min(index(column), columns - 1));
         SYNC;
         if (IS_OWN(pivot))
             FOR_EACH (column)
                 if (column < columns)
-                    STORE(OUTPUT(0), pivot, column, scratch.displaced_row[column]);
+                    STORE(OUTPUT(0), pivot, column, HELD(displaced_row, column));
         if (IS_OWN(step))
             FOR_EACH (column)
                 if (column < columns)
-                    STORE(OUTPUT(0), step, column, scratch.pivot_row[column]);
+                    STORE(OUTPUT(0), step, column, HELD(pivot_row, column));
         if (MEMBER == 0)
             store_integer(OUTPUT(1), AT(OUTPUT(1), step, 0), i32(FIRST + pivot + 1));
-        bool is_singular = rough_size(scratch.pivot_row[step]) == real(0);
+        bool is_singular = rough_size(HELD(pivot_row, step)) == real(0);
         if (is_singular) {
             NOTE_FAILURE(OUTPUT(2), step);
         }
-        number divisor = is_singular ? from_real(1) : scratch.pivot_row[step];
+        number divisor = is_singular ? from_real(1) : HELD(pivot_row, step);
 
         largest = real(-1), pivot = step + 1;
         FOR_OWN (row, step + 1, rows) {
@@ -69,8 +69,7 @@ KERNEL {
             STORE(OUTPUT(0), row, step, multiple);
             FOR_EACH (column)
                 if (column > step && column < columns) {
-                    number value =
-                        less_product(values[column], multiple, scratch.pivot_row[column]);
+                    number value = less_product(values[column], multiple, HELD(pivot_row, column));
                     STORE(OUTPUT(0), row, column, value);
                     if (column == step + 1) {
                         CONSIDER(rough_size(value), row);

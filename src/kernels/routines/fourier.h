@@ -13,7 +13,7 @@ SCRATCH { number points[2 * MOST(2048)]; }
 END_SCRATCH
 
 /* Butterflies store 8 or 64 points apart, which this spreads over the banks. */
-#define POINT(place) scratch.points[TEAM == 1 ? (place) : (place) ^ ((place) >> 3 & 15)]
+#define POINT(place) HELD(points, TEAM == 1 ? (place) : (place) ^ ((place) >> 3 & 15))
 #define HELD_TERM(place) POINT(source + (place))
 #define GIVEN_TERM(place)                                                                          \
     number_of(load_real(0, reals + (place)*STRIDE(0, 2)),                                          \

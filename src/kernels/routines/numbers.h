@@ -1,5 +1,9 @@
 /* The real or complex numbers that routines compute with, and the ways to share a loop. */
 
+/* Scratch memory, by indices that may be 64 bits wide, which GLSL's arrays do not take. */
+#define HELD(array, place) scratch.array[u32(place)]
+#define HELD_AT(array, row, column) scratch.array[u32(row)][u32(column)]
+
 #if IS_COMPLEX
 #define number realx2
 

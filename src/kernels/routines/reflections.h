@@ -16,20 +16,20 @@ END_SCRATCH
 /* Each column's total over the team goes after the members' own sums. */
 #define ADD_UP_SUMS                                                                                \
     FOR_EACH (column)                                                                              \
-        scratch.sums[column][MEMBER] = sums[column];                                               \
+        HELD_AT(sums, column, MEMBER) = sums[column];                                              \
     SYNC;                                                                                          \
     FOR_DOWN (column, step, columns) {                                                             \
-        number sum = scratch.sums[column][MEMBER % ACROSS];                                        \
+        number sum = HELD_AT(sums, column, MEMBER % ACROSS);                                       \
         for (index other = MEMBER % ACROSS + ACROSS; other < TEAM; other += ACROSS)                \
-            sum = plus(sum, scratch.sums[column][other]);                                          \
-        scratch.sums[column][MEMBER % ACROSS] = sum;                                               \
+            sum = plus(sum, HELD_AT(sums, column, other));                                         \
+        HELD_AT(sums, column, MEMBER % ACROSS) = sum;                                              \
     }                                                                                              \
     SYNC;                                                                                          \
     FOR_OWN (column, step, columns) {                                                              \
-        number sum = scratch.sums[column][0];                                                      \
+        number sum = HELD_AT(sums, column, 0);                                                     \
         for (index other = 1; other < ACROSS; other++)                                             \
-            sum = plus(sum, scratch.sums[column][other]);                                          \
-        scratch.sums[column][TEAM] = sum;                                                          \
+            sum = plus(sum, HELD_AT(sums, column, other));                                         \
+        HELD_AT(sums, column, TEAM) = sum;                                                         \
     }                                                                                              \
     SYNC
 
@@ -58,7 +58,7 @@ KERNEL {
                     number value = less_product(values[column], reflector, shares[column]);
                     own = column == step ? conjugate(value) : own;
                     if (row == step) {
-                        scratch.top_row[column] = value;
+                        HELD(top_row, column) = value;
                     } else {
                         sums[column] = plus_product(sums[column], own, value);
                         STORE(OUTPUT(0), row, column, value);
@@ -70,8 +70,8 @@ KERNEL {
 
         ADD_UP_SUMS;
 
-        number alpha = scratch.top_row[step], tau = from_real(0), diagonal = alpha;
-        real tail = real_part(scratch.sums[step][TEAM]);
+        number alpha = HELD(top_row, step), tau = from_real(0), diagonal = alpha;
+        real tail = real_part(HELD_AT(sums, step, TEAM));
         scale = from_real(0);
         if (!(tail + imaginary_part(alpha) * imaginary_part(alpha) <= NEGLIGIBLE)) {
             real norm = square_root(squared_size(alpha) + tail);
@@ -82,9 +82,9 @@ KERNEL {
         }
         FOR_EACH (column)
             if (column > step && column < columns) {
-                number top = scratch.top_row[column];
+                number top = HELD(top_row, column);
                 shares[column] = times(conjugate(tau), plus_product(top, conjugate(scale),
-                                                                    scratch.sums[column][TEAM]));
+                                                                    HELD_AT(sums, column, TEAM)));
                 if (IS_OWN(step))
                     STORE(OUTPUT(0), step, column, minus(top, shares[column]));
             }

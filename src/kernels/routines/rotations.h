@@ -18,7 +18,7 @@ END_SCRATCH
 #define ROTATE(first, second, sine)                                                                \
     {                                                                                              \
         number one = (first), other = (second);                                                    \
-        real versine = scratch.versines[pair];                                                     \
+        real versine = HELD(versines, pair);                                                       \
         (first) = minus(one, plus_product(times_real(one, versine), sine, other));                 \
         (second) = minus(other, less_product(times_real(other, versine), conjugate(sine), one));   \
     }
@@ -31,10 +31,10 @@ KERNEL {
         FOR_ACROSS (column, 0, 2 * pairs) {
             index lower = max(row, column);
             number value = lower < side ? LOAD(0, lower, min(row, column)) : from_real(0);
-            scratch.matrix[row][column] = row < column ? conjugate(value) : value;
-            scratch.vectors[row][column] = from_real(row == column ? 1 : 0);
+            HELD_AT(matrix, row, column) = row < column ? conjugate(value) : value;
+            HELD_AT(vectors, row, column) = from_real(row == column ? 1 : 0);
             if (row == column)
-                scratch.diagonal[row] = real_part(value);
+                HELD(diagonal, row) = real_part(value);
         }
     if (MEMBER == 0)
         scratch.last_rotating_sweep = 0u;
@@ -46,8 +46,8 @@ KERNEL {
             FOR_OWN (pair, 0, pairs) {
                 index one = pair == 0 ? rounds : (turn + pair) % rounds;
                 index other = (turn + rounds - pair) % rounds;
-                real first = scratch.diagonal[one], second = scratch.diagonal[other];
-                number element = scratch.matrix[one][other], sine = from_real(0);
+                real first = HELD(diagonal, one), second = HELD(diagonal, other);
+                number element = HELD_AT(matrix, one, other), sine = from_real(0);
                 real size = rough_size(element), versine = real(0);
                 if (size > EPSILON * EPSILON * EPSILON &&
                     size + size > EPSILON * square_root(magnitude(first * second))) {
@@ -61,36 +61,37 @@ KERNEL {
                     real secant = square_root(tangent * tangent + real(1));
                     sine = times_real(direction, quotient(tangent, secant * length));
                     versine = quotient(tangent * tangent, secant * (secant + real(1)));
-                    scratch.diagonal[one] = first - tangent * size;
-                    scratch.diagonal[other] = second + tangent * size;
+                    HELD(diagonal, one) = first - tangent * size;
+                    HELD(diagonal, other) = second + tangent * size;
                     scratch.last_rotating_sweep = sweep;
                 }
-                scratch.firsts[pair] = u32(one), scratch.seconds[pair] = u32(other);
-                scratch.sines[pair] = sine, scratch.versines[pair] = versine;
+                HELD(firsts, pair) = u32(one), HELD(seconds, pair) = u32(other);
+                HELD(sines, pair) = sine, HELD(versines, pair) = versine;
                 /* The diagonal is kept apart, so these zeros stay through both rotations. */
-                scratch.matrix[one][one] = from_real(0), scratch.matrix[one][other] = from_real(0);
-                scratch.matrix[other][one] = from_real(0),
-                scratch.matrix[other][other] = from_real(0);
+                HELD_AT(matrix, one, one) = from_real(0),
+                                     HELD_AT(matrix, one, other) = from_real(0);
+                HELD_AT(matrix, other, one) = from_real(0),
+                                       HELD_AT(matrix, other, other) = from_real(0);
             }
             SYNC;
             FOR_DOWN (pair, 0, pairs)
                 FOR_ACROSS (column, 0, 2 * pairs) {
-                    u32 upper = scratch.firsts[pair], lower = scratch.seconds[pair];
-                    number sine = scratch.sines[pair];
-                    ROTATE(scratch.matrix[upper][column], scratch.matrix[lower][column], sine)
-                    ROTATE(scratch.vectors[upper][column], scratch.vectors[lower][column], sine)
+                    u32 upper = HELD(firsts, pair), lower = HELD(seconds, pair);
+                    number sine = HELD(sines, pair);
+                    ROTATE(HELD_AT(matrix, upper, column), HELD_AT(matrix, lower, column), sine)
+                    ROTATE(HELD_AT(vectors, upper, column), HELD_AT(vectors, lower, column), sine)
                 }
             SYNC;
             FOR_DOWN (pair, 0, pairs)
                 FOR_ACROSS (row, 0, 2 * pairs) {
-                    u32 left = scratch.firsts[pair], right = scratch.seconds[pair];
-                    number sine = conjugate(scratch.sines[pair]);
-                    ROTATE(scratch.matrix[row][left], scratch.matrix[row][right], sine)
+                    u32 left = HELD(firsts, pair), right = HELD(seconds, pair);
+                    number sine = conjugate(HELD(sines, pair));
+                    ROTATE(HELD_AT(matrix, row, left), HELD_AT(matrix, row, right), sine)
                 }
         }
     }
     SYNC;
     FOR_DOWN (row, 0, side)
         FOR_ACROSS (column, 0, side)
-            STORE(OUTPUT(0), row, column, scratch.vectors[row][column]);
+            STORE(OUTPUT(0), row, column, HELD_AT(vectors, row, column));
 }

@@ -350,6 +350,7 @@ TEST(winograd_rounds_like_float32) {
 
 /* Factors rounded to TF32 would be off by 5e-4. */
 TEST(tf32_when_asked) {
+    changeable_profile()->float32_packing_multiplications = 0; /* for units that take float32 */
     check_rounding(true, 1e-4);
     if (stream_backend(device->stream)->capabilities & CAN(BFLOAT16_TILES))
         assert_method_was_used(PRIMITIVE_CONV_WEIGHT_GRADIENT, BY_MATRIX_UNITS);

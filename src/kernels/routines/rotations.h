@@ -68,10 +68,9 @@ KERNEL {
                 HELD(firsts, pair) = u32(one), HELD(seconds, pair) = u32(other);
                 HELD(sines, pair) = sine, HELD(versines, pair) = versine;
                 /* The diagonal is kept apart, so these zeros stay through both rotations. */
-                HELD_AT(matrix, one, one) = from_real(0),
-                                     HELD_AT(matrix, one, other) = from_real(0);
-                HELD_AT(matrix, other, one) = from_real(0),
-                                       HELD_AT(matrix, other, other) = from_real(0);
+                number zero = from_real(0);
+                HELD_AT(matrix, one, one) = zero, HELD_AT(matrix, one, other) = zero;
+                HELD_AT(matrix, other, one) = zero, HELD_AT(matrix, other, other) = zero;
             }
             SYNC;
             FOR_DOWN (pair, 0, pairs)
